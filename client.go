@@ -1,0 +1,77 @@
+package baton
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/baton-ha/baton/internal/logqueue"
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/stores"
+)
+
+// Client is a connection to a store, shared by any number of groups and members.
+// It is safe for concurrent use.
+type Client struct {
+	store store.Store
+	log   *slog.Logger
+}
+
+// Option changes how [Open] connects.
+type Option struct {
+	apply func(*stores.Options)
+}
+
+// WithLogger sends the log to logger rather than [slog.Default]. Lines are
+// written in the background, and dropped if the handler blocks for long.
+func WithLogger(logger *slog.Logger) Option {
+	return Option{func(o *stores.Options) { o.Logger = logger }}
+}
+
+// Open returns a client for a store:
+//
+//	zk://zk1,zk2,zk3/chroot  ZooKeeper; a bare connect string works too
+//	file:///var/lib/baton    a folder, for the processes of one host
+//	local                    the same, in the user's state folder
+//
+// Open only checks the URL. The client connects when it is first used, and
+// reconnects by itself.
+func Open(storeURL string, options ...Option) (*Client, error) {
+	var settings stores.Options
+	for _, option := range options {
+		if option.apply != nil {
+			option.apply(&settings)
+		}
+	}
+	if settings.Logger == nil {
+		settings.Logger = slog.Default()
+	}
+	settings.Logger = logqueue.New(settings.Logger)
+	s, err := stores.Open(storeURL, settings)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{store: s, log: settings.Logger}, nil
+}
+
+// Store names the store, without any credentials.
+func (c *Client) Store() string { return c.store.Name() }
+
+// Group returns the group with a name of letters, digits, '_', '-' and '.'. The
+// group's methods report a name that is not valid.
+func (c *Client) Group(name string) *Group { return &Group{client: c, name: name} }
+
+// Groups lists the store's groups by name. It waits for the store until ctx is done.
+func (c *Client) Groups(ctx context.Context) ([]string, error) {
+	return observe(ctx, c, func() ([]string, error) { return c.store.Groups(ctx) })
+}
+
+// Close disconnects. Let every [Member.Run] return first: one that is still
+// running stops its work and fails, and its successor waits out the lease.
+func (c *Client) Close() error {
+	defer logqueue.Flush(c.log)
+	if err := c.store.Close(); err != nil {
+		return fmt.Errorf("close %s: %w", c.Store(), err)
+	}
+	return nil
+}

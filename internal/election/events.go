@@ -1,0 +1,166 @@
+package election
+
+import (
+	"errors"
+	"time"
+
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// Now is the member's clocks at one moment.
+type Now struct {
+	// Clock is monotonic. All times in this package are readings of it.
+	Clock time.Duration
+	// Wall goes into tokens and labels only.
+	Wall time.Time
+}
+
+// Event is something that happened to the member.
+type Event interface{ event() }
+
+type (
+	// Tick says only that time has passed.
+	Tick struct{}
+	// Join enters the group. It may follow Left.
+	Join struct{}
+	// Leave stops the work, releases and gives up the seat. Left follows.
+	Leave struct{}
+	// Changed is a notice from the store.
+	Changed struct{ Change store.Change }
+	// Disown ends the term's validity at once, and gives up on releasing it:
+	// the work cannot be vouched for, or has already been told that it lapsed.
+	Disown struct{}
+	// WorkEnded says that the work of the present term has stopped entirely.
+	WorkEnded struct {
+		Clean  bool
+		Reason string
+	}
+	// Reply answers the Call with the same ID, in the field for its Op.
+	Reply struct {
+		ID           uint64
+		Err          error
+		Snapshot     store.Snapshot
+		Revision     store.Revision
+		Registration store.Registration
+		Seats        []store.Seat
+		Present      bool
+	}
+)
+
+func (Tick) event()      {}
+func (Join) event()      {}
+func (Leave) event()     {}
+func (Changed) event()   {}
+func (Disown) event()    {}
+func (WorkEnded) event() {}
+func (Reply) event()     {}
+
+// Op names a method of store.Group.
+type Op string
+
+// The store's methods that the election calls.
+const (
+	OpRead       Op = "read"
+	OpSwap       Op = "swap"
+	OpRegister   Op = "register"
+	OpUnregister Op = "unregister"
+	OpLine       Op = "line"
+	OpWatch      Op = "watch"
+)
+
+// Action is something that the driver must do.
+type Action interface{ action() }
+
+type (
+	// Call asks for a call to the store, with the arguments that its Op takes.
+	// A reply after the deadline is ignored.
+	Call struct {
+		ID       uint64
+		Op       Op
+		Deadline time.Duration
+		Watch    bool
+		Swap     store.Swap
+		Member   store.Member
+		Seat     store.Seat
+		Targets  store.Targets
+	}
+	// Begin starts the work. WorkEnded must follow.
+	Begin struct {
+		Token     int64
+		Previous  Previous
+		Deadlines Deadlines
+	}
+	// Extend moves the term's deadlines.
+	Extend struct{ Deadlines Deadlines }
+	// Stop tells the work to stop, once per term. The term is still valid.
+	Stop struct{ Cause error }
+	// Expire says that the term is invalid while its work still runs.
+	Expire struct{ Cause error }
+	// Overrun says, once per term, that the work has outlasted its stop timeout
+	// or its term.
+	Overrun struct{}
+	// Ended says that a term that began is over, and whether it was released.
+	Ended struct {
+		Token    int64
+		Released bool
+		WorkEnded
+	}
+	// Seated says that the member has its first seat since Join.
+	Seated struct{}
+	// Following names the holder, each time a new one is seen.
+	Following struct{ Record store.Record }
+	// DataLost says that the member has replaced a record that vanished.
+	DataLost struct{ Wait time.Duration }
+	// Duplicate names another process that has this member's ID.
+	Duplicate struct{ Seat store.Seat }
+	// Trouble says that calls have begun to fail or, with no error, work again.
+	Trouble struct{ Err error }
+	// Left says that the member is out of the group: as asked, or for Err.
+	Left struct{ Err error }
+)
+
+func (Call) action()      {}
+func (Begin) action()     {}
+func (Extend) action()    {}
+func (Stop) action()      {}
+func (Expire) action()    {}
+func (Overrun) action()   {}
+func (Ended) action()     {}
+func (Seated) action()    {}
+func (Following) action() {}
+func (DataLost) action()  {}
+func (Duplicate) action() {}
+func (Trouble) action()   {}
+func (Left) action()      {}
+
+// Previous describes the term before this one. The first term of a group has a
+// clean one with no ID.
+type Previous struct {
+	ID    string
+	Clean bool
+}
+
+// Deadlines are what follows unless the term is renewed.
+type Deadlines struct {
+	Stop, Expire time.Duration
+}
+
+// Why work is told to stop.
+var (
+	ErrLeaving  = errors.New("the member is leaving the group")
+	ErrHandover  = errors.New("the member was asked to hand over")
+	ErrTermLost = errors.New("the term is lost")
+
+	ErrNotRenewed  = termLost("the lease could not be renewed in time")
+	errSessionLost = termLost("the session with the store ended")
+	errRecordLost  = termLost("the group's record was deleted, damaged or rolled back")
+	errSuperseded  = termLost("another member holds the record")
+)
+
+var errNoAnswer = errors.New("the store did not answer in time")
+
+// termLost is a cause that matches ErrTermLost.
+type termLost string
+
+func (e termLost) Error() string      { return string(e) }
+func (termLost) Is(target error) bool { return target == ErrTermLost }

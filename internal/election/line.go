@@ -1,0 +1,244 @@
+package election
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// front is how many members follow the record, and how many seats each of the
+// others watches (rule 8).
+const front = 3
+
+// lineState is what the member knows of the seats. None of it bears on safety,
+// except that seats tell of long leases.
+type lineState struct {
+	own store.Registration
+	// seated is set while own is a seat that the member means to keep.
+	seated bool
+	// registered is set while the store may hold any seat of this process.
+	registered bool
+
+	// seats are by priority, then arrival.
+	seats []store.Seat
+	// position is the index of own in seats.
+	position int
+	// listed is set while seats is current as far as the member knows.
+	listed   bool
+	listedAt time.Duration
+	// everListed is set once listedAt means something.
+	everListed bool
+	// changes counts notices, to tell whether one overtook a reply.
+	changes, changesAtSend uint64
+
+	watchingAll bool
+	watching    *store.Targets
+
+	// silent is the process that the member took a held record from. Its seat
+	// could outlast it by a session, and cost the next takeover L/4.
+	silent     string
+	duplicates []string
+}
+
+func (l *lineState) invalidate() {
+	l.changes++
+	l.listed, l.watchingAll, l.watching = false, false, nil
+}
+
+func (l *lineState) unseat() {
+	l.seated = false
+	l.invalidate()
+}
+
+func (m *Machine) noteUncleanEnd(next store.Record) {
+	last := m.record.newest
+	if last.State == store.Held && last.Process != m.Self.Process && next.Process == m.Self.Process {
+		m.line.silent = last.Process
+	}
+}
+
+// listedSince reports whether the line was listed at or after the given time,
+// and asks for that if not.
+func (m *Machine) listedSince(at time.Duration) bool {
+	l := &m.line
+	if l.everListed && l.listedAt >= at {
+		return true
+	}
+	l.listed = false
+	return false
+}
+
+// ahead returns the nearest few seats that come before this member's. The
+// record's holder is not in the line; if that is this member, it comes last.
+func (m *Machine) ahead() []store.Seat {
+	l, holder := &m.line, ""
+	if m.record.Record != nil {
+		holder = m.record.Record.Process
+	}
+	candidates := l.seats[:l.position]
+	if holder == m.Self.Process {
+		candidates = l.seats
+	}
+	var nearest []store.Seat
+	for _, seat := range slices.Backward(candidates) {
+		if seat.Process != holder && seat.Process != m.Self.Process {
+			if nearest = append(nearest, seat); len(nearest) == front {
+				break
+			}
+		}
+	}
+	return nearest
+}
+
+// inLine reports whether the member stands, and knows roughly where.
+func (m *Machine) inLine() bool {
+	l := &m.line
+	return m.phase == inside && m.term == nil && l.seated && l.own.Session == m.record.Session &&
+		l.position < len(l.seats) && l.seats[l.position].Key == l.own.Seat.Key
+}
+
+func (m *Machine) atFront() bool { return m.inLine() && len(m.ahead()) < front }
+
+// myTurn reports whether the record is free, and those ahead have had their time.
+func (m *Machine) myTurn() bool {
+	if !m.inLine() {
+		return false
+	}
+	free, ahead := m.freeAt(), time.Duration(len(m.ahead()))
+	// Those ahead may have died unannounced. The pause keeps the listing out of
+	// the way of an heir that is alive.
+	if relistAt := free + min(m.lease/16, 20*time.Millisecond); ahead > 0 && m.due(relistAt) {
+		m.listedSince(relistAt)
+	}
+	if m.record.doubted && !m.listedSince(m.record.since) {
+		return false
+	}
+	return m.due(free + ahead*m.lease/4)
+}
+
+func (m *Machine) planSeat() {
+	if !m.ready(&m.seatLane) {
+		return
+	}
+	if call, ok := m.nextSeatCall(); ok {
+		m.line.changesAtSend = m.line.changes
+		m.line.registered = m.line.registered || call.Op == OpRegister
+		m.send(&m.seatLane, call, max(m.lease/2, 2*time.Second))
+	}
+}
+
+func (m *Machine) nextSeatCall() (Call, bool) {
+	l, r := &m.line, &m.record
+	if m.term != nil && m.holdsRecord() {
+		return m.nextHolderCall()
+	}
+	if m.phase == leaving {
+		return Call{Op: OpUnregister, Seat: store.Seat{Process: m.Self.Process}}, m.term == nil && l.registered
+	}
+	// Joining waits for a readable record, so that a member that cannot work
+	// touches nothing, and a seat is never the first trace of a group.
+	if !r.known || r.Record == nil && m.newcomer() {
+		return Call{}, false
+	}
+	if l.own.Session < r.Session && l.seated {
+		l.unseat()
+	}
+	// A takeover that may yet be confirmed relies on the seat that it was sent from.
+	if !l.seated && m.term == nil && !m.mayHaveTaken() {
+		member := m.Self
+		member.Joined = m.now.Wall.UTC().Truncate(time.Millisecond)
+		return Call{Op: OpRegister, Member: member}, true
+	}
+	if watch := m.atFront(); !l.listed || watch && !l.watchingAll {
+		return Call{Op: OpLine, Watch: watch}, true
+	}
+	if !m.inLine() || m.atFront() {
+		return Call{}, false
+	}
+	return m.watchCall(store.Targets{Seats: append(m.ahead(), l.own.Seat)})
+}
+
+func (m *Machine) nextHolderCall() (Call, bool) {
+	l := &m.line
+	if !m.term.working {
+		return Call{}, false
+	}
+	if i := slices.IndexFunc(l.seats, func(s store.Seat) bool { return s.Process == l.silent }); i >= 0 {
+		l.silent = ""
+		return Call{Op: OpUnregister, Seat: l.seats[i]}, true
+	}
+	if m.term.cause != nil {
+		return Call{}, false
+	}
+	return m.watchCall(store.Targets{Seats: []store.Seat{l.own.Seat}, Marker: true})
+}
+
+func (m *Machine) watchCall(targets store.Targets) (Call, bool) {
+	w := m.line.watching
+	same := w != nil && w.Marker == targets.Marker && slices.Equal(w.Seats, targets.Seats)
+	return Call{Op: OpWatch, Targets: targets}, !same
+}
+
+func (m *Machine) seatReplied(call Call, reply Reply) {
+	l := &m.line
+	if reply.Err != nil {
+		m.seatLane.retryAt = m.now.Clock + m.retryDelay()
+		return
+	}
+	current := l.changes == l.changesAtSend
+	switch call.Op {
+	case OpRegister:
+		l.invalidate()
+		l.own, l.seated = reply.Registration, true
+		if !m.established {
+			m.established = true
+			m.emit(Seated{})
+		}
+	case OpUnregister:
+		l.registered = l.registered && call.Seat.Process != m.Self.Process
+	case OpLine:
+		l.listed, l.watchingAll = current, current && call.Watch
+		m.takeLine(reply.Seats)
+	case OpWatch:
+		switch {
+		case reply.Present && current:
+			l.watching = &call.Targets
+		case reply.Present:
+		case call.Targets.Marker:
+			// This cannot hit a later term, which needs a new seat from this lane first.
+			m.stopWork(ErrHandover)
+		default:
+			l.invalidate()
+		}
+	}
+}
+
+func (m *Machine) takeLine(seats []store.Seat) {
+	l := &m.line
+	l.listedAt, l.everListed = m.seatLane.sent, true
+	l.seats, l.position = slices.Clone(seats), 0
+	slices.SortStableFunc(l.seats, func(a, b store.Seat) int { return cmp.Compare(b.Priority, a.Priority) })
+	var found, orphan bool
+	var duplicates []string
+	for i, seat := range l.seats {
+		m.record.longest = max(m.record.longest, seat.Lease)
+		switch {
+		case seat.Key == l.own.Seat.Key:
+			l.position, found = i, true
+		case seat.Process == m.Self.Process:
+			orphan = true
+		case seat.ID == m.Self.ID:
+			duplicates = append(duplicates, seat.Process)
+			if !slices.Contains(l.duplicates, seat.Process) {
+				m.emit(Duplicate{Seat: seat})
+			}
+		}
+	}
+	l.duplicates = duplicates
+	// A holder learns of its seat from its own watch.
+	if l.seated && m.term == nil && (!found || orphan) {
+		l.seated = false
+	}
+}

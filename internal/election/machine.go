@@ -1,0 +1,232 @@
+package election
+
+import (
+	"errors"
+	"math"
+	"time"
+
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// Never is the wake-up time of a machine that waits only for events.
+const Never = time.Duration(math.MaxInt64)
+
+// leaveTimeout bounds the wait for a store that is out of reach. The lease and
+// the session then clean up instead.
+const leaveTimeout = 2 * time.Second
+
+// Config describes the member.
+type Config struct {
+	Self store.Member
+	// StopTimeout is how long the lease is renewed for work that was told to stop.
+	StopTimeout time.Duration
+}
+
+type phase int
+
+const (
+	outside phase = iota
+	inside
+	leaving
+)
+
+// Machine is one member's side of the election. It is not safe for concurrent use.
+type Machine struct {
+	Config
+	lease time.Duration
+
+	phase    phase
+	joinedAt time.Duration
+	leaveBy  time.Duration
+	// established is set once the member has been seated. From then on it
+	// outlasts any error, as a person may not be there to restart it.
+	established bool
+	// failure is set when the store is gone for good.
+	failure error
+
+	// The two lanes keep a slow listing from delaying a renewal.
+	recordLane, seatLane lane
+	calls                uint64
+
+	record recordState
+	line   lineState
+	term   *term
+
+	now     Now
+	wake    time.Duration
+	actions []Action
+}
+
+// New returns a machine that is outside its group.
+func New(config Config) *Machine {
+	lease := config.Self.Lease.Duration()
+	return &Machine{Config: config, lease: lease, record: recordState{longest: lease}, wake: Never}
+}
+
+// Wake returns the time at which the machine needs a Tick.
+func (m *Machine) Wake() time.Duration { return m.wake }
+
+// Step advances the machine. The result is valid until the next Step.
+func (m *Machine) Step(now Now, event Event) []Action {
+	m.now, m.actions = now, m.actions[:0]
+	// Deadlines come before the event, or a late reply would revive a lapsed term.
+	m.enforceDeadlines()
+	m.apply(event)
+	m.wake = Never
+	if m.phase != outside {
+		m.enforceDeadlines()
+		m.expireCall(&m.recordLane)
+		m.expireCall(&m.seatLane)
+		m.planRecord()
+		m.planSeat()
+		m.finishLeaving()
+	}
+	return m.actions
+}
+
+func (m *Machine) apply(event Event) {
+	switch event := event.(type) {
+	case Join:
+		m.phase, m.joinedAt, m.established, m.failure = inside, m.now.Clock, false, nil
+		m.recordLane, m.seatLane = lane{}, lane{}
+		m.line = lineState{}
+		m.record.known, m.record.stale = false, true
+	case Leave:
+		m.leave()
+	case Changed:
+		m.noticeChange(event.Change)
+	case Disown:
+		m.expire(ErrNotRenewed)
+	case WorkEnded:
+		m.workEnded(event)
+	case Reply:
+		m.receive(event)
+	}
+}
+
+func (m *Machine) noticeChange(change store.Change) {
+	if change&store.Reconnected != 0 {
+		m.recordLane.retryAt, m.seatLane.retryAt = 0, 0
+	}
+	if change&(store.RecordChanged|store.Reconnected) != 0 {
+		m.record.stale = true
+	}
+	if change&(store.SeatsChanged|store.Reconnected) != 0 {
+		m.line.invalidate()
+	}
+}
+
+func (m *Machine) emit(action Action) { m.actions = append(m.actions, action) }
+
+// due reports whether the time has come, and otherwise asks to be woken then.
+func (m *Machine) due(at time.Duration) bool {
+	if m.now.Clock >= at {
+		return true
+	}
+	m.wake = min(m.wake, at)
+	return false
+}
+
+func (m *Machine) leave() {
+	if m.phase == inside {
+		m.phase, m.leaveBy = leaving, Never
+		m.stopWork(ErrLeaving)
+	}
+}
+
+func (m *Machine) finishLeaving() {
+	if m.phase != leaving || m.term != nil && m.term.working {
+		return
+	}
+	m.leaveBy = min(m.leaveBy, m.now.Clock+leaveTimeout)
+	settled := m.term == nil && !m.line.registered && !m.mayHaveTaken()
+	if settled || m.failure != nil || m.due(m.leaveBy) {
+		m.exit(m.failure)
+	}
+}
+
+func (m *Machine) exit(err error) {
+	m.closeTerm(false)
+	m.phase, m.wake = outside, Never
+	m.recordLane, m.seatLane = lane{}, lane{}
+	m.record.attempts = nil
+	m.emit(Left{Err: err})
+}
+
+// lane carries one call at a time, so that its replies come in order.
+type lane struct {
+	// call has ID zero when the lane is free.
+	call    Call
+	sent    time.Duration
+	retryAt time.Duration
+	trouble error
+	// failing is the kind of call that trouble came from.
+	failing Op
+}
+
+func (l *lane) busy() bool { return l.call.ID != 0 }
+
+func (m *Machine) ready(l *lane) bool { return !l.busy() && m.due(l.retryAt) }
+
+func (m *Machine) send(l *lane, call Call, timeout time.Duration) {
+	m.calls++
+	call.ID, call.Deadline = m.calls, m.now.Clock+timeout
+	l.call, l.sent = call, m.now.Clock
+	m.due(call.Deadline)
+	m.emit(call)
+}
+
+// retryDelay keeps a failing store from being called in a tight loop.
+func (m *Machine) retryDelay() time.Duration { return min(m.lease/32, 500*time.Millisecond) }
+
+func (m *Machine) expireCall(l *lane) {
+	if l.busy() && m.due(l.call.Deadline) {
+		m.receive(Reply{ID: l.call.ID, Err: errNoAnswer})
+	}
+}
+
+func (m *Machine) receive(reply Reply) {
+	l, handle := &m.recordLane, m.recordReplied
+	if reply.ID == m.seatLane.call.ID {
+		l, handle = &m.seatLane, m.seatReplied
+	}
+	if !l.busy() || reply.ID != l.call.ID {
+		return
+	}
+	call := l.call
+	l.call = Call{}
+	if store.Permanent(reply.Err) && !m.established {
+		m.exit(reply.Err)
+		return
+	}
+	if errors.Is(reply.Err, store.ErrClosed) {
+		m.failure = reply.Err
+		m.loseTerm(errSessionLost)
+		m.leave()
+	}
+	m.reportTrouble(l, call.Op, reply.Err)
+	handle(call, reply)
+}
+
+// reportTrouble tells of the start and the end of an outage, not of each retry.
+func (m *Machine) reportTrouble(l *lane, op Op, err error) {
+	if errors.Is(err, store.ErrConflict) {
+		err = nil
+	}
+	wasFine := m.recordLane.trouble == nil && m.seatLane.trouble == nil
+	if err != nil {
+		if wasFine || store.Permanent(err) && !store.Permanent(l.trouble) {
+			m.emit(Trouble{Err: err})
+		}
+		l.trouble, l.failing = err, op
+		return
+	}
+	// That reads work says nothing of a refusal to write.
+	if store.Permanent(l.trouble) && l.failing != op {
+		return
+	}
+	l.trouble = nil
+	if !wasFine && m.recordLane.trouble == nil && m.seatLane.trouble == nil {
+		m.emit(Trouble{})
+	}
+}

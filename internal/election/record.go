@@ -1,0 +1,225 @@
+package election
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// recordState is what the member knows of the record.
+type recordState struct {
+	view
+	// known is set while a swap may be based on the view.
+	known bool
+	// stale asks for a read.
+	stale  bool
+	readAt time.Duration
+	// watched is set if the last read asked for a notice.
+	watched bool
+	// swapAt delays a second swap on a revision that has just failed.
+	swapAt time.Duration
+
+	// met is set once any sign of the group has been seen.
+	met bool
+	// newest and longest outlive the store's data (rule 6).
+	newest  store.Record
+	longest time.Duration
+
+	attempts []attempt
+}
+
+// view is one revision, as first seen.
+type view struct {
+	store.Snapshot
+	since time.Duration
+	// doubted is set if the revision may have come from a backup.
+	doubted bool
+}
+
+// attempt is a swap that would begin or extend a term, and is not yet confirmed.
+type attempt struct {
+	number   uint64
+	sent     time.Duration
+	session  uint64
+	takes    bool
+	previous Previous
+}
+
+func (m *Machine) planRecord() {
+	if !m.ready(&m.recordLane) {
+		return
+	}
+	r := &m.record
+	if r.known && !r.stale && m.due(r.swapAt) {
+		if next, ok := m.nextRecord(); ok {
+			m.swap(next)
+			return
+		}
+	}
+	// Looking once per lease bounds the cost of a lost notice, and is all that
+	// members far back in the line do. Work that no renewal speaks for any more
+	// needs to hear sooner of a successor.
+	interval := m.lease
+	if m.term != nil && m.term.working && !m.term.renewable {
+		interval = m.lease / 4
+	}
+	watch := m.atFront()
+	if r.stale || watch && !r.watched || m.due(r.readAt+interval) {
+		r.stale, r.watched = false, watch
+		m.send(&m.recordLane, Call{Op: OpRead, Watch: watch}, m.recordTimeout())
+	}
+}
+
+// recordTimeout leaves a holder the time to read and try again.
+func (m *Machine) recordTimeout() time.Duration {
+	if m.term != nil && !m.term.expired {
+		return m.lease / 4
+	}
+	return max(m.lease/2, time.Second)
+}
+
+// nextRecord returns what the record should become now, if anything.
+func (m *Machine) nextRecord() (store.Record, bool) {
+	r := &m.record
+	switch {
+	case m.holdsRecord():
+		return m.renewOrRelease()
+	case m.phase != inside:
+		return store.Record{}, false
+	case r.Record == nil && m.newcomer():
+		return store.Record{State: store.Released, Lease: m.Self.Lease, Clean: true}, true
+	case m.dataLost():
+		// The vanished holder's lease may be known only from its seat.
+		lost := store.Record{
+			State: store.Lost, ID: r.newest.ID, Token: r.newest.Token,
+			Lease: store.MillisOf(r.longest), Serial: r.newest.Serial + 1,
+		}
+		return lost, m.listedSince(r.since)
+	case m.term == nil && m.myTurn():
+		return store.Record{
+			State: store.Held, ID: m.Self.ID, Process: m.Self.Process, Address: m.Self.Address,
+			Token: max(r.newest.Token+1, m.now.Wall.UnixMilli()), Lease: m.Self.Lease,
+			Since: m.now.Wall.UTC().Truncate(time.Millisecond), Serial: r.newest.Serial + 1,
+		}, true
+	}
+	return store.Record{}, false
+}
+
+// newcomer reports whether the member may believe what it finds. One that has
+// waited long for first contact may have been waiting while the store was wiped.
+func (m *Machine) newcomer() bool {
+	return !m.record.met && m.now.Clock-m.joinedAt <= m.lease
+}
+
+// dataLost reports whether the store has forgotten something that this member knows.
+func (m *Machine) dataLost() bool {
+	r := &m.record
+	return r.Record == nil || r.Record.OlderThan(r.newest) ||
+		r.Record.State == store.Lost && r.Record.Lease.Duration() < r.longest
+}
+
+// freeAt returns when the last holder is sure to have stopped (rules 5 and 6).
+func (m *Machine) freeAt() time.Duration {
+	r := &m.record
+	switch {
+	case r.doubted:
+		return r.since + r.longest
+	case r.Record.State == store.Released:
+		return r.since
+	}
+	return r.since + r.Record.Lease.Duration()
+}
+
+func (m *Machine) swap(next store.Record) {
+	r := &m.record
+	// The call's ID serves as the attempt's number.
+	next.Attempt = m.calls + 1
+	swap := store.Swap{From: r.Snapshot, To: next}
+	if next.State == store.Held {
+		r.attempts = slices.DeleteFunc(r.attempts, func(a attempt) bool { return m.now.Clock-a.sent > m.lease })
+		r.attempts = append(r.attempts, attempt{
+			number: next.Attempt, sent: m.now.Clock, session: r.Session, takes: swap.Takes(),
+			previous: Previous{ID: r.Record.ID, Clean: r.Record.State == store.Released && r.Record.Clean},
+		})
+	}
+	m.send(&m.recordLane, Call{Op: OpSwap, Swap: swap}, m.recordTimeout())
+}
+
+// mayHaveTaken reports whether a takeover's outcome is still to be read.
+func (m *Machine) mayHaveTaken() bool {
+	r := &m.record
+	return len(r.attempts) > 0 && (m.recordLane.busy() || !r.known)
+}
+
+func (m *Machine) recordReplied(call Call, reply Reply) {
+	r := &m.record
+	switch {
+	case reply.Err == nil && call.Op == OpRead:
+		m.observe(reply.Snapshot)
+	case reply.Err == nil:
+		written := call.Swap.To
+		if written.State == store.Lost {
+			m.emit(DataLost{Wait: written.Lease.Duration()})
+		}
+		// A swap fires this member's own watch, or makes a record that has none.
+		r.watched = false
+		m.observe(store.Snapshot{Revision: reply.Revision, Record: &written, Session: call.Swap.From.Session})
+	case call.Op == OpSwap:
+		// Rule 3: only a read can tell what became of this or an earlier attempt.
+		r.known, r.stale, r.swapAt = false, true, m.now.Clock+m.retryDelay()
+	default:
+		r.known, r.stale = false, true
+		m.recordLane.retryAt = m.now.Clock + m.retryDelay()
+		if errors.Is(reply.Err, store.ErrUnreadable) {
+			m.loseTerm(errRecordLost)
+		}
+	}
+}
+
+// observe takes in the record as read, or as just written.
+func (m *Machine) observe(snapshot store.Snapshot) {
+	r := &m.record
+	first := r.view == view{}
+	if first || snapshot.Revision != r.Revision {
+		// A session can survive a restore from backup, but a connection cannot.
+		// A later revision needs no doubt: its writer has had the same ones.
+		broken := snapshot.Revision.Link != r.Revision.Link || snapshot.Revision.Epoch != r.Revision.Epoch
+		r.view = view{Snapshot: snapshot, since: m.now.Clock, doubted: broken && !m.newcomer()}
+		r.swapAt = 0
+	}
+	r.known, r.readAt = true, m.now.Clock
+	r.met = r.met || snapshot.Record != nil || snapshot.Trace
+	if record := snapshot.Record; record != nil {
+		r.longest = max(r.longest, record.Lease.Duration())
+		if !record.OlderThan(r.newest) {
+			if record.State == store.Held && record.Token != r.newest.Token && record.Process != m.Self.Process {
+				m.emit(Following{Record: *record})
+			}
+			m.noteUncleanEnd(*record)
+			r.newest = *record
+			m.confirm(*record)
+		}
+	}
+	m.checkTerm()
+}
+
+// confirm credits the one attempt that the record shows (rule 3).
+func (m *Machine) confirm(record store.Record) {
+	r := &m.record
+	if record.State != store.Held || record.Process != m.Self.Process {
+		return
+	}
+	i := slices.IndexFunc(r.attempts, func(a attempt) bool { return a.number == record.Attempt })
+	if i < 0 {
+		return
+	}
+	confirmed := r.attempts[i]
+	r.attempts = slices.Delete(r.attempts, 0, i+1)
+	if confirmed.takes {
+		m.beginTerm(record.Token, confirmed)
+	} else {
+		m.extendTerm(record.Token, confirmed)
+	}
+}

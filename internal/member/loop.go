@@ -1,0 +1,152 @@
+package member
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// loop owns the state machine for one Run. It never blocks on the store, the
+// log or the work, so that deadlines are always met.
+type loop struct {
+	*Member
+	group store.Group
+	// leave is done when the user wants out; alive lasts until the member is out.
+	leave context.Context
+	alive context.Context
+	exit  context.CancelFunc
+	calls sync.WaitGroup
+
+	events  chan []election.Event
+	changes atomic.Uint32
+	changed chan struct{}
+
+	// terms carries each term to Run, and is closed when the loop has ended.
+	terms chan *Term
+	err   error
+}
+
+func newLoop(ctx context.Context, m *Member) *loop {
+	l := &loop{
+		Member: m, leave: ctx,
+		events: make(chan []election.Event), changed: make(chan struct{}, 1), terms: make(chan *Term, 1),
+	}
+	l.alive, l.exit = context.WithCancel(context.WithoutCancel(ctx))
+	l.group = m.store.Group(m.config.Group, store.GroupOptions{Lease: m.Self().Lease.Duration(), Notify: l.notify})
+	return l
+}
+
+func (l *loop) notify(change store.Change) {
+	l.changes.Or(uint32(change))
+	select {
+	case l.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (l *loop) send(events ...election.Event) {
+	select {
+	case l.events <- events:
+	case <-l.alive.Done():
+	}
+}
+
+func (l *loop) run() {
+	defer close(l.terms)
+	defer l.group.Close()
+	defer l.calls.Wait()
+
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	leave := l.leave.Done()
+	for l.step(election.Join{}); l.alive.Err() == nil; {
+		timer.Reset(min(l.machine.Wake()-l.exact(), time.Hour))
+		select {
+		case <-timer.C:
+			l.step(election.Tick{})
+		case <-l.changed:
+			l.step(election.Changed{Change: store.Change(l.changes.Swap(0))})
+		case <-leave:
+			leave = nil
+			l.step(election.Leave{})
+		case events := <-l.events:
+			for _, event := range events {
+				l.step(event)
+			}
+		}
+	}
+}
+
+func (l *loop) step(event election.Event) {
+	now := election.Now{Clock: l.exact(), Wall: time.Now()}
+	lapsed := false
+	for _, action := range l.machine.Step(now, event) {
+		l.narrate(action)
+		term := l.term.Load()
+		switch action := action.(type) {
+		case election.Call:
+			l.calls.Go(func() { l.send(l.call(action)) })
+		case election.Begin:
+			term = newTerm(l.alive, action, l.quick)
+			l.term.Store(term)
+			l.terms <- term
+		case election.Extend:
+			lapsed = !term.extend(action.Deadlines)
+		case election.Stop:
+			term.stop(action.Cause)
+		case election.Expire:
+			term.end(action.Cause)
+		case election.Overrun:
+			if l.config.OnOverrun != nil {
+				go l.config.OnOverrun(term)
+			}
+		case election.Seated:
+			if l.config.OnJoin != nil {
+				l.config.OnJoin()
+			}
+		case election.Left:
+			l.err = action.Err
+			l.exit()
+		}
+	}
+	// A Check that read the clock after this step did has called the term over.
+	if lapsed {
+		l.step(election.Disown{})
+	}
+}
+
+func (l *loop) call(call election.Call) election.Reply {
+	// A little early, so that the store's own account of a failure arrives in time.
+	ctx, cancel := context.WithTimeout(l.alive, (call.Deadline-l.exact())/16*15)
+	defer cancel()
+	if call.Op == election.OpSwap && call.Swap.Renews() && l.config.BeforeRenew != nil {
+		if err := l.config.BeforeRenew(ctx); err != nil {
+			return election.Reply{ID: call.ID, Err: err}
+		}
+	}
+	return Perform(ctx, l.group, call)
+}
+
+// Perform makes the call that the election asked for.
+func Perform(ctx context.Context, group store.Group, call election.Call) election.Reply {
+	reply := election.Reply{ID: call.ID}
+	switch call.Op {
+	case election.OpRead:
+		reply.Snapshot, reply.Err = group.Read(ctx, call.Watch)
+	case election.OpSwap:
+		reply.Revision, reply.Err = group.Swap(ctx, call.Swap)
+	case election.OpRegister:
+		reply.Registration, reply.Err = group.Register(ctx, call.Member)
+	case election.OpUnregister:
+		reply.Err = group.Unregister(ctx, call.Seat)
+	case election.OpLine:
+		reply.Seats, reply.Err = group.Line(ctx, call.Watch)
+	case election.OpWatch:
+		reply.Present, reply.Err = group.Watch(ctx, call.Targets)
+	}
+	return reply
+}

@@ -1,0 +1,30 @@
+package member
+
+import "github.com/baton-ha/baton/internal/election"
+
+// narrate logs each change of role and its reason. An idle member logs nothing.
+func (m *Member) narrate(action election.Action) {
+	switch action := action.(type) {
+	case election.Seated:
+		m.log.Info("joined", "store", m.store.Name(), "lease", m.Self().Lease.Duration())
+	case election.Following:
+		m.log.Info("standing by", "active", action.Record.ID, "token", action.Record.Token)
+	case election.Begin:
+		m.log.Info("active", "token", action.Token, "previous", action.Previous.ID, "previous_clean", action.Previous.Clean)
+	case election.Stop:
+		m.log.Info("stopping the work", "reason", action.Cause)
+	case election.Ended:
+		m.log.Info("no longer active", "token", action.Token, "reason", action.Reason, "clean", action.Clean, "released", action.Released)
+	case election.DataLost:
+		m.log.Warn("the group's record was lost; waiting until no earlier term can be valid", "wait", action.Wait)
+	case election.Duplicate:
+		m.log.Warn("duplicate ID: another process has joined under it, or was killed moments ago; give each member its own",
+			"other_process", action.Seat.Process)
+	case election.Trouble:
+		if action.Err != nil {
+			m.log.Warn("cannot take part in the election; trying again", "store", m.store.Name(), "error", action.Err)
+		} else {
+			m.log.Info("the store answers again")
+		}
+	}
+}

@@ -1,0 +1,100 @@
+package member
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/baton-ha/baton/internal/election"
+)
+
+var errTermOver = fmt.Errorf("%w: its work has returned", election.ErrTermLost)
+
+// Term is one spell as the active member.
+type Term struct {
+	token    int64
+	previous election.Previous
+
+	ctx  context.Context
+	stop context.CancelCauseFunc
+	now  func() time.Duration
+	// state changes by compare-and-swap, so that an extension cannot undo an
+	// end that someone has already seen.
+	state   atomic.Pointer[termState]
+	renewed chan struct{}
+	over    chan struct{}
+}
+
+type termState struct {
+	deadlines election.Deadlines
+	// ended is why the term is invalid, or nil.
+	ended error
+}
+
+func newTerm(parent context.Context, begin election.Begin, now func() time.Duration) *Term {
+	t := &Term{
+		token: begin.Token, previous: begin.Previous, now: now,
+		renewed: make(chan struct{}, 1), over: make(chan struct{}),
+	}
+	t.ctx, t.stop = context.WithCancelCause(parent)
+	t.state.Store(&termState{deadlines: begin.Deadlines})
+	return t
+}
+
+// Check returns nil if the term is valid by the clock. Once it has failed, it
+// always fails, and the work's context is done.
+func (t *Term) Check() error {
+	for {
+		state := t.state.Load()
+		if state.ended != nil {
+			t.stop(state.ended)
+			return state.ended
+		}
+		if t.now() < state.deadlines.Expire {
+			return nil
+		}
+		t.finish(state, election.ErrNotRenewed)
+	}
+}
+
+// Token returns the fencing token.
+func (t *Term) Token() int64 { return t.token }
+
+// Previous describes the term before.
+func (t *Term) Previous() election.Previous { return t.previous }
+
+// Deadlines returns what follows unless the term is renewed.
+func (t *Term) Deadlines() election.Deadlines { return t.state.Load().deadlines }
+
+// Renewed receives after the deadlines have moved. It serves one reader.
+func (t *Term) Renewed() <-chan struct{} { return t.renewed }
+
+// Over is closed when the term is invalid.
+func (t *Term) Over() <-chan struct{} { return t.over }
+
+// extend reports false if the term was found to have lapsed first.
+func (t *Term) extend(deadlines election.Deadlines) bool {
+	state := t.state.Load()
+	if state.ended == nil && t.state.CompareAndSwap(state, &termState{deadlines: deadlines}) {
+		select {
+		case t.renewed <- struct{}{}:
+		default:
+		}
+		return true
+	}
+	return t.state.Load().ended == errTermOver //nolint:errorlint // Its own sentinel, never wrapped.
+}
+
+func (t *Term) end(cause error) {
+	for state := t.state.Load(); state.ended == nil; state = t.state.Load() {
+		t.finish(state, cause)
+	}
+}
+
+func (t *Term) finish(state *termState, cause error) {
+	if t.state.CompareAndSwap(state, &termState{deadlines: state.deadlines, ended: cause}) {
+		t.stop(cause)
+		close(t.over)
+	}
+}

@@ -1,0 +1,211 @@
+// Package session is baton's only ZooKeeper client. It wraps go-zookeeper/zk and
+// mends what an election cannot live with:
+//
+//   - A call belongs to one connection, a Link. It is never sent on a later one,
+//     so neither a new session nor a restored server gets an old write.
+//   - A session that has been out of reach for its timeout is given up, because a
+//     wiped server refuses it without saying that it has expired.
+//   - A silent server is left in a fraction of the caller's deadline.
+//   - Names are resolved on every round, and one that fails does not matter.
+//   - Calls take a context and a chroot, and share one watch per path.
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+)
+
+// ErrClosed is returned after Close.
+var ErrClosed = errors.New("the ZooKeeper client is closed")
+
+const (
+	// A shorter session would only end terms that the lease could have kept.
+	minSessionTimeout = 4 * time.Second
+	// observerLease paces a client that no member uses.
+	observerLease = 10 * time.Second
+)
+
+// Config describes a client.
+type Config struct {
+	Target
+	Logger *slog.Logger
+	// Lookup resolves host names. The default is the system's resolver.
+	Lookup func(ctx context.Context, host string) ([]string, error)
+}
+
+// Client keeps one session alive at a time, from its first use until Close.
+type Client struct {
+	config  Config
+	servers *rotation
+	running sync.WaitGroup
+
+	mu       sync.Mutex
+	closed   bool
+	session  *session
+	sessions uint64
+	links    uint64
+	// link is the last one that opened. opened is closed when the next does.
+	link   *Link
+	opened chan struct{}
+	// failure is why the last attempt to connect failed.
+	failure           error
+	shortest, longest time.Duration
+	// warnedOf is the longest lease known to exceed the granted session timeout.
+	warnedOf  time.Duration
+	listeners map[*Watcher]bool
+}
+
+// New returns a client that connects when it is first used.
+func New(config Config) *Client {
+	if config.Lookup == nil {
+		config.Lookup = net.DefaultResolver.LookupHost
+	}
+	return &Client{
+		config: config, servers: newRotation(config.Servers, config.Lookup),
+		opened: make(chan struct{}), listeners: make(map[*Watcher]bool),
+	}
+}
+
+// Serve tells the client of a lease that depends on it. Sessions are asked to
+// last for the longest one, and reconnects are paced for the shortest.
+func (c *Client) Serve(lease time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.longest = max(c.longest, lease)
+	if c.shortest == 0 || lease < c.shortest {
+		c.shortest = lease
+	}
+	c.warnOfShortSession()
+}
+
+func (c *Client) warnOfShortSession() {
+	if c.link == nil || c.link.Timeout >= c.longest || c.warnedOf >= c.longest {
+		return
+	}
+	c.warnedOf = c.longest
+	c.config.Logger.Warn("ZooKeeper's session is shorter than the lease, so a shorter outage can end a term; raise the server's maxSessionTimeout",
+		"session", c.link.Timeout, "lease", c.longest)
+}
+
+func (c *Client) shortestLease() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.shortest == 0 {
+		return observerLease
+	}
+	return c.shortest
+}
+
+// Link waits for a live connection.
+func (c *Client) Link(ctx context.Context) (*Link, error) {
+	for {
+		c.mu.Lock()
+		if c.session == nil && !c.closed {
+			c.startSession()
+		}
+		closed, link, opened := c.closed, c.link, c.opened
+		c.mu.Unlock()
+		switch {
+		case closed:
+			return nil, ErrClosed
+		case link != nil && link.alive():
+			return link, nil
+		}
+		select {
+		case <-opened:
+		case <-ctx.Done():
+			return nil, c.unreachable(ctx)
+		}
+	}
+}
+
+func (c *Client) unreachable(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.failure == nil {
+		return fmt.Errorf("no ZooKeeper server has answered: %w", ctx.Err())
+	}
+	return fmt.Errorf("cannot reach ZooKeeper: %w", c.failure)
+}
+
+func (c *Client) noteFailure(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.failure = err
+}
+
+// startSession needs c.mu.
+func (c *Client) startSession() {
+	c.sessions++
+	s := newSession(c, c.sessions)
+	c.session = s
+	timeout := max(c.longest, minSessionTimeout)
+	c.running.Go(func() { s.run(timeout) })
+}
+
+// replace starts the session that follows one that has ended.
+func (c *Client) replace(ended *session) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.session == ended && !c.closed {
+		c.config.Logger.Warn("the ZooKeeper session has expired; opening a new one", "store", c.config.String())
+		c.startSession()
+	}
+}
+
+// publish hands a link to callers.
+func (c *Client) publish(link *Link) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed || c.session != link.session {
+		return
+	}
+	c.links++
+	link.Number = c.links
+	c.link, c.failure = link, nil
+	close(c.opened)
+	c.opened = make(chan struct{})
+	c.warnOfShortSession()
+	c.config.Logger.Debug("connected to ZooKeeper", "server", link.Server, "session_timeout", link.Timeout)
+	for listener := range c.listeners {
+		listener.Fire()
+	}
+}
+
+// OnLink fires w for each new link. Watches may have been lost with the last.
+func (c *Client) OnLink(w *Watcher) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.listeners[w] = true
+}
+
+// Forget stops firing the watchers.
+func (c *Client) Forget(watchers ...*Watcher) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, w := range watchers {
+		delete(c.listeners, w)
+	}
+	if c.session != nil {
+		c.session.watches.forget(watchers)
+	}
+}
+
+// Close ends the session. If a server is in reach, its ephemeral nodes go at once.
+func (c *Client) Close() {
+	c.mu.Lock()
+	if !c.closed {
+		c.closed = true
+		close(c.opened)
+		if c.session != nil {
+			c.session.end()
+		}
+	}
+	c.mu.Unlock()
+	c.running.Wait()
+}

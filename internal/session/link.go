@@ -1,0 +1,167 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+)
+
+var (
+	errSessionOver = errors.New("the session is over")
+	errSilent      = errors.New("the server does not answer")
+)
+
+// Link is one connection of one session. Once it has died, its calls fail.
+type Link struct {
+	// Number and Session count this client's links and sessions, from 1.
+	Number, Session uint64
+	// Server is the host and port as they were named.
+	Server string
+	// Timeout is the session timeout that the server granted.
+	Timeout time.Duration
+
+	session   *session
+	conn      net.Conn
+	patience  time.Duration
+	handshake *time.Timer
+	greeted   atomic.Bool
+	// restored is closed when the library has asked to restore its watches.
+	restored chan struct{}
+	open     atomic.Bool
+	// heard is when the server last sent anything, since born.
+	born  time.Time
+	heard atomic.Int64
+
+	mu    sync.Mutex
+	calls sync.WaitGroup
+	dead  chan struct{}
+	cause error
+}
+
+func newLink(s *session, conn net.Conn, server string, patience time.Duration) *Link {
+	l := &Link{
+		Session: s.number, Server: server, session: s, conn: conn, patience: patience,
+		born: time.Now(), restored: make(chan struct{}), dead: make(chan struct{}),
+	}
+	l.handshake = time.AfterFunc(patience, func() { l.cut(errSilent) })
+	return l
+}
+
+func (l *Link) alive() bool {
+	select {
+	case <-l.dead:
+		return false
+	default:
+		return l.session.ctx.Err() == nil
+	}
+}
+
+// cut closes the connection, which makes the library dial again.
+func (l *Link) cut(cause error) {
+	l.mu.Lock()
+	first := l.cause == nil
+	if first {
+		l.cause = cause
+		close(l.dead)
+	}
+	l.mu.Unlock()
+	if first {
+		_ = l.conn.Close() // It is being abandoned.
+		l.session.linkDied(l, cause)
+	}
+}
+
+// enter counts a call, unless the link is dead.
+func (l *Link) enter() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	alive := l.alive()
+	if alive {
+		l.calls.Add(1)
+	}
+	return alive
+}
+
+func (l *Link) lost() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	cause := l.cause
+	if cause == nil {
+		cause = errSessionOver
+	}
+	return fmt.Errorf("lost the connection to %s: %w", l.Server, cause)
+}
+
+// call runs a library call, which takes no context, on its own goroutine. It
+// leaves a server that is silent for too much of the caller's time.
+func call[T any](ctx context.Context, l *Link, do func(*zk.Conn) (T, error)) (T, error) {
+	type result struct {
+		value T
+		err   error
+	}
+	var none T
+	if err := ctx.Err(); err != nil {
+		return none, err
+	}
+	if !l.enter() {
+		return none, l.lost()
+	}
+	sent, done := time.Since(l.born), make(chan result, 1)
+	go func() {
+		defer l.calls.Done()
+		value, err := do(l.session.conn)
+		done <- result{value, err}
+	}()
+
+	patience := l.session.latency.patience(ctx)
+	timer := time.NewTimer(patience)
+	defer timer.Stop()
+	for {
+		select {
+		case r := <-done:
+			// A reply from after the link's death may be to a voided request.
+			if !l.alive() {
+				return none, l.lost()
+			}
+			l.session.latency.observe(time.Since(l.born) - sent)
+			return r.value, r.err
+		case <-l.dead:
+			return none, l.lost()
+		case <-ctx.Done():
+			return none, fmt.Errorf("%s has not answered: %w", l.Server, ctx.Err())
+		case <-timer.C:
+			// A server that answers other calls is busy, not gone.
+			silent := time.Since(l.born) - max(sent, time.Duration(l.heard.Load()))
+			if silent >= patience {
+				l.session.latency.observe(silent)
+				l.cut(errSilent)
+			} else {
+				timer.Reset(patience - silent)
+			}
+		}
+	}
+}
+
+// latency remembers the slowest recent call, so that a server that is always
+// slow is not taken for a silent one.
+type latency struct{ slowest atomic.Int64 }
+
+func (l *latency) observe(took time.Duration) {
+	l.slowest.Store(max(int64(took), l.slowest.Load()/8*7))
+}
+
+// patience leaves most of the caller's time for trying another server.
+func (l *latency) patience(ctx context.Context) time.Duration {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return time.Hour // The library notices after two thirds of the session timeout.
+	}
+	budget := time.Until(deadline)
+	return max(budget*2/5, min(2*time.Duration(l.slowest.Load()), budget*4/5), 25*time.Millisecond)
+}

@@ -1,0 +1,181 @@
+package filestore
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	mathrand "math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/baton-ha/baton/internal/clock"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+const (
+	recordFile    = "lease.json"
+	pendingPrefix = "next-"
+	// A folder has no connections or sessions to lose.
+	onlyLink, onlySession = 1, 1
+)
+
+type fileRecord struct {
+	store.StoredRecord
+	// Written is the host's uptime at the swap. It serves as the version, and
+	// tells the record's age whatever the wall clock does.
+	Written time.Duration `json:"written_ns"`
+}
+
+func (r *fileRecord) revision() store.Revision {
+	if r == nil {
+		return store.Revision{Link: onlyLink}
+	}
+	return store.Revision{Epoch: r.Epoch, Version: int64(r.Written), Link: onlyLink}
+}
+
+// load returns the record, or nil if there is none.
+func (g *group) load() (*fileRecord, error) {
+	path := filepath.Join(g.folder, recordFile)
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, explain(ignoreMissing(err))
+	}
+	record := new(fileRecord)
+	if err := store.Decode(path, data, record); err != nil {
+		return nil, err
+	}
+	return record, nil
+}
+
+func (g *group) Read(ctx context.Context, watch bool) (store.Snapshot, error) {
+	if err := g.store.usable(ctx); err != nil {
+		return store.Snapshot{}, err
+	}
+	if watch {
+		g.watcher.WatchRecord()
+		if err := g.store.follow(g.folder); err != nil {
+			return store.Snapshot{}, err
+		}
+	}
+	// The trace is looked for first: a new group gets its record before its seats.
+	trace := exists(g.members)
+	record, err := g.load()
+	snapshot := store.Snapshot{Revision: record.revision(), Trace: trace && record == nil, Session: onlySession}
+	if record != nil {
+		snapshot.Record = &record.Record
+	}
+	return snapshot, err
+}
+
+var errRevoked = errors.New("another writer came between")
+
+func (g *group) Swap(ctx context.Context, swap store.Swap) (store.Revision, error) {
+	for pause := time.Millisecond; ; pause = min(2*pause, 32*time.Millisecond) {
+		if err := g.store.usable(ctx); err != nil {
+			return store.Revision{}, err
+		}
+		revision, err := g.trySwap(swap)
+		if !errors.Is(err, errRevoked) {
+			return revision, explain(err)
+		}
+		// Two writers can revoke each other; chance lets one go first.
+		time.Sleep(mathrand.N(pause))
+	}
+}
+
+// trySwap is a compare-and-swap without a lock. A writer announces itself with
+// its pending file, deletes everyone else's, compares, and renames its own into
+// place. Of two writers, one sees the other's file: either it deletes that file
+// and the other's rename fails, or the rename came first and its compare fails.
+func (g *group) trySwap(swap store.Swap) (store.Revision, error) {
+	// A writer that has already lost should not disturb the others.
+	if err := g.compare(swap.From.Revision); err != nil {
+		return store.Revision{}, err
+	}
+	next := &fileRecord{
+		StoredRecord: store.StoredRecord{Epoch: swap.From.Revision.Epoch, Record: swap.To},
+		Written:      clock.Now(),
+	}
+	if int64(next.Written) == swap.From.Revision.Version {
+		next.Written++
+	}
+	if next.Epoch == "" {
+		next.Epoch = rand.Text()
+		if err := os.MkdirAll(g.folder, folderMode); err != nil {
+			return store.Revision{}, err
+		}
+	}
+	pending := filepath.Join(g.folder, pendingPrefix+rand.Text())
+	err := writeDurably(pending, store.Encode(next))
+	if err == nil {
+		err = g.commit(pending, swap.From.Revision)
+	}
+	if err != nil {
+		_ = os.Remove(pending) // The next writer removes it otherwise.
+		if errors.Is(err, fs.ErrNotExist) {
+			err = errRevoked
+		}
+		return store.Revision{}, err
+	}
+	// A power cut ends every term anyway, so only the token need outlive it.
+	if swap.Takes() {
+		err = syncFolder(g.folder)
+	}
+	return next.revision(), err
+}
+
+func (g *group) commit(pending string, expected store.Revision) error {
+	names, err := list(g.folder)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if strings.HasPrefix(name, pendingPrefix) && name != filepath.Base(pending) {
+			if err := ignoreMissing(os.Remove(filepath.Join(g.folder, name))); err != nil {
+				return err
+			}
+		}
+	}
+	if err := g.compare(expected); err != nil {
+		return err
+	}
+	return os.Rename(pending, filepath.Join(g.folder, recordFile))
+}
+
+func (g *group) compare(expected store.Revision) error {
+	current, err := g.load()
+	if errors.Is(err, store.ErrUnreadable) || err == nil && current.revision() != expected {
+		return store.ErrConflict
+	}
+	return err
+}
+
+// writeDurably syncs before the caller renames, or a power cut could leave an
+// empty record.
+func writeDurably(path string, data []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(append(data, '\n'))
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
+func (g *group) Inspect(ctx context.Context) (store.Inspection, error) {
+	var inspection store.Inspection
+	seats, err := g.liveSeats(ctx)
+	if err != nil {
+		return inspection, err
+	}
+	for _, seat := range seats {
+		inspection.Members = append(inspection.Members, seat.member)
+	}
+	record, err := g.load()
+	if record != nil {
+		inspection.Record, inspection.Age = &record.Record, clock.Now()-record.Written
+	}
+	return inspection, err
+}

@@ -1,0 +1,211 @@
+package filestore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+
+	"github.com/baton-ha/baton/internal/clock"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+const (
+	membersFolder = "members"
+	seatSuffix    = ".json"
+	lockSuffix    = ".lock"
+	draftSuffix   = ".draft"
+)
+
+type liveSeat struct {
+	key    string
+	member store.Member
+}
+
+// newKey sorts by arrival, and names the process.
+func newKey(process string) string { return fmt.Sprintf("%020d-%s", int64(clock.Now()), process) }
+
+func seatOfKey(key string) store.Seat {
+	_, process, _ := strings.Cut(key, "-")
+	return store.Seat{Key: key, Process: process}
+}
+
+// keys lists the seats that have a file with the suffix.
+func (g *group) keys(suffix string) ([]string, error) {
+	names, err := list(g.members)
+	var keys []string
+	for _, name := range names {
+		if key, ok := strings.CutSuffix(name, suffix); ok {
+			keys = append(keys, key)
+		}
+	}
+	return keys, err
+}
+
+// alive reports whether a seat's lock is held. The kernel frees it when the
+// process dies. Probes share the lock, so a frozen one misleads no other.
+func (g *group) alive(key string) (bool, error) {
+	probe := flock.New(filepath.Join(g.members, key+lockSuffix), flock.SetFlag(os.O_RDONLY))
+	free, err := probe.TryRLock()
+	if err != nil {
+		return false, explain(ignoreMissing(err))
+	}
+	return !free, probe.Close()
+}
+
+func (g *group) liveSeats(ctx context.Context) ([]liveSeat, error) {
+	if err := g.store.usable(ctx); err != nil {
+		return nil, err
+	}
+	keys, err := g.keys(seatSuffix)
+	if err != nil {
+		return nil, err
+	}
+	var seats []liveSeat
+	for _, key := range keys {
+		alive, err := g.alive(key)
+		if err != nil {
+			return nil, err
+		}
+		seat, path := liveSeat{key: key}, filepath.Join(g.members, key+seatSuffix)
+		data, err := os.ReadFile(path)
+		if ignoreMissing(err) != nil {
+			return nil, explain(err)
+		}
+		// One damaged seat must not stop the election. Its owner takes a new one.
+		if alive && err == nil && store.Decode(path, data, &seat.member) == nil {
+			seats = append(seats, seat)
+		}
+	}
+	return seats, nil
+}
+
+func (g *group) Register(ctx context.Context, member store.Member) (store.Registration, error) {
+	if err := g.Unregister(ctx, store.Seat{Process: member.Process}); err != nil {
+		return store.Registration{}, err
+	}
+	if err := os.MkdirAll(g.members, folderMode); err != nil {
+		return store.Registration{}, explain(err)
+	}
+	if err := g.sweep(); err != nil {
+		return store.Registration{}, err
+	}
+	key := newKey(member.Process)
+	if err := g.takeSeat(filepath.Join(g.members, key), member); err != nil {
+		return store.Registration{}, errors.Join(explain(err), g.removeSeat(key))
+	}
+	return store.Registration{Seat: member.Seat(key), Session: onlySession}, nil
+}
+
+// takeSeat locks first, so that nobody sees the seat and takes it for dead.
+func (g *group) takeSeat(seat string, member store.Member) error {
+	lock := flock.New(seat+lockSuffix, flock.SetPermissions(fileMode))
+	if locked, err := lock.TryLock(); err != nil {
+		return err
+	} else if !locked {
+		return fmt.Errorf("%s is locked by another process", lock.Path())
+	}
+	g.store.mu.Lock()
+	closed := g.store.closed
+	if !closed {
+		g.store.locks[seat] = lock
+	}
+	g.store.mu.Unlock()
+	if closed {
+		return errors.Join(store.ErrClosed, lock.Close())
+	}
+	if err := os.WriteFile(seat+draftSuffix, append(store.Encode(member), '\n'), fileMode); err != nil {
+		return err
+	}
+	return os.Rename(seat+draftSuffix, seat+seatSuffix)
+}
+
+// sweep removes the seats of dead processes.
+func (g *group) sweep() error {
+	keys, err := g.keys(seatSuffix)
+	for _, key := range keys {
+		if alive, err := g.alive(key); err == nil && !alive {
+			_ = g.removeSeat(key) // It is ignored all the same.
+		}
+	}
+	return err
+}
+
+func (g *group) Unregister(ctx context.Context, doomed store.Seat) error {
+	if err := g.store.usable(ctx); err != nil {
+		return err
+	}
+	keys, err := g.keys(seatSuffix)
+	// A seat of ours that someone deleted still has its lock open here.
+	g.store.mu.Lock()
+	for seat := range g.store.locks {
+		if filepath.Dir(seat) == g.members {
+			keys = append(keys, filepath.Base(seat))
+		}
+	}
+	g.store.mu.Unlock()
+	for _, key := range keys {
+		if doomed.Covers(seatOfKey(key)) {
+			err = errors.Join(err, g.removeSeat(key))
+		}
+	}
+	return err
+}
+
+func (g *group) removeSeat(key string) error {
+	seat := filepath.Join(g.members, key)
+	g.store.mu.Lock()
+	lock := g.store.locks[seat]
+	delete(g.store.locks, seat)
+	g.store.mu.Unlock()
+	if lock != nil {
+		_ = lock.Close() // Nothing was written through it.
+	}
+	return removeSeatFiles(seat)
+}
+
+func removeSeatFiles(seat string) error {
+	// The seat's own file goes last: a sweep finds the rest by it.
+	for _, suffix := range []string{draftSuffix, lockSuffix, seatSuffix} {
+		if err := os.Remove(seat + suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return explain(err)
+		}
+	}
+	return nil
+}
+
+func (g *group) Line(ctx context.Context, watch bool) ([]store.Seat, error) {
+	if watch {
+		g.watcher.WatchLine()
+		if err := g.store.follow(g.members); err != nil {
+			return nil, err
+		}
+	}
+	live, err := g.liveSeats(ctx)
+	seats := make([]store.Seat, len(live))
+	for i, seat := range live {
+		seats[i] = seat.member.Seat(seat.key)
+	}
+	return seats, err
+}
+
+func (g *group) Watch(ctx context.Context, targets store.Targets) (bool, error) {
+	if err := g.store.usable(ctx); err != nil {
+		return false, err
+	}
+	g.watcher.WatchSeats(targets.Seats)
+	if err := g.store.follow(g.members); err != nil {
+		return false, err
+	}
+	for _, seat := range targets.Seats {
+		if alive, err := g.alive(seat.Key); !alive || !exists(filepath.Join(g.members, seat.Key+seatSuffix)) {
+			return false, err
+		}
+	}
+	return true, nil
+}

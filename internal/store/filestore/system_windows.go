@@ -1,0 +1,21 @@
+package filestore
+
+import (
+	"path/filepath"
+
+	"golang.org/x/sys/windows"
+)
+
+var errReadOnly, errNotFolder, errIsFolder error = windows.ERROR_WRITE_PROTECT, windows.ERROR_DIRECTORY, windows.ERROR_DIRECTORY_NOT_SUPPORTED
+
+// syncFolder does nothing, because Windows cannot sync a folder.
+func syncFolder(string) error { return nil }
+
+// networkFileSystem names the file system of path, unless it is local.
+func networkFileSystem(path string) (string, error) {
+	volume, err := windows.UTF16PtrFromString(filepath.VolumeName(path) + `\`)
+	if err != nil || windows.GetDriveType(volume) != windows.DRIVE_REMOTE {
+		return "", err
+	}
+	return "a remote drive", nil
+}

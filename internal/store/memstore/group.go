@@ -1,0 +1,139 @@
+package memstore
+
+import (
+	"context"
+	"slices"
+
+	"github.com/baton-ha/baton/internal/store"
+)
+
+type handle struct {
+	*Server
+	client  *Client
+	name    string
+	watcher store.Watcher
+}
+
+// locked runs a call as the server would: alone, and only for a connected client.
+func locked[T any](ctx context.Context, h *handle, call func() (T, error)) (T, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var none T
+	if h.client.down != nil {
+		return none, h.client.down
+	}
+	if err := ctx.Err(); err != nil {
+		return none, err
+	}
+	return call()
+}
+
+// peek returns the group's data without leaving a trace of a group that has none.
+func (h *handle) peek() *groupData {
+	if data := h.groups[h.name]; data != nil {
+		return data
+	}
+	return new(groupData)
+}
+
+func (h *handle) revision() store.Revision {
+	data := h.peek()
+	return store.Revision{Epoch: data.epoch, Version: data.version, Link: h.client.link}
+}
+
+func (h *handle) Read(ctx context.Context, watch bool) (store.Snapshot, error) {
+	return locked(ctx, h, func() (store.Snapshot, error) {
+		if watch {
+			h.watcher.WatchRecord()
+		}
+		record := h.peek().record
+		trace := record == nil && h.groups[h.name] != nil
+		return store.Snapshot{Revision: h.revision(), Record: record, Trace: trace, Session: h.client.session}, nil
+	})
+}
+
+func (h *handle) Swap(ctx context.Context, swap store.Swap) (store.Revision, error) {
+	return locked(ctx, h, func() (store.Revision, error) {
+		if swap.From.Revision != h.revision() {
+			return store.Revision{}, store.ErrConflict
+		}
+		data := h.data(h.name)
+		if data.record == nil {
+			data.epoch = h.nextUnique()
+		}
+		data.record, data.written = &swap.To, h.now()
+		data.version++
+		if swap.Takes() || swap.Releases() {
+			h.removeMarker(h.name)
+		}
+		if swap.Takes() {
+			data.marker = new(h.client.owner())
+		}
+		h.tell(h.name, (*store.Watcher).RecordChanged)
+		return h.revision(), nil
+	})
+}
+
+func (h *handle) Register(ctx context.Context, member store.Member) (store.Registration, error) {
+	return locked(ctx, h, func() (store.Registration, error) {
+		h.removeSeats(h.name, func(s seat) bool { return s.member.Process == member.Process })
+		data, key := h.data(h.name), h.nextUnique()
+		data.seats = append(data.seats, seat{key: key, member: member, owner: h.client.owner()})
+		h.tell(h.name, func(w *store.Watcher) { w.SeatChanged(key) })
+		return store.Registration{Seat: member.Seat(key), Session: h.client.session}, nil
+	})
+}
+
+func (h *handle) Unregister(ctx context.Context, doomed store.Seat) error {
+	_, err := locked(ctx, h, func() (struct{}, error) {
+		h.removeSeats(h.name, func(s seat) bool { return doomed.Covers(s.member.Seat(s.key)) })
+		return struct{}{}, nil
+	})
+	return err
+}
+
+func (h *handle) Line(ctx context.Context, watch bool) ([]store.Seat, error) {
+	return locked(ctx, h, func() ([]store.Seat, error) {
+		if watch {
+			h.watcher.WatchLine()
+		}
+		var seats []store.Seat
+		for _, s := range h.peek().seats {
+			seats = append(seats, s.member.Seat(s.key))
+		}
+		return seats, nil
+	})
+}
+
+func (h *handle) Watch(ctx context.Context, targets store.Targets) (bool, error) {
+	return locked(ctx, h, func() (bool, error) {
+		data, watched := h.peek(), slices.Clone(targets.Seats)
+		if targets.Marker {
+			watched = append(watched, store.Seat{Key: markerKey})
+		}
+		h.watcher.WatchSeats(watched)
+		for _, target := range targets.Seats {
+			if !slices.ContainsFunc(data.seats, func(s seat) bool { return s.key == target.Key }) {
+				return false, nil
+			}
+		}
+		return !targets.Marker || data.marker != nil, nil
+	})
+}
+
+func (h *handle) Inspect(ctx context.Context) (store.Inspection, error) {
+	return locked(ctx, h, func() (store.Inspection, error) {
+		data := h.peek()
+		inspection := store.Inspection{Record: data.record, Age: h.now() - data.written}
+		for _, s := range data.seats {
+			inspection.Members = append(inspection.Members, s.member)
+		}
+		return inspection, nil
+	})
+}
+
+func (h *handle) Close() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.handles = slices.DeleteFunc(h.handles, func(other *handle) bool { return other == h })
+}

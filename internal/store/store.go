@@ -1,0 +1,164 @@
+// Package store is the contract between the election and the systems that keep
+// its data. A store offers one record per group, changed only by
+// compare-and-swap, and a list of who is present. It decides nothing.
+//
+// Safety rests on Swap alone. Reads may be stale, notices may be lost or
+// spurious, and the list of seats may be wrong, at the cost of time only.
+// Package storetest holds the suite that every store must pass.
+package store
+
+import (
+	"context"
+	"time"
+)
+
+// Store is a connection to one store. It is safe for concurrent use.
+type Store interface {
+	// Name identifies the store to people. It holds no secret.
+	Name() string
+	// Group returns a handle on a group, without any I/O.
+	Group(name string, options GroupOptions) Group
+	// Groups lists the groups, sorted by name.
+	Groups(ctx context.Context) ([]string, error)
+	// Close ends the session, which removes its seats.
+	Close() error
+}
+
+// GroupOptions say how a handle will be used. The zero value suits an observer.
+type GroupOptions struct {
+	// Lease is the member's lease. A store scales its timeouts to it.
+	Lease time.Duration
+	// Notify is told of changes that calls asked to watch, once per call, and
+	// of every new connection. It must not block or call the store.
+	Notify func(Change)
+}
+
+// Change is a set of things that may have changed.
+type Change uint8
+
+// The kinds of change.
+const (
+	RecordChanged Change = 1 << iota
+	SeatsChanged
+	// Reconnected means that anything may have changed unnoticed.
+	Reconnected
+)
+
+// Group is a handle on one group. A write that fails with anything but
+// ErrConflict may have been applied, or may yet be.
+type Group interface {
+	// Read returns the record. With watch set, the next change to a record
+	// that exists is notified. Read writes nothing.
+	Read(ctx context.Context, watch bool) (Snapshot, error)
+	// Swap replaces the record if it still has the revision that was read, and
+	// returns once the store has committed the change.
+	Swap(ctx context.Context, swap Swap) (Revision, error)
+
+	// Register seats a member at the back of the line until its session ends,
+	// and removes any other seat of its process.
+	Register(ctx context.Context, member Member) (Registration, error)
+	// Unregister removes a seat or, if it has no key, all seats of its process.
+	Unregister(ctx context.Context, seat Seat) error
+	// Line lists the seats in order of arrival. With watch set, the next
+	// arrival or removal is notified.
+	Line(ctx context.Context, watch bool) ([]Seat, error)
+	// Watch reports whether all of the targets exist, and notifies when one is
+	// removed. It spares the members of a large group from watching the line.
+	Watch(ctx context.Context, targets Targets) (bool, error)
+
+	// Inspect returns what an operator wants to see. It may be slow.
+	Inspect(ctx context.Context) (Inspection, error)
+	// Close ends the notices.
+	Close()
+}
+
+// Revision names one state of a record, as read over one connection.
+type Revision struct {
+	// Epoch is random, and changes when the record is made anew. It is empty if
+	// there is no record.
+	Epoch string
+	// Version changes with each swap, and means nothing across epochs.
+	Version int64
+	// Link counts connections. A store cannot be restored from a backup without
+	// breaking them, so a swap is refused on any but the one that read.
+	Link uint64
+}
+
+// Snapshot is the result of a read.
+type Snapshot struct {
+	Revision Revision
+	// Record is nil if there is none.
+	Record *Record
+	// Trace is set if there is no record, but a sign that there was one.
+	Trace bool
+	// Session counts sessions. Seats and terms do not outlive theirs.
+	Session uint64
+}
+
+// Swap is a conditional change of the record.
+type Swap struct {
+	From Snapshot
+	To   Record
+}
+
+// Takes reports whether the swap begins a term.
+func (s Swap) Takes() bool {
+	return s.To.State == Held && (s.From.Record == nil || s.From.Record.Token != s.To.Token)
+}
+
+// Renews reports whether the swap extends a term.
+func (s Swap) Renews() bool { return s.To.State == Held && !s.Takes() }
+
+// Releases reports whether the swap ends a term.
+func (s Swap) Releases() bool { return s.To.State == Released && s.From.Record != nil }
+
+// Seat is a member's place in the line: what the election needs to know of it.
+// A seat never changes; a member takes a new one.
+type Seat struct {
+	// Key tells this seat from all others, past and future.
+	Key      string
+	ID       string
+	Process  string
+	Priority int
+	Lease    time.Duration
+}
+
+// Covers reports whether unregistering s removes other.
+func (s Seat) Covers(other Seat) bool {
+	return s.Process == other.Process && (s.Key == "" || s.Key == other.Key)
+}
+
+// Registration is a seat and the session that it lasts for.
+type Registration struct {
+	Seat    Seat
+	Session uint64
+}
+
+// Targets are what Watch looks at.
+type Targets struct {
+	Seats []Seat
+	// Marker adds the public sign that a takeover puts up and a release takes
+	// down. An operator removes it to make the holder step down. In a store
+	// that has none, it counts as present.
+	Marker bool
+}
+
+// Inspection is a group's state in full.
+type Inspection struct {
+	// Record is nil if there is none.
+	Record *Record
+	// Age is the time since the last swap, by the store's clock.
+	Age time.Duration
+	// Members are in order of arrival.
+	Members []Member
+}
+
+// Clocked is a store that brings its own clock, so that tests can use virtual time.
+type Clocked interface {
+	Now() time.Duration
+}
+
+// OneHost is a store whose members all share a host, and so its name.
+type OneHost interface {
+	OneHost()
+}

@@ -1,0 +1,69 @@
+package store
+
+import "sync"
+
+// Watcher remembers what one handle asked to watch. It serves stores that hear
+// of every change in a group, and must pass on only those.
+type Watcher struct {
+	Notify func(Change)
+
+	mu     sync.Mutex
+	record bool
+	line   bool
+	seats  map[string]bool
+}
+
+// WatchRecord arms the watch on the record. Arm before reading, or a change in
+// between is missed.
+func (w *Watcher) WatchRecord() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.record = true
+}
+
+// WatchLine arms the watch on all seats.
+func (w *Watcher) WatchLine() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.line = true
+}
+
+// WatchSeats replaces the single seats that are watched.
+func (w *Watcher) WatchSeats(seats []Seat) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.seats = make(map[string]bool, len(seats))
+	for _, seat := range seats {
+		w.seats[seat.Key] = true
+	}
+}
+
+// RecordChanged fires the watch on the record.
+func (w *Watcher) RecordChanged() {
+	w.mu.Lock()
+	armed := w.record
+	w.record = false
+	w.mu.Unlock()
+	if armed {
+		w.Tell(RecordChanged)
+	}
+}
+
+// SeatChanged fires the watches that cover the seat.
+func (w *Watcher) SeatChanged(key string) {
+	w.mu.Lock()
+	armed := w.line || w.seats[key]
+	w.line = false
+	delete(w.seats, key)
+	w.mu.Unlock()
+	if armed {
+		w.Tell(SeatsChanged)
+	}
+}
+
+// Tell notifies whether or not a watch is armed.
+func (w *Watcher) Tell(change Change) {
+	if w.Notify != nil {
+		w.Notify(change)
+	}
+}

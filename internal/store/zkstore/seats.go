@@ -1,0 +1,150 @@
+package zkstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// A seat's name holds all that the election needs, so that one listing replaces
+// a read per member: ID,PROCESS,PRIORITY,LEASE_MS,JOINED_MS,SEQUENCE.
+func seatPrefix(m store.Member) string {
+	return fmt.Sprintf("%s,%s,%d,%d,%d,", url.QueryEscape(m.ID), m.Process, m.Priority, m.Lease, m.Joined.UnixMilli())
+}
+
+type parsedSeat struct {
+	store.Seat
+	joined, sequence int64
+}
+
+func parseSeat(name string) (parsedSeat, bool) {
+	fields := strings.Split(name, ",")
+	if len(fields) != 6 {
+		return parsedSeat{}, false
+	}
+	id, err := url.QueryUnescape(fields[0])
+	var numbers [4]int64
+	for i := range numbers {
+		if err == nil {
+			numbers[i], err = strconv.ParseInt(fields[2+i], 10, 64)
+		}
+	}
+	seat := parsedSeat{joined: numbers[2], sequence: numbers[3], Seat: store.Seat{
+		Key: name, ID: id, Process: fields[1], Priority: int(numbers[0]), Lease: store.Millis(numbers[1]).Duration(),
+	}}
+	// The server's counter sticks at its top, or goes negative inside a
+	// transaction. From then on the time of joining gives the order.
+	if seat.sequence < 0 {
+		seat.sequence = math.MaxInt32
+	}
+	return seat, err == nil && seat.Process != "" && seat.Lease >= store.MinLease && seat.Lease <= store.MaxLease
+}
+
+func (g *group) line(ctx context.Context, link *session.Link, w *session.Watcher) ([]store.Seat, error) {
+	names, err := children(ctx, link, g.members, w)
+	parsed := make([]parsedSeat, 0, len(names))
+	for _, name := range names {
+		if seat, ok := parseSeat(name); ok {
+			parsed = append(parsed, seat)
+		}
+	}
+	slices.SortFunc(parsed, func(a, b parsedSeat) int {
+		if a.sequence != b.sequence {
+			return cmp.Compare(a.sequence, b.sequence)
+		}
+		return cmp.Or(cmp.Compare(a.joined, b.joined), cmp.Compare(a.Key, b.Key))
+	})
+	seats := make([]store.Seat, len(parsed))
+	for i, seat := range parsed {
+		seats[i] = seat.Seat
+	}
+	return seats, err
+}
+
+func (g *group) Line(ctx context.Context, watch bool) ([]store.Seat, error) {
+	return withLink(ctx, g.client, func(link *session.Link) ([]store.Seat, error) {
+		return g.line(ctx, link, watcherIf(watch, g.onSeats))
+	})
+}
+
+// removals returns the steps that delete every seat of a process. The listing
+// finds a seat whose create reply was lost, and one of an abandoned session.
+func (g *group) removals(ctx context.Context, link *session.Link, process string) ([]session.Op, error) {
+	names, err := children(ctx, link, g.members, nil)
+	var ops []session.Op
+	for _, name := range names {
+		if strings.Contains(name, ","+process+",") {
+			ops = append(ops, session.Delete(g.members+"/"+name, session.AnyVersion))
+		}
+	}
+	return ops, err
+}
+
+func (g *group) Register(ctx context.Context, member store.Member) (store.Registration, error) {
+	return withLink(ctx, g.client, func(link *session.Link) (store.Registration, error) {
+		create := session.Create(g.members+"/"+seatPrefix(member), store.Encode(member), session.EphemeralSequential)
+		for {
+			ops, err := g.removals(ctx, link, member.Process)
+			if err != nil {
+				return store.Registration{}, err
+			}
+			results, err := link.Commit(ctx, append(ops, create)...)
+			if err == nil {
+				return store.Registration{Seat: member.Seat(results[len(ops)].Name), Session: link.Session}, nil
+			}
+			// Either the parent is missing, or someone has removed an old seat.
+			if errors.Is(err, session.ErrNoNode) {
+				err = ignoreMissing(link.MakePath(ctx, g.members))
+			}
+			if err != nil {
+				return store.Registration{}, err
+			}
+		}
+	})
+}
+
+func (g *group) Unregister(ctx context.Context, seat store.Seat) error {
+	_, err := withLink(ctx, g.client, func(link *session.Link) (none struct{}, err error) {
+		ops := []session.Op{session.Delete(g.members+"/"+seat.Key, session.AnyVersion)}
+		if seat.Key == "" {
+			if ops, err = g.removals(ctx, link, seat.Process); err != nil {
+				return none, err
+			}
+		}
+		for _, op := range ops {
+			if _, err := link.Commit(ctx, op); ignoreMissing(err) != nil {
+				return none, err
+			}
+		}
+		return none, nil
+	})
+	return err
+}
+
+func (g *group) Watch(ctx context.Context, targets store.Targets) (bool, error) {
+	return withLink(ctx, g.client, func(link *session.Link) (bool, error) {
+		var paths []string
+		if targets.Marker {
+			paths = append(paths, g.active)
+		}
+		for _, seat := range targets.Seats {
+			paths = append(paths, g.members+"/"+seat.Key)
+		}
+		for _, path := range paths {
+			// Unlike a test for existence, a read leaves no watch on a missing node.
+			if _, err := link.Get(ctx, path, g.onSeats); err != nil {
+				return false, ignoreMissing(err)
+			}
+		}
+		return true, nil
+	})
+}

@@ -1,0 +1,117 @@
+// Package zkstore keeps groups in ZooKeeper, below the chroot:
+//
+//	/baton/GROUP/lease        the record
+//	/baton/GROUP/epoch/EPOCH  checked by every swap, because versions restart
+//	/baton/GROUP/active       ephemeral: who is active, for any client to watch
+//	/baton/GROUP/members/*    ephemeral and sequential: the seats
+package zkstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+const root = "/baton"
+
+// Store is one session's view of an ensemble.
+type Store struct {
+	name   string
+	client *session.Client
+}
+
+// Open returns a store that connects when it is first used.
+func Open(config session.Config) *Store {
+	return &Store{name: config.String(), client: session.New(config)}
+}
+
+// Name implements store.Store.
+func (s *Store) Name() string { return s.name }
+
+// Group implements store.Store.
+func (s *Store) Group(name string, options store.GroupOptions) store.Group {
+	watcher := func(change store.Change) *session.Watcher {
+		return &session.Watcher{Fire: func() {
+			if options.Notify != nil {
+				options.Notify(change)
+			}
+		}}
+	}
+	path := root + "/" + name
+	g := &group{
+		client: s.client, path: path,
+		lease: path + "/lease", epochs: path + "/epoch", active: path + "/active", members: path + "/members",
+		onRecord: watcher(store.RecordChanged), onSeats: watcher(store.SeatsChanged), onLink: watcher(store.Reconnected),
+	}
+	if options.Lease > 0 {
+		s.client.Serve(options.Lease)
+	}
+	s.client.OnLink(g.onLink)
+	return g
+}
+
+// Groups implements store.Store.
+func (s *Store) Groups(ctx context.Context) ([]string, error) {
+	return withLink(ctx, s.client, func(link *session.Link) ([]string, error) {
+		names, err := children(ctx, link, root, nil)
+		names = slices.DeleteFunc(names, func(name string) bool { return store.ValidateGroup(name) != nil })
+		slices.Sort(names)
+		return names, err
+	})
+}
+
+// Close implements store.Store.
+func (s *Store) Close() error {
+	s.client.Close()
+	return nil
+}
+
+// group is a handle on one group's nodes.
+type group struct {
+	client                               *session.Client
+	path, lease, epochs, active, members string
+	onRecord, onSeats, onLink            *session.Watcher
+}
+
+func (g *group) Close() { g.client.Forget(g.onRecord, g.onSeats, g.onLink) }
+
+// withLink runs all of an operation on one connection, and gives its error the
+// contract's meaning.
+func withLink[T any](ctx context.Context, client *session.Client, do func(*session.Link) (T, error)) (T, error) {
+	var value T
+	link, err := client.Link(ctx)
+	if err == nil {
+		value, err = do(link)
+	}
+	switch {
+	case errors.Is(err, session.ErrClosed):
+		err = store.ErrClosed
+	case errors.Is(err, session.ErrDenied), errors.Is(err, session.ErrQuota):
+		err = fmt.Errorf("ZooKeeper %w to %w", store.ErrRefused, err)
+	}
+	return value, err
+}
+
+// children lists a node that may be missing.
+func children(ctx context.Context, link *session.Link, path string, w *session.Watcher) ([]string, error) {
+	names, err := link.Children(ctx, path, w)
+	return names, ignoreMissing(err)
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, session.ErrNoNode) {
+		return nil
+	}
+	return err
+}
+
+func watcherIf(watch bool, w *session.Watcher) *session.Watcher {
+	if watch {
+		return w
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+// Package stores opens the store that a URL names.
+package stores
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"sync"
+
+	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/store/filestore"
+	"github.com/baton-ha/baton/internal/store/zkstore"
+)
+
+// Local names the file store in the user's state folder.
+const Local = "local"
+
+const (
+	maxURL = 16 << 10
+	forms  = "use zk://host1,host2,host3/chroot, file:///folder or local"
+)
+
+// Options are the settings that do not fit in a URL.
+type Options struct {
+	Logger *slog.Logger `json:"-"`
+}
+
+// Opener opens a store from the text after "scheme://".
+type Opener func(rest string, options Options) (store.Store, error)
+
+var registered sync.Map
+
+// Register adds a scheme, for a store that is linked in only when imported.
+func Register(scheme string, open Opener) { registered.Store(scheme, open) }
+
+var (
+	schemePrefix = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
+	placeholder  = regexp.MustCompile(`\$[{(A-Za-z_]|\{\{`)
+)
+
+// Open checks a URL and returns its store. It does not connect or write. Its
+// errors never repeat the URL, which may hold a password.
+func Open(text string, options Options) (store.Store, error) {
+	s, err := open(text, options)
+	if err != nil {
+		return nil, fmt.Errorf("bad store: %w", err)
+	}
+	return s, nil
+}
+
+func open(text string, options Options) (store.Store, error) {
+	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+	switch {
+	case text == "":
+		return nil, errors.New("the value is empty; " + forms)
+	case len(text) > maxURL:
+		return nil, fmt.Errorf("the value has %d bytes; keep it within %d", len(text), maxURL)
+	case placeholder.MatchString(text[strings.LastIndex(text, "@")+1:]):
+		return nil, errors.New("the value holds a variable that was not expanded; set it, or check the quoting")
+	case strings.EqualFold(text, Local):
+		return openLocal()
+	case strings.HasPrefix(strings.ToLower(text), "file:"):
+		return openFile(text)
+	case strings.ContainsAny(text[:1], "/.~"):
+		return nil, errors.New("the value is a path; write a folder as file:///folder, with its full path")
+	}
+	match := schemePrefix.FindStringSubmatch(text)
+	if match == nil {
+		return openZooKeeper(text, options)
+	}
+	scheme, rest := strings.ToLower(match[1]), text[len(match[0]):]
+	if scheme == "zk" || scheme == "zookeeper" {
+		return openZooKeeper(rest, options)
+	}
+	if opener, ok := registered.Load(scheme); ok {
+		return opener.(Opener)(rest, options)
+	}
+	return nil, fmt.Errorf("%s:// is not supported; %s", scheme, forms)
+}
+
+func openZooKeeper(text string, options Options) (store.Store, error) {
+	target, err := session.ParseTarget(text)
+	if err != nil {
+		return nil, err
+	}
+	if len(target.Ignored) > 0 {
+		options.Logger.Warn("ignoring options in the store's URL", "options", strings.Join(target.Ignored, ","))
+	}
+	return zkstore.Open(session.Config{Target: target, Logger: options.Logger}), nil
+}
+
+func openFile(text string) (store.Store, error) {
+	parsed, err := url.Parse(text)
+	if err != nil || strings.ContainsAny(text, "?#") {
+		return nil, errors.New("the file URL is malformed; write '%', '?' and '#' in its path as %25, %3F and %23")
+	}
+	path := parsed.Path
+	if runtime.GOOS == "windows" {
+		path = filepath.FromSlash(strings.TrimPrefix(path, "/"))
+	}
+	// A relative path would name another store in each working directory.
+	if parsed.Host != "" && parsed.Host != "localhost" || !filepath.IsAbs(path) {
+		return nil, errors.New("the file URL has no absolute path; write it with three slashes, as in file:///var/lib/baton")
+	}
+	return filestore.Open(path)
+}
+
+func openLocal() (store.Store, error) {
+	state := os.Getenv("XDG_STATE_HOME")
+	if !filepath.IsAbs(state) {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return nil, fmt.Errorf("the local store lives in the home folder, but %w; use file:///folder", err)
+		}
+		state = filepath.Join(home, ".local", "state")
+	}
+	return filestore.Open(filepath.Join(state, "baton"))
+}
