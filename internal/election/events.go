@@ -148,7 +148,7 @@ type Deadlines struct {
 // Why work is told to stop.
 var (
 	ErrLeaving  = errors.New("the member is leaving the group")
-	ErrHandover  = errors.New("the member was asked to hand over")
+	ErrHandover = errors.New("the member was asked to hand over")
 	ErrTermLost = errors.New("the term is lost")
 
 	ErrNotRenewed  = termLost("the lease could not be renewed in time")

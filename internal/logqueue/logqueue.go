@@ -5,6 +5,7 @@ package logqueue
 import (
 	"context"
 	"log/slog"
+	"os"
 	"sync"
 	"time"
 )
@@ -21,6 +22,15 @@ func New(logger *slog.Logger) *slog.Logger {
 		return logger
 	}
 	return slog.New(handler{Handler: logger.Handler(), queue: new(queue)})
+}
+
+// Stderr returns such a logger for standard error, in "text" or "json".
+func Stderr(format string, level slog.Level) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	if format == "json" {
+		return New(slog.New(slog.NewJSONHandler(os.Stderr, options)))
+	}
+	return New(slog.New(slog.NewTextHandler(os.Stderr, options)))
 }
 
 // Flush waits a short while for the records of a logger from New to be written.

@@ -29,7 +29,7 @@ const (
 
 // Options are the settings that do not fit in a URL.
 type Options struct {
-	Logger *slog.Logger `json:"-"`
+	Logger *slog.Logger
 }
 
 // Opener opens a store from the text after "scheme://".

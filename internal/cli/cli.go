@@ -1,0 +1,128 @@
+//go:build linux || darwin
+
+// Package cli is baton's command line.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/baton-ha/baton/internal/demo"
+	"github.com/baton-ha/baton/internal/supervise"
+)
+
+// Exit codes. That of a supervised command is passed on as it is.
+const (
+	exitFailure  = 1
+	exitUsage    = 2
+	exitNoActive = 3
+)
+
+// version is set by the linker in a release.
+var version string
+
+// exit ends the program with a code and, if it has one, a message.
+type exit struct {
+	code  int
+	cause error
+}
+
+func (e exit) Error() string { return fmt.Sprint(e.cause) }
+
+func badUsage(err error) error { return exit{exitUsage, err} }
+
+func usagef(format string, args ...any) error { return badUsage(fmt.Errorf(format, args...)) }
+
+// Main runs the command line and returns the exit code.
+func Main(args []string) int {
+	err := dispatch(args)
+	if err == nil {
+		return 0
+	}
+	result, ok := errors.AsType[exit](err)
+	if !ok {
+		result = exit{exitFailure, err}
+	}
+	if result.cause != nil {
+		complain(result.cause)
+	}
+	return result.code
+}
+
+func dispatch(args []string) error {
+	if len(args) == 2 {
+		switch args[1] {
+		case supervise.GuardArgument:
+			return supervise.Guard()
+		case demo.WorkerArgument:
+			return demo.Work()
+		}
+	}
+	return root().Run(context.Background(), args)
+}
+
+// complain prints one line, and does not wait long for a pipe that nobody reads.
+func complain(err error) {
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		fmt.Fprintln(os.Stderr, "baton:", printable(strings.ReplaceAll(err.Error(), "\n", "; ")))
+	}()
+	select {
+	case <-written:
+	case <-time.After(time.Second):
+	}
+}
+
+func root() *cli.Command {
+	command := &cli.Command{
+		Name:    "baton",
+		Usage:   "keep exactly one of several copies of a service active",
+		Version: findVersion(),
+		Description: `Examples:
+   baton demo
+   baton run --store zk://zk1,zk2,zk3/prod --group billing -- ./billing-server
+   baton status --store zk://zk1,zk2,zk3/prod
+
+Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member.`,
+		Commands:                        []*cli.Command{runCommand(), statusCommand(), demoCommand()},
+		EnableShellCompletion:           true,
+		ConfigureShellCompletionCommand: func(completion *cli.Command) { completion.Hidden = false },
+		// Main prints errors and chooses the code.
+		ExitErrHandler: func(context.Context, *cli.Command, error) {},
+		Action: func(_ context.Context, c *cli.Command) error {
+			if name := c.Args().First(); name != "" {
+				return usagef("there is no command %q; did you mean %q? See baton --help", name, cli.SuggestCommand(c.Commands, name))
+			}
+			return cli.ShowRootCommandHelp(c)
+		},
+	}
+	explainUsageErrors(command)
+	return command
+}
+
+func explainUsageErrors(command *cli.Command) {
+	command.OnUsageError = func(_ context.Context, c *cli.Command, err error, _ bool) error {
+		return usagef("%w; see %s --help", err, c.FullName())
+	}
+	for _, sub := range command.Commands {
+		explainUsageErrors(sub)
+	}
+}
+
+func findVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "devel"
+}

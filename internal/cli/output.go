@@ -1,0 +1,67 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+)
+
+// table is lines and aligned rows, in which stored text cannot steer the terminal.
+type table struct{ lines []string }
+
+func (t *table) line(format string, args ...any) {
+	t.lines = append(t.lines, printable(fmt.Sprintf(format, args...)))
+}
+
+func (t *table) row(cells ...string) {
+	for i, cell := range cells {
+		cells[i] = cmp.Or(printable(cell), "-")
+	}
+	t.lines = append(t.lines, strings.Join(cells, "\t"))
+}
+
+func (t *table) print() error {
+	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	if _, err := fmt.Fprintln(out, strings.Join(t.lines, "\n")); err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+// printable escapes control characters.
+func printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if strconv.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+func printJSON(value any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+func timestamp(t time.Time) string { return t.Local().Format(time.RFC3339) }
+
+func pairs(metadata map[string]string) string {
+	var all []string
+	for _, key := range slices.Sorted(maps.Keys(metadata)) {
+		all = append(all, key+"="+metadata[key])
+	}
+	return strings.Join(all, " ")
+}

@@ -1,0 +1,137 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/logqueue"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// storeTimeout leaves time to start and exit within 5 s.
+const storeTimeout = 4 * time.Second
+
+func statusCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "status",
+		Usage: "show who is active and who stands by",
+		Description: `With --group, the exit code is 3 if no member is active. Without it, every group
+is listed, and --json prints an array.
+
+Examples:
+   baton status --store zk://zk1,zk2,zk3/prod
+   baton status --group billing --json | jq -r .active.address`,
+		HideHelpCommand: true,
+		Flags: slices.Concat(storeFlags(localByDefault), []cli.Flag{
+			stringFlag("group", "", "the `NAME` of the group to show"),
+			boolFlag("json", "print JSON"),
+		}),
+		Action: status,
+	}
+}
+
+func status(ctx context.Context, c *cli.Command) error {
+	if err := refuseArguments(c); err != nil {
+		return err
+	}
+	client, err := baton.Open(storeURL(c), baton.WithLogger(logqueue.Stderr("text", slog.LevelWarn)))
+	if err != nil {
+		return badUsage(err)
+	}
+	defer client.Close()
+	if !c.IsSet("group") {
+		return statusOfAll(ctx, c, client)
+	}
+	if err := store.ValidateGroup(text(c, "group")); err != nil {
+		return badUsage(err)
+	}
+	status, err := ask(ctx, client.Group(text(c, "group")).Status)
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		err = printJSON(status)
+	} else {
+		err = printStatuses(c, client, []baton.Status{status})
+	}
+	if err == nil && status.Active == nil {
+		return exit{code: exitNoActive}
+	}
+	return err
+}
+
+func statusOfAll(ctx context.Context, c *cli.Command, client *baton.Client) error {
+	names, err := ask(ctx, client.Groups)
+	if err != nil {
+		return err
+	}
+	statuses := []baton.Status{}
+	var failures error
+	for _, name := range names {
+		status, err := ask(ctx, client.Group(name).Status)
+		switch {
+		case err == nil:
+			statuses = append(statuses, status)
+		case store.Permanent(err):
+			// One damaged or private group must not hide the others.
+			failures = errors.Join(failures, err)
+		default:
+			return err
+		}
+	}
+	if c.Bool("json") {
+		return errors.Join(printJSON(statuses), failures)
+	}
+	return errors.Join(printStatuses(c, client, statuses), failures)
+}
+
+// ask gives up on a store that is out of reach.
+func ask[T any](ctx context.Context, read func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	value, err := read(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("gave up after %v on %w; check the address, and that the servers are up", storeTimeout, err)
+	}
+	return value, err
+}
+
+func printStatuses(c *cli.Command, client *baton.Client, statuses []baton.Status) error {
+	var out table
+	if c.IsSet("store") {
+		out.line("Store:  %s", client.Store())
+	} else {
+		out.line("Store:  %s (the default, which covers this host only)", client.Store())
+	}
+	if len(statuses) == 0 {
+		out.line("No groups.")
+	}
+	for _, status := range statuses {
+		out.line("")
+		out.line("Group:  %s", status.Group)
+		if active := status.Active; active != nil {
+			out.line("Active: %s, token %d, since %s", active.ID, active.Token, timestamp(active.Since))
+		} else {
+			out.line("Active: none")
+		}
+		if len(status.Members) == 0 {
+			out.line("No members.")
+			continue
+		}
+		out.row("ID", "ROLE", "PRIORITY", "ADDRESS", "JOINED", "METADATA")
+		for _, m := range status.Members {
+			out.row(m.ID, string(m.Role), strconv.Itoa(m.Priority), m.Address, timestamp(m.Joined), pairs(m.Metadata))
+		}
+	}
+	return out.print()
+}

@@ -1,0 +1,157 @@
+//go:build linux || darwin
+
+// Package proc starts processes, and makes sure that they and all their
+// descendants are gone. It signals nothing but this process's own descendants.
+package proc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// Reaper waits for every child of this process, adopted orphans too. A process
+// has at most one, and starts all its children through it.
+type Reaper struct {
+	// mu keeps a child from being reaped, and its PID reused, while it is signalled.
+	mu       sync.Mutex
+	children map[int]*Child
+	// inherited are children from before this program was executed, such as the
+	// tee of a shell's process substitution. They are not ours to kill.
+	inherited map[int]bool
+}
+
+// Child is a process that a Reaper started.
+type Child struct {
+	PID int
+	// Exited is closed once Status is set.
+	Exited chan struct{}
+	Status syscall.WaitStatus
+
+	reaper *Reaper
+	leader bool
+}
+
+// NewReaper makes this process the parent of its descendants' orphans.
+func NewReaper() (*Reaper, error) {
+	r := &Reaper{children: make(map[int]*Child), inherited: make(map[int]bool)}
+	deaths := make(chan os.Signal, 1)
+	signal.Notify(deaths, syscall.SIGCHLD)
+	if err := r.adoptOrphans(); err != nil {
+		return nil, err
+	}
+	go func() {
+		for range deaths {
+			r.mu.Lock()
+			r.reap()
+			r.mu.Unlock()
+		}
+	}()
+	return r, nil
+}
+
+// reap collects the dead, and reports whether any child is left.
+func (r *Reaper) reap() bool {
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		if errors.Is(err, syscall.EINTR) {
+			continue
+		}
+		if pid <= 0 {
+			return !errors.Is(err, syscall.ECHILD)
+		}
+		delete(r.inherited, pid)
+		if child := r.children[pid]; child != nil {
+			delete(r.children, pid)
+			child.Status = status
+			close(child.Exited)
+		}
+	}
+}
+
+// Spec describes a process to start. It gets this process's standard streams.
+type Spec struct {
+	Path string
+	Args []string
+	Env  []string
+	// Extra are its file descriptors from 3 on.
+	Extra []uintptr
+	// Group is the process group to join, or zero to lead a new one.
+	Group int
+	// DiesWithParent kills it, on Linux, when the calling thread ends.
+	DiesWithParent bool
+}
+
+// Start runs a process.
+func (r *Reaper) Start(spec Spec) (*Child, error) {
+	attributes := &syscall.SysProcAttr{Setpgid: true, Pgid: spec.Group}
+	if spec.DiesWithParent {
+		dieWithParent(attributes)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	pid, err := syscall.ForkExec(spec.Path, spec.Args, &syscall.ProcAttr{
+		Env: spec.Env, Files: append([]uintptr{0, 1, 2}, spec.Extra...), Sys: attributes,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("start %s: %w", spec.Path, err)
+	}
+	child := &Child{PID: pid, Exited: make(chan struct{}), reaper: r, leader: spec.Group == 0}
+	r.children[pid] = child
+	return child, nil
+}
+
+// Signal signals the child alone, unless it has exited.
+func (c *Child) Signal(sig syscall.Signal) {
+	c.reaper.mu.Lock()
+	defer c.reaper.mu.Unlock()
+	if c.reaper.children[c.PID] == c {
+		_ = syscall.Kill(c.PID, sig) // A child that cannot be signalled is seen not to exit.
+	}
+}
+
+// ExitCode returns the child's code as a shell reports it.
+func (c *Child) ExitCode() int {
+	if c.Status.Signaled() {
+		return 128 + int(c.Status.Signal())
+	}
+	return c.Status.ExitStatus()
+}
+
+// KillAll kills every descendant, and returns nil once none is left. Where
+// orphans cannot be adopted, it reaches the children and the given process group.
+func (r *Reaper) KillAll(ctx context.Context, group int) error {
+	for pause := 200 * time.Microsecond; ; pause = min(pause*3/2, 100*time.Millisecond) {
+		if !r.Sweep(group, nil) {
+			return nil
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return errors.New("a process has survived SIGKILL; it may belong to another user, or be stuck in the kernel")
+		}
+	}
+}
+
+// Sweep signals every descendant but spare once, and reports whether there were any.
+func (r *Reaper) Sweep(group int, spare *Child) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	// Groups go first, because finding the rest takes time.
+	for _, child := range r.children {
+		if child == spare {
+			continue
+		}
+		if child.leader {
+			_ = syscall.Kill(-child.PID, syscall.SIGKILL) // Survivors are found below.
+		}
+		_ = syscall.Kill(child.PID, syscall.SIGKILL)
+	}
+	return r.killRest(group, spare)
+}

@@ -1,0 +1,28 @@
+package proc
+
+import (
+	"os"
+	"syscall"
+)
+
+// CanFindDescendants says that descendants are found only by their process group.
+const CanFindDescendants = false
+
+// Self returns a path that runs this program.
+func Self() (string, error) { return os.Executable() }
+
+// SetName does nothing on macOS.
+func SetName(string) {}
+
+func dieWithParent(*syscall.SysProcAttr) {}
+
+func (*Reaper) adoptOrphans() error { return nil }
+
+func (r *Reaper) killRest(group int, spare *Child) bool {
+	r.reap()
+	found := group > 0 && syscall.Kill(-group, syscall.SIGKILL) == nil
+	for _, child := range r.children {
+		found = found || child != spare
+	}
+	return found
+}

@@ -1,0 +1,61 @@
+//go:build linux || darwin
+
+package supervise
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strings"
+)
+
+// Command is a program and its arguments, the first being its name.
+type Command struct {
+	Path string
+	Args []string
+}
+
+// FindCommand checks that a command can be started. A standby would otherwise
+// find out only when it is needed.
+func FindCommand(args []string) (Command, error) {
+	path, err := exec.LookPath(args[0])
+	switch {
+	case err == nil:
+		return Command{Path: path, Args: args}, checkInterpreter(path)
+	case errors.Is(err, exec.ErrDot):
+		return Command{}, fmt.Errorf("the command %q is in the working directory; write it as %q", args[0], "./"+args[0])
+	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
+		if name, _, spaced := strings.Cut(args[0], " "); spaced {
+			return Command{}, fmt.Errorf("the command %q (and what follows it) was given as one word; drop the quotes, or run it with sh -c", name)
+		}
+		return Command{}, fmt.Errorf("the command %q was not found; check its spelling and PATH, or give its full path", args[0])
+	}
+	return Command{}, fmt.Errorf("the command %q is not an executable file; check the path, or use chmod +x", args[0])
+}
+
+func checkInterpreter(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil //nolint:nilerr // A program may be executable without being readable.
+	}
+	defer file.Close()
+	first, _ := bufio.NewReader(file).ReadSlice('\n')
+	line := strings.TrimSuffix(string(first), "\n")
+	if strings.HasPrefix(line, "\ufeff#!") {
+		return fmt.Errorf("the script %q starts with a byte order mark, which hides its #! line; save it without one", path)
+	}
+	words := strings.Fields(strings.TrimPrefix(line, "#!"))
+	switch {
+	case !strings.HasPrefix(line, "#!") || len(words) == 0:
+		return nil
+	case strings.HasSuffix(line, "\r"):
+		return fmt.Errorf("the script %q has Windows line endings, which break its #! line; save it with LF endings", path)
+	}
+	if _, err := os.Stat(words[0]); err != nil {
+		return fmt.Errorf("the script %q needs %q, which is not there; install it, or correct the #! line", path, words[0])
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+//go:build linux || darwin
+
+package supervise
+
+import (
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/baton-ha/baton/internal/proc"
+)
+
+const guardStartTimeout = 10 * time.Second
+
+var (
+	errGuardSilent = errors.New("the guard does not answer")
+	errGuardDied   = errors.New("the guard was killed")
+)
+
+// guardLink is the member's end of a guard. None of its methods waits for a
+// frozen guard beyond its context.
+type guardLink struct {
+	process *proc.Child
+	orders  chan order
+	endings chan ending
+	pongs   chan uint64
+	pings   atomic.Uint64
+	// command is the PID of the latest command.
+	command atomic.Int64
+	// retired is set before the member itself ends the guard.
+	retired atomic.Bool
+}
+
+func startGuard(reaper *proc.Reaper, env []string, brief briefing) (*guardLink, error) {
+	self, err := proc.Self()
+	if err != nil {
+		return nil, err
+	}
+	// Only the reaper forks, and not before this returns, so the ends cannot leak.
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, fmt.Errorf("make the guard's socket: %w", err)
+	}
+	syscall.CloseOnExec(ends[0])
+	syscall.CloseOnExec(ends[1])
+	_ = syscall.SetNonblock(ends[0], true) // It only saves a thread.
+	socket := os.NewFile(uintptr(ends[0]), "guard")
+	process, err := reaper.Start(proc.Spec{
+		Path: self, Args: []string{os.Args[0], GuardArgument}, Env: env, Extra: []uintptr{uintptr(ends[1])},
+	})
+	_ = syscall.Close(ends[1])
+	if err != nil {
+		return nil, errors.Join(err, socket.Close())
+	}
+	g := &guardLink{process: process, orders: make(chan order, 256), endings: make(chan ending, 1), pongs: make(chan uint64, 1)}
+	go g.write(socket, brief)
+	go g.read(socket)
+
+	ctx, cancel := context.WithTimeout(context.Background(), guardStartTimeout)
+	defer cancel()
+	if err := g.ping(ctx); err != nil {
+		process.Signal(syscall.SIGKILL)
+		return nil, fmt.Errorf("start the guard: %w", err)
+	}
+	return g, nil
+}
+
+func (g *guardLink) write(socket *os.File, brief briefing) {
+	defer socket.Close()
+	encoder := gob.NewEncoder(socket)
+	_ = encoder.Encode(brief) // A guard that is gone shows by exiting.
+	for {
+		select {
+		case o := <-g.orders:
+			_ = encoder.Encode(o)
+		case <-g.process.Exited:
+			return
+		}
+	}
+}
+
+func (g *guardLink) read(socket *os.File) {
+	for r := range receive[report](gob.NewDecoder(socket)) {
+		switch {
+		case r.Ended != nil:
+			g.endings <- *r.Ended
+		case r.Started != 0:
+			g.command.Store(int64(r.Started))
+		default:
+			// Only the latest answer matters.
+			select {
+			case <-g.pongs:
+			default:
+			}
+			g.pongs <- r.Pong
+		}
+	}
+}
+
+func (g *guardLink) send(o order) {
+	select {
+	case g.orders <- o:
+	default:
+		// A guard that misses an order cannot be trusted with the next.
+		g.process.Signal(syscall.SIGKILL)
+	}
+}
+
+// ping returns nil once the guard has dealt with every earlier order.
+func (g *guardLink) ping(ctx context.Context) error {
+	number := g.pings.Add(1)
+	g.send(order{Kind: orderPing, Ping: number})
+	for {
+		select {
+		case pong := <-g.pongs:
+			if pong >= number {
+				return nil
+			}
+		case <-g.process.Exited:
+			return errGuardDied
+		case <-ctx.Done():
+			return errGuardSilent
+		}
+	}
+}
+
+// dismiss ends an idle guard.
+func (g *guardLink) dismiss() {
+	g.retired.Store(true)
+	g.send(order{Kind: orderDismiss})
+	select {
+	case <-g.process.Exited:
+	case <-time.After(time.Second):
+		g.process.Signal(syscall.SIGKILL)
+	}
+}

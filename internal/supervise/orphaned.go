@@ -1,0 +1,74 @@
+//go:build linux || darwin
+
+package supervise
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/baton-ha/baton/internal/clock"
+	"github.com/baton-ha/baton/internal/logqueue"
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/stores"
+)
+
+// cleanUpTimeout bounds each step that a guard takes for its dead member.
+const cleanUpTimeout = 3 * time.Second
+
+// outliveMember does what a killed member cannot: kill the command, release its
+// term and give up its seat. If any of it fails, the lease runs out instead.
+func (g *guard) outliveMember() error {
+	log := logqueue.Stderr(g.LogFormat, slog.LevelInfo).With("group", g.Group, "id", g.ID)
+	defer logqueue.Flush(log)
+	if g.command != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), killTimeout)
+		defer cancel()
+		if err := g.reaper.KillAll(ctx, g.command.PID); err != nil {
+			return err
+		}
+	}
+	s, err := stores.Open(g.StoreURL, stores.Options{Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	group := s.Group(g.Group, store.GroupOptions{})
+	defer group.Close()
+
+	// Like a member, the guard releases only a term that is still valid.
+	released := false
+	err = persist(min(g.deadlines.Expire-clock.Now(), cleanUpTimeout), func(ctx context.Context) error {
+		snapshot, err := group.Read(ctx, false)
+		if err != nil || snapshot.Record == nil || !snapshot.Record.HeldBy(g.Process, g.token) {
+			return err
+		}
+		_, err = group.Swap(ctx, store.Swap{From: snapshot, To: snapshot.Record.Release(false, "the member was killed")})
+		released = err == nil
+		return err
+	})
+	err = errors.Join(err, persist(cleanUpTimeout, func(ctx context.Context) error {
+		return group.Unregister(ctx, store.Seat{Process: g.Process})
+	}))
+	if err != nil {
+		log.Warn("the member has died, and its guard could not tell the store; nothing of the command is running", "error", err)
+	} else {
+		log.Warn("the member has died; nothing of the command is running", "released", released)
+	}
+	return nil
+}
+
+// persist repeats a step until it works or the time is up.
+func persist(limit time.Duration, step func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	var err error
+	for ctx.Err() == nil {
+		if err = step(ctx); err == nil || store.Permanent(err) {
+			break
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return err
+}

@@ -1,0 +1,53 @@
+//go:build linux || darwin
+
+package supervise
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+// exitKilled is the exit code of a process that died of SIGKILL.
+const exitKilled = 128 + int(syscall.SIGKILL)
+
+// handleSignals returns a context that ends when baton is told to stop. Other
+// signals go to the command, if one is running.
+func (s *Supervisor) handleSignals(ctx context.Context) context.Context {
+	// A closed stderr must not kill the member.
+	survive(syscall.SIGPIPE)
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	ctx, stop := context.WithCancel(ctx)
+	go func() {
+		defer stop()
+		for sig := range signals {
+			switch {
+			case sig == syscall.SIGINT && ctx.Err() != nil:
+				s.tellGuard(order{Kind: orderKill})
+			case sig == syscall.SIGINT, sig == syscall.SIGTERM, sig == syscall.SIGHUP && s.terminal && !hasTerminal():
+				stop()
+			default:
+				s.tellGuard(order{Kind: orderSignal, Signal: sig.(syscall.Signal)})
+			}
+		}
+	}()
+	return ctx
+}
+
+func (s *Supervisor) tellGuard(o order) {
+	if s.member.Term() != nil {
+		s.guard.Load().send(o)
+	}
+}
+
+// hasTerminal turns false when the terminal closes, which tells its HUP from a
+// request to reload.
+func hasTerminal() bool {
+	terminal, err := os.OpenFile("/dev/tty", os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	return err == nil && terminal.Close() == nil
+}
