@@ -99,7 +99,11 @@ func (m *Machine) inLine() bool {
 		l.position < len(l.seats) && l.seats[l.position].Key == l.own.Seat.Key
 }
 
-func (m *Machine) atFront() bool { return m.inLine() && len(m.ahead()) < front }
+// atFront reports whether the member follows the record. The last holder does
+// until it has a successor, because only then is its real place known.
+func (m *Machine) atFront() bool {
+	return m.inLine() && (len(m.ahead()) < front || m.record.Record != nil && m.record.Record.Process == m.Self.Process)
+}
 
 // myTurn reports whether the record is free, and those ahead have had their time.
 func (m *Machine) myTurn() bool {

@@ -1,0 +1,183 @@
+//go:build linux
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/rig/cluster"
+)
+
+func TestStreamsArgumentsAndTheExitCodePassThrough(t *testing.T) {
+	t.Parallel()
+	c := onFiles(t, endless)
+	c.Env = []string{"BATON_TOKEN=inherited"}
+	for _, code := range []int{0, 42} {
+		script := fmt.Sprintf(`cat; printf '[%%s]' "$@" "$BATON_GROUP" "$BATON_ID"; env | grep -c ^BATON_TOKEN=[0-9]; ls /proc/$$/fd; echo oops >&2; exit %d`, code)
+		cmd := c.MemberCommand("a", append(shell(script), "sh", "--id", "", "two words", "\xff", "--", "--help"))
+		cmd.Stdin = strings.NewReader("input\n")
+		p := c.Launch("a", cmd)
+		assertEqual(t, "the exit code", p.ExitCode(), code)
+		assertEqual(t, "stdout", p.Stdout(), "input\n[--id][][two words][\xff][--][--help][billing][a]1\n0\n1\n2\n")
+		assertContains(t, p.Stderr(), "oops\n")
+	}
+}
+
+func TestSignalsReachTheCommandAndSpareAStandby(t *testing.T) {
+	t.Parallel()
+	c := onFiles(t, endless)
+	script := shell(`for s in HUP QUIT USR1 USR2; do trap "echo $s" $s; done; echo ready; while :; do sleep 0.05; done`)
+	active := c.Launch("a", c.MemberCommand("a", script))
+	awaitOutput(t, active, "ready")
+	standby := c.Join("b")
+	for name, sig := range map[string]syscall.Signal{"HUP": syscall.SIGHUP, "QUIT": syscall.SIGQUIT, "USR1": syscall.SIGUSR1, "USR2": syscall.SIGUSR2} {
+		standby.Signal(sig)
+		active.Signal(sig)
+		awaitOutput(t, active, name)
+	}
+	active.Signal(syscall.SIGTERM)
+	assertEqual(t, "the successor", c.AwaitNext(rig.Term{}).ID, "b")
+	assertEqual(t, "the exit code", active.ExitCode(), 0)
+}
+
+func TestASecondInterruptKills(t *testing.T) {
+	t.Parallel()
+	c := onFiles(t, endless)
+	c.ActorFlags = []string{"-drain=1h"}
+	a := c.Join("a", "--stop-timeout=1h")
+	term := c.AwaitWhole(rig.Term{})
+	a.Signal(syscall.SIGINT)
+	a.AwaitLog("stopping")
+	a.Signal(syscall.SIGINT)
+	assertEqual(t, "the exit code", a.ExitCode(), 1)
+	c.AssertGone(term)
+}
+
+func TestRestartRejoinsWithGrowingPauses(t *testing.T) {
+	t.Parallel()
+	c := onFiles(t, endless)
+	a := c.Launch("a", c.MemberCommand("a", shell("exit 3"), "--restart"))
+	a.AwaitLog("after=2s")
+	assertContains(t, a.Stderr(), "after=500ms", "after=1s", "exited with code 3")
+	a.Signal(syscall.SIGTERM)
+	assertEqual(t, "the exit code", a.ExitCode(), 0)
+}
+
+func TestRestartOutlivesTheGuard(t *testing.T) {
+	t.Parallel()
+	c := onFiles(t, endless)
+	c.Join("a", "--restart")
+	for term, round := c.AwaitWhole(rig.Term{}), 0; round < 2; round++ {
+		rig.Must(t, syscall.Kill(c.Guard("a"), syscall.SIGKILL))
+		term = c.AwaitWhole(term)
+	}
+}
+
+func TestTheDeadlineHoldsWhenNobodyReadsTheLog(t *testing.T) {
+	t.Parallel()
+	z := onZooKeeper(t, lease)
+	relay, through := z.relayed(t)
+	unread, full, err := os.Pipe()
+	rig.Must(t, err)
+	defer unread.Close()
+	defer full.Close()
+	size, err := unix.FcntlInt(full.Fd(), unix.F_GETPIPE_SZ, 0)
+	rig.Must(t, err)
+	_, err = full.Write(make([]byte, size))
+	rig.Must(t, err)
+
+	cmd := z.MemberCommand("a", z.Actor(), through)
+	cmd.Stderr = full
+	a := z.Launch("a", cmd)
+	term := z.AwaitWhole(rig.Term{})
+	z.Join("b")
+	relay.BlackHole()
+	z.AwaitNext(term)
+	z.AssertGone(term)
+	a.Signal(syscall.SIGTERM)
+	assertEqual(t, "the exit code", a.ExitCode(), 0)
+}
+
+func TestAChildFromBeforeBatonIsSpared(t *testing.T) {
+	t.Parallel()
+	c := onFiles(t, endless)
+	member, pidFile := c.MemberCommand("a", c.Actor(), "--restart"), filepath.Join(t.TempDir(), "pid")
+	cmd := cluster.Command("sh", append([]string{"-c", `sleep 60 & echo $! >"$0"; exec "$@"`, pidFile}, member.Args...)...)
+	cmd.Env = member.Env
+	c.Launch("a", cmd)
+	term := c.AwaitWhole(rig.Term{})
+	var inherited, guard int
+	pid, _ := os.ReadFile(pidFile)
+	_, err := fmt.Sscan(string(pid)+rig.Stat(term.PIDs[0])[1], &inherited, &guard)
+	rig.Must(t, err)
+	rig.Must(t, syscall.Kill(guard, syscall.SIGKILL))
+	c.AwaitNext(term)
+	assertEqual(t, "the earlier child's life", rig.Running(inherited), true)
+}
+
+// onTerminal starts a member as the foreground job of a new terminal, and returns its keyboard.
+func onTerminal(t *testing.T, c *cluster.Cluster, id string, command []string) (*rig.Process, *os.File) {
+	keyboard, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
+	rig.Must(t, err)
+	t.Cleanup(func() { _ = keyboard.Close() })
+	rig.Must(t, unix.IoctlSetPointerInt(int(keyboard.Fd()), unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetInt(int(keyboard.Fd()), unix.TIOCGPTN)
+	rig.Must(t, err)
+	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0)
+	rig.Must(t, err)
+	defer terminal.Close()
+	cmd := c.MemberCommand(id, command)
+	cmd.Stdin, cmd.SysProcAttr = terminal, &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	p := c.Launch(id, cmd)
+	p.AwaitLog("joined")
+	return p, keyboard
+}
+
+func TestTheCommandReadsTheTerminalAndCtrlCEndsIt(t *testing.T) {
+	t.Parallel()
+	c := onFiles(t, endless)
+	a, keyboard := onTerminal(t, c, "a", append(shell(`read line; echo "got $line"; exec "$0" "$@"`), c.Actor()...))
+	_, err := keyboard.WriteString("hello\n")
+	rig.Must(t, err)
+	term := c.AwaitWhole(rig.Term{})
+	assertEqual(t, "stdout", a.Stdout(), "got hello\n")
+	c.Join("b")
+	_, err = keyboard.WriteString("\x03")
+	rig.Must(t, err)
+	assertPrevious(t, c.AwaitWhole(term), "a", true)
+	assertEqual(t, "the exit code", a.ExitCode(), 0)
+}
+
+func TestClosingTheTerminalEndsActiveAndStandby(t *testing.T) {
+	t.Parallel()
+	c := onFiles(t, endless)
+	a, keyboardOfA := onTerminal(t, c, "a", c.Actor())
+	term := c.AwaitWhole(rig.Term{})
+	b, keyboardOfB := onTerminal(t, c, "b", c.Actor())
+	c.Join("c")
+	rig.Must(t, keyboardOfB.Close())
+	assertEqual(t, "the standby's exit code", b.ExitCode(), 0)
+	rig.Must(t, keyboardOfA.Close())
+	assertEqual(t, "the successor", c.AwaitNext(term).ID, "c")
+	assertEqual(t, "the exit code", a.ExitCode(), 0)
+}
+
+func TestStoppingTheMembersWholeProcessGroupEndsTheTerm(t *testing.T) {
+	t.Parallel()
+	c := onFiles(t, lease)
+	a, _ := onTerminal(t, c, "a", c.Actor())
+	term := c.AwaitWhole(rig.Term{})
+	c.Join("b")
+	// This is what Ctrl-Z does under a shell.
+	rig.Must(t, syscall.Kill(-a.PID(), syscall.SIGSTOP))
+	c.AwaitNext(term)
+	c.AssertGone(term)
+}

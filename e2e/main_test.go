@@ -1,0 +1,99 @@
+//go:build linux
+
+// Package e2e tests the binary, as real processes on real stores.
+package e2e
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/store/filestore"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+const (
+	lease = time.Second
+	// endless is a lease that no wait in a test outlasts, so a takeover under it
+	// cannot have waited it out.
+	endless = 10 * time.Minute
+	// sturdy is a lease for tests in which a term must survive a busy machine.
+	sturdy = 3 * time.Second
+)
+
+func binary(t *testing.T) string {
+	t.Helper()
+	return rig.Build(t, "cmd/baton", "-race")
+}
+
+func onFiles(t *testing.T, lease time.Duration) *cluster.Cluster {
+	t.Helper()
+	return cluster.New(t, binary(t), filestore.URL(filepath.Join(t.TempDir(), "store")), lease)
+}
+
+// zooCluster is a cluster under a chroot of its own.
+type zooCluster struct {
+	*cluster.Cluster
+	server *rig.ZooKeeper
+	chroot string
+}
+
+func onZooKeeper(t *testing.T, lease time.Duration) zooCluster {
+	t.Helper()
+	return onServer(t, rig.SharedZooKeeper(t), lease)
+}
+
+func onServer(t *testing.T, server *rig.ZooKeeper, lease time.Duration) zooCluster {
+	t.Helper()
+	z := zooCluster{server: server, chroot: rig.Chroot()}
+	z.Cluster = cluster.New(t, binary(t), z.url(server.Address), lease)
+	return z
+}
+
+func (z zooCluster) url(addresses ...string) string {
+	return "zk://" + strings.Join(addresses, ",") + z.chroot
+}
+
+// node returns the path of the group's node, or of one below it.
+func (z zooCluster) node(name string) string {
+	return filepath.Join(z.chroot, "baton", cluster.Group, name)
+}
+
+// relayed returns a relay to the server, and the flag that makes a member use it.
+func (z zooCluster) relayed(t *testing.T) (*rig.Relay, string) {
+	relay := rig.NewRelay(t, z.server.Address)
+	return relay, "--store=" + z.url(relay.Address)
+}
+
+func onEachStore(t *testing.T, lease time.Duration, test func(*testing.T, *cluster.Cluster)) {
+	t.Parallel()
+	t.Run("file", func(t *testing.T) { test(t, onFiles(t, lease)) })
+	t.Run("zookeeper", func(t *testing.T) { test(t, onZooKeeper(t, lease).Cluster) })
+}
+
+func assertContains(t *testing.T, text string, wants ...string) {
+	t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(text, want) {
+			t.Errorf("%q is not in:\n%s", want, text)
+		}
+	}
+}
+
+func assertEqual[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s is %v, want %v", what, got, want)
+	}
+}
+
+func awaitOutput(t *testing.T, p *rig.Process, text string) {
+	t.Helper()
+	rig.Wait(t, text+" on stdout", func() bool { return strings.Contains(p.Stdout(), text) })
+}
+
+func shell(script string) []string { return []string{"sh", "-c", script} }

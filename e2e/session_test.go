@@ -1,0 +1,94 @@
+//go:build linux
+
+package e2e
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/baton-ha/baton/internal/rig"
+)
+
+// assertOneSeatEach waits until the store holds one node per member, and no orphan.
+func assertOneSeatEach(t *testing.T, z zooCluster, ids ...string) {
+	t.Helper()
+	z.AwaitMembers(ids...)
+	children, _, err := z.server.Admin(t).Children(z.node("members"))
+	rig.Must(t, err)
+	assertEqual(t, "the number of nodes in "+strings.Join(children, " "), len(children), len(ids))
+}
+
+func TestLostReplies(t *testing.T) {
+	t.Parallel()
+	t.Run("to the create of a seat", func(t *testing.T) {
+		z := onZooKeeper(t, endless)
+		z.Join("a")
+		relay, through := z.relayed(t)
+		lost := relay.LoseReply("/members/")
+		z.Join("b", through)
+		<-lost
+		assertOneSeatEach(t, z, "a", "b")
+	})
+	t.Run("to a renewal", func(t *testing.T) {
+		z := onZooKeeper(t, sturdy)
+		relay, through := z.relayed(t)
+		term := z.JoinThree(through)
+		<-relay.LoseReply("/lease")
+		z.AssertLasts(term, 1)
+	})
+	t.Run("to a takeover", func(t *testing.T) {
+		z := onZooKeeper(t, endless)
+		relay, through := z.relayed(t)
+		z.Join("a")
+		term := z.AwaitWhole(rig.Term{})
+		z.Join("b", through)
+		z.Join("c")
+		lost := relay.LoseReply("/active")
+		z.Members["a"].Signal(syscall.SIGTERM)
+		<-lost
+		next := z.AwaitWhole(term)
+		assertEqual(t, "the successor", next.ID, "b")
+		assertPrevious(t, next, "a", true)
+		assertOneSeatEach(t, z, "b", "c")
+	})
+	t.Run("to a release", func(t *testing.T) {
+		z := onZooKeeper(t, endless)
+		relay, through := z.relayed(t)
+		term := z.JoinThree(through)
+		lost := relay.LoseReply("released")
+		z.Members["a"].Signal(syscall.SIGTERM)
+		<-lost
+		assertPrevious(t, z.AwaitWhole(term), "a", true)
+		assertOneSeatEach(t, z, "b", "c")
+	})
+}
+
+func TestAMemberWaitsForAStoreThatIsDownAndSaysWhy(t *testing.T) {
+	t.Parallel()
+	z := onServer(t, rig.NewZooKeeper(t), lease)
+	a := z.Launch("a", z.MemberCommand("a", z.Actor()))
+	a.AwaitLog("connection refused")
+	quitter := z.Launch("b", z.MemberCommand("b", z.Actor()))
+	quitter.AwaitLog("connection refused")
+	quitter.Signal(syscall.SIGTERM)
+	assertEqual(t, "the exit code of one that gives up", quitter.ExitCode(), 0)
+	assertEqual(t, "the number of terms with no store", len(z.Terms()), 0)
+	z.server.Start(t)
+	z.AwaitWhole(rig.Term{})
+}
+
+func TestALoneMemberComesBackWithANewTermAfterItsSessionExpired(t *testing.T) {
+	t.Parallel()
+	z := onZooKeeper(t, lease)
+	a, admin := z.Join("a"), z.server.Admin(t)
+	term := z.AwaitWhole(rig.Term{})
+	a.Signal(syscall.SIGSTOP)
+	rig.Wait(t, "the session to expire", func() bool {
+		exists, _, err := admin.Exists(z.node("active"))
+		return err == nil && !exists
+	})
+	a.Signal(syscall.SIGCONT)
+	assertPrevious(t, z.AwaitWhole(term), "a", false)
+	assertOneSeatEach(t, z, "a")
+}

@@ -1,0 +1,187 @@
+//go:build linux
+
+// Package cluster runs groups of real "baton run" processes for tests and benchmarks.
+package cluster
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/clock"
+	"github.com/baton-ha/baton/internal/rig"
+)
+
+// Group is the name of every Cluster's group.
+const Group = "billing"
+
+// Cluster is a group of "baton run" processes whose commands log their acts.
+type Cluster struct {
+	*rig.Acts
+	// Binary is baton, and Store the URL that members use unless told otherwise.
+	Binary, Store string
+	Lease         time.Duration
+	// Env, Flags and ActorFlags go to the members started after they are set.
+	Env, Flags, ActorFlags []string
+	Members                map[string]*rig.Process
+
+	t testing.TB
+}
+
+// New returns a cluster with no members.
+func New(t testing.TB, binary, store string, lease time.Duration) *Cluster {
+	t.Helper()
+	return &Cluster{Acts: rig.NewActs(t), Binary: binary, Store: store, Lease: lease, Members: make(map[string]*rig.Process), t: t}
+}
+
+// Command returns a command that none of the developer's baton settings reach.
+func Command(program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "BATON_") })
+	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+// Actor returns the command line of a service that has a setsid grandchild which
+// ignores TERM.
+func (c *Cluster) Actor() []string {
+	c.t.Helper()
+	return append([]string{rig.Build(c.t, "internal/rig/actor"), "-acts", c.Path}, c.ActorFlags...)
+}
+
+// MemberCommand returns the "baton run" of a member. Later flags win.
+func (c *Cluster) MemberCommand(id string, command []string, flags ...string) *exec.Cmd {
+	settings := []string{"BATON_STORE=" + c.Store, "BATON_GROUP=" + Group, "BATON_LEASE=" + c.Lease.String()}
+	cmd := Command(c.Binary, slices.Concat([]string{"run", "--id", id}, c.Flags, flags, []string{"--"}, command)...)
+	cmd.Env = slices.Concat(cmd.Env, settings, c.Env)
+	return cmd
+}
+
+// Launch starts a member without waiting for it.
+func (c *Cluster) Launch(id string, cmd *exec.Cmd) *rig.Process {
+	c.t.Helper()
+	p := rig.Start(c.t, cmd)
+	c.Members[id] = p
+	// The guard would outlive a killed member, and write into folders being removed.
+	c.t.Cleanup(func() {
+		if !p.Exited() {
+			killTree(p.PID())
+		}
+	})
+	return p
+}
+
+// KillHost kills a member and all below it at one stroke, as a power cut would.
+func (c *Cluster) KillHost(id string) { killTree(c.Members[id].PID()) }
+
+func killTree(root int) {
+	tree := []int{root}
+	for i := 0; i < len(tree); i++ {
+		_ = syscall.Kill(tree[i], syscall.SIGSTOP)
+		tree = append(tree, rig.Children(tree[i])...)
+	}
+	for _, pid := range slices.Backward(tree) {
+		_ = syscall.Kill(pid, syscall.SIGKILL)
+	}
+}
+
+// Join starts a member that runs the actor, and waits until it is in the line.
+func (c *Cluster) Join(id string, flags ...string) *rig.Process {
+	c.t.Helper()
+	p := c.Launch(id, c.MemberCommand(id, c.Actor(), flags...))
+	p.AwaitLog("joined")
+	return p
+}
+
+// JoinThree starts a, b and c in that order, and returns a's term.
+func (c *Cluster) JoinThree(flagsOfA ...string) rig.Term {
+	c.t.Helper()
+	c.Join("a", flagsOfA...)
+	term := c.AwaitWhole(rig.Term{})
+	c.Join("b")
+	c.Join("c")
+	return term
+}
+
+// AwaitWhole is AwaitNext, once both the command and its grandchild have acted.
+func (c *Cluster) AwaitWhole(after rig.Term) rig.Term {
+	c.t.Helper()
+	term := c.AwaitNext(after)
+	rig.Wait(c.t, "the grandchild", func() bool {
+		term = c.Refresh(term)
+		return len(term.PIDs) == 2
+	})
+	return term
+}
+
+// Guard returns the PID of a member's guard.
+func (c *Cluster) Guard(id string) (pid int) {
+	c.t.Helper()
+	rig.Wait(c.t, "the guard of "+id, func() bool {
+		children := rig.Children(c.Members[id].PID())
+		if len(children) == 1 {
+			pid = children[0]
+		}
+		return pid != 0
+	})
+	return pid
+}
+
+// Baton runs a command against the cluster's store, and waits for it.
+func (c *Cluster) Baton(args ...string) *rig.Process {
+	c.t.Helper()
+	cmd := Command(c.Binary, args...)
+	cmd.Env = slices.Concat(cmd.Env, []string{"BATON_STORE=" + c.Store}, c.Env)
+	p := rig.Start(c.t, cmd)
+	p.ExitCode()
+	return p
+}
+
+// Status asks "baton status".
+func (c *Cluster) Status() (status baton.Status) {
+	c.t.Helper()
+	p := c.Baton("status", "--group", Group, "--json")
+	if err := json.Unmarshal([]byte(p.Stdout()), &status); err != nil {
+		c.t.Fatalf("status: %v\n%s", err, p.Stderr())
+	}
+	return status
+}
+
+// AwaitMembers waits until the status lists exactly these IDs, given in sorted order.
+func (c *Cluster) AwaitMembers(ids ...string) {
+	c.t.Helper()
+	rig.Wait(c.t, "the members "+strings.Join(ids, ", "), func() bool {
+		var listed []string
+		for _, member := range c.Status().Members {
+			listed = append(listed, member.ID)
+		}
+		slices.Sort(listed)
+		return slices.Equal(listed, ids)
+	})
+}
+
+// AssertGone fails if any process of the term is still running.
+func (c *Cluster) AssertGone(term rig.Term) {
+	c.t.Helper()
+	for _, pid := range c.Refresh(term).PIDs {
+		if rig.Running(pid) {
+			c.t.Errorf("process %d of %s's term is still running", pid, term.ID)
+		}
+	}
+}
+
+// AssertLasts fails unless the same processes are still acting under the same
+// token after some leases.
+func (c *Cluster) AssertLasts(term rig.Term, leases float64) {
+	c.t.Helper()
+	latest := c.AwaitActAfter(clock.Now() + time.Duration(leases*float64(c.Lease)))
+	if latest.Token != term.Token || !slices.Equal(latest.PIDs, term.PIDs) {
+		c.t.Fatalf("%+v was followed by %+v", term, latest)
+	}
+}

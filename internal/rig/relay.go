@@ -1,0 +1,182 @@
+//go:build linux
+
+package rig
+
+import (
+	"bytes"
+	"encoding/binary"
+	"net"
+	"sync"
+	"testing"
+)
+
+// Relay forwards TCP connections to one address, and fails on demand.
+type Relay struct {
+	Address string
+
+	mu      sync.Mutex
+	changed *sync.Cond
+	target  string
+	conns   map[net.Conn]bool
+	stalled bool
+	closed  bool
+	// edit may change the first bytes that a client sends.
+	edit func([]byte) []byte
+	// trap picks the request whose reply is lost; sprung is closed when one was.
+	trap     func(request []byte) bool
+	sprung   chan struct{}
+	dropNext bool
+}
+
+// NewRelay forwards to target until the test ends.
+func NewRelay(t testing.TB, target string) *Relay {
+	t.Helper()
+	return NewRelayAt(t, FreeAddress(t), target)
+}
+
+// NewRelayAt is NewRelay on a given loopback address.
+func NewRelayAt(t testing.TB, address, target string) *Relay {
+	t.Helper()
+	listener, err := net.Listen("tcp", address)
+	Must(t, err)
+	r := &Relay{Address: address, target: target, conns: make(map[net.Conn]bool)}
+	r.changed = sync.NewCond(&r.mu)
+	var running sync.WaitGroup
+	running.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			running.Go(func() { r.serve(client) })
+		}
+	})
+	t.Cleanup(func() {
+		_ = listener.Close()
+		r.update(func() { r.closed = true })
+		r.Reset()
+		running.Wait()
+	})
+	return r
+}
+
+func (r *Relay) update(change func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change()
+	r.changed.Broadcast()
+}
+
+// BlackHole makes every connection, new ones too, go silent. As on a real
+// network, what was sent meanwhile arrives after Heal.
+func (r *Relay) BlackHole() { r.update(func() { r.stalled = true }) }
+
+// Heal ends a BlackHole.
+func (r *Relay) Heal() { r.update(func() { r.stalled = false }) }
+
+// Reset closes the present connections.
+func (r *Relay) Reset() {
+	r.update(func() {
+		for conn := range r.conns {
+			_ = conn.Close()
+		}
+		clear(r.conns)
+	})
+}
+
+// Connections counts the clients that are connected.
+func (r *Relay) Connections() (count int) {
+	r.update(func() { count = len(r.conns) })
+	return count
+}
+
+// LoseReply lets the next ZooKeeper transaction that holds all of the texts reach
+// the server, and drops its reply, and then the client's next request too. The
+// channel is closed when the transaction has been sent.
+func (r *Relay) LoseReply(texts ...string) <-chan struct{} {
+	sprung := make(chan struct{})
+	r.update(func() {
+		r.sprung = sprung
+		r.trap = func(request []byte) bool {
+			const multi = 14
+			matches := len(request) >= 12 && binary.BigEndian.Uint32(request[8:]) == multi
+			for _, text := range texts {
+				matches = matches && bytes.Contains(request, []byte(text))
+			}
+			return matches
+		}
+	})
+	return sprung
+}
+
+// pass waits out a black hole, and reports whether the connection is still wanted.
+func (r *Relay) pass(client net.Conn) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for r.stalled && !r.closed && r.conns[client] {
+		r.changed.Wait()
+	}
+	return !r.closed && r.conns[client]
+}
+
+func (r *Relay) serve(client net.Conn) {
+	defer client.Close()
+	r.update(func() { r.conns[client] = true })
+	defer r.update(func() { delete(r.conns, client) })
+	if !r.pass(client) {
+		return
+	}
+	server, err := net.Dial("tcp", r.target)
+	if err != nil {
+		return
+	}
+	// doomed is guarded by r.mu.
+	doomed := false
+	var replies sync.WaitGroup
+	replies.Go(func() {
+		defer client.Close()
+		r.copy(client, server, client, func(data []byte) []byte {
+			if doomed {
+				return nil
+			}
+			return data
+		})
+	})
+	greeted := false
+	r.copy(server, client, client, func(data []byte) []byte {
+		switch {
+		case !greeted && r.edit != nil:
+			data = r.edit(data)
+		case greeted && r.dropNext && !doomed && bytes.Contains(data, []byte("/baton/")):
+			r.dropNext = false
+			return nil
+		case r.trap != nil && r.trap(data):
+			doomed, r.trap, r.dropNext = true, nil, true
+			close(r.sprung)
+		}
+		greeted = true
+		return data
+	})
+	_ = server.Close()
+	replies.Wait()
+}
+
+// copy forwards until either end closes or filter, called under r.mu, returns nil.
+func (r *Relay) copy(to, from, client net.Conn, filter func([]byte) []byte) {
+	buffer := make([]byte, 64<<10)
+	for {
+		n, err := from.Read(buffer)
+		if !r.pass(client) || err != nil {
+			return
+		}
+		r.mu.Lock()
+		data := filter(buffer[:n])
+		r.mu.Unlock()
+		if data == nil {
+			return
+		}
+		if _, err := to.Write(data); err != nil {
+			return
+		}
+	}
+}

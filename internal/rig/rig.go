@@ -1,0 +1,106 @@
+//go:build linux
+
+// Package rig runs real servers and processes for tests and benchmarks, and
+// breaks them. Everything listens on loopback and dies with the test.
+package rig
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+)
+
+// patience is how long a condition may take. It is far above any real wait, so
+// that it tests nothing about speed.
+const patience = 45 * time.Second
+
+var (
+	// scratch holds what the tests of one package share.
+	scratch string
+
+	mu       sync.Mutex
+	atExit   []func()
+	programs = make(map[string]string)
+)
+
+// Main runs a package's tests, and then removes what they shared.
+func Main(m *testing.M) {
+	var err error
+	if scratch, err = os.MkdirTemp("", "baton-test-"); err != nil {
+		panic(err)
+	}
+	code := m.Run()
+	for _, cleanUp := range atExit {
+		cleanUp()
+	}
+	_ = os.RemoveAll(scratch)
+	os.Exit(code)
+}
+
+// Wait polls until done reports true, and fails the test if it never does.
+func Wait(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	began := time.Now()
+	for !done() {
+		waited := time.Since(began)
+		if waited > patience {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+		time.Sleep(min(2*time.Millisecond+waited/20, 100*time.Millisecond))
+	}
+}
+
+// Must fails the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// FreeAddress reserves a loopback port for the rest of the process. It is below
+// the ephemeral ports, so that no client takes it while its server restarts.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	for range 1000 {
+		address := "127.0.0.1:" + strconv.Itoa(10000+rand.N(20000))
+		// Test processes claim a TCP port by holding the UDP port of that number.
+		claim, err := net.ListenPacket("udp", address)
+		if err != nil {
+			continue
+		}
+		mu.Lock()
+		atExit = append(atExit, func() { _ = claim.Close() })
+		mu.Unlock()
+		if listener, err := net.Listen("tcp", address); err == nil {
+			Must(t, listener.Close())
+			return address
+		}
+	}
+	t.Fatal("found no free port")
+	return ""
+}
+
+// Build compiles a main package of this module, once, and returns the program.
+func Build(t testing.TB, pkg string, flags ...string) string {
+	t.Helper()
+	mu.Lock()
+	defer mu.Unlock()
+	key := fmt.Sprint(pkg, flags)
+	if programs[key] == "" {
+		program := filepath.Join(scratch, strconv.Itoa(len(programs)), filepath.Base(pkg))
+		args := append(append([]string{"build", "-o", program}, flags...), "github.com/baton-ha/baton/"+pkg)
+		if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+			t.Fatalf("build %s: %v\n%s", pkg, err, out)
+		}
+		programs[key] = program
+	}
+	return programs[key]
+}

@@ -1,0 +1,195 @@
+//go:build linux
+
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/baton-ha/baton/internal/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+func connect(t *testing.T, config Config) *Client {
+	config.Logger = slog.New(slog.DiscardHandler)
+	client := New(config)
+	t.Cleanup(client.Close)
+	return client
+}
+
+func target(servers ...string) Config {
+	return Config{Target: Target{Servers: servers, Chroot: rig.Chroot()}}
+}
+
+func link(t *testing.T, client *Client) *Link {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 45*time.Second)
+	defer cancel()
+	l, err := client.Link(ctx)
+	rig.Must(t, err)
+	return l
+}
+
+func nextLink(t *testing.T, client *Client, old *Link) *Link {
+	t.Helper()
+	<-old.dead
+	return link(t, client)
+}
+
+func TestAWriteQueuedForADeadConnectionIsNeverSent(t *testing.T) {
+	relay := rig.NewRelay(t, rig.SharedZooKeeper(t).Address)
+	client := connect(t, target(relay.Address))
+	client.Serve(30 * time.Second)
+	first := link(t, client)
+	rig.Must(t, first.MakePath(t.Context(), "/"))
+
+	// A caller passes the check of its link, and is descheduled until the link has died.
+	first.enter()
+	relay.Reset()
+	<-first.dead
+	rig.Wait(t, "the library to dial again", func() bool { return relay.Connections() == 1 })
+	_, err := first.session.conn.Multi(first.request(Create("", nil, Persistent), first.Abs("/late")))
+	first.calls.Done()
+
+	second := link(t, client)
+	if _, readErr := second.Get(t.Context(), "/late", nil); err == nil || !errors.Is(readErr, ErrNoNode) || second.Session != first.Session {
+		t.Fatalf("the write returned %v, and a read %v, in session %d", err, readErr, second.Session)
+	}
+	if _, err := first.Commit(t.Context(), Create("/late", nil, Persistent)); err == nil {
+		t.Fatal("a dead link took a call")
+	}
+}
+
+func TestASessionOutOfReachIsReplacedAndItsNodesGo(t *testing.T) {
+	t.Parallel()
+	relay := rig.NewRelay(t, rig.SharedZooKeeper(t).Address)
+	client := connect(t, target(relay.Address))
+	first := link(t, client)
+	rig.Must(t, first.MakePath(t.Context(), "/"))
+	_, err := first.Commit(t.Context(), Create("/mine", nil, Ephemeral))
+	rig.Must(t, err)
+
+	relay.BlackHole()
+	<-first.session.ctx.Done()
+	relay.Heal()
+
+	second := link(t, client)
+	if first.Timeout != 4*time.Second || second.Session != first.Session+1 {
+		t.Fatalf("the timeout was %v, and session %d followed %d", first.Timeout, second.Session, first.Session)
+	}
+	rig.Wait(t, "the old session's node to go", func() bool {
+		_, err := link(t, client).Get(t.Context(), "/mine", nil)
+		return errors.Is(err, ErrNoNode)
+	})
+}
+
+func TestAWatchIsSharedAndSurvivesReconnects(t *testing.T) {
+	server := rig.SharedZooKeeper(t)
+	relay := rig.NewRelay(t, server.Address)
+	client, admin := connect(t, target(relay.Address)), server.Admin(t)
+	client.Serve(30 * time.Second)
+	l := link(t, client)
+	admin.Put(l.Abs("/node"), "")
+	var fired atomic.Int32
+	for round := range int32(20) {
+		for range 3 {
+			_, err := l.Get(t.Context(), "/node", &Watcher{Fire: func() { fired.Add(1) }})
+			rig.Must(t, err)
+		}
+		relay.BlackHole()
+		relay.Reset()
+		admin.Put(l.Abs("/node"), fmt.Sprint(round))
+		relay.Heal()
+		l = nextLink(t, client, l)
+		rig.Wait(t, "the event", func() bool { return fired.Load() == 3*(round+1) })
+	}
+}
+
+func TestNamesAreResolvedAgainAndBadOnesDoNotMatter(t *testing.T) {
+	server := rig.SharedZooKeeper(t)
+	_, port, _ := net.SplitHostPort(rig.FreeAddress(t))
+	at := func(ip string) *rig.Relay { return rig.NewRelayAt(t, net.JoinHostPort(ip, port), server.Address) }
+	old, silent, moved := at("127.0.0.2"), at("127.0.0.3"), at("127.0.0.4")
+	silent.BlackHole()
+
+	var mu sync.Mutex
+	addresses := []string{"127.0.0.3", "127.0.0.2"}
+	config := target("unknown:"+port, "service:"+port)
+	config.Lookup = func(_ context.Context, host string) ([]string, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if host != "service" || addresses == nil {
+			return nil, errors.New("no such host")
+		}
+		return addresses, nil
+	}
+	client := connect(t, config)
+	client.Serve(10 * time.Second)
+	l := link(t, client)
+
+	for _, step := range []struct {
+		answer []string
+		leave  *rig.Relay
+	}{{[]string{"127.0.0.4"}, old}, {nil, moved}} {
+		mu.Lock()
+		addresses = step.answer
+		mu.Unlock()
+		old.BlackHole()
+		step.leave.Reset()
+		if l = nextLink(t, client, l); l.Session != 1 || l.conn.RemoteAddr().String() != moved.Address {
+			t.Fatalf("session %d at %v", l.Session, l.conn.RemoteAddr())
+		}
+	}
+}
+
+func TestAnUnreachableServerIsExplainedAndLeavesNothingRunning(t *testing.T) {
+	web := httptest.NewServer(http.NotFoundHandler())
+	defer web.Close()
+	silent := rig.NewRelay(t, web.Listener.Addr().String())
+	silent.BlackHole()
+	for want, address := range map[string]string{
+		"connection refused":          rig.FreeAddress(t),
+		"does not answer":             silent.Address,
+		"not a ZooKeeper client port": talker(t),
+	} {
+		before := goleak.IgnoreCurrent()
+		client := connect(t, target(address))
+		rig.Wait(t, want, func() bool {
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+			defer cancel()
+			_, err := client.Link(ctx)
+			return strings.Contains(err.Error(), want)
+		})
+		client.Close()
+		silent.Reset()
+		rig.Wait(t, "the client's goroutines to end", func() bool { return goleak.Find(before) == nil })
+	}
+}
+
+// talker greets its clients in another protocol.
+func talker(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	rig.Must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			_, _ = conn.Read(make([]byte, 100))
+			_, _ = fmt.Fprintln(conn, "SSH-2.0-Test")
+			_ = conn.Close()
+		}
+	}()
+	return listener.Addr().String()
+}

@@ -1,0 +1,271 @@
+package storetest
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/baton-ha/baton/internal/store"
+)
+
+func emptyGroup(s *suite) {
+	c := s.client()
+	snapshot, err := c.Read(s.ctx, true)
+	s.must(err)
+	s.equal("line", c.line(), []store.Seat{})
+	s.must(c.Unregister(s.ctx, store.Seat{Process: "p"}))
+	seen, err := c.Inspect(s.ctx)
+	s.must(err)
+	if snapshot.Record != nil || seen.Record != nil || len(seen.Members) > 0 || c.read().Trace {
+		s.Fatalf("found %+v and %+v", snapshot, seen)
+	}
+	groups, err := c.store.Groups(s.ctx)
+	s.must(err)
+	s.equal("groups", len(groups), 0)
+}
+
+func roundTrip(s *suite) {
+	writer, reader := s.client(), s.client()
+	first := held("p", 1<<53-2)
+	for _, record := range []store.Record{first, first, first.Release(true, "done"), {State: store.Lost, Lease: 200}} {
+		before := writer.read()
+		revision, err := writer.Swap(s.ctx, store.Swap{From: before, To: record})
+		s.must(err)
+		s.equal("the revision of a swap", revision, writer.read().Revision)
+		s.equal("record", *reader.read().Record, record)
+		if revision == before.Revision {
+			s.Fatal("a swap kept the revision")
+		}
+	}
+}
+
+func staleSwap(s *suite) {
+	a, b := s.client(), s.client()
+	for token := range int64(3) {
+		stale := b.read()
+		a.write(held("a", token+1))
+		s.fails("swap", b.trySwap(stale, held("b", 9)), store.ErrConflict)
+		s.equal("record", *b.read().Record, held("a", token+1))
+	}
+}
+
+func racingSwaps(s *suite) {
+	const writers, wins = 6, 30
+	var running sync.WaitGroup
+	for range writers {
+		c := s.client()
+		running.Go(func() {
+			for won := 0; won < wins; {
+				snapshot, err := c.Read(s.ctx, false)
+				next := held("p", 1)
+				if snapshot.Record != nil {
+					next.Token = snapshot.Record.Token + 1
+				}
+				if err == nil {
+					err = c.trySwap(snapshot, next)
+				}
+				if err == nil {
+					won++
+				} else if !errors.Is(err, store.ErrConflict) {
+					s.Error(err)
+					return
+				}
+			}
+		})
+	}
+	running.Wait()
+	s.equal("the count of wins", s.client().read().Record.Token, int64(writers*wins))
+}
+
+func recreatedRecord(s *suite) {
+	stalled, other := s.client(), s.client()
+	history := func() {
+		other.write(held("p", 1))
+		other.write(held("p", 1).Release(true, ""))
+	}
+	history()
+	stale := stalled.read()
+	s.DeleteRecord(groupName)
+	s.fails("a swap on a deleted record", stalled.trySwap(stale, held("q", 2)), store.ErrConflict)
+	history()
+	s.fails("a swap on a record made anew", stalled.trySwap(stale, held("q", 2)), store.ErrConflict)
+	stalled.write(held("q", 2))
+}
+
+func trace(s *suite) {
+	c := s.client()
+	c.write(held("p", 1))
+	c.register("p")
+	s.DeleteRecord(groupName)
+	if snapshot := s.client().read(); snapshot.Record != nil || !snapshot.Trace {
+		s.Fatalf("read %+v", snapshot)
+	}
+}
+
+func unreadableRecord(s *suite) {
+	if s.OverwriteRecord == nil {
+		s.Skip("this store keeps no bytes")
+	}
+	c := s.client()
+	absent := c.read()
+	c.write(held("p", 1))
+	before := c.read()
+	for _, data := range []string{
+		"", "garbage", "null", "{}", `{"version":2,"token":"of another type"}`, `{"version":1}`,
+		`{"version":1,"epoch":"../x","state":"released","lease_ms":1000}`,
+		`{"version":1,"epoch":"e","state":"held","lease_ms":0}`,
+		`{"version":1,"epoch":"e","state":"released","lease_ms":1000,"token":9007199254740993}`,
+	} {
+		s.OverwriteRecord(groupName, data)
+		_, err := c.Read(s.ctx, false)
+		s.fails("read "+data, err, store.ErrUnreadable)
+		_, err = c.Inspect(s.ctx)
+		s.fails("inspect "+data, err, store.ErrUnreadable)
+		s.fails("swap", c.trySwap(before, held("p", 1)), store.ErrConflict)
+		s.fails("create", c.trySwap(absent, held("p", 1)), store.ErrConflict)
+		s.equal("the stored bytes", s.ReadRecord(groupName), data)
+	}
+}
+
+func recordNotice(s *suite) {
+	writer, follower := s.client(), s.client()
+	writer.write(held("p", 1))
+	for _, change := range []func(){
+		func() { writer.write(held("p", 1)) },
+		func() { writer.write(held("p", 1).Release(true, "")) },
+		func() { s.DeleteRecord(groupName) },
+	} {
+		_, err := follower.Read(s.ctx, true)
+		s.must(err)
+		follower.notified(store.RecordChanged, change)
+	}
+}
+
+func arrivalOrder(s *suite) {
+	var want []store.Seat
+	for _, process := range []string{"z", "a", "m"} {
+		seat := s.client().register(process)
+		s.equal("seat", seat, member(process).Seat(seat.Key))
+		want = append(want, seat)
+	}
+	s.equal("line", s.client().line(), want)
+}
+
+func oneSeatPerProcess(s *suite) {
+	c := s.client()
+	old, other := c.register("p"), c.register("q")
+	renewed := s.client().register("p")
+	if renewed.Key == old.Key {
+		s.Fatal("a new seat has the old key")
+	}
+	s.equal("line", c.line(), []store.Seat{other, renewed})
+}
+
+func unregister(s *suite) {
+	owner, other := s.client(), s.client()
+	old := owner.register("p")
+	p, q := owner.register("p"), owner.register("q")
+	s.must(other.Unregister(s.ctx, old))
+	s.equal("after removing a seat that is gone", other.line(), []store.Seat{p, q})
+	s.must(other.Unregister(s.ctx, p))
+	s.equal("after removing a seat", other.line(), []store.Seat{q})
+	s.must(other.Unregister(s.ctx, store.Seat{Process: "q"}))
+	s.equal("after removing a process", other.line(), []store.Seat{})
+}
+
+func sessionEnd(s *suite) {
+	leaver, stayer := s.client(), s.client()
+	leaver.write(held("p", 1))
+	leaver.register("p")
+	seat := stayer.register("q")
+	s.must(leaver.store.Close())
+	s.equal("line", stayer.line(), []store.Seat{seat})
+	s.equal("the record", *stayer.read().Record, held("p", 1))
+}
+
+func lineNotice(s *suite) {
+	follower, other := s.client(), s.client()
+	follower.register("p")
+	for _, change := range []func(){
+		func() { other.register("q") },
+		func() { s.must(other.Unregister(s.ctx, store.Seat{Process: "q"})) },
+	} {
+		_, err := follower.Line(s.ctx, true)
+		s.must(err)
+		follower.notified(store.SeatsChanged, change)
+	}
+}
+
+func seatNotice(s *suite) {
+	follower, other := s.client(), s.client()
+	targets := store.Targets{Seats: []store.Seat{other.register("p"), other.register("q")}}
+	s.equal("present", follower.present(targets), true)
+	follower.notified(store.SeatsChanged, func() { s.must(other.Unregister(s.ctx, targets.Seats[1])) })
+	s.equal("present", follower.present(targets), false)
+}
+
+func marker(s *suite) {
+	a, b, marked := s.client(), s.client(), store.Targets{Marker: true}
+	a.write(held("a", 1))
+	s.equal("after a takeover", a.present(marked), true)
+	b.write(held("b", 2))
+	s.must(a.store.Close())
+	s.equal("after the last holder's session ended", b.present(marked), true)
+	if s.DeleteMarker == nil {
+		return
+	}
+	b.notified(store.SeatsChanged, func() { s.DeleteMarker(groupName) })
+	b.write(held("b", 2))
+	s.equal("after a renewal without it", b.present(marked), false)
+	b.write(held("b", 2).Release(true, ""))
+	b.write(held("b", 3))
+	b.write(held("b", 3).Release(true, ""))
+	s.equal("after a release", b.present(marked), false)
+}
+
+func inspection(s *suite) {
+	c, observer := s.client(), s.client()
+	c.register("q")
+	c.register("p")
+	began := time.Now()
+	c.write(held("p", 1))
+	const wait = 50 * time.Millisecond
+	time.Sleep(wait)
+	seen, err := observer.Inspect(s.ctx)
+	s.must(err)
+	s.equal("members", seen.Members, []store.Member{member("q"), member("p")})
+	s.equal("record", *seen.Record, held("p", 1))
+	if slack := 2 * time.Millisecond; seen.Age < wait-slack || seen.Age > time.Since(began)+slack {
+		s.Fatalf("the age is %v after %v", seen.Age, time.Since(began))
+	}
+}
+
+func separateGroups(s *suite) {
+	names := []string{"b.2", "a_1", "a"}
+	for _, name := range names {
+		c := s.clientOf(name)
+		s.equal("line of "+name, c.line(), []store.Seat{})
+		s.equal("record of "+name, c.read().Record, (*store.Record)(nil))
+		c.write(held("p", 1))
+		c.register("p")
+	}
+	groups, err := s.client().store.Groups(s.ctx)
+	s.must(err)
+	s.equal("groups", groups, slices.Sorted(slices.Values(names)))
+}
+
+func closedAndCancelled(s *suite) {
+	c := s.client()
+	snapshot := c.read()
+	ctx, cancel := context.WithCancel(s.ctx)
+	cancel()
+	_, err := c.Swap(ctx, store.Swap{From: snapshot, To: held("p", 1)})
+	s.fails("a cancelled swap", err, context.Canceled)
+	s.must(c.store.Close())
+	s.fails("a swap after Close", c.trySwap(snapshot, held("p", 1)), store.ErrClosed)
+	_, err = c.Register(s.ctx, member("p"))
+	s.fails("registering after Close", err, store.ErrClosed)
+	s.equal("record", s.client().read().Record, (*store.Record)(nil))
+}

@@ -1,0 +1,176 @@
+// Package storetest is the suite that every store must pass.
+package storetest
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// Backend is one empty store, and an operator's hands on it.
+type Backend struct {
+	// Connect opens a new session.
+	Connect func() store.Store
+	// DeleteRecord removes a group's record and nothing else.
+	DeleteRecord func(group string)
+	// OverwriteRecord puts bytes in the record's place, and ReadRecord returns
+	// what is there. They are nil for a store that keeps no bytes.
+	OverwriteRecord func(group, data string)
+	ReadRecord      func(group string) string
+	// DeleteMarker is nil for a store that has no marker.
+	DeleteMarker func(group string)
+}
+
+// Run tests a store. Each test gets a backend of its own.
+func Run(t *testing.T, newBackend func(t *testing.T) Backend) {
+	for name, test := range map[string]func(*suite){
+		"an empty group stays empty when read":        emptyGroup,
+		"a swap stores every field":                   roundTrip,
+		"a stale swap is refused":                     staleSwap,
+		"of racing swaps exactly one wins":            racingSwaps,
+		"a revision does not survive its record":      recreatedRecord,
+		"a deleted record leaves a trace":             trace,
+		"an unreadable record is never overwritten":   unreadableRecord,
+		"a change of the record is notified":          recordNotice,
+		"seats are in order of arrival":               arrivalOrder,
+		"a process has one seat":                      oneSeatPerProcess,
+		"unregistering removes just what it names":    unregister,
+		"seats end with their session":                sessionEnd,
+		"changes of the line are notified":            lineNotice,
+		"the removal of a watched seat is notified":   seatNotice,
+		"the marker follows the term":                 marker,
+		"inspection shows members and the record age": inspection,
+		"groups are separate":                         separateGroups,
+		"closed stores and ended contexts do nothing": closedAndCancelled,
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			test(&suite{T: t, ctx: ctx, Backend: newBackend(t)})
+		})
+	}
+}
+
+const groupName = "billing"
+
+type suite struct {
+	*testing.T
+	Backend
+	ctx context.Context
+}
+
+// client is one session's handle on a group.
+type client struct {
+	store.Group
+	s       *suite
+	store   store.Store
+	changes atomic.Uint32
+}
+
+func (s *suite) client() *client { return s.clientOf(groupName) }
+
+func (s *suite) clientOf(group string) *client {
+	c := &client{s: s, store: s.Connect()}
+	c.Group = c.store.Group(group, store.GroupOptions{
+		Lease: 30 * time.Second, Notify: func(change store.Change) { c.changes.Or(uint32(change)) },
+	})
+	s.Cleanup(func() {
+		c.Close()
+		s.must(c.store.Close())
+	})
+	return c
+}
+
+func (s *suite) must(err error) {
+	s.Helper()
+	if err != nil {
+		s.Fatal(err)
+	}
+}
+
+func (s *suite) equal(what string, got, want any) {
+	s.Helper()
+	if !reflect.DeepEqual(got, want) {
+		s.Fatalf("%s:\n got %+v\nwant %+v", what, got, want)
+	}
+}
+
+func (s *suite) fails(what string, err, want error) {
+	s.Helper()
+	if !errors.Is(err, want) {
+		s.Fatalf("%s: got the error %v, want %v", what, err, want)
+	}
+}
+
+func (c *client) read() store.Snapshot {
+	c.s.Helper()
+	snapshot, err := c.Read(c.s.ctx, false)
+	c.s.must(err)
+	return snapshot
+}
+
+func (c *client) trySwap(from store.Snapshot, to store.Record) error {
+	_, err := c.Swap(c.s.ctx, store.Swap{From: from, To: to})
+	return err
+}
+
+func (c *client) write(to store.Record) {
+	c.s.Helper()
+	c.s.must(c.trySwap(c.read(), to))
+}
+
+func (c *client) register(process string) store.Seat {
+	c.s.Helper()
+	registration, err := c.Register(c.s.ctx, member(process))
+	c.s.must(err)
+	return registration.Seat
+}
+
+func (c *client) line() []store.Seat {
+	c.s.Helper()
+	seats, err := c.Line(c.s.ctx, false)
+	c.s.must(err)
+	return append([]store.Seat{}, seats...)
+}
+
+func (c *client) present(targets store.Targets) bool {
+	c.s.Helper()
+	present, err := c.Watch(c.s.ctx, targets)
+	c.s.must(err)
+	return present
+}
+
+// notified runs a change, and waits for its notice.
+func (c *client) notified(want store.Change, change func()) {
+	c.s.Helper()
+	change()
+	for store.Change(c.changes.Load())&want == 0 {
+		if c.s.ctx.Err() != nil {
+			c.s.Fatal("no notice came")
+		}
+		time.Sleep(time.Millisecond)
+	}
+	c.changes.Store(0)
+}
+
+var someTime = time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
+
+// member has an ID that no path or name could hold as it is.
+func member(process string) store.Member {
+	return store.Member{
+		ID: "../ü,/ 🦫%2C" + process, Process: process, Address: "127.0.0.1:80", Priority: -3, Lease: 1500,
+		Metadata: map[string]string{"zone": "<b>\n"}, Joined: someTime,
+	}
+}
+
+func held(process string, token int64) store.Record {
+	return store.Record{
+		State: store.Held, ID: "ü \"" + process, Process: process, Address: "127.0.0.1:80",
+		Token: token, Lease: 1500, Since: someTime, Serial: 7, Attempt: 9,
+	}
+}

@@ -1,0 +1,115 @@
+//go:build linux
+
+package zkstore
+
+import (
+	"errors"
+	"log/slog"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/store/storetest"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+func open(address, chroot string) *Store {
+	return Open(session.Config{Target: session.Target{Servers: []string{address}, Chroot: chroot}, Logger: slog.New(slog.DiscardHandler)})
+}
+
+func TestConformance(t *testing.T) {
+	storetest.Run(t, func(t *testing.T) storetest.Backend {
+		server, chroot := rig.SharedZooKeeper(t), rig.Chroot()
+		admin := server.Admin(t)
+		node := func(group, name string) string { return chroot + "/baton/" + group + "/" + name }
+		return storetest.Backend{
+			Connect:         func() store.Store { return open(server.Address, chroot) },
+			DeleteRecord:    func(group string) { admin.DeleteTree(node(group, "lease")) },
+			DeleteMarker:    func(group string) { admin.DeleteTree(node(group, "active")) },
+			OverwriteRecord: func(group, data string) { admin.Put(node(group, "lease"), data) },
+			ReadRecord: func(group string) string {
+				data, _, err := admin.Get(node(group, "lease"))
+				rig.Must(t, err)
+				return string(data)
+			},
+		}
+	})
+}
+
+var record = store.Record{State: store.Held, Process: "p", Token: 1, Lease: 1000}
+
+func openGroup(t *testing.T, address, chroot string) store.Group {
+	s := open(address, chroot)
+	t.Cleanup(func() { rig.Must(t, s.Close()) })
+	return s.Group("g", store.GroupOptions{Lease: 10 * time.Second})
+}
+
+func renew(t *testing.T, g store.Group) store.Snapshot {
+	t.Helper()
+	before, err := g.Read(t.Context(), false)
+	rig.Must(t, err)
+	revision, err := g.Swap(t.Context(), store.Swap{From: before, To: record})
+	rig.Must(t, err)
+	after, err := g.Read(t.Context(), false)
+	rig.Must(t, err)
+	if after.Revision != revision {
+		t.Fatalf("the swap returned %+v, and a read %+v", revision, after.Revision)
+	}
+	return after
+}
+
+func TestASwapIsRefusedOnALaterConnection(t *testing.T) {
+	relay := rig.NewRelay(t, rig.SharedZooKeeper(t).Address)
+	g := openGroup(t, relay.Address, rig.Chroot())
+	before := renew(t, g)
+	relay.Reset()
+	rig.Wait(t, "a new connection of the same session", func() bool {
+		after, err := g.Read(t.Context(), false)
+		return err == nil && after.Revision.Link > before.Revision.Link && after.Session == before.Session
+	})
+	if _, err := g.Swap(t.Context(), store.Swap{From: before, To: record}); !errors.Is(err, store.ErrConflict) {
+		t.Fatalf("the swap returned %v", err)
+	}
+}
+
+func TestADeletedEpochNodeIsPutBack(t *testing.T) {
+	server, chroot := rig.SharedZooKeeper(t), rig.Chroot()
+	g := openGroup(t, server.Address, chroot)
+	epoch := renew(t, g).Revision.Epoch
+	for _, node := range []string{"/epoch/" + epoch, "/epoch"} {
+		server.Admin(t).DeleteTree(chroot + "/baton/g" + node)
+		if got := renew(t, g).Revision.Epoch; got != epoch {
+			t.Fatalf("the epoch became %s", got)
+		}
+	}
+}
+
+func TestTheVersionStartsAgainBeforeItOverflows(t *testing.T) {
+	g := openGroup(t, rig.SharedZooKeeper(t).Address, rig.Chroot())
+	defer func(old int64) { maxVersion = old }(maxVersion)
+	maxVersion = 2
+	var versions []int64
+	for range 5 {
+		versions = append(versions, renew(t, g).Revision.Version)
+	}
+	if !slices.Equal(versions, []int64{0, 1, 2, 0, 1}) {
+		t.Fatalf("the versions were %v", versions)
+	}
+}
+
+func TestABareGroupNodeIsNoTraceAndStrangersAreNoSeats(t *testing.T) {
+	server, chroot := rig.SharedZooKeeper(t), rig.Chroot()
+	g, admin := openGroup(t, server.Address, chroot), server.Admin(t)
+	admin.Put(chroot+"/baton/g", "")
+	if snapshot, err := g.Read(t.Context(), false); err != nil || snapshot.Trace {
+		t.Fatalf("read %+v, %v", snapshot, err)
+	}
+	admin.Put(chroot+"/baton/g/members/stranger", "")
+	if seats, err := g.Line(t.Context(), false); err != nil || len(seats) > 0 {
+		t.Fatalf("the line is %v, %v", seats, err)
+	}
+}
