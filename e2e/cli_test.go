@@ -56,7 +56,7 @@ func TestBadInputGetsOneLineAndTouchesNothing(t *testing.T) {
 	} {
 		assertOneLine(t, c.Baton(args...), 2, want)
 	}
-	if _, err := os.Stat(strings.TrimPrefix(c.Store, "file://")); !os.IsNotExist(err) {
+	if _, err := os.Stat(storeFolder(t, c)); !os.IsNotExist(err) {
 		t.Errorf("the store's folder: %v", err)
 	}
 }
@@ -82,7 +82,7 @@ func TestAnUnreadableRecordIsRefusedAndKept(t *testing.T) {
 	for data, want := range map[string]string{"garbage": "restore it, or delete it", `{"version":99}`: "unknown format version 99"} {
 		t.Run("file", func(t *testing.T) {
 			c := onFiles(t, lease)
-			folder := filepath.Join(strings.TrimPrefix(c.Store, "file://"), "g")
+			folder := filepath.Join(storeFolder(t, c), "g")
 			rig.Must(t, os.MkdirAll(folder, 0o700))
 			rig.Must(t, os.WriteFile(filepath.Join(folder, "lease.json"), []byte(data), 0o600))
 			assertOneLine(t, c.Baton("run", "--group=g", "--", "echo", "ran"), 1, folder, want)
@@ -193,7 +193,7 @@ func TestDemo(t *testing.T) {
 		if !regexp.MustCompile(`\ncrash +[\d.]+ ms\nfreeze +[\d.]+ ms\nclean stop +[\d.]+ ms\n\nNo two`).MatchString(p.Stdout()) {
 			t.Errorf("the demo printed:\n%s", p.Stdout())
 		}
-		assertContains(t, c.Baton("status").Stdout(), "baton-demo", "No members")
+		assertContains(t, c.Baton("status", "--group=baton-demo").Stdout(), "No members")
 	})
 }
 

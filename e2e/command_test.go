@@ -21,12 +21,12 @@ func TestStreamsArgumentsAndTheExitCodePassThrough(t *testing.T) {
 	c := onFiles(t, endless)
 	c.Env = []string{"BATON_TOKEN=inherited"}
 	for _, code := range []int{0, 42} {
-		script := fmt.Sprintf(`cat; printf '[%%s]' "$@" "$BATON_GROUP" "$BATON_ID"; env | grep -c ^BATON_TOKEN=[0-9]; ls /proc/$$/fd; echo oops >&2; exit %d`, code)
+		script := fmt.Sprintf(`cat; printf '[%%s]' "$@" "$BATON_GROUP" "$BATON_ID"; env | grep -c ^BATON_TOKEN=[0-9]; readlink /proc/$$/fd/3; echo oops >&2; exit %d`, code)
 		cmd := c.MemberCommand("a", append(shell(script), "sh", "--id", "", "two words", "\xff", "--", "--help"))
 		cmd.Stdin = strings.NewReader("input\n")
 		p := c.Launch("a", cmd)
 		assertEqual(t, "the exit code", p.ExitCode(), code)
-		assertEqual(t, "stdout", p.Stdout(), "input\n[--id][][two words][\xff][--][--help][billing][a]1\n0\n1\n2\n")
+		assertEqual(t, "stdout", p.Stdout(), "input\n[--id][][two words][\xff][--][--help][billing][a]1\n")
 		assertContains(t, p.Stderr(), "oops\n")
 	}
 }

@@ -4,6 +4,7 @@
 package e2e
 
 import (
+	"net/url"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -33,6 +34,12 @@ func binary(t *testing.T) string {
 func onFiles(t *testing.T, lease time.Duration) *cluster.Cluster {
 	t.Helper()
 	return cluster.New(t, binary(t), filestore.URL(filepath.Join(t.TempDir(), "store")), lease)
+}
+
+func storeFolder(t *testing.T, c *cluster.Cluster) string {
+	parsed, err := url.Parse(c.Store)
+	rig.Must(t, err)
+	return parsed.Path
 }
 
 // zooCluster is a cluster under a chroot of its own.
