@@ -54,7 +54,11 @@ func start(t *testing.T, store *batontest.Store, config baton.Config, drain time
 			return ctx.Err()
 		})
 	}()
-	t.Cleanup(func() { <-s.result })
+	t.Cleanup(func() {
+		if err := <-s.result; err != nil {
+			t.Error(err)
+		}
+	})
 	synctest.Wait()
 	return s
 }
@@ -124,7 +128,7 @@ func TestACutOffHolderStopsLapsesAndStandsAgain(t *testing.T) {
 		if first.Check() != nil || !errors.Is(context.Cause(first.ctx), baton.ErrTermLost) {
 			t.Errorf("just before the end: check %v, cause %v", first.Check(), context.Cause(first.ctx))
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if !errors.Is(first.Check(), baton.ErrTermLost) {
 			t.Errorf("at 0.9 L: check %v", first.Check())
 		}

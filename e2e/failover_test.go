@@ -173,7 +173,7 @@ func TestAnOutageOfAThirdOfALeaseCostsNothing(t *testing.T) {
 }
 
 func TestAPauseOfAThirdOfALeaseCostsNothing(t *testing.T) {
-	onEachStore(t, sturdy, func(t *testing.T, c *cluster.Cluster) {
+	onEachStore(t, sturdy, func(_ *testing.T, c *cluster.Cluster) {
 		term := c.JoinThree()
 		c.Members["a"].Signal(syscall.SIGSTOP)
 		time.Sleep(sturdy / 3)

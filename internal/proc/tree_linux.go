@@ -1,7 +1,6 @@
 package proc
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"strconv"
@@ -30,12 +29,8 @@ func (r *Reaper) adoptOrphans() error {
 		return fmt.Errorf("/proc does not show this process as %d, so descendants cannot be found; mount /proc for this PID namespace", os.Getpid())
 	}
 	if r.reap() {
-		tree, err := readTree()
-		if err != nil {
-			return err
-		}
-		for _, child := range tree[os.Getpid()] {
-			r.inherited[child.pid] = true
+		for _, pid := range newFinder()(os.Getpid()) {
+			r.inherited[pid] = true
 		}
 	}
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
@@ -45,74 +40,44 @@ func (r *Reaper) adoptOrphans() error {
 }
 
 // killRest reports whether any descendant was left. Nothing is reaped during the
-// scan, so one that forks and exits to dodge it still shows as a dead child.
+// search, so one that forks and exits to dodge it still shows as a dead child.
 func (r *Reaper) killRest(_ int, spare *Child) bool {
 	if !r.reap() {
 		return false
 	}
-	tree, err := readTree()
-	// With hidepid, a child that changed its user is there but cannot be seen.
-	if err != nil || len(r.inherited) == 0 && len(tree[os.Getpid()]) == 0 {
-		return true
-	}
-	found := false
-	for queue := tree[os.Getpid()]; len(queue) > 0; queue = queue[1:] {
-		if p := queue[0]; !r.inherited[p.pid] {
-			queue = append(queue, tree[p.pid]...)
-			if spare == nil || p.pid != spare.PID {
+	// The kernel has said that there is a child, whether or not /proc shows it.
+	found := spare == nil && len(r.inherited) == 0
+	childrenOf := newFinder()
+	var kill func(parent int)
+	kill = func(parent int) {
+		for _, pid := range childrenOf(parent) {
+			switch {
+			case r.inherited[pid]:
+			case spare != nil && pid == spare.PID:
+				kill(pid)
+			default:
 				found = true
-				p.kill()
+				killChild(parent, pid, kill)
 			}
 		}
 	}
+	kill(os.Getpid())
 	return found
 }
 
-type process struct {
-	pid, parent int
-	// started tells the process from a later one with its PID.
-	started string
-}
-
-func (p process) kill() {
+// killChild kills a process after those below it, which could no longer be told
+// from strangers once it had died.
+func killChild(parent, pid int, killBelow func(int)) {
 	// The handle pins the process, so that the one checked is the one killed.
-	handle, err := os.FindProcess(p.pid)
+	handle, err := os.FindProcess(pid)
 	if err != nil {
 		return
 	}
-	if now, ok := readProcess(p.pid); ok && now.started == p.started {
-		_ = handle.Kill() // A survivor is found again.
+	defer handle.Release() //nolint:errcheck // It fails only if released twice.
+	if now := parentOf(pid); now == parent || now == os.Getpid() {
+		// Stopped, it can neither act, nor fork, nor reap and so free a PID.
+		_ = handle.Signal(syscall.SIGSTOP) // A survivor is found again.
+		killBelow(pid)
+		_ = handle.Kill()
 	}
-	_ = handle.Release()
-}
-
-// readTree returns all processes by their parent.
-func readTree() (map[int][]process, error) {
-	folder, err := os.Open("/proc")
-	if err != nil {
-		return nil, err
-	}
-	defer folder.Close()
-	names, err := folder.Readdirnames(-1)
-	tree := make(map[int][]process)
-	for _, name := range names {
-		if pid, err := strconv.Atoi(name); err == nil {
-			if p, ok := readProcess(pid); ok {
-				tree[p.parent] = append(tree[p.parent], p)
-			}
-		}
-	}
-	return tree, err
-}
-
-func readProcess(pid int) (process, bool) {
-	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	// The name before these fields may itself hold spaces and brackets.
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	const parentField, startField = 1, 19
-	if err != nil || len(fields) <= startField {
-		return process{}, false
-	}
-	parent, err := strconv.Atoi(string(fields[parentField]))
-	return process{pid: pid, parent: parent, started: string(fields[startField])}, err == nil
 }

@@ -127,13 +127,13 @@ func Running(pid int) bool {
 
 // Children lists a process's children, zombies too.
 func Children(parent int) []int {
-	entries, _ := os.ReadDir("/proc")
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", parent))
 	var children []int
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if stat := Stat(pid); len(stat) > 1 && stat[1] == strconv.Itoa(parent) {
-				children = append(children, pid)
-			}
+	for _, list := range lists {
+		data, _ := os.ReadFile(list)
+		for field := range strings.FieldsSeq(string(data)) {
+			pid, _ := strconv.Atoi(field)
+			children = append(children, pid)
 		}
 	}
 	return children

@@ -39,7 +39,7 @@ func FindCommand(args []string) (Command, error) {
 func checkInterpreter(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil //nolint:nilerr // A program may be executable without being readable.
+		return nil // A program may be executable without being readable.
 	}
 	defer file.Close()
 	first, _ := bufio.NewReader(file).ReadSlice('\n')

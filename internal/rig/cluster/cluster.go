@@ -81,10 +81,21 @@ func (c *Cluster) Launch(id string, cmd *exec.Cmd) *rig.Process {
 func (c *Cluster) KillHost(id string) { killTree(c.Members[id].PID()) }
 
 func killTree(root int) {
+	// A process may fork until its stop takes hold, and orphans move up the tree,
+	// so the search ends only after two passes that find everything at rest.
 	tree := []int{root}
-	for i := 0; i < len(tree); i++ {
-		_ = syscall.Kill(tree[i], syscall.SIGSTOP)
-		tree = append(tree, rig.Children(tree[i])...)
+	for calm := 0; calm < 2; calm++ {
+		for i := 0; i < len(tree); i++ {
+			if stat := rig.Stat(tree[i]); len(stat) > 0 && stat[0] != "T" && stat[0] != "Z" {
+				_ = syscall.Kill(tree[i], syscall.SIGSTOP)
+				calm = -1
+			}
+			for _, child := range rig.Children(tree[i]) {
+				if !slices.Contains(tree, child) {
+					tree, calm = append(tree, child), -1
+				}
+			}
+		}
 	}
 	for _, pid := range slices.Backward(tree) {
 		_ = syscall.Kill(pid, syscall.SIGKILL)
