@@ -167,6 +167,9 @@ func (m *Machine) recordReplied(call Call, reply Reply) {
 		r.watched = false
 		m.observe(store.Snapshot{Revision: reply.Revision, Record: &written, Session: call.Swap.From.Session})
 	case call.Op == OpSwap:
+		if m.term != nil && call.Swap.Releases() && errors.Is(reply.Err, store.ErrConflict) {
+			m.term.releases--
+		}
 		// Rule 3: only a read can tell what became of this or an earlier attempt.
 		r.known, r.stale, r.swapAt = false, true, m.now.Clock+m.retryDelay()
 	default:

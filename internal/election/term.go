@@ -23,6 +23,9 @@ type term struct {
 	cause  error
 	stopBy time.Duration
 	ending WorkEnded
+	// releases counts those that may have been applied, all sent over releaseLink.
+	releases    int
+	releaseLink uint64
 }
 
 // Validity returns how long a term lasts from the sending of a swap (rule 2).
@@ -62,7 +65,15 @@ func (m *Machine) extendTerm(token int64, renewed attempt) {
 // holdsRecord reports whether the view shows this member's valid term.
 func (m *Machine) holdsRecord() bool {
 	t := m.term
-	return t != nil && !t.expired && !m.dataLost() && m.record.Record.HeldBy(m.Self.Process, t.token)
+	if t == nil || t.expired || m.dataLost() {
+		return false
+	}
+	// A release whose reply was lost may have let a successor in, before a restore
+	// brought the held record back. Releasing that again would let in a second.
+	if t.releases > 0 && m.record.Revision.Link != t.releaseLink {
+		return false
+	}
+	return m.record.Record.HeldBy(m.Self.Process, t.token)
 }
 
 // renewOrRelease is the holder's next swap (rules 1 and 4). A term that has
@@ -71,6 +82,7 @@ func (m *Machine) holdsRecord() bool {
 func (m *Machine) renewOrRelease() (store.Record, bool) {
 	t, next := m.term, *m.record.Record
 	if !t.working {
+		t.releases, t.releaseLink = t.releases+1, m.record.Revision.Link
 		return next.Release(t.ending.Clean, t.ending.Reason), true
 	}
 	next.Serial++

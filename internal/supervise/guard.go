@@ -29,7 +29,7 @@ type guard struct {
 	reaper  *proc.Reaper
 	reports *gob.Encoder
 
-	// token and deadlines describe the latest term, even after its command has ended.
+	// token and deadlines describe the latest term.
 	token     int64
 	deadlines election.Deadlines
 

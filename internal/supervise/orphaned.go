@@ -37,17 +37,11 @@ func (g *guard) outliveMember() error {
 	group := s.Group(g.Group, store.GroupOptions{})
 	defer group.Close()
 
-	// Like a member, the guard releases only a term that is still valid.
+	// Once the command has ended, the member may have sent a release of its own.
 	released := false
-	err = persist(min(g.deadlines.Expire-clock.Now(), cleanUpTimeout), func(ctx context.Context) error {
-		snapshot, err := group.Read(ctx, false)
-		if err != nil || snapshot.Record == nil || !snapshot.Record.HeldBy(g.Process, g.token) {
-			return err
-		}
-		_, err = group.Swap(ctx, store.Swap{From: snapshot, To: snapshot.Record.Release(false, "the member was killed")})
-		released = err == nil
-		return err
-	})
+	if g.command != nil {
+		released, err = g.release(group)
+	}
 	err = errors.Join(err, persist(cleanUpTimeout, func(ctx context.Context) error {
 		return group.Unregister(ctx, store.Seat{Process: g.Process})
 	}))
@@ -57,6 +51,25 @@ func (g *guard) outliveMember() error {
 		log.Warn("the member has died; nothing of the command is running", "released", released)
 	}
 	return nil
+}
+
+// release keeps the member's rules: the term must still be valid, and a release
+// that may have been applied is not repeated.
+func (g *guard) release(group store.Group) (released bool, err error) {
+	var unknown error
+	err = persist(min(g.deadlines.Expire-clock.Now(), cleanUpTimeout), func(ctx context.Context) error {
+		snapshot, err := group.Read(ctx, false)
+		if err != nil || snapshot.Record == nil || !snapshot.Record.HeldBy(g.Process, g.token) {
+			return err
+		}
+		_, err = group.Swap(ctx, store.Swap{From: snapshot, To: snapshot.Record.Release(false, "the member was killed")})
+		if errors.Is(err, store.ErrConflict) {
+			return err
+		}
+		released, unknown = err == nil, err
+		return nil
+	})
+	return released, errors.Join(err, unknown)
 }
 
 // persist repeats a step until it works or the time is up.

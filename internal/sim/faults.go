@@ -1,0 +1,115 @@
+package sim
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/store/memstore"
+)
+
+// plan is what a seed's run is like. Each run leaves some kinds of fault out, so
+// that the others get to build on each other.
+type plan struct {
+	hosts, priorities int
+	leases            []time.Duration
+	shortest, longest time.Duration
+	// These are chances per message.
+	lost, late, doubled, stale float64
+	faults                     []string
+	// pause is the longest time between two faults.
+	pause time.Duration
+}
+
+// faults act on the host with the given number.
+var faults = map[string]func(w *world, host int){
+	"freeze": func(w *world, host int) {
+		p := w.hosts[host]
+		p.frozenUntil = min(max(p.frozenUntil, w.now+w.upTo(2*w.plan.longest)), w.healAt)
+	},
+	"disconnect": func(w *world, host int) { w.hosts[host].disconnect(w.upTo(2 * w.plan.longest)) },
+	"expire the session": func(w *world, host int) {
+		w.hosts[host].client.ExpireSession()
+		w.hosts[host].disconnect(w.upTo(w.plan.longest))
+	},
+	"kill": func(w *world, host int) {
+		w.hosts[host].die(w.chance(0.5))
+		w.boot(host, w.upTo(2*w.plan.longest))
+	},
+	"leave": func(w *world, host int) { w.hosts[host].deliver(election.Leave{}) },
+	"finish the work": func(w *world, host int) {
+		if p := w.hosts[host]; p.term != nil {
+			p.endWork(p.term)
+		}
+	},
+	"drift": func(w *world, host int) {
+		p := w.hosts[host]
+		p.base, p.since, p.rate = p.clock(), w.now, w.drawRate()
+		p.deliver(election.Tick{})
+	},
+	"step the wall clock": func(w *world, host int) { w.hosts[host].wallSkew = w.upTo(10*time.Hour) - 5*time.Hour },
+	"delete the marker":   func(w *world, _ int) { w.server.DeleteMarker(groupName) },
+	"delete a seat":       func(w *world, host int) { w.server.DeleteSeats(groupName, w.hosts[host].name[:1]) },
+	"delete the record":   func(w *world, _ int) { w.loseData(func() { w.server.DeleteRecord(groupName) }) },
+	"delete the group":    func(w *world, _ int) { w.loseData(func() { w.server.DeleteGroup(groupName) }) },
+	"wipe":                func(w *world, _ int) { w.restore(nil) },
+	"restore": func(w *world, _ int) {
+		w.restore(w.backups[max(0, len(w.backups)-1-w.IntN(6))])
+	},
+}
+
+func (w *world) drawPlan() plan {
+	sometimes := func(limit float64) float64 { return float64(w.IntN(2)) * w.Float64() * limit }
+	p := plan{
+		hosts: []int{1, 2, 2, 3, 3, 3, 5, 7}[w.IntN(8)], priorities: 1 + w.IntN(2),
+		leases: [][]time.Duration{
+			{200 * time.Millisecond}, {time.Second}, {10 * time.Second},
+			{time.Second, 3 * time.Second}, {time.Second, 2 * time.Second, 10 * time.Second},
+		}[w.IntN(5)],
+		lost: sometimes(0.2), late: sometimes(0.15), doubled: sometimes(0.1), stale: sometimes(0.2),
+	}
+	p.shortest, p.longest = slices.Min(p.leases), slices.Max(p.leases)
+	p.pause = p.longest/4 + w.upTo(2*p.longest)
+	for len(p.faults) == 0 {
+		p.faults = slices.DeleteFunc(slices.Sorted(maps.Keys(faults)), func(string) bool { return w.chance(0.6) })
+	}
+	return p
+}
+
+func (w *world) scheduleFault() {
+	w.after(w.upTo(w.plan.pause), func() {
+		if !w.faulty() {
+			return
+		}
+		// Half of the faults are aimed at the holder.
+		host := slices.IndexFunc(w.hosts, (*process).valid)
+		if host < 0 || w.chance(0.5) {
+			host = w.IntN(len(w.hosts))
+		}
+		name := w.plan.faults[w.IntN(len(w.plan.faults))]
+		w.logf("FAULT %s (%s)", name, w.hosts[host].name)
+		w.backups = append(w.backups, w.server.Backup())
+		faults[name](w, host)
+		w.scheduleFault()
+	})
+}
+
+func (w *world) loseData(lose func()) {
+	lose()
+	w.judge.Losses++
+	w.judge.eras = append(w.judge.eras, newEra(w.current().Record))
+	w.remember()
+}
+
+// restore restarts the store on other data. Sessions may survive that.
+func (w *world) restore(backup memstore.Backup) {
+	for _, p := range w.all {
+		if w.chance(0.5) {
+			p.client.ExpireSession()
+		}
+		p.disconnect(w.upTo([]time.Duration{w.plan.shortest / 10, 2 * w.plan.longest}[w.IntN(2)]))
+	}
+	w.history = nil
+	w.loseData(func() { w.server.Restore(backup) })
+}

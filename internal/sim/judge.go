@@ -1,0 +1,197 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// judge holds the members to the promise. It keeps its own account of what each
+// has been told, and never looks inside a machine.
+type judge struct {
+	*world
+	Result
+	eras      []*era
+	violation error
+}
+
+// era is the time between two losses of data.
+type era struct {
+	// restored is the record that it began with.
+	restored  *store.Record
+	lastToken int64
+	// trusted is set if a process that had just started believed what it found.
+	trusted bool
+	// ignorance is the least that any taker knew of the longest lease.
+	ignorance time.Duration
+}
+
+func newEra(restored *store.Record) *era { return &era{restored: restored, ignorance: election.Never} }
+
+func (j *judge) era() *era { return j.eras[len(j.eras)-1] }
+
+// knowledge is what a process has been told.
+type knowledge struct {
+	joinedAt time.Duration
+	met      bool
+	longest  time.Duration
+	highest  int64
+	// awaited holds the deadlines of its calls; it may ignore later replies.
+	awaited map[uint64]time.Duration
+	// granted holds the era of each of its takeovers, by token.
+	granted map[int64]int
+}
+
+func (p *process) young() bool { return !p.met && p.clock()-p.joinedAt <= p.lease }
+
+func (j *judge) fail(format string, args ...any) {
+	if j.violation == nil {
+		j.violation = fmt.Errorf("at %v: %s", j.now, fmt.Sprintf(format, args...))
+		j.logf("VIOLATION %v", j.violation)
+	}
+}
+
+// learned notes a reply that its process was still waiting for.
+func (j *judge) learned(p *process, reply election.Reply) {
+	deadline, awaited := p.awaited[reply.ID]
+	delete(p.awaited, reply.ID)
+	if !awaited || p.clock() > deadline || reply.Err != nil {
+		return
+	}
+	for _, seat := range reply.Seats {
+		p.longest = max(p.longest, seat.Lease)
+	}
+	if record := reply.Snapshot.Record; record != nil {
+		for _, era := range j.eras {
+			era.trusted = era.trusted || record == era.restored && p.young()
+		}
+		p.longest, p.highest = max(p.longest, record.Lease.Duration()), max(p.highest, record.Token)
+	}
+	p.met = p.met || reply.Snapshot.Record != nil || reply.Snapshot.Trace
+}
+
+func founds(swap store.Swap) bool { return swap.From.Record == nil && swap.To.State == store.Released }
+
+func (j *judge) sent(p *process, call election.Call) {
+	p.awaited[call.ID] = call.Deadline
+	switch swap := call.Swap; {
+	case call.Op != election.OpSwap:
+	case founds(swap) && !p.young():
+		j.fail("%s took lost data for a new group", p.name)
+	case swap.Takes() && (swap.To.Token <= p.highest || swap.To.Token < p.wall().UnixMilli()):
+		j.fail("%s chose token %d, having seen %d", p.name, swap.To.Token, p.highest)
+	}
+}
+
+func (j *judge) committed(p *process, swap store.Swap) {
+	era := j.era()
+	era.trusted = era.trusted || founds(swap)
+	if swap.Takes() {
+		p.granted[swap.To.Token] = len(j.eras) - 1
+		era.ignorance = min(era.ignorance, p.longest)
+	}
+}
+
+func (j *judge) began(p *process, begin election.Begin) {
+	j.Terms++
+	granted, ok := p.granted[begin.Token]
+	switch era := j.eras[granted]; {
+	case !ok:
+		j.fail("%s began a term that the store never granted", p.name)
+	case p.term != nil:
+		j.fail("%s began a term while its last work was running", p.name)
+	case begin.Token <= era.lastToken:
+		j.fail("token %d followed %d", begin.Token, era.lastToken)
+	default:
+		era.lastToken = begin.Token
+	}
+	p.term = &term{token: begin.Token, deadlines: begin.Deadlines, era: granted}
+	p.highest = max(p.highest, begin.Token)
+}
+
+// checkStep fails if two terms are valid.
+func (j *judge) checkStep() {
+	for i, a := range j.hosts {
+		if a == nil || !a.valid() {
+			continue
+		}
+		for _, b := range j.hosts[i+1:] {
+			if b != nil && b.valid() && !j.excused(a, b) && !j.excused(b, a) {
+				j.fail("%s and %s both hold a valid term", a.name, b.name)
+			}
+		}
+	}
+}
+
+// excused applies the two stated limits on lost data: after the victim's term was
+// granted, a process that had just started believed the store, or one that had
+// never heard of so long a lease took over.
+func (j *judge) excused(victim, other *process) bool {
+	if other.term.era <= victim.term.era {
+		return false
+	}
+	excused := slices.ContainsFunc(j.eras[victim.term.era+1:other.term.era+1], func(e *era) bool {
+		return e.trusted || e.ignorance < victim.lease
+	})
+	if excused && !victim.term.excused {
+		victim.term.excused = true
+		j.Excused++
+	}
+	return excused
+}
+
+// checkAwake holds a process that has just taken a step to rule 2.
+func (j *judge) checkAwake(p *process) {
+	t := p.term
+	switch {
+	case t == nil || t.expired:
+	case p.clock() >= t.deadlines.Expire:
+		j.fail("%s's term was not declared over", p.name)
+	case !t.stopped && p.clock() >= t.deadlines.Expire-p.lease*15/100:
+		j.fail("%s's work was not warned before its term's end", p.name)
+	}
+}
+
+func (j *judge) leader() *process {
+	if i := slices.IndexFunc(j.hosts, func(p *process) bool { return p.valid() && !p.term.stopped }); i >= 0 {
+		return j.hosts[i]
+	}
+	return nil
+}
+
+// expectRecovery wants a leader within two leases of the healing, and a settled
+// one two leases later.
+func (j *judge) expectRecovery() {
+	j.runWhile(j.healAt+2*j.plan.longest, func() bool { return j.leader() == nil })
+	j.Recovery = float64(j.now-j.healAt) / float64(j.plan.longest)
+	if j.leader() == nil {
+		j.fail("no leader two leases after healing")
+	}
+	j.runUntil(j.healAt + 4*j.plan.longest)
+	if j.leader() == nil {
+		j.fail("no settled leader four leases after healing")
+	}
+}
+
+// expectCalmHandover shows that the faults have left no mark: a drain of two
+// leases keeps its term, and the successor follows at once.
+func (j *judge) expectCalmHandover() {
+	leader := j.leader()
+	if j.violation != nil {
+		return
+	}
+	leader.drain = 2 * leader.lease
+	lapses, drained := j.Lapses, j.now+leader.drain
+	j.server.DeleteMarker(groupName)
+	j.runUntil(drained)
+	if j.Lapses > lapses || !leader.valid() || !leader.term.stopped {
+		j.fail("%s's term did not last through its drain", leader.name)
+	}
+	j.runUntil(drained + j.plan.shortest/8)
+	if j.leader() == nil {
+		j.fail("no successor followed %s's release", leader.name)
+	}
+}

@@ -1,0 +1,68 @@
+package sim
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var mutants = flag.Bool("mutants", false, "check that the simulator notices each rule's removal")
+
+// TestMutants compiles the election with one rule taken out, and expects a seed to fail.
+func TestMutants(t *testing.T) {
+	if !*mutants {
+		t.Skip("make sim runs this")
+	}
+	for _, mutant := range []struct{ name, file, rule, without, symptom string }{
+		{"2: counting from the reply", "term.go", "t.confirmed = renewed.sent", "t.confirmed = m.now.Clock", "both hold"},
+		{"2: no margin for drift", "term.go", "return lease * 9 / 10", "return lease", "both hold"},
+		{"2: no warning", "term.go", "m.lease*3/4", "m.lease*9/10", "not warned"},
+		{"3: a late reply comes before the deadline", "machine.go", "m.enforceDeadlines()\n\tm.apply(event)", "m.apply(event)", "revived"},
+		{"3: a read confirms the latest attempt", "record.go", "confirmed := r.attempts[i]", "confirmed := r.attempts[i]\nconfirmed.sent = r.attempts[len(r.attempts)-1].sent", "both hold"},
+		{"4: releasing before the work has stopped", "term.go", "if !t.working {\n\t\tt.releases", "if !t.working || t.cause != nil {\n\t\tt.releases", "both hold"},
+		{"4: no renewal during a drain", "term.go", "t.renewable && m.due", "t.renewable && t.cause == nil && m.due", "last through its drain"},
+		{"4: repeating a release on a new connection", "term.go", "t.releases > 0 &&", "false &&", "both hold"},
+		{"5: taking a held record at once", "record.go", "return r.since + r.Record.Lease.Duration()", "return r.since", "both hold"},
+		{"5: waiting for one's own lease", "record.go", "return r.since + r.Record.Lease.Duration()", "return r.since + m.lease", "both hold"},
+		{"5: not restarting the wait on a new revision", "record.go", "since: m.now.Clock, doubted", "since: map[bool]time.Duration{true: m.now.Clock, false: r.since}[broken], doubted", "both hold"},
+		{"6: lost data counts as a release", "record.go", "case r.Record.State == store.Released:", "case r.Record.State != store.Held:", "both hold"},
+		{"6: waiting only for one's own lease", "record.go", "r.longest = max(r.longest, record.Lease.Duration())", "r.longest = m.lease", "both hold"},
+		{"6: trusting the first read of a connection", "record.go", "doubted: broken && !m.newcomer()", "doubted: broken && false", "both hold"},
+		{"6: trusting a late first contact", "record.go", " && m.now.Clock-m.joinedAt <= m.lease", "", "took lost data|both hold"},
+		{"7: a token from the clock alone", "record.go", "max(r.newest.Token+1, m.now.Wall.UnixMilli())", "m.now.Wall.UnixMilli()", "token"},
+	} {
+		t.Run(mutant.name, func(t *testing.T) {
+			original, err := filepath.Abs(filepath.Join("..", "election", mutant.file))
+			must(t, err)
+			source, err := os.ReadFile(original)
+			must(t, err)
+			if count := strings.Count(string(source), mutant.rule); count != 1 {
+				t.Fatalf("%s has %q %d times; bring this mutant up to date", mutant.file, mutant.rule, count)
+			}
+			changed, overlay := filepath.Join(t.TempDir(), mutant.file), filepath.Join(t.TempDir(), "overlay.json")
+			must(t, os.WriteFile(changed, []byte(strings.Replace(string(source), mutant.rule, mutant.without, 1)), 0o600))
+			replacements, err := json.Marshal(map[string]any{"Replace": map[string]string{original: changed}})
+			must(t, err)
+			must(t, os.WriteFile(overlay, replacements, 0o600))
+
+			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "TestSeeds", ".", "-seeds", "10000", "-symptom", mutant.symptom).CombinedOutput()
+			caught := regexp.MustCompile(`broken promise (.*)\n.*-seed (\d+)`).FindSubmatch(out)
+			if caught == nil {
+				t.Fatalf("no seed showed %q:\n%s", mutant.symptom, out)
+			}
+			t.Logf("seed %s, %s", caught[2], caught[1])
+		})
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

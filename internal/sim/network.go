@@ -1,0 +1,89 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// lag is how many swaps a server can be behind.
+const lag = 4
+
+var errBroken = errors.New("the connection broke")
+
+func (w *world) latency() time.Duration {
+	if w.faulty() && w.chance(w.plan.late) {
+		return w.upTo(w.plan.longest * 5 / 4)
+	}
+	return time.Microsecond + w.upTo(w.plan.shortest/200)
+}
+
+func (w *world) happens(p float64) bool { return w.faulty() && w.chance(p) }
+
+// transmit delivers a message never, once or twice. Its sender hears of a loss
+// sooner or later, as the connection breaks.
+func (p *process) transmit(id uint64, mayDouble bool, arrive func()) {
+	if p.happens(p.plan.lost) {
+		p.mend(p.upTo(p.lease), func() { p.deliver(election.Reply{ID: id, Err: errBroken}) })
+		return
+	}
+	p.mend(p.latency(), arrive)
+	if mayDouble && p.happens(p.plan.doubled) {
+		p.mend(p.latency(), arrive)
+	}
+}
+
+func (p *process) call(call election.Call) {
+	link := p.link
+	// By the contract, a swap that reports a conflict was not applied by a twin.
+	p.transmit(call.ID, call.Op != election.OpSwap, func() {
+		reply := election.Reply{ID: call.ID, Err: errBroken}
+		if p.link == link {
+			reply = p.serve(call)
+		}
+		p.transmit(call.ID, true, func() { p.deliver(reply) })
+	})
+}
+
+// serve is the store's side of a call.
+func (p *process) serve(call election.Call) election.Reply {
+	reply := member.Perform(context.Background(), p.group, call)
+	if reply.Err != nil {
+		return reply
+	}
+	switch {
+	case call.Op == election.OpSwap:
+		p.judge.committed(p, call.Swap)
+		p.remember()
+	case call.Op == election.OpRead && len(p.history) > 0 && p.happens(p.plan.stale):
+		old := p.history[p.IntN(len(p.history))]
+		old.Revision.Link, old.Session = reply.Snapshot.Revision.Link, reply.Snapshot.Session
+		reply.Snapshot = old
+		// The server catches up, and fires the watch.
+		p.mend(p.upTo(p.lease), func() { p.deliver(election.Changed{Change: store.RecordChanged}) })
+	}
+	return reply
+}
+
+func (w *world) current() store.Snapshot {
+	snapshot, err := w.admin.Read(context.Background(), false)
+	if err != nil {
+		panic(err)
+	}
+	return snapshot
+}
+
+func (w *world) remember() {
+	w.history = append(w.history[max(0, len(w.history)-lag):], w.current())
+}
+
+// disconnect cuts a process off for a while.
+func (p *process) disconnect(length time.Duration) {
+	p.link++
+	p.client.Disconnect()
+	p.mend(length, p.client.Reconnect)
+}

@@ -1,0 +1,210 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/store/memstore"
+)
+
+// stopTimeoutLeases is every member's stop timeout, in its leases.
+const stopTimeoutLeases = 3
+
+var wallOrigin = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// process is one member, from its start to its death.
+type process struct {
+	*world
+	name    string
+	lease   time.Duration
+	machine *election.Machine
+	client  *memstore.Client
+	group   store.Group
+
+	// The clock read base at the true time since, and has run at rate from then.
+	base, since time.Duration
+	rate        float64
+	wallSkew    time.Duration
+
+	dead        bool
+	frozenUntil time.Duration
+	// tickAt is the wake-up that is in the queue.
+	tickAt time.Duration
+	// link counts disconnections, which end the messages under way.
+	link int
+
+	term *term
+	// drain overrides how long the work takes to stop.
+	drain time.Duration
+	knowledge
+}
+
+// term is what the work sees.
+type term struct {
+	token     int64
+	deadlines election.Deadlines
+	// era is the one in which the store granted it.
+	era                       int
+	stopped, expired, excused bool
+}
+
+// boot starts a new process on a host, after a delay.
+func (w *world) boot(host int, delay time.Duration) {
+	p := &process{
+		world: w, name: fmt.Sprintf("%c%d", 'a'+host, len(w.all)), lease: w.plan.leases[w.IntN(len(w.plan.leases))],
+		client: w.server.Connect(), base: w.upTo(1000 * time.Hour), since: w.now, rate: w.drawRate(), tickAt: election.Never,
+	}
+	p.knowledge = knowledge{longest: p.lease, awaited: make(map[uint64]time.Duration), granted: make(map[int64]int)}
+	self := store.Member{ID: p.name[:1], Process: p.name, Lease: store.MillisOf(p.lease), Priority: w.IntN(w.plan.priorities)}
+	p.machine = election.New(election.Config{Self: self, StopTimeout: stopTimeoutLeases * p.lease})
+	p.group = p.client.Group(groupName, store.GroupOptions{Notify: func(change store.Change) {
+		w.mend(w.latency(), func() { p.deliver(election.Changed{Change: change}) })
+	}})
+	w.hosts[host], w.all = p, append(w.all, p)
+	w.mend(delay, p.join)
+}
+
+// drawRate favours the extremes that the promise allows.
+func (w *world) drawRate() float64 { return []float64{0.95, 1.05, 0.95 + w.Float64()/10}[w.IntN(3)] }
+
+func (p *process) clock() time.Duration {
+	return p.base + time.Duration(float64(p.now-p.since)*p.rate)
+}
+
+func (p *process) wall() time.Time { return wallOrigin.Add(p.now + p.wallSkew) }
+
+func (p *process) valid() bool {
+	return !p.dead && p.term != nil && !p.term.expired && p.clock() < p.term.deadlines.Expire
+}
+
+// whenAwake runs do now or, in a frozen process, when it thaws.
+func (p *process) whenAwake(do func()) {
+	switch {
+	case p.dead:
+	case p.now < p.frozenUntil:
+		// What piled up is handled in any order, as goroutines would.
+		p.after(p.frozenUntil-p.now+p.upTo(time.Microsecond), func() { p.whenAwake(do) })
+	default:
+		do()
+	}
+}
+
+func (p *process) deliver(event election.Event) { p.whenAwake(func() { p.step(event) }) }
+
+func (p *process) join() {
+	p.whenAwake(func() {
+		p.joinedAt = p.clock()
+		p.step(election.Join{})
+	})
+}
+
+func (p *process) step(event election.Event) {
+	if _, tick := event.(election.Tick); p.trace != nil && !tick {
+		p.logf("%s <- %s", p.name, describe(event))
+	}
+	if reply, ok := event.(election.Reply); ok {
+		p.judge.learned(p, reply)
+	}
+	for _, action := range p.machine.Step(election.Now{Clock: p.clock(), Wall: p.wall()}, event) {
+		if p.trace != nil {
+			p.logf("%s -> %s", p.name, describe(action))
+		}
+		p.perform(action)
+	}
+	p.judge.checkAwake(p)
+	p.scheduleTick()
+}
+
+func (p *process) scheduleTick() {
+	wake := p.machine.Wake()
+	if wake == election.Never {
+		return
+	}
+	delay := time.Duration(math.Ceil(float64(wake-p.clock())/p.rate)) + 1
+	if at := p.now + delay; at < p.tickAt {
+		p.tickAt = at
+		p.after(delay, func() {
+			if p.tickAt == at {
+				p.tickAt = election.Never
+				p.deliver(election.Tick{})
+			}
+		})
+	}
+}
+
+func (p *process) perform(action election.Action) {
+	switch action := action.(type) {
+	case election.Call:
+		p.judge.sent(p, action)
+		p.call(action)
+	case election.Begin:
+		p.judge.began(p, action)
+	case election.Extend:
+		if !p.valid() {
+			p.judge.fail("%s's lapsed term revived", p.name)
+		}
+		p.term.deadlines = action.Deadlines
+	case election.Stop:
+		p.term.stopped = true
+		stopping := p.term
+		p.mend(p.drawDrain(), func() { p.endWork(stopping) })
+	case election.Expire:
+		p.term.expired = true
+		p.judge.Lapses++
+	case election.Left:
+		clear(p.awaited)
+		p.after(min(p.upTo(p.lease), max(p.healAt-p.now, 0)), p.join)
+	}
+}
+
+func (p *process) drawDrain() time.Duration {
+	if !p.faulty() {
+		return p.drain
+	}
+	return p.upTo([]time.Duration{0, p.lease / 10, p.lease, (stopTimeoutLeases + 2) * p.lease}[p.IntN(4)])
+}
+
+func (p *process) endWork(t *term) {
+	p.whenAwake(func() {
+		if p.term == t {
+			t.expired = true
+			p.step(election.WorkEnded{Clean: true})
+			p.term = nil
+		}
+	})
+}
+
+// die ends the process. A guard then releases its term, as that of baton run does.
+func (p *process) die(guarded bool) {
+	if guarded && p.valid() {
+		ctx := context.Background()
+		if seen, err := p.admin.Read(ctx, false); err == nil && seen.Record != nil && seen.Record.HeldBy(p.name, p.term.token) {
+			_, _ = p.admin.Swap(ctx, store.Swap{From: seen, To: seen.Record.Release(false, "killed")})
+		}
+	}
+	p.dead = true
+	p.group.Close()
+	// What it has sent may still arrive, until its session expires.
+	p.mend(p.upTo(2*p.lease), func() { _ = p.client.Close() })
+}
+
+func describe(value any) string {
+	switch v := value.(type) {
+	case election.Call:
+		if v.Op == election.OpSwap {
+			to := v.Swap.To
+			return fmt.Sprintf("#%d swap %v to %s token %d lease %d serial %d", v.ID, v.Swap.From.Revision, to.State, to.Token, to.Lease, to.Serial)
+		}
+		return fmt.Sprintf("#%d %s", v.ID, v.Op)
+	case election.Reply:
+		if r := v.Snapshot.Record; r != nil {
+			return fmt.Sprintf("#%d %v %s %s token %d lease %d serial %d", v.ID, v.Snapshot.Revision, r.State, r.Process, r.Token, r.Lease, r.Serial)
+		}
+		return fmt.Sprintf("#%d error %v, %d seats, present %v", v.ID, v.Err, len(v.Seats), v.Present)
+	}
+	return fmt.Sprintf("%T%+v", value, value)
+}
