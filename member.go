@@ -84,7 +84,11 @@ func (m *Member) Run(ctx context.Context, work func(ctx context.Context, term *T
 	err := m.inner.Run(ctx, func(termCtx context.Context, term *member.Term) member.Outcome {
 		err := work(termCtx, (*Term)(term))
 		cause := context.Cause(termCtx)
-		if cause != nil && (errors.Is(err, context.Canceled) || errors.Is(err, cause) || errors.Is(err, ErrTermLost)) {
+		// The work may have watched Run's context, which ends a moment sooner.
+		if cause == nil && ctx.Err() != nil {
+			cause = ctx.Err()
+		}
+		if errors.Is(err, ctx.Err()) || cause != nil && (errors.Is(err, context.Canceled) || errors.Is(err, cause) || errors.Is(err, ErrTermLost)) {
 			err = nil
 		}
 		outcome := member.Outcome{Clean: err == nil, Leave: cause == nil || ctx.Err() != nil}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -352,4 +353,42 @@ func TestBadConfigsAreRefused(t *testing.T) {
 			t.Errorf("the group name %q was accepted", name)
 		}
 	}
+}
+
+func TestTheLongLeaseOfAMemberThatLeftIsForgotten(t *testing.T) {
+	bubble(t, func(t *testing.T, store *batontest.Store) {
+		long := start(t, store, baton.Config{Lease: time.Hour}, 0)
+		a := start(t, store, baton.Config{}, 0)
+		long.leave()
+		<-a.terms
+		time.Sleep(time.Hour + lease)
+		store.Disconnect(a.client)
+		time.Sleep(2 * lease)
+		store.Reconnect(a.client)
+		back := time.Now()
+		assertAfter(t, "the next term", back, (<-a.terms).began, lease)
+	})
+}
+
+func TestAnEndlessStopTimeoutKeepsTheLease(t *testing.T) {
+	bubble(t, func(t *testing.T, store *batontest.Store) {
+		a := start(t, store, baton.Config{StopTimeout: math.MaxInt64}, 3*lease)
+		time.Sleep(lease)
+		a.leave()
+		time.Sleep(2 * lease)
+		if err := (<-a.terms).Check(); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestWorkThatReturnsTheErrorOfRunsContextEndsClean(t *testing.T) {
+	bubble(t, func(t *testing.T, store *batontest.Store) {
+		member, _ := store.Client().Group("g").NewMember(baton.Config{ID: "a"})
+		ctx, cancel := context.WithCancel(t.Context())
+		if err := member.Run(ctx, func(context.Context, *baton.Term) error { cancel(); return ctx.Err() }); err != nil {
+			t.Error(err)
+		}
+		assertPrevious(t, <-start(t, store, baton.Config{}, 0).terms, "a", true)
+	})
 }

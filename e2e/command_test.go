@@ -21,12 +21,16 @@ func TestStreamsArgumentsAndTheExitCodePassThrough(t *testing.T) {
 	c := onFiles(t, endless)
 	c.Env = []string{"BATON_TOKEN=inherited"}
 	for _, code := range []int{0, 42} {
-		script := fmt.Sprintf(`cat; printf '[%%s]' "$@" "$BATON_GROUP" "$BATON_ID"; env | grep -c ^BATON_TOKEN=[0-9]; readlink /proc/$$/fd/3; echo oops >&2; exit %d`, code)
+		script := fmt.Sprintf(`cat; printf '[%%s]' "$@" "$BATON_GROUP" "$BATON_ID"; env | grep -c ^BATON_TOKEN=[0-9]; cat <&3; ls -l /proc/$$/fd | grep socket; echo oops >&2; exit %d`, code)
 		cmd := c.MemberCommand("a", append(shell(script), "sh", "--id", "", "two words", "\xff", "--", "--help"))
 		cmd.Stdin = strings.NewReader("input\n")
+		extra, err := os.Open("/proc/sys/kernel/ostype")
+		rig.Must(t, err)
+		cmd.ExtraFiles = []*os.File{extra}
 		p := c.Launch("a", cmd)
+		rig.Must(t, extra.Close())
 		assertEqual(t, "the exit code", p.ExitCode(), code)
-		assertEqual(t, "stdout", p.Stdout(), "input\n[--id][][two words][\xff][--][--help][billing][a]1\n")
+		assertEqual(t, "stdout", p.Stdout(), "input\n[--id][][two words][\xff][--][--help][billing][a]1\nLinux\n")
 		assertContains(t, p.Stderr(), "oops\n")
 	}
 }
@@ -180,4 +184,42 @@ func TestStoppingTheMembersWholeProcessGroupEndsTheTerm(t *testing.T) {
 	rig.Must(t, syscall.Kill(-a.PID(), syscall.SIGSTOP))
 	c.AwaitNext(term)
 	c.AssertGone(term)
+}
+
+func TestACommandThatDiesOfTheSameSignalAsBatonEndsClean(t *testing.T) {
+	t.Parallel()
+	c := onFiles(t, endless)
+	a, keyboard := onTerminal(t, c, "a", shell("echo ready; exec sleep 100"))
+	awaitOutput(t, a, "ready")
+	_, err := keyboard.WriteString("\x03")
+	rig.Must(t, err)
+	assertEqual(t, "the exit code", a.ExitCode(), 0)
+	assertContains(t, a.Stderr(), "clean=true released=true")
+}
+
+func TestTheMemberSendsTermForAFrozenGuard(t *testing.T) {
+	t.Parallel()
+	c := onFiles(t, sturdy)
+	a := c.Launch("a", c.MemberCommand("a", shell(`trap "echo stopping" TERM; echo ready; while :; do sleep 1 & wait; done`)))
+	awaitOutput(t, a, "ready")
+	rig.Must(t, syscall.Kill(c.Guard("a"), syscall.SIGSTOP))
+	awaitOutput(t, a, "stopping")
+}
+
+func TestADescendantThatSurvivesKillEndsTheMemberWithNoRelease(t *testing.T) {
+	t.Parallel()
+	if os.Geteuid() != 0 {
+		t.Skip("only root can start a descendant as another user")
+	}
+	c := onFiles(t, sturdy)
+	member := c.MemberCommand("a", shell(`setpriv --reuid 65534 sleep 60 & echo $!; until grep -q '^Uid:.65534' /proc/$!/status; do :; done`))
+	cmd := cluster.Command("setpriv", append([]string{"--bounding-set", "-kill", "--inh-caps", "-kill"}, member.Args...)...)
+	cmd.Env = member.Env
+	a := c.Launch("a", cmd)
+	assertEqual(t, "the exit code", a.ExitCode(), 1)
+	assertContains(t, a.Stderr(), "survived SIGKILL", "released=false")
+	var survivor int
+	_, err := fmt.Sscan(a.Stdout(), &survivor)
+	rig.Must(t, err)
+	rig.Must(t, syscall.Kill(survivor, syscall.SIGKILL))
 }

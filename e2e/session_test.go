@@ -92,3 +92,12 @@ func TestALoneMemberComesBackWithANewTermAfterItsSessionExpired(t *testing.T) {
 	assertPrevious(t, z.AwaitWhole(term), "a", false)
 	assertOneSeatEach(t, z, "a")
 }
+
+func TestASteadyRoundTripOfAFifthOfALeaseKeepsTheTerm(t *testing.T) {
+	t.Parallel()
+	z := onZooKeeper(t, sturdy)
+	relay, through := z.relayed(t)
+	relay.Delay(sturdy / 10)
+	z.Join("a", through)
+	z.AssertLasts(z.AwaitWhole(rig.Term{}), 2)
+}

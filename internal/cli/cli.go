@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -36,6 +37,14 @@ type exit struct {
 
 func (e exit) Error() string { return fmt.Sprint(e.cause) }
 
+// failure gives an error the general code, unless it has one.
+func failure(err error) error {
+	if _, coded := errors.AsType[exit](err); err == nil || coded {
+		return err
+	}
+	return exit{exitFailure, err}
+}
+
 func badUsage(err error) error { return exit{exitUsage, err} }
 
 func usagef(format string, args ...any) error { return badUsage(fmt.Errorf(format, args...)) }
@@ -48,7 +57,8 @@ func Main(args []string) int {
 	}
 	result, ok := errors.AsType[exit](err)
 	if !ok {
-		result = exit{exitFailure, err}
+		// Only the parser's errors have no code.
+		result = exit{exitUsage, fmt.Errorf("%w; see baton --help", err)}
 	}
 	if result.cause != nil {
 		complain(result.cause)
@@ -57,23 +67,24 @@ func Main(args []string) int {
 }
 
 func dispatch(args []string) error {
-	if len(args) == 2 {
-		switch args[1] {
-		case supervise.GuardArgument:
-			return supervise.Guard()
-		case demo.WorkerArgument:
-			return demo.Work()
-		}
+	switch {
+	case len(args) == 3 && args[1] == supervise.GuardArgument:
+		return failure(supervise.Guard(args[2]))
+	case len(args) == 2 && args[1] == demo.WorkerArgument:
+		return failure(demo.Work())
 	}
 	return root().Run(context.Background(), args)
 }
+
+// credentials matches those of a store's URL that was given in the wrong place.
+var credentials = regexp.MustCompile(`[^\s"/:=]+:[^\s"/][^\s"]*@|\?\w+=[^\s"]*`)
 
 // complain prints one line, and does not wait long for a pipe that nobody reads.
 func complain(err error) {
 	written := make(chan struct{})
 	go func() {
 		defer close(written)
-		fmt.Fprintln(os.Stderr, "baton:", printable(strings.ReplaceAll(err.Error(), "\n", "; ")))
+		fmt.Fprintln(os.Stderr, "baton:", printable(credentials.ReplaceAllString(strings.ReplaceAll(err.Error(), "\n", "; "), "***")))
 	}()
 	select {
 	case <-written:
@@ -104,16 +115,19 @@ Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member.`,
 			return cli.ShowRootCommandHelp(c)
 		},
 	}
-	explainUsageErrors(command)
+	classifyErrors(command)
 	return command
 }
 
-func explainUsageErrors(command *cli.Command) {
+func classifyErrors(command *cli.Command) {
+	if action := command.Action; action != nil {
+		command.Action = func(ctx context.Context, c *cli.Command) error { return failure(action(ctx, c)) }
+	}
 	command.OnUsageError = func(_ context.Context, c *cli.Command, err error, _ bool) error {
 		return usagef("%w; see %s --help", err, c.FullName())
 	}
 	for _, sub := range command.Commands {
-		explainUsageErrors(sub)
+		classifyErrors(sub)
 	}
 }
 

@@ -5,13 +5,13 @@ package cli
 import (
 	"log/slog"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton/internal/logqueue"
+	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/stores"
 )
 
@@ -50,7 +50,7 @@ func storeURL(c *cli.Command) string {
 
 func duration(c *cli.Command, flag string) (time.Duration, error) {
 	value, err := time.ParseDuration(strings.ToLower(text(c, flag)))
-	if err != nil || value < 0 {
+	if err != nil || value < 0 || value > member.Forever {
 		return 0, usagef("--%s %q is not a length of time; write a number and a unit, as in 500ms, 10s or 2m", flag, text(c, flag))
 	}
 	return value, nil
@@ -84,9 +84,12 @@ func refuseArguments(c *cli.Command) error {
 }
 
 // publicEnvironment is this process's, without the store's secrets.
-func publicEnvironment() []string {
-	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		name, value, _ := strings.Cut(entry, "=")
-		return name == variable("store") && strings.ContainsAny(value, "@?")
-	})
+func publicEnvironment(storeName string) []string {
+	env := os.Environ()
+	for i, entry := range env {
+		if name, value, _ := strings.Cut(entry, "="); name == variable("store") && strings.ContainsAny(value, "@?") {
+			env[i] = name + "=" + storeName
+		}
+	}
+	return env
 }

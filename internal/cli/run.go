@@ -84,7 +84,7 @@ func run(ctx context.Context, c *cli.Command) error {
 		})
 	}
 	supervisor, err := supervise.New(s, supervise.Config{
-		Member: settings, Command: command, Env: publicEnvironment(), Restart: c.Bool("restart"),
+		Member: settings, Command: command, Env: publicEnvironment(s.Name()), Restart: c.Bool("restart"),
 		StoreURL: storeURL(c), LogFormat: logFormat(c),
 	})
 	if err != nil {

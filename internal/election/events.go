@@ -43,7 +43,7 @@ type (
 		Revision     store.Revision
 		Registration store.Registration
 		Seats        []store.Seat
-		Present      bool
+		Presence     store.Presence
 	}
 )
 
@@ -111,6 +111,8 @@ type (
 	Following struct{ Record store.Record }
 	// DataLost says that the member has replaced a record that vanished.
 	DataLost struct{ Wait time.Duration }
+	// Doubting says that a takeover waits only because of a new connection.
+	Doubting struct{ Wait time.Duration }
 	// Duplicate names another process that has this member's ID.
 	Duplicate struct{ Seat store.Seat }
 	// Trouble says that calls have begun to fail or, with no error, work again.
@@ -129,6 +131,7 @@ func (Ended) action()     {}
 func (Seated) action()    {}
 func (Following) action() {}
 func (DataLost) action()  {}
+func (Doubting) action()  {}
 func (Duplicate) action() {}
 func (Trouble) action()   {}
 func (Left) action()      {}

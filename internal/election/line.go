@@ -119,6 +119,11 @@ func (m *Machine) myTurn() bool {
 	if m.record.doubted && !m.listedSince(m.record.since) {
 		return false
 	}
+	// A live holder renews sooner than this, which ends the doubt.
+	if r := &m.record; r.doubted && !r.explained && r.Record.State != store.Lost && m.due(r.since+r.Record.Lease.Duration()/2) {
+		r.explained = true
+		m.emit(Doubting{Wait: max(free-m.now.Clock, 0).Round(time.Millisecond)})
+	}
 	return m.due(free + ahead*m.lease/4)
 }
 
@@ -129,13 +134,16 @@ func (m *Machine) planSeat() {
 	if call, ok := m.nextSeatCall(); ok {
 		m.line.changesAtSend = m.line.changes
 		m.line.registered = m.line.registered || call.Op == OpRegister
-		m.send(&m.seatLane, call, max(m.lease/2, 2*time.Second))
+		m.send(&m.seatLane, call, m.standbyTimeout())
 	}
 }
 
 func (m *Machine) nextSeatCall() (Call, bool) {
 	l, r := &m.line, &m.record
-	if m.term != nil && m.holdsRecord() {
+	if m.forgetLongLease() && m.phase == inside {
+		return Call{Op: OpLine}, true
+	}
+	if m.holdsRecord() {
 		return m.nextHolderCall()
 	}
 	if m.phase == leaving {
@@ -207,9 +215,11 @@ func (m *Machine) seatReplied(call Call, reply Reply) {
 		m.takeLine(reply.Seats)
 	case OpWatch:
 		switch {
-		case reply.Present && current:
+		case reply.Presence.Present && current:
 			l.watching = &call.Targets
-		case reply.Present:
+		case reply.Presence.Present:
+		case call.Targets.Marker && reply.Presence.Session != l.own.Session:
+			m.loseTerm(errSessionLost)
 		case call.Targets.Marker:
 			// This cannot hit a later term, which needs a new seat from this lane first.
 			m.stopWork(ErrHandover)
@@ -227,7 +237,7 @@ func (m *Machine) takeLine(seats []store.Seat) {
 	var found, orphan bool
 	var duplicates []string
 	for i, seat := range l.seats {
-		m.record.longest = max(m.record.longest, seat.Lease)
+		m.noteLease(seat.Lease)
 		switch {
 		case seat.Key == l.own.Seat.Key:
 			l.position, found = i, true

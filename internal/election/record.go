@@ -26,6 +26,8 @@ type recordState struct {
 	// newest and longest outlive the store's data (rule 6).
 	newest  store.Record
 	longest time.Duration
+	// longestSeen is when a seat or the record last had so long a lease.
+	longestSeen time.Duration
 
 	attempts []attempt
 }
@@ -36,6 +38,8 @@ type view struct {
 	since time.Duration
 	// doubted is set if the revision may have come from a backup.
 	doubted bool
+	// explained is set once the wait for that doubt has been announced.
+	explained bool
 }
 
 // attempt is a swap that would begin or extend a term, and is not yet confirmed.
@@ -72,13 +76,16 @@ func (m *Machine) planRecord() {
 	}
 }
 
-// recordTimeout leaves a holder the time to read and try again.
+// recordTimeout lets a slow store use all the time that a holder has. A store
+// gives up sooner on a connection that is silent.
 func (m *Machine) recordTimeout() time.Duration {
 	if m.term != nil && !m.term.expired {
-		return m.lease / 4
+		return max(m.deadlines().Stop-m.now.Clock, m.lease/4)
 	}
-	return max(m.lease/2, time.Second)
+	return m.standbyTimeout()
 }
+
+func (m *Machine) standbyTimeout() time.Duration { return max(m.lease/2, 3*time.Second) }
 
 // nextRecord returns what the record should become now, if anything.
 func (m *Machine) nextRecord() (store.Record, bool) {
@@ -195,7 +202,7 @@ func (m *Machine) observe(snapshot store.Snapshot) {
 	r.known, r.readAt = true, m.now.Clock
 	r.met = r.met || snapshot.Record != nil || snapshot.Trace
 	if record := snapshot.Record; record != nil {
-		r.longest = max(r.longest, record.Lease.Duration())
+		m.noteLease(record.Lease.Duration())
 		if !record.OlderThan(r.newest) {
 			if record.State == store.Held && record.Token != r.newest.Token && record.Process != m.Self.Process {
 				m.emit(Following{Record: *record})
@@ -206,6 +213,30 @@ func (m *Machine) observe(snapshot store.Snapshot) {
 		}
 	}
 	m.checkTerm()
+}
+
+func (m *Machine) noteLease(lease time.Duration) {
+	if r := &m.record; lease >= r.longest {
+		r.longest, r.longestSeen = lease, m.now.Clock
+	}
+}
+
+// forgetLongLease keeps a member that left long ago from slowing every recovery.
+// It needs a term that is beyond doubt, and reports whether it needs a listing too.
+func (m *Machine) forgetLongLease() (needsListing bool) {
+	r := &m.record
+	overdue := r.longestSeen + r.longest
+	if r.longest == m.lease || r.since <= overdue || r.doubted || m.dataLost() || r.Record.State != store.Held {
+		return false
+	}
+	if !m.listedSince(overdue) {
+		return true
+	}
+	r.longest, r.longestSeen = max(m.lease, r.Record.Lease.Duration()), m.now.Clock
+	for _, seat := range m.line.seats {
+		m.noteLease(seat.Lease)
+	}
+	return false
 }
 
 // confirm credits the one attempt that the record shows (rule 3).

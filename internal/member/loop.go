@@ -146,7 +146,7 @@ func Perform(ctx context.Context, group store.Group, call election.Call) electio
 	case election.OpLine:
 		reply.Seats, reply.Err = group.Line(ctx, call.Watch)
 	case election.OpWatch:
-		reply.Present, reply.Err = group.Watch(ctx, call.Targets)
+		reply.Presence, reply.Err = group.Watch(ctx, call.Targets)
 	}
 	return reply
 }

@@ -27,6 +27,9 @@ const (
 	DefaultStopTimeout = 10 * time.Second
 )
 
+// Forever is the longest time limit. A longer one could overflow a deadline.
+const Forever = 100 * 365 * 24 * time.Hour
+
 // Config describes a member. Only Group and Logger are required.
 type Config struct {
 	Group       string
@@ -103,7 +106,7 @@ func New(s store.Store, config Config) (*Member, error) {
 	m := &Member{
 		config: config, store: s, exact: clock.Now, quick: clock.Quick,
 		log:     logqueue.New(config.Logger).With("group", config.Group, "id", config.ID),
-		machine: election.New(election.Config{Self: self, StopTimeout: config.StopTimeout}),
+		machine: election.New(election.Config{Self: self, StopTimeout: min(config.StopTimeout, Forever)}),
 	}
 	if clocked, ok := s.(store.Clocked); ok {
 		m.exact, m.quick = clocked.Now, clocked.Now

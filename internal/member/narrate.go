@@ -16,7 +16,9 @@ func (m *Member) narrate(action election.Action) {
 	case election.Ended:
 		m.log.Info("no longer active", "token", action.Token, "reason", action.Reason, "clean", action.Clean, "released", action.Released)
 	case election.DataLost:
-		m.log.Warn("the group's record was lost; waiting until no earlier term can be valid", "wait", action.Wait)
+		m.log.Warn("the group's record is missing or older than one seen, so data may have been lost; waiting until no earlier term can be valid", "wait", action.Wait)
+	case election.Doubting:
+		m.log.Info("the record has not changed since reconnecting, and could be from a backup; waiting before it may be taken", "wait", action.Wait)
 	case election.Duplicate:
 		m.log.Warn("duplicate ID: another process has joined under it, or was killed moments ago; give each member its own",
 			"other_process", action.Seat.Process)
@@ -24,7 +26,7 @@ func (m *Member) narrate(action election.Action) {
 		if action.Err != nil {
 			m.log.Warn("cannot take part in the election; trying again", "store", m.store.Name(), "error", action.Err)
 		} else {
-			m.log.Info("the store answers again")
+			m.log.Info("in touch with the store again")
 		}
 	}
 }

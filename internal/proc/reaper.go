@@ -75,13 +75,12 @@ func (r *Reaper) reap() bool {
 	}
 }
 
-// Spec describes a process to start. It gets this process's standard streams.
+// Spec describes a process to start. It inherits every file descriptor that is
+// not marked close-on-exec.
 type Spec struct {
 	Path string
 	Args []string
 	Env  []string
-	// Extra are its file descriptors from 3 on.
-	Extra []uintptr
 	// Group is the process group to join, or zero to lead a new one.
 	Group int
 	// DiesWithParent kills it, on Linux, when the calling thread ends.
@@ -97,7 +96,7 @@ func (r *Reaper) Start(spec Spec) (*Child, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	pid, err := syscall.ForkExec(spec.Path, spec.Args, &syscall.ProcAttr{
-		Env: spec.Env, Files: append([]uintptr{0, 1, 2}, spec.Extra...), Sys: attributes,
+		Env: spec.Env, Files: []uintptr{0, 1, 2}, Sys: attributes,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", spec.Path, err)

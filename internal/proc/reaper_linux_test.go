@@ -2,10 +2,13 @@ package proc
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 func TestKillAllLeavesNothingOfATreeThatKeepsForking(t *testing.T) {
@@ -17,7 +20,7 @@ func TestKillAllLeavesNothingOfATreeThatKeepsForking(t *testing.T) {
 	const script = `hop='[ "$1" -gt 0 ] && setsid sh -c "$0" "$0" $(($1 - 1)) &'
 		sh -c "$hop" "$hop" 2000
 		for i in 1 2 3; do (setsid sh -c 'trap "" TERM; sleep 100 & sleep 100' &); done
-		echo >&3; sleep 100`
+		echo >/proc/$$/fd/$1; sleep 100`
 	defer func(old func() bool) { kernelListsChildren = old }(kernelListsChildren)
 	for _, lists := range []bool{kernelListsChildren(), false} {
 		kernelListsChildren = func() bool { return lists }
@@ -26,7 +29,10 @@ func TestKillAllLeavesNothingOfATreeThatKeepsForking(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		child, err := reaper.Start(Spec{Path: "/bin/sh", Args: []string{"sh", "-c", script}, Env: os.Environ(), Extra: []uintptr{held.Fd()}})
+		if _, err := unix.FcntlInt(held.Fd(), unix.F_SETFD, 0); err != nil {
+			t.Fatal(err)
+		}
+		child, err := reaper.Start(Spec{Path: "/bin/sh", Args: []string{"sh", "-c", script, "sh", fmt.Sprint(held.Fd())}, Env: os.Environ()})
 		if err != nil {
 			t.Fatal(err)
 		}

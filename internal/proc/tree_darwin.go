@@ -26,3 +26,6 @@ func (r *Reaper) killRest(group int, spare *Child) bool {
 	}
 	return found
 }
+
+// SignalChild does nothing on macOS, where a process cannot be pinned while its parent is checked.
+func (*Child) SignalChild(int, syscall.Signal) {}

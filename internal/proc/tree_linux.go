@@ -81,3 +81,13 @@ func killChild(parent, pid int, killBelow func(int)) {
 		_ = handle.Kill()
 	}
 }
+
+// SignalChild signals a process, if it is a child of c.
+func (c *Child) SignalChild(pid int, sig syscall.Signal) {
+	if handle, err := os.FindProcess(pid); err == nil {
+		if parentOf(pid) == c.PID {
+			_ = handle.Signal(sig) // One that cannot be signalled is seen not to exit.
+		}
+		_ = handle.Release()
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"time"
 )
 
 // Relay forwards TCP connections to one address, and fails on demand.
@@ -20,6 +21,7 @@ type Relay struct {
 	conns   map[net.Conn]bool
 	stalled bool
 	closed  bool
+	delay   time.Duration
 	// edit may change the first bytes that a client sends.
 	edit func([]byte) []byte
 	// trap picks the request whose reply is lost; sprung is closed when one was.
@@ -73,6 +75,9 @@ func (r *Relay) BlackHole() { r.update(func() { r.stalled = true }) }
 
 // Heal ends a BlackHole.
 func (r *Relay) Heal() { r.update(func() { r.stalled = false }) }
+
+// Delay holds back each read of either direction.
+func (r *Relay) Delay(delay time.Duration) { r.update(func() { r.delay = delay }) }
 
 // Reset closes the present connections.
 func (r *Relay) Reset() {
@@ -170,8 +175,9 @@ func (r *Relay) copy(to, from, client net.Conn, filter func([]byte) []byte) {
 			return
 		}
 		r.mu.Lock()
-		data := filter(buffer[:n])
+		data, delay := filter(buffer[:n]), r.delay
 		r.mu.Unlock()
+		time.Sleep(delay)
 		if data == nil {
 			return
 		}

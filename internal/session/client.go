@@ -76,6 +76,11 @@ func New(config Config) *Client {
 func (c *Client) Serve(lease time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	// A session that only observers have used holds nothing, and can make way.
+	if c.longest == 0 && c.session != nil && c.session.asked < lease {
+		c.session.end()
+		c.session, c.link = nil, nil
+	}
 	c.longest = max(c.longest, lease)
 	if c.shortest == 0 || lease < c.shortest {
 		c.shortest = lease
@@ -88,7 +93,11 @@ func (c *Client) warnOfShortSession() {
 		return
 	}
 	c.warnedOf = c.longest
-	c.config.Logger.Warn("ZooKeeper's session is shorter than the lease, so a shorter outage can end a term; raise the server's maxSessionTimeout",
+	fix := "raise the server's maxSessionTimeout"
+	if c.link.Timeout >= c.link.session.asked {
+		fix = "run the member with the longest lease first, or give it its own client"
+	}
+	c.config.Logger.Warn("ZooKeeper's session is shorter than the lease, so a shorter outage can end a term; "+fix,
 		"session", c.link.Timeout, "lease", c.longest)
 }
 
@@ -142,10 +151,8 @@ func (c *Client) noteFailure(err error) {
 // startSession needs c.mu.
 func (c *Client) startSession() {
 	c.sessions++
-	s := newSession(c, c.sessions)
-	c.session = s
-	timeout := max(c.longest, minSessionTimeout)
-	c.running.Go(func() { s.run(timeout) })
+	c.session = newSession(c, c.sessions, max(c.longest, minSessionTimeout))
+	c.running.Go(c.session.run)
 }
 
 // replace starts the session that follows one that has ended.
@@ -172,12 +179,16 @@ func (c *Client) publish(link *Link) {
 	c.opened = make(chan struct{})
 	c.warnOfShortSession()
 	c.config.Logger.Debug("connected to ZooKeeper", "server", link.Server, "session_timeout", link.Timeout)
+	c.tellListeners()
+}
+
+func (c *Client) tellListeners() {
 	for listener := range c.listeners {
 		listener.Fire()
 	}
 }
 
-// OnLink fires w for each new link. Watches may have been lost with the last.
+// OnLink fires w for each new link, and at Close.
 func (c *Client) OnLink(w *Watcher) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -202,6 +213,7 @@ func (c *Client) Close() {
 	if !c.closed {
 		c.closed = true
 		close(c.opened)
+		c.tellListeners()
 		if c.session != nil {
 			c.session.end()
 		}

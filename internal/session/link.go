@@ -112,38 +112,55 @@ func call[T any](ctx context.Context, l *Link, do func(*zk.Conn) (T, error)) (T,
 	if !l.enter() {
 		return none, l.lost()
 	}
-	sent, done := time.Since(l.born), make(chan result, 1)
+	done := make(chan result, 1)
+	answered := l.expectAnswer(l.session.latency.patience(ctx))
 	go func() {
 		defer l.calls.Done()
 		value, err := do(l.session.conn)
+		answered()
 		done <- result{value, err}
 	}()
-
-	patience := l.session.latency.patience(ctx)
-	timer := time.NewTimer(patience)
-	defer timer.Stop()
-	for {
-		select {
-		case r := <-done:
-			// A reply from after the link's death may be to a voided request.
-			if !l.alive() {
-				return none, l.lost()
-			}
-			l.session.latency.observe(time.Since(l.born) - sent)
-			return r.value, r.err
-		case <-l.dead:
+	select {
+	case r := <-done:
+		// A reply from after the link's death may be to a voided request.
+		if !l.alive() {
 			return none, l.lost()
-		case <-ctx.Done():
-			return none, fmt.Errorf("%s has not answered: %w", l.Server, ctx.Err())
-		case <-timer.C:
-			// A server that answers other calls is busy, not gone.
-			silent := time.Since(l.born) - max(sent, time.Duration(l.heard.Load()))
-			if silent >= patience {
-				l.session.latency.observe(silent)
-				l.cut(errSilent)
-			} else {
-				timer.Reset(patience - silent)
-			}
+		}
+		return r.value, r.err
+	case <-l.dead:
+		return none, l.lost()
+	case <-ctx.Done():
+		return none, fmt.Errorf("%s has not answered: %w", l.Server, ctx.Err())
+	}
+}
+
+// expectAnswer cuts the link if the server stays silent for too long, even after
+// the caller has given up. A server that answers other calls is busy, not gone.
+func (l *Link) expectAnswer(patience time.Duration) (answered func()) {
+	sent := time.Since(l.born)
+	var timer *time.Timer
+	var mu sync.Mutex
+	mu.Lock()
+	defer mu.Unlock()
+	timer = time.AfterFunc(patience, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		switch silent := time.Since(l.born) - max(sent, time.Duration(l.heard.Load())); {
+		case timer == nil || !l.alive():
+		case silent < patience:
+			timer.Reset(patience - silent)
+		default:
+			l.session.latency.observe(patience)
+			l.cut(errSilent)
+		}
+	})
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		timer.Stop()
+		timer = nil
+		if l.alive() {
+			l.session.latency.observe(time.Since(l.born) - sent)
 		}
 	}
 }
@@ -162,6 +179,5 @@ func (l *latency) patience(ctx context.Context) time.Duration {
 	if !ok {
 		return time.Hour // The library notices after two thirds of the session timeout.
 	}
-	budget := time.Until(deadline)
-	return max(budget*2/5, min(2*time.Duration(l.slowest.Load()), budget*4/5), 25*time.Millisecond)
+	return max(time.Until(deadline)/5, time.Duration(l.slowest.Load())*3/2, 25*time.Millisecond)
 }

@@ -23,6 +23,7 @@ const (
 type session struct {
 	client *Client
 	number uint64
+	asked  time.Duration
 	// ctx is done when the session is over for this client.
 	ctx context.Context
 	end context.CancelFunc
@@ -45,14 +46,14 @@ type session struct {
 	expiry           *time.Timer
 }
 
-func newSession(client *Client, number uint64) *session {
-	s := &session{client: client, number: number, connected: make(chan struct{}), downSince: time.Now()}
+func newSession(client *Client, number uint64, timeout time.Duration) *session {
+	s := &session{client: client, number: number, asked: timeout, connected: make(chan struct{}), downSince: time.Now()}
 	s.ctx, s.end = context.WithCancel(context.Background())
 	return s
 }
 
-func (s *session) run(timeout time.Duration) {
-	conn, events, err := zk.Connect([]string{"unused:1"}, timeout,
+func (s *session) run() {
+	conn, events, err := zk.Connect([]string{"unused:1"}, s.asked,
 		zk.WithHostProvider(provider{s.ctx}), zk.WithDialer(s.dial), zk.WithEventCallback(s.handle),
 		zk.WithLogger(silence{}), zk.WithLogInfo(false), zk.WithMaxBufferSize(maxReply))
 	if err != nil {
@@ -143,7 +144,7 @@ func (s *session) handle(event zk.Event) {
 // open prepares a link whose handshake is done, and publishes it.
 func (s *session) open(link *Link, restoresWatches bool) error {
 	<-s.connected
-	ctx, cancel := context.WithTimeout(s.ctx, 4*link.patience)
+	ctx, cancel := context.WithTimeout(s.ctx, 10*link.patience)
 	defer cancel()
 	// A reply that came before the watches are restored would move the zxid that
 	// they are restored from, and their events would be lost.

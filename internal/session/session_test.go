@@ -193,3 +193,12 @@ func talker(t *testing.T) string {
 	}()
 	return listener.Addr().String()
 }
+
+func TestAnObserversShortSessionMakesWayForAMember(t *testing.T) {
+	client := connect(t, target(rig.SharedZooKeeper(t).Address))
+	link(t, client)
+	client.Serve(30 * time.Second)
+	if granted := link(t, client).Timeout; granted != 30*time.Second {
+		t.Fatalf("the session lasts %v", granted)
+	}
+}

@@ -54,6 +54,10 @@ var faults = map[string]func(w *world, host int){
 	"delete the record":   func(w *world, _ int) { w.loseData(func() { w.server.DeleteRecord(groupName) }) },
 	"delete the group":    func(w *world, _ int) { w.loseData(func() { w.server.DeleteGroup(groupName) }) },
 	"wipe":                func(w *world, _ int) { w.restore(nil) },
+	"undo the next release": func(w *world, _ int) {
+		w.undoRelease = true
+		w.server.DeleteMarker(groupName)
+	},
 	"restore": func(w *world, _ int) {
 		w.restore(w.backups[max(0, len(w.backups)-1-w.IntN(6))])
 	},

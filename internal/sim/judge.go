@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -37,8 +38,9 @@ func (j *judge) era() *era { return j.eras[len(j.eras)-1] }
 type knowledge struct {
 	joinedAt time.Duration
 	met      bool
-	longest  time.Duration
-	highest  int64
+	// leases holds when it was last told of each length of lease.
+	leases  map[time.Duration]time.Duration
+	highest int64
 	// awaited holds the deadlines of its calls; it may ignore later replies.
 	awaited map[uint64]time.Duration
 	// granted holds the era of each of its takeovers, by token.
@@ -62,13 +64,17 @@ func (j *judge) learned(p *process, reply election.Reply) {
 		return
 	}
 	for _, seat := range reply.Seats {
-		p.longest = max(p.longest, seat.Lease)
+		p.leases[seat.Lease] = p.clock()
+	}
+	// A listing lets it forget a lease that has been out of sight for its own length.
+	if reply.Seats != nil {
+		maps.DeleteFunc(p.leases, func(lease, told time.Duration) bool { return p.clock()-told > lease })
 	}
 	if record := reply.Snapshot.Record; record != nil {
 		for _, era := range j.eras {
 			era.trusted = era.trusted || record == era.restored && p.young()
 		}
-		p.longest, p.highest = max(p.longest, record.Lease.Duration()), max(p.highest, record.Token)
+		p.leases[record.Lease.Duration()], p.highest = p.clock(), max(p.highest, record.Token)
 	}
 	p.met = p.met || reply.Snapshot.Record != nil || reply.Snapshot.Trace
 }
@@ -91,7 +97,7 @@ func (j *judge) committed(p *process, swap store.Swap) {
 	era.trusted = era.trusted || founds(swap)
 	if swap.Takes() {
 		p.granted[swap.To.Token] = len(j.eras) - 1
-		era.ignorance = min(era.ignorance, p.longest)
+		era.ignorance = min(era.ignorance, slices.Max(slices.AppendSeq([]time.Duration{p.lease}, maps.Keys(p.leases))))
 	}
 }
 
@@ -128,7 +134,7 @@ func (j *judge) checkStep() {
 
 // excused applies the two stated limits on lost data: after the victim's term was
 // granted, a process that had just started believed the store, or one that had
-// never heard of so long a lease took over.
+// not lately heard of so long a lease took over.
 func (j *judge) excused(victim, other *process) bool {
 	if other.term.era <= victim.term.era {
 		return false

@@ -31,7 +31,7 @@ func TestMutants(t *testing.T) {
 		{"5: waiting for one's own lease", "record.go", "return r.since + r.Record.Lease.Duration()", "return r.since + m.lease", "both hold"},
 		{"5: not restarting the wait on a new revision", "record.go", "since: m.now.Clock, doubted", "since: map[bool]time.Duration{true: m.now.Clock, false: r.since}[broken], doubted", "both hold"},
 		{"6: lost data counts as a release", "record.go", "case r.Record.State == store.Released:", "case r.Record.State != store.Held:", "both hold"},
-		{"6: waiting only for one's own lease", "record.go", "r.longest = max(r.longest, record.Lease.Duration())", "r.longest = m.lease", "both hold"},
+		{"6: waiting only for one's own lease", "record.go", "lease >= r.longest", "lease == r.longest", "both hold"},
 		{"6: trusting the first read of a connection", "record.go", "doubted: broken && !m.newcomer()", "doubted: broken && false", "both hold"},
 		{"6: trusting a late first contact", "record.go", " && m.now.Clock-m.joinedAt <= m.lease", "", "took lost data|both hold"},
 		{"7: a token from the clock alone", "record.go", "max(r.newest.Token+1, m.now.Wall.UnixMilli())", "m.now.Wall.UnixMilli()", "token"},

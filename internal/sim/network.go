@@ -50,8 +50,17 @@ func (p *process) call(call election.Call) {
 }
 
 // serve is the store's side of a call.
-func (p *process) serve(call election.Call) election.Reply {
-	reply := member.Perform(context.Background(), p.group, call)
+func (p *process) serve(call election.Call) (reply election.Reply) {
+	if p.undoRelease && call.Op == election.OpSwap && call.Swap.Releases() && p.now+p.lease < p.healAt {
+		p.undoRelease = false
+		before := p.server.Backup()
+		p.after(p.upTo(p.lease/8), func() { p.restore(before) })
+		defer func() {
+			reply = election.Reply{ID: call.ID, Err: errBroken}
+			p.disconnect(p.lease / 8)
+		}()
+	}
+	reply = member.Perform(context.Background(), p.group, call)
 	if reply.Err != nil {
 		return reply
 	}

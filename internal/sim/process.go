@@ -58,7 +58,7 @@ func (w *world) boot(host int, delay time.Duration) {
 		world: w, name: fmt.Sprintf("%c%d", 'a'+host, len(w.all)), lease: w.plan.leases[w.IntN(len(w.plan.leases))],
 		client: w.server.Connect(), base: w.upTo(1000 * time.Hour), since: w.now, rate: w.drawRate(), tickAt: election.Never,
 	}
-	p.knowledge = knowledge{longest: p.lease, awaited: make(map[uint64]time.Duration), granted: make(map[int64]int)}
+	p.knowledge = knowledge{leases: make(map[time.Duration]time.Duration), awaited: make(map[uint64]time.Duration), granted: make(map[int64]int)}
 	self := store.Member{ID: p.name[:1], Process: p.name, Lease: store.MillisOf(p.lease), Priority: w.IntN(w.plan.priorities)}
 	p.machine = election.New(election.Config{Self: self, StopTimeout: stopTimeoutLeases * p.lease})
 	p.group = p.client.Group(groupName, store.GroupOptions{Notify: func(change store.Change) {
@@ -204,7 +204,7 @@ func describe(value any) string {
 		if r := v.Snapshot.Record; r != nil {
 			return fmt.Sprintf("#%d %v %s %s token %d lease %d serial %d", v.ID, v.Snapshot.Revision, r.State, r.Process, r.Token, r.Lease, r.Serial)
 		}
-		return fmt.Sprintf("#%d error %v, %d seats, present %v", v.ID, v.Err, len(v.Seats), v.Present)
+		return fmt.Sprintf("#%d error %v, %d seats, present %v", v.ID, v.Err, len(v.Seats), v.Presence.Present)
 	}
 	return fmt.Sprintf("%T%+v", value, value)
 }

@@ -36,6 +36,8 @@ type world struct {
 	// hosts holds each host's process, dead or alive; all holds every one so far.
 	hosts, all []*process
 	backups    []memstore.Backup
+	// undoRelease aims a restore at the moment after the next release.
+	undoRelease bool
 	// history is what a lagging server could still show.
 	history []store.Snapshot
 

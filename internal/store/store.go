@@ -29,7 +29,7 @@ type GroupOptions struct {
 	// Lease is the member's lease. A store scales its timeouts to it.
 	Lease time.Duration
 	// Notify is told of changes that calls asked to watch, once per call, and
-	// of every new connection. It must not block or call the store.
+	// of every new connection, and of Close. It must not block or call the store.
 	Notify func(Change)
 }
 
@@ -64,7 +64,7 @@ type Group interface {
 	Line(ctx context.Context, watch bool) ([]Seat, error)
 	// Watch reports whether all of the targets exist, and notifies when one is
 	// removed. It spares the members of a large group from watching the line.
-	Watch(ctx context.Context, targets Targets) (bool, error)
+	Watch(ctx context.Context, targets Targets) (Presence, error)
 
 	// Inspect returns what an operator wants to see. It may be slow.
 	Inspect(ctx context.Context) (Inspection, error)
@@ -141,6 +141,12 @@ type Targets struct {
 	// down. An operator removes it to make the holder step down. In a store
 	// that has none, it counts as present.
 	Marker bool
+}
+
+// Presence is the answer to Watch. A new session explains why all has gone.
+type Presence struct {
+	Present bool
+	Session uint64
 }
 
 // Inspection is a group's state in full.

@@ -65,9 +65,9 @@ func open(text string, options Options) (store.Store, error) {
 	case placeholder.MatchString(text[strings.LastIndex(text, "@")+1:]):
 		return nil, errors.New("the value holds a variable that was not expanded; set it, or check the quoting")
 	case strings.EqualFold(text, Local):
-		return openLocal()
+		return openLocal(options)
 	case strings.HasPrefix(strings.ToLower(text), "file:"):
-		return openFile(text)
+		return openFile(text, options)
 	case strings.ContainsAny(text[:1], "/.~"):
 		return nil, errors.New("the value is a path; write a folder as file:///folder, with its full path")
 	}
@@ -96,7 +96,7 @@ func openZooKeeper(text string, options Options) (store.Store, error) {
 	return zkstore.Open(session.Config{Target: target, Logger: options.Logger}), nil
 }
 
-func openFile(text string) (store.Store, error) {
+func openFile(text string, options Options) (store.Store, error) {
 	parsed, err := url.Parse(text)
 	if err != nil || strings.ContainsAny(text, "?#") {
 		return nil, errors.New("the file URL is malformed; write '%', '?' and '#' in its path as %25, %3F and %23")
@@ -109,10 +109,10 @@ func openFile(text string) (store.Store, error) {
 	if parsed.Host != "" && parsed.Host != "localhost" || !filepath.IsAbs(path) {
 		return nil, errors.New("the file URL has no absolute path; write it with three slashes, as in file:///var/lib/baton")
 	}
-	return filestore.Open(path)
+	return filestore.Open(path, options.Logger)
 }
 
-func openLocal() (store.Store, error) {
+func openLocal(options Options) (store.Store, error) {
 	state := os.Getenv("XDG_STATE_HOME")
 	if !filepath.IsAbs(state) {
 		home, err := os.UserHomeDir()
@@ -121,5 +121,5 @@ func openLocal() (store.Store, error) {
 		}
 		state = filepath.Join(home, ".local", "state")
 	}
-	return filestore.Open(filepath.Join(state, "baton"))
+	return filestore.Open(filepath.Join(state, "baton"), options.Logger)
 }

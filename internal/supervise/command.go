@@ -3,12 +3,14 @@
 package supervise
 
 import (
-	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 )
 
@@ -42,19 +44,24 @@ func checkInterpreter(path string) error {
 		return nil // A program may be executable without being readable.
 	}
 	defer file.Close()
-	first, _ := bufio.NewReader(file).ReadSlice('\n')
-	line := strings.TrimSuffix(string(first), "\n")
+	head, _ := io.ReadAll(io.LimitReader(file, 512))
+	line, _, _ := strings.Cut(string(head), "\n")
 	if strings.HasPrefix(line, "\ufeff#!") {
 		return fmt.Errorf("the script %q starts with a byte order mark, which hides its #! line; save it without one", path)
 	}
 	words := strings.Fields(strings.TrimPrefix(line, "#!"))
 	switch {
-	case !strings.HasPrefix(line, "#!") || len(words) == 0:
+	case !strings.HasPrefix(line, "#!") && bytes.IndexByte(head, 0) >= 0:
 		return nil
+	case !strings.HasPrefix(line, "#!") || len(words) == 0:
+		return fmt.Errorf("the script %q has no #! line; add one, such as #!/bin/sh", path)
 	case strings.HasSuffix(line, "\r"):
 		return fmt.Errorf("the script %q has Windows line endings, which break its #! line; save it with LF endings", path)
 	}
-	if _, err := os.Stat(words[0]); err != nil {
+	if filepath.Base(words[0]) == "env" && len(words) == 2 && words[1][0] != '-' {
+		words = words[1:]
+	}
+	if _, err := exec.LookPath(words[0]); err != nil {
 		return fmt.Errorf("the script %q needs %q, which is not there; install it, or correct the #! line", path, words[0])
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -21,6 +22,8 @@ import (
 
 // exitCannotRun is the shell's code for a command that could not be started.
 const exitCannotRun = 126
+
+var errNotByHand = errors.New("the guard is started by baton run, not by hand")
 
 // guard is the state of the guard process. It writes no log while a command
 // runs, because a full pipe must not delay a kill.
@@ -37,25 +40,28 @@ type guard struct {
 	command *proc.Child
 	ending  ending
 	killAt  time.Duration
-	// gone is set once the killing has begun, and closed when it is done.
-	gone chan struct{}
+	// gone is set once the killing has begun, and tells whether it succeeded.
+	gone chan bool
 }
 
 // Guard is the guard process's main function.
-func Guard() error {
+func Guard(descriptor string) error {
+	guardSocket, err := strconv.Atoi(descriptor)
+	if err != nil {
+		return errNotByHand
+	}
 	// The kernel kills the command when the thread that started it ends.
 	runtime.LockOSThread()
 	survive(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE, syscall.SIGTSTP)
 	proc.SetName("baton-guard")
 	syscall.CloseOnExec(guardSocket)
-	socket := os.NewFile(guardSocket, "member")
+	socket := os.NewFile(uintptr(guardSocket), "member")
 
 	g := &guard{reports: gob.NewEncoder(socket)}
 	decoder := gob.NewDecoder(socket)
 	if err := decoder.Decode(&g.briefing); err != nil {
-		return errors.New("the guard is started by baton run, not by hand")
+		return errNotByHand
 	}
-	var err error
 	if g.reaper, err = proc.NewReaper(); err != nil {
 		return err
 	}
@@ -113,7 +119,11 @@ func (g *guard) serve(orders <-chan order, alarm *clock.Alarm) (dismissed bool) 
 			g.enforceDeadlines()
 		case <-exited:
 			g.killAll()
-		case <-g.gone:
+		case gone := <-g.gone:
+			if !gone {
+				g.report(report{Ended: &ending{Survivors: true}})
+				continue
+			}
 			g.ending.Code = g.command.ExitCode()
 			g.command, g.gone = nil, nil
 			g.report(report{Ended: &g.ending})
@@ -201,11 +211,13 @@ func (g *guard) killLate() {
 
 // killAll works in the background, so that pings are answered meanwhile.
 func (g *guard) killAll() {
-	gone, command := make(chan struct{}), g.command
+	gone, command := make(chan bool), g.command
 	g.gone = gone
-	go func() {
-		_ = g.reaper.KillAll(context.Background(), command.PID) // It fails only when its context ends.
-		<-command.Exited
-		close(gone)
-	}()
+	go func() { gone <- killAll(g.reaper, command.PID) == nil }()
+}
+
+func killAll(reaper *proc.Reaper, command int) error {
+	ctx, cancel := context.WithTimeout(context.Background(), killTimeout)
+	defer cancel()
+	return reaper.KillAll(ctx, command)
 }

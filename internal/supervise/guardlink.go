@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -32,6 +33,8 @@ type guardLink struct {
 	pings   atomic.Uint64
 	// command is the PID of the latest command.
 	command atomic.Int64
+	// silent is set if the last ping went unanswered.
+	silent atomic.Bool
 	// retired is set before the member itself ends the guard.
 	retired atomic.Bool
 }
@@ -47,12 +50,10 @@ func startGuard(reaper *proc.Reaper, env []string, brief briefing) (*guardLink, 
 		return nil, fmt.Errorf("make the guard's socket: %w", err)
 	}
 	syscall.CloseOnExec(ends[0])
-	syscall.CloseOnExec(ends[1])
 	_ = syscall.SetNonblock(ends[0], true) // It only saves a thread.
 	socket := os.NewFile(uintptr(ends[0]), "guard")
-	process, err := reaper.Start(proc.Spec{
-		Path: self, Args: []string{os.Args[0], GuardArgument}, Env: env, Extra: []uintptr{uintptr(ends[1])},
-	})
+	// The guard's end keeps its number, since any other may be meant for the command.
+	process, err := reaper.Start(proc.Spec{Path: self, Args: []string{os.Args[0], GuardArgument, strconv.Itoa(ends[1])}, Env: env})
 	_ = syscall.Close(ends[1])
 	if err != nil {
 		return nil, errors.Join(err, socket.Close())
@@ -119,11 +120,13 @@ func (g *guardLink) ping(ctx context.Context) error {
 		select {
 		case pong := <-g.pongs:
 			if pong >= number {
+				g.silent.Store(false)
 				return nil
 			}
 		case <-g.process.Exited:
 			return errGuardDied
 		case <-ctx.Done():
+			g.silent.Store(true)
 			return errGuardSilent
 		}
 	}

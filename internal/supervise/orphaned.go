@@ -23,9 +23,7 @@ func (g *guard) outliveMember() error {
 	log := logqueue.Stderr(g.LogFormat, slog.LevelInfo).With("group", g.Group, "id", g.ID)
 	defer logqueue.Flush(log)
 	if g.command != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), killTimeout)
-		defer cancel()
-		if err := g.reaper.KillAll(ctx, g.command.PID); err != nil {
+		if err := killAll(g.reaper, g.command.PID); err != nil {
 			return err
 		}
 	}

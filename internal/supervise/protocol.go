@@ -15,12 +15,10 @@ import (
 	"github.com/baton-ha/baton/internal/election"
 )
 
-// GuardArgument is the first argument that makes the binary a guard.
+// GuardArgument is the first argument that makes the binary a guard. The second
+// is the file descriptor of its socket. Messages are in gob, which keeps
+// arguments that are not UTF-8 intact.
 const GuardArgument = "guard"
-
-// guardSocket is the guard's file descriptor for its member. Messages are in gob,
-// which keeps arguments that are not UTF-8 intact.
-const guardSocket = 3
 
 // briefing is the member's first message. It travels over the socket because the
 // store's settings may hold secrets.
@@ -71,6 +69,8 @@ type ending struct {
 	Code int
 	// Asked is set if the command was told to stop, and Killed if it then did not.
 	Asked, Killed bool
+	// Survivors is set if that is not so, because KILL has failed.
+	Survivors bool
 	// Failure is why the command could not be started.
 	Failure string
 }

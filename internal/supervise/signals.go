@@ -9,8 +9,12 @@ import (
 	"syscall"
 )
 
-// exitKilled is the exit code of a process that died of SIGKILL.
-const exitKilled = 128 + int(syscall.SIGKILL)
+// The exit codes of a process that died of a signal.
+const (
+	exitInterrupted = 128 + int(syscall.SIGINT)
+	exitKilled      = 128 + int(syscall.SIGKILL)
+	exitTerminated  = 128 + int(syscall.SIGTERM)
+)
 
 // handleSignals returns a context that ends when baton is told to stop. Other
 // signals go to the command, if one is running.

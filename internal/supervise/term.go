@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
@@ -38,6 +39,9 @@ func (s *Supervisor) runTerm(ctx context.Context, term *member.Term) member.Outc
 		case <-stop:
 			stop = nil
 			guard.send(order{Kind: orderStop})
+			if guard.silent.Load() {
+				guard.process.SignalChild(int(guard.command.Load()), syscall.SIGTERM)
+			}
 			abandon = time.After(s.config.Member.StopTimeout + killTimeout)
 		case <-over:
 			// The guard may be frozen, so the member does not rely on it.
@@ -55,6 +59,9 @@ func (s *Supervisor) runTerm(ctx context.Context, term *member.Term) member.Outc
 			}
 			return member.Outcome{Reason: errGuardDied.Error(), Leave: true}
 		case end := <-guard.endings:
+			if end.Survivors {
+				return s.overrule(guard, term)
+			}
 			return s.judge(ctx, term, end)
 		}
 	}
@@ -72,9 +79,7 @@ func (s *Supervisor) overrule(guard *guardLink, term *member.Term) member.Outcom
 
 // killAll reports whether everything died. If not, the term is never released.
 func (s *Supervisor) killAll(guard *guardLink, term *member.Term) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), killTimeout)
-	defer cancel()
-	if s.failure = s.reaper.KillAll(ctx, int(guard.command.Load())); s.failure != nil {
+	if s.failure = killAll(s.reaper, int(guard.command.Load())); s.failure != nil {
 		// Renewals need the guard, so the term runs out.
 		<-term.Over()
 	}
@@ -83,6 +88,15 @@ func (s *Supervisor) killAll(guard *guardLink, term *member.Term) bool {
 
 // judge decides what the command's end means for the member.
 func (s *Supervisor) judge(ctx context.Context, term *member.Term, end ending) member.Outcome {
+	// Ctrl-C and some service managers signal the command and baton together, and
+	// the command may be the quicker to act on it.
+	if !end.Asked && (s.terminal || end.Code == exitInterrupted || end.Code == exitTerminated) {
+		select {
+		case <-ctx.Done():
+			end.Asked = errors.Is(context.Cause(ctx), election.ErrLeaving)
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
 	switch {
 	case end.Failure != "":
 		s.log.Error("cannot start the command", "error", end.Failure)

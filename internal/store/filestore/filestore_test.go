@@ -5,11 +5,13 @@ package filestore
 import (
 	"errors"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/fsnotify/fsnotify"
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
@@ -26,13 +28,21 @@ func must(t *testing.T, err error) {
 	}
 }
 
+var quiet = slog.New(slog.DiscardHandler)
+
+func TestConformanceWhenTheKernelHasNoWatchToSpare(t *testing.T) {
+	defer func() { newWatcher = fsnotify.NewWatcher }()
+	newWatcher = func() (*fsnotify.Watcher, error) { return nil, unix.EMFILE }
+	TestConformance(t)
+}
+
 func TestConformance(t *testing.T) {
 	storetest.Run(t, func(t *testing.T) storetest.Backend {
 		root := filepath.Join(t.TempDir(), "not", "yet there")
 		record := func(group string) string { return filepath.Join(root, group, recordFile) }
 		return storetest.Backend{
 			Connect: func() store.Store {
-				s, err := Open(root)
+				s, err := Open(root, quiet)
 				must(t, err)
 				return s
 			},
@@ -48,7 +58,7 @@ func TestConformance(t *testing.T) {
 }
 
 func openGroup(t *testing.T) *group {
-	s, err := Open(t.TempDir())
+	s, err := Open(t.TempDir(), quiet)
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 	return s.Group("g", store.GroupOptions{}).(*group)
@@ -101,7 +111,7 @@ func TestANetworkFileSystemIsRefused(t *testing.T) {
 	networkKinds[uint32(info.Type)] = "NFS"
 	defer delete(networkKinds, uint32(info.Type))
 
-	_, err := Open(filepath.Join(folder, "not", "yet"))
+	_, err := Open(filepath.Join(folder, "not", "yet"), quiet)
 	if err == nil || !strings.Contains(err.Error(), "network file system (NFS)") {
 		t.Fatalf("Open returned %v", err)
 	}

@@ -1,42 +1,59 @@
 package filestore
 
 import (
-	"fmt"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/fsnotify/fsnotify"
 
 	"github.com/baton-ha/baton/internal/store"
 )
 
+const pollInterval = 50 * time.Millisecond
+
+var newWatcher = fsnotify.NewWatcher
+
 // follow asks the kernel for a folder's changes. It is called before every
 // watched read, because the folder may have been made anew.
-func (s *Store) follow(folder string) error {
-	s.mu.Lock()
-	if s.closed {
-		s.mu.Unlock()
-		return store.ErrClosed
+func (s *Store) follow(folder string) {
+	notices, err := s.openNotices()
+	if notices != nil {
+		err = ignoreMissing(notices.Add(folder))
 	}
-	if s.notices == nil {
-		notices, err := fsnotify.NewWatcher()
-		if err != nil {
-			s.mu.Unlock()
-			return watchError(folder, err)
-		}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil && !s.closed && s.stopPolling == nil {
+		s.log.Warn("cannot watch the store's folder, so polling it; on Linux, raise fs.inotify.max_user_instances and max_user_watches", "error", err)
+		stop := make(chan struct{})
+		s.stopPolling = stop
+		s.reading.Go(func() { s.poll(stop) })
+	}
+}
+
+func (s *Store) openNotices() (*fsnotify.Watcher, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.notices != nil || s.closed || s.stopPolling != nil {
+		return s.notices, nil
+	}
+	notices, err := newWatcher()
+	if err == nil {
 		s.notices = notices
 		s.reading.Go(func() { s.dispatch(notices) })
 	}
-	notices := s.notices
-	s.mu.Unlock()
-	if err := ignoreMissing(notices.Add(folder)); err != nil {
-		return watchError(folder, err)
-	}
-	return nil
+	return s.notices, err
 }
 
-func watchError(folder string, err error) error {
-	return fmt.Errorf("watch %s: %w; on Linux, raise fs.inotify.max_user_instances and max_user_watches", folder, err)
+func (s *Store) poll(stop <-chan struct{}) {
+	for ticks := time.Tick(pollInterval); ; {
+		select {
+		case <-ticks:
+			s.each(func(g *group) { g.watcher.Tell(store.RecordChanged | store.SeatsChanged) })
+		case <-stop:
+			return
+		}
+	}
 }
 
 func (s *Store) dispatch(notices *fsnotify.Watcher) {

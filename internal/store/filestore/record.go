@@ -56,9 +56,7 @@ func (g *group) Read(ctx context.Context, watch bool) (store.Snapshot, error) {
 	}
 	if watch {
 		g.watcher.WatchRecord()
-		if err := g.store.follow(g.folder); err != nil {
-			return store.Snapshot{}, err
-		}
+		g.store.follow(g.folder)
 	}
 	// The trace is looked for first: a new group gets its record before its seats.
 	trace := exists(g.members)

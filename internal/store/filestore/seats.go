@@ -182,9 +182,7 @@ func removeSeatFiles(seat string) error {
 func (g *group) Line(ctx context.Context, watch bool) ([]store.Seat, error) {
 	if watch {
 		g.watcher.WatchLine()
-		if err := g.store.follow(g.members); err != nil {
-			return nil, err
-		}
+		g.store.follow(g.members)
 	}
 	live, err := g.liveSeats(ctx)
 	seats := make([]store.Seat, len(live))
@@ -194,18 +192,16 @@ func (g *group) Line(ctx context.Context, watch bool) ([]store.Seat, error) {
 	return seats, err
 }
 
-func (g *group) Watch(ctx context.Context, targets store.Targets) (bool, error) {
+func (g *group) Watch(ctx context.Context, targets store.Targets) (store.Presence, error) {
 	if err := g.store.usable(ctx); err != nil {
-		return false, err
+		return store.Presence{}, err
 	}
 	g.watcher.WatchSeats(targets.Seats)
-	if err := g.store.follow(g.members); err != nil {
-		return false, err
-	}
+	g.store.follow(g.members)
 	for _, seat := range targets.Seats {
 		if alive, err := g.alive(seat.Key); !alive || !exists(filepath.Join(g.members, seat.Key+seatSuffix)) {
-			return false, err
+			return store.Presence{Session: onlySession}, err
 		}
 	}
-	return true, nil
+	return store.Presence{Present: true, Session: onlySession}, nil
 }

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -32,6 +33,7 @@ const (
 // Store is a folder of groups.
 type Store struct {
 	root string
+	log  *slog.Logger
 
 	mu      sync.Mutex
 	closed  bool
@@ -40,12 +42,14 @@ type Store struct {
 	locks map[string]*flock.Flock
 	// notices is made on first use, because a user may have only a few.
 	notices *fsnotify.Watcher
-	reading sync.WaitGroup
+	// stopPolling is set if the kernel had none to spare.
+	stopPolling chan struct{}
+	reading     sync.WaitGroup
 }
 
 // Open checks that root, an absolute path, can hold a store. It creates nothing.
-func Open(root string) (*Store, error) {
-	s := &Store{root: filepath.Clean(root), handles: make(map[*group]bool), locks: make(map[string]*flock.Flock)}
+func Open(root string, log *slog.Logger) (*Store, error) {
+	s := &Store{root: filepath.Clean(root), log: log, handles: make(map[*group]bool), locks: make(map[string]*flock.Flock)}
 	existing := s.root
 	for {
 		info, err := os.Stat(existing)
@@ -111,8 +115,12 @@ func (s *Store) Groups(ctx context.Context) ([]string, error) {
 func (s *Store) Close() error {
 	s.mu.Lock()
 	locks, notices := s.locks, s.notices
+	if s.stopPolling != nil && !s.closed {
+		close(s.stopPolling)
+	}
 	s.closed, s.locks, s.notices = true, nil, nil
 	s.mu.Unlock()
+	s.each(func(g *group) { g.watcher.Tell(store.Reconnected) })
 	var errs []error
 	for seat, lock := range locks {
 		errs = append(errs, removeSeatFiles(seat), lock.Close())

@@ -57,6 +57,7 @@ func (c *Client) Close() error {
 	c.server.mu.Lock()
 	defer c.server.mu.Unlock()
 	c.down = store.ErrClosed
+	c.tellHandles()
 	return nil
 }
 
@@ -87,6 +88,10 @@ func (c *Client) Reconnect() {
 	}
 	c.down = nil
 	c.link++
+	c.tellHandles()
+}
+
+func (c *Client) tellHandles() {
 	for _, h := range c.server.handles {
 		if h.client == c {
 			h.watcher.Tell(store.Reconnected)

@@ -105,19 +105,18 @@ func (h *handle) Line(ctx context.Context, watch bool) ([]store.Seat, error) {
 	})
 }
 
-func (h *handle) Watch(ctx context.Context, targets store.Targets) (bool, error) {
-	return locked(ctx, h, func() (bool, error) {
+func (h *handle) Watch(ctx context.Context, targets store.Targets) (store.Presence, error) {
+	return locked(ctx, h, func() (store.Presence, error) {
 		data, watched := h.peek(), slices.Clone(targets.Seats)
 		if targets.Marker {
 			watched = append(watched, store.Seat{Key: markerKey})
 		}
 		h.watcher.WatchSeats(watched)
+		present := !targets.Marker || data.marker != nil
 		for _, target := range targets.Seats {
-			if !slices.ContainsFunc(data.seats, func(s seat) bool { return s.key == target.Key }) {
-				return false, nil
-			}
+			present = present && slices.ContainsFunc(data.seats, func(s seat) bool { return s.key == target.Key })
 		}
-		return !targets.Marker || data.marker != nil, nil
+		return store.Presence{Present: present, Session: h.client.session}, nil
 	})
 }
 

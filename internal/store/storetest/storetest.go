@@ -140,9 +140,9 @@ func (c *client) line() []store.Seat {
 
 func (c *client) present(targets store.Targets) bool {
 	c.s.Helper()
-	present, err := c.Watch(c.s.ctx, targets)
+	presence, err := c.Watch(c.s.ctx, targets)
 	c.s.must(err)
-	return present
+	return presence.Present
 }
 
 // notified runs a change, and waits for its notice.

@@ -130,8 +130,8 @@ func (g *group) Unregister(ctx context.Context, seat store.Seat) error {
 	return err
 }
 
-func (g *group) Watch(ctx context.Context, targets store.Targets) (bool, error) {
-	return withLink(ctx, g.client, func(link *session.Link) (bool, error) {
+func (g *group) Watch(ctx context.Context, targets store.Targets) (store.Presence, error) {
+	return withLink(ctx, g.client, func(link *session.Link) (store.Presence, error) {
 		var paths []string
 		if targets.Marker {
 			paths = append(paths, g.active)
@@ -142,9 +142,9 @@ func (g *group) Watch(ctx context.Context, targets store.Targets) (bool, error) 
 		for _, path := range paths {
 			// Unlike a test for existence, a read leaves no watch on a missing node.
 			if _, err := link.Get(ctx, path, g.onSeats); err != nil {
-				return false, ignoreMissing(err)
+				return store.Presence{Session: link.Session}, ignoreMissing(err)
 			}
 		}
-		return true, nil
+		return store.Presence{Present: true, Session: link.Session}, nil
 	})
 }
