@@ -1,9 +1,11 @@
 # The race detector needs a C compiler.
 TEST_PACKAGES := gcc libc6-dev zookeeper
+BENCH_PACKAGES := $(TEST_PACKAGES) default-jdk-headless libcurator-recipes-java python3-kazoo etcd-server
+SEEDS := 10000
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 LIBRARY := . ./batontest ./examples/...
 
-.PHONY: build test lint cross bench
+.PHONY: build test sim soak lint cross bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/baton ./cmd/baton
@@ -12,9 +14,18 @@ build:
 test:
 	@scripts/need-packages $(TEST_PACKAGES)
 	go test -race -count=1 -p 1 ./...
+	$(MAKE) sim
+
+# The simulator has one goroutine a seed, so the race detector would only slow it.
+sim:
+	GOGC=800 go test -count=1 -v ./internal/sim -seeds $(SEEDS) -mutants
+
+soak:
+	@scripts/need-packages $(TEST_PACKAGES)
+	go test -tags soak -count=1 -timeout 1h -v -run Soak ./e2e
 
 lint:
-	go vet -tags bench ./...
+	go vet -tags bench,soak ./...
 	go run $(LINTER) run
 
 cross:
@@ -24,5 +35,5 @@ cross:
 	GOOS=windows go build $(LIBRARY)
 
 bench:
-	@scripts/need-packages $(TEST_PACKAGES)
+	@scripts/need-packages $(BENCH_PACKAGES)
 	go test -tags bench -count=1 -timeout 1h -v -run '$(RUN)' ./bench

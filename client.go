@@ -2,6 +2,7 @@ package baton
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 
@@ -26,6 +27,30 @@ type Option struct {
 // written in the background, and dropped if the handler blocks for long.
 func WithLogger(logger *slog.Logger) Option {
 	return Option{func(o *stores.Options) { o.Logger = logger }}
+}
+
+// WithCredentials authenticates to ZooKeeper with its digest scheme. Every node
+// that the client creates can then be used with these credentials only. They
+// cross the network in the clear unless [WithTLS] is used too.
+func WithCredentials(user, password string) Option {
+	return Option{func(o *stores.Options) { o.User, o.Password = user, password }}
+}
+
+// WithTLS connects over TLS; with a certificate in config, mutual TLS. A nil
+// config trusts the system's roots. Each server is checked against its own name,
+// unless config names one.
+func WithTLS(config *tls.Config) Option {
+	if config == nil {
+		config = new(tls.Config)
+	}
+	return Option{func(o *stores.Options) { o.TLS = config }}
+}
+
+// WithFollowConfig makes the client follow the ensemble through a reconfig, by
+// using the servers that /zookeeper/config names. Use it only where this host can
+// reach them under those names.
+func WithFollowConfig() Option {
+	return Option{func(o *stores.Options) { o.FollowConfig = true }}
 }
 
 // Open returns a client for a store:

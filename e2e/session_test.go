@@ -97,7 +97,10 @@ func TestASteadyRoundTripOfAFifthOfALeaseKeepsTheTerm(t *testing.T) {
 	t.Parallel()
 	z := onZooKeeper(t, sturdy)
 	relay, through := z.relayed(t)
+	z.Join("b")
+	first := z.AwaitWhole(rig.Term{})
 	relay.Delay(sturdy / 10)
 	z.Join("a", through)
-	z.AssertLasts(z.AwaitWhole(rig.Term{}), 2)
+	z.Members["b"].Signal(syscall.SIGTERM)
+	z.AssertLasts(z.AwaitWhole(first), 2)
 }

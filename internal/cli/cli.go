@@ -103,7 +103,7 @@ func root() *cli.Command {
    baton status --store zk://zk1,zk2,zk3/prod
 
 Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member.`,
-		Commands:                        []*cli.Command{runCommand(), statusCommand(), demoCommand()},
+		Commands:                        []*cli.Command{runCommand(), statusCommand(), doctorCommand(), demoCommand()},
 		EnableShellCompletion:           true,
 		ConfigureShellCompletionCommand: func(completion *cli.Command) { completion.Hidden = false },
 		// Main prints errors and chooses the code.

@@ -6,14 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/demo"
 	"github.com/baton-ha/baton/internal/store/filestore"
 )
@@ -49,9 +47,9 @@ func runDemo(ctx context.Context, c *cli.Command) error {
 		defer os.RemoveAll(folder)
 		url = filestore.URL(folder)
 	}
-	client, err := baton.Open(url, baton.WithLogger(slog.New(slog.DiscardHandler)))
+	client, err := openClient(c, url)
 	if err != nil {
-		return badUsage(err)
+		return err
 	}
 	defer client.Close()
 	status, err := ask(ctx, client.Group(demo.Group).Status)
@@ -61,5 +59,5 @@ func runDemo(ctx context.Context, c *cli.Command) error {
 	if status.Active != nil {
 		return errors.New("another demo is running on this store; wait until it ends")
 	}
-	return demo.Run(ctx, os.Stdout, client, []string{variable("store") + "=" + url})
+	return demo.Run(ctx, os.Stdout, client, append(storeVariables(c), variable("store")+"="+url))
 }

@@ -4,7 +4,6 @@ package cli
 
 import (
 	"log/slog"
-	"os"
 	"strings"
 	"time"
 
@@ -12,7 +11,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/logqueue"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/stores"
+	"github.com/baton-ha/baton/internal/store"
 )
 
 // variable returns the environment variable that stands for a flag.
@@ -28,30 +27,26 @@ func boolFlag(name, usage string) cli.Flag {
 	return &cli.BoolFlag{Name: name, Usage: usage, Sources: cli.EnvVars(variable(name))}
 }
 
-func storeFlags(defaultText string) []cli.Flag {
-	store := stringFlag("store", "", "the `URL` of the store: zk://host1,host2/chroot, file:///folder or local")
-	store.DefaultText = defaultText
-	return []cli.Flag{store}
-}
-
-const localByDefault = "local, which covers this host only"
-
 // text returns a flag's value without the spaces and CR that files of variables leave.
 func text(c *cli.Command, flag string) string { return strings.TrimSpace(c.String(flag)) }
-
-// storeURL keeps an empty value empty, and so an error: a variable that was
-// forgotten must not give every host a store of its own.
-func storeURL(c *cli.Command) string {
-	if c.IsSet("store") {
-		return c.String("store")
-	}
-	return stores.Local
-}
 
 func duration(c *cli.Command, flag string) (time.Duration, error) {
 	value, err := time.ParseDuration(strings.ToLower(text(c, flag)))
 	if err != nil || value < 0 || value > member.Forever {
 		return 0, usagef("--%s %q is not a length of time; write a number and a unit, as in 500ms, 10s or 2m", flag, text(c, flag))
+	}
+	return value, nil
+}
+
+func lease(c *cli.Command) (time.Duration, error) {
+	value, err := duration(c, "lease")
+	switch {
+	case err != nil:
+		return 0, err
+	case value < store.MinLease:
+		return 0, usagef("--lease %v is under the minimum; use %v or more", value, store.MinLease)
+	case value > store.MaxLease:
+		return 0, usagef("--lease %v is over the maximum; use 1h or less", value)
 	}
 	return value, nil
 }
@@ -81,15 +76,4 @@ func refuseArguments(c *cli.Command) error {
 		return usagef("%s takes flags only; see %[1]s --help", c.FullName())
 	}
 	return nil
-}
-
-// publicEnvironment is this process's, without the store's secrets.
-func publicEnvironment(storeName string) []string {
-	env := os.Environ()
-	for i, entry := range env {
-		if name, value, _ := strings.Cut(entry, "="); name == variable("store") && strings.ContainsAny(value, "@?") {
-			env[i] = name + "=" + storeName
-		}
-	}
-	return env
 }

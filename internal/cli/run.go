@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,7 +14,6 @@ import (
 
 	"github.com/baton-ha/baton/internal/logqueue"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/stores"
 	"github.com/baton-ha/baton/internal/supervise"
 )
@@ -70,11 +70,20 @@ func run(ctx context.Context, c *cli.Command) error {
 	if err != nil {
 		return badUsage(err)
 	}
-	s, err := stores.Open(storeURL(c), stores.Options{Logger: settings.Logger})
+	access, err := storeSettings(c, stores.Local)
+	if err != nil {
+		return err
+	}
+	s, err := access.Open(settings.Logger)
 	if err != nil {
 		return badUsage(err)
 	}
 	defer s.Close()
+	if slices.ContainsFunc(os.Args, func(arg string) bool { return strings.Contains(access.URL, "@") && strings.HasSuffix(arg, access.URL) }) {
+		settings.OnJoin = sync.OnceFunc(func() {
+			settings.Logger.Warn("every user of this host can see the password in --store; use --auth-file or " + authVariable)
+		})
+	}
 	if !c.IsSet("store") {
 		if !isLoopback(settings.Address) {
 			return usagef("--advertise names another host's view of this one, but the default store covers this host only; set --store (to local, if that is meant)")
@@ -85,7 +94,7 @@ func run(ctx context.Context, c *cli.Command) error {
 	}
 	supervisor, err := supervise.New(s, supervise.Config{
 		Member: settings, Command: command, Env: publicEnvironment(s.Name()), Restart: c.Bool("restart"),
-		StoreURL: storeURL(c), LogFormat: logFormat(c),
+		Store: access, LogFormat: logFormat(c),
 	})
 	if err != nil {
 		return badUsage(err)
@@ -106,11 +115,8 @@ func memberConfig(c *cli.Command) (member.Config, error) {
 	if config.Group == "" {
 		return config, usagef("no group is named; give every copy of the service the same --group NAME")
 	}
-	if config.Lease, err = duration(c, "lease"); err != nil {
+	if config.Lease, err = lease(c); err != nil {
 		return config, err
-	}
-	if config.Lease < store.MinLease {
-		return config, usagef("--lease %v is under the minimum; use %v or more", config.Lease, store.MinLease)
 	}
 	if config.StopTimeout, err = duration(c, "stop-timeout"); err != nil {
 		return config, err

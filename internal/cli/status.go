@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strconv"
 	"time"
@@ -14,8 +13,8 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/logqueue"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/stores"
 )
 
 // storeTimeout leaves time to start and exit within 5 s.
@@ -44,9 +43,9 @@ func status(ctx context.Context, c *cli.Command) error {
 	if err := refuseArguments(c); err != nil {
 		return err
 	}
-	client, err := baton.Open(storeURL(c), baton.WithLogger(logqueue.Stderr("text", slog.LevelWarn)))
+	client, err := openClient(c, stores.Local)
 	if err != nil {
-		return badUsage(err)
+		return err
 	}
 	defer client.Close()
 	if !c.IsSet("group") {

@@ -47,6 +47,9 @@ type Machine struct {
 	// The two lanes keep a slow listing from delaying a renewal.
 	recordLane, seatLane lane
 	calls                uint64
+	// stretch doubles a standby's timeouts while writes use them up. Making a
+	// group takes many round trips, and on a slow link would never finish.
+	stretch int
 
 	record recordState
 	line   lineState
@@ -203,6 +206,13 @@ func (m *Machine) receive(reply Reply) {
 		m.failure = reply.Err
 		m.loseTerm(errSessionLost)
 		m.leave()
+	}
+	if call.Op == OpSwap || call.Op == OpRegister {
+		if reply.Err == nil {
+			m.stretch = 0
+		} else if m.term == nil && m.now.Clock-l.sent > (call.Deadline-l.sent)*3/4 {
+			m.stretch = min(m.stretch+1, 3)
+		}
 	}
 	m.reportTrouble(l, call.Op, reply.Err)
 	handle(call, reply)

@@ -85,7 +85,7 @@ func (m *Machine) recordTimeout() time.Duration {
 	return m.standbyTimeout()
 }
 
-func (m *Machine) standbyTimeout() time.Duration { return max(m.lease/2, 3*time.Second) }
+func (m *Machine) standbyTimeout() time.Duration { return max(m.lease/2, 3*time.Second) << m.stretch }
 
 // nextRecord returns what the record should become now, if anything.
 func (m *Machine) nextRecord() (store.Record, bool) {

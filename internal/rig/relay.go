@@ -22,8 +22,7 @@ type Relay struct {
 	stalled bool
 	closed  bool
 	delay   time.Duration
-	// edit may change the first bytes that a client sends.
-	edit func([]byte) []byte
+	edit    func([]byte) []byte
 	// trap picks the request whose reply is lost; sprung is closed when one was.
 	trap     func(request []byte) bool
 	sprung   chan struct{}
@@ -76,7 +75,11 @@ func (r *Relay) BlackHole() { r.update(func() { r.stalled = true }) }
 // Heal ends a BlackHole.
 func (r *Relay) Heal() { r.update(func() { r.stalled = false }) }
 
-// Delay holds back each read of either direction.
+// Edit changes the first bytes that each client sends. If it returns nil, the
+// client is disconnected.
+func (r *Relay) Edit(edit func([]byte) []byte) { r.update(func() { r.edit = edit }) }
+
+// Delay adds latency to each direction.
 func (r *Relay) Delay(delay time.Duration) { r.update(func() { r.delay = delay }) }
 
 // Reset closes the present connections.
@@ -168,6 +171,22 @@ func (r *Relay) serve(client net.Conn) {
 
 // copy forwards until either end closes or filter, called under r.mu, returns nil.
 func (r *Relay) copy(to, from, client net.Conn, filter func([]byte) []byte) {
+	type packet struct {
+		data []byte
+		due  time.Time
+	}
+	packets := make(chan packet, 1024)
+	var writing sync.WaitGroup
+	writing.Go(func() {
+		for p := range packets {
+			time.Sleep(time.Until(p.due))
+			if _, err := to.Write(p.data); err != nil {
+				_ = from.Close()
+			}
+		}
+	})
+	defer writing.Wait()
+	defer close(packets)
 	buffer := make([]byte, 64<<10)
 	for {
 		n, err := from.Read(buffer)
@@ -177,12 +196,9 @@ func (r *Relay) copy(to, from, client net.Conn, filter func([]byte) []byte) {
 		r.mu.Lock()
 		data, delay := filter(buffer[:n]), r.delay
 		r.mu.Unlock()
-		time.Sleep(delay)
 		if data == nil {
 			return
 		}
-		if _, err := to.Write(data); err != nil {
-			return
-		}
+		packets <- packet{bytes.Clone(data), time.Now().Add(delay)}
 	}
 }

@@ -237,14 +237,17 @@ func (a Admin) walk(path string) []string {
 // DeleteTree deletes a node and all below it at one stroke.
 func (a Admin) DeleteTree(path string) {
 	a.t.Helper()
-	Wait(a.t, "the deletion of "+path, func() bool {
-		var ops []any
-		for _, node := range a.walk(path) {
-			ops = append(ops, &zk.DeleteRequest{Path: node, Version: -1})
-		}
-		_, err := a.Multi(ops...)
-		return len(ops) > 0 && err == nil
-	})
+	Wait(a.t, "the deletion of "+path, func() bool { return a.TryDeleteTree(path) })
+}
+
+// TryDeleteTree is one attempt at DeleteTree.
+func (a Admin) TryDeleteTree(path string) bool {
+	var ops []any
+	for _, node := range a.walk(path) {
+		ops = append(ops, &zk.DeleteRequest{Path: node, Version: -1})
+	}
+	_, err := a.Multi(ops...)
+	return len(ops) > 0 && err == nil
 }
 
 // Put creates or overwrites a node, with any missing parents.

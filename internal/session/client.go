@@ -12,11 +12,14 @@ package session
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -34,15 +37,20 @@ const (
 type Config struct {
 	Target
 	Logger *slog.Logger
+	// TLS is nil for plain TCP.
+	TLS *tls.Config
+	// FollowConfig replaces the servers with those of the ensemble's own configuration.
+	FollowConfig bool
 	// Lookup resolves host names. The default is the system's resolver.
 	Lookup func(ctx context.Context, host string) ([]string, error)
 }
 
 // Client keeps one session alive at a time, from its first use until Close.
 type Client struct {
-	config  Config
-	servers *rotation
-	running sync.WaitGroup
+	config         Config
+	servers        *rotation
+	running        sync.WaitGroup
+	warnedOfConfig atomic.Bool
 
 	mu       sync.Mutex
 	closed   bool
@@ -66,7 +74,7 @@ func New(config Config) *Client {
 		config.Lookup = net.DefaultResolver.LookupHost
 	}
 	return &Client{
-		config: config, servers: newRotation(config.Servers, config.Lookup),
+		config: config, servers: newRotation(config),
 		opened: make(chan struct{}), listeners: make(map[*Watcher]bool),
 	}
 }
@@ -161,6 +169,8 @@ func (c *Client) replace(ended *session) {
 	defer c.mu.Unlock()
 	if c.session == ended && !c.closed {
 		c.config.Logger.Warn("the ZooKeeper session has expired; opening a new one", "store", c.config.String())
+		// The ensemble may have been built anew where it first was.
+		c.servers.set(slices.Concat(c.servers.list(), c.config.Servers))
 		c.startSession()
 	}
 }
@@ -187,6 +197,9 @@ func (c *Client) tellListeners() {
 		listener.Fire()
 	}
 }
+
+// Servers returns the servers that the client goes round now.
+func (c *Client) Servers() []string { return c.servers.list() }
 
 // OnLink fires w for each new link, and at Close.
 func (c *Client) OnLink(w *Watcher) {

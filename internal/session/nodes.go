@@ -45,7 +45,10 @@ func (l *Link) Abs(name string) string { return path.Join(l.session.client.confi
 
 // Get reads a node. A watcher is fired by its next change, if it exists.
 func (l *Link) Get(ctx context.Context, name string, w *Watcher) (Node, error) {
-	name = l.Abs(name)
+	return l.get(ctx, l.Abs(name), w)
+}
+
+func (l *Link) get(ctx context.Context, name string, w *Watcher) (Node, error) {
 	node, err := call(ctx, l, func(conn *zk.Conn) (Node, error) {
 		var data []byte
 		var stat *zk.Stat
@@ -165,6 +168,15 @@ func (l *Link) acl() []zk.ACL {
 		return zk.DigestACL(zk.PermAll, config.User, config.Password)
 	}
 	return zk.WorldACL(zk.PermAll)
+}
+
+// Touch commits a transaction that changes nothing. Unlike a read or a sync, it
+// needs the quorum and its disks.
+func (l *Link) Touch(ctx context.Context) error {
+	_, err := call(ctx, l, func(conn *zk.Conn) ([]zk.MultiResponse, error) {
+		return conn.Multi(&zk.CheckVersionRequest{Path: configPath, Version: AnyVersion})
+	})
+	return l.explain("check", configPath, err)
 }
 
 // MakePath creates a node and its missing parents, the chroot's too.

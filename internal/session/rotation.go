@@ -2,6 +2,8 @@ package session
 
 import (
 	"context"
+	"crypto/tls"
+	"fmt"
 	"math/rand/v2"
 	"net"
 	"slices"
@@ -12,6 +14,7 @@ import (
 // rotation goes round the servers, and round every address of each name.
 type rotation struct {
 	lookup func(ctx context.Context, host string) ([]string, error)
+	tls    *tls.Config
 
 	mu      sync.Mutex
 	servers []string
@@ -25,8 +28,26 @@ type rotation struct {
 // stop is a server as named, and one of its addresses once it is resolved.
 type stop struct{ server, address string }
 
-func newRotation(servers []string, lookup func(context.Context, string) ([]string, error)) *rotation {
-	return &rotation{lookup: lookup, servers: shuffled(servers), known: make(map[string][]string)}
+func newRotation(config Config) *rotation {
+	return &rotation{lookup: config.Lookup, tls: config.TLS, servers: shuffled(config.Servers), known: make(map[string][]string)}
+}
+
+func (r *rotation) list() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Sorted(slices.Values(r.servers))
+}
+
+// set replaces the servers, and reports whether that changed them.
+func (r *rotation) set(servers []string) bool {
+	servers = slices.Compact(slices.Sorted(slices.Values(servers)))
+	if slices.Equal(servers, r.list()) {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.servers, r.waiting = shuffled(servers), nil
+	return true
 }
 
 // shuffled spreads clients over the servers.
@@ -50,9 +71,33 @@ func (r *rotation) dialNext(ctx context.Context, patience, pause time.Duration) 
 			return nil, "", err
 		}
 	}
-	conn, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", next.address)
+	conn, err := r.dial(ctx, next, patience)
 	return conn, next.server, err
 }
+
+func (r *rotation) dial(ctx context.Context, to stop, patience time.Duration) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", to.address)
+	if err != nil || r.tls == nil {
+		return conn, err
+	}
+	config := r.tls.Clone()
+	if config.ServerName == "" {
+		config.ServerName, _, _ = net.SplitHostPort(to.server)
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	defer cancel()
+	secure := tls.Client(conn, config)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		_ = conn.Close()
+		return nil, fmt.Errorf("TLS with %s failed: %w; check that this is the secureClientPort, and the CA and server name", to.server, err)
+	}
+	return abruptTLS{secure}, nil
+}
+
+// abruptTLS closes without the goodbye that a silent server would hold up.
+type abruptTLS struct{ *tls.Conn }
+
+func (c abruptTLS) Close() error { return c.NetConn().Close() }
 
 func (r *rotation) pop(pause time.Duration) (next stop, wait time.Duration) {
 	r.mu.Lock()

@@ -180,6 +180,9 @@ func (s *session) open(link *Link, restoresWatches bool) error {
 	s.mu.Unlock()
 	if alive {
 		s.client.publish(link)
+		if s.client.config.FollowConfig {
+			s.client.followConfig(link)
+		}
 	}
 	return nil
 }

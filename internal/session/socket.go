@@ -24,7 +24,7 @@ const (
 
 var (
 	errNotZooKeeper = errors.New("what answers there is not a ZooKeeper client port")
-	errHungUp       = errors.New("the server hung up; it may be starting, out of its quorum, at its connection limit, or expecting TLS")
+	errHungUp       = errors.New("the server hung up; it may be starting, out of its quorum, at its connection limit, or expecting TLS or a client certificate")
 )
 
 // socket is the connection as the library sees it. The library writes one whole

@@ -20,6 +20,8 @@ type Store interface {
 	Group(name string, options GroupOptions) Group
 	// Groups lists the groups, sorted by name.
 	Groups(ctx context.Context) ([]string, error)
+	// Examine checks the store's fitness for a lease, and stores nothing.
+	Examine(ctx context.Context, lease time.Duration) Diagnosis
 	// Close ends the session, which removes its seats.
 	Close() error
 }
@@ -167,4 +169,9 @@ type Clocked interface {
 // OneHost is a store whose members all share a host, and so its name.
 type OneHost interface {
 	OneHost()
+}
+
+// Moving is a store that may have moved to other servers than it was opened with.
+type Moving interface {
+	Servers() []string
 }

@@ -2,6 +2,7 @@
 package stores
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -29,7 +30,13 @@ const (
 
 // Options are the settings that do not fit in a URL.
 type Options struct {
-	Logger *slog.Logger
+	Logger         *slog.Logger
+	User, Password string
+	// TLS is nil for plain TCP.
+	TLS          *tls.Config
+	FollowConfig bool
+	// Servers, if any, replace those of the URL.
+	Servers []string
 }
 
 // Opener opens a store from the text after "scheme://".
@@ -93,7 +100,19 @@ func openZooKeeper(text string, options Options) (store.Store, error) {
 	if len(target.Ignored) > 0 {
 		options.Logger.Warn("ignoring options in the store's URL", "options", strings.Join(target.Ignored, ","))
 	}
-	return zkstore.Open(session.Config{Target: target, Logger: options.Logger}), nil
+	switch {
+	case options.User == "" && options.Password == "":
+	case target.User != "":
+		return nil, errors.New("credentials are given both in the URL and apart from it; remove them from the URL")
+	case options.User == "" || strings.Contains(options.User, ":"):
+		return nil, errors.New("the user's name is empty or has a colon; give the credentials as a user and a password")
+	default:
+		target.User, target.Password = options.User, options.Password
+	}
+	if len(options.Servers) > 0 {
+		target.Servers = options.Servers
+	}
+	return zkstore.Open(session.Config{Target: target, Logger: options.Logger, TLS: options.TLS, FollowConfig: options.FollowConfig}), nil
 }
 
 func openFile(text string, options Options) (store.Store, error) {

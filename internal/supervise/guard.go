@@ -141,7 +141,7 @@ func (g *guard) obey(o order) {
 		g.token, g.deadlines = o.Token, o.Deadlines
 		g.start(o.Env)
 	case orderExtend:
-		g.deadlines = o.Deadlines
+		g.deadlines, g.Store.Servers = o.Deadlines, o.Servers
 	case orderPing:
 		g.report(report{Pong: o.Ping})
 	case orderStop:

@@ -11,7 +11,6 @@ import (
 	"github.com/baton-ha/baton/internal/clock"
 	"github.com/baton-ha/baton/internal/logqueue"
 	"github.com/baton-ha/baton/internal/store"
-	"github.com/baton-ha/baton/internal/stores"
 )
 
 // cleanUpTimeout bounds each step that a guard takes for its dead member.
@@ -27,7 +26,7 @@ func (g *guard) outliveMember() error {
 			return err
 		}
 	}
-	s, err := stores.Open(g.StoreURL, stores.Options{Logger: slog.New(slog.DiscardHandler)})
+	s, err := g.Store.Open(slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}

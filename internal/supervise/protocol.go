@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/stores"
 )
 
 // GuardArgument is the first argument that makes the binary a guard. The second
@@ -23,7 +24,7 @@ const GuardArgument = "guard"
 // briefing is the member's first message. It travels over the socket because the
 // store's settings may hold secrets.
 type briefing struct {
-	StoreURL    string
+	Store       stores.Settings
 	LogFormat   string
 	Group, ID   string
 	Process     string
@@ -53,8 +54,10 @@ type order struct {
 	Token     int64
 	Env       []string
 	Deadlines election.Deadlines
-	Ping      uint64
-	Signal    syscall.Signal
+	// Servers, with an extension, are where the store is now.
+	Servers []string
+	Ping    uint64
+	Signal  syscall.Signal
 }
 
 // report is a message to the member. One field is set.

@@ -13,6 +13,7 @@ import (
 	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/proc"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/stores"
 )
 
 const (
@@ -34,13 +35,14 @@ type Config struct {
 	Restart bool
 
 	// The guard opens the store for itself if the member dies.
-	StoreURL  string
+	Store     stores.Settings
 	LogFormat string
 }
 
 // Supervisor is the member's half of the pair.
 type Supervisor struct {
 	config Config
+	store  store.Store
 	member *member.Member
 	log    *slog.Logger
 	reaper *proc.Reaper
@@ -59,7 +61,7 @@ type Supervisor struct {
 
 // New checks config. It starts nothing.
 func New(s store.Store, config Config) (*Supervisor, error) {
-	sup := &Supervisor{config: config, guardDied: make(chan struct{}, 1)}
+	sup := &Supervisor{config: config, store: s, guardDied: make(chan struct{}, 1)}
 	settings := config.Member
 	settings.StopTimeout += killTimeout
 	// A frozen guard could not stop the command if the member died too.
@@ -135,7 +137,7 @@ func (s *Supervisor) stand(ctx context.Context) error {
 
 func (s *Supervisor) replaceGuard() error {
 	brief := briefing{
-		StoreURL: s.config.StoreURL, LogFormat: s.config.LogFormat,
+		Store: s.config.Store, LogFormat: s.config.LogFormat,
 		Group: s.config.Member.Group, ID: s.member.Self().ID, Process: s.member.Self().Process,
 		Command: s.config.Command, StopTimeout: s.config.Member.StopTimeout,
 	}

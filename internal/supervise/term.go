@@ -12,6 +12,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/store"
 )
 
 var errKilled = errors.New("the command did not stop in time and was killed; raise --stop-timeout, or make it exit on TERM")
@@ -35,7 +36,11 @@ func (s *Supervisor) runTerm(ctx context.Context, term *member.Term) member.Outc
 	for {
 		select {
 		case <-term.Renewed():
-			guard.send(order{Kind: orderExtend, Deadlines: term.Deadlines()})
+			extension := order{Kind: orderExtend, Deadlines: term.Deadlines()}
+			if moving, ok := s.store.(store.Moving); ok {
+				extension.Servers = moving.Servers()
+			}
+			guard.send(extension)
 		case <-stop:
 			stop = nil
 			guard.send(order{Kind: orderStop})

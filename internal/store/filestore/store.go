@@ -10,6 +10,7 @@ package filestore
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,6 +19,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/fsnotify/fsnotify"
 	"github.com/gofrs/flock"
@@ -50,16 +52,9 @@ type Store struct {
 // Open checks that root, an absolute path, can hold a store. It creates nothing.
 func Open(root string, log *slog.Logger) (*Store, error) {
 	s := &Store{root: filepath.Clean(root), log: log, handles: make(map[*group]bool), locks: make(map[string]*flock.Flock)}
-	existing := s.root
-	for {
-		info, err := os.Stat(existing)
-		if err == nil && !info.IsDir() {
-			return nil, fmt.Errorf("%s is a file; give the file store a folder", existing)
-		}
-		if err == nil || existing == filepath.Dir(existing) {
-			break
-		}
-		existing = filepath.Dir(existing)
+	existing, info := s.nearestExisting()
+	if info != nil && !info.IsDir() {
+		return nil, fmt.Errorf("%s is a file; give the file store a folder", existing)
 	}
 	kind, err := networkFileSystem(existing)
 	if err != nil {
@@ -69,6 +64,29 @@ func Open(root string, log *slog.Logger) (*Store, error) {
 		return nil, fmt.Errorf("%s is on a network file system (%s), where two members could both be active; use a local folder, or ZooKeeper for several hosts", s.root, kind)
 	}
 	return s, nil
+}
+
+// nearestExisting returns the root or the nearest of its parents that exists.
+func (s *Store) nearestExisting() (string, fs.FileInfo) {
+	for path := s.root; ; path = filepath.Dir(path) {
+		if info, err := os.Stat(path); err == nil || path == filepath.Dir(path) {
+			return path, info
+		}
+	}
+}
+
+// Examine implements store.Store.
+func (s *Store) Examine(ctx context.Context, _ time.Duration) (diagnosis store.Diagnosis) {
+	folder, _ := s.nearestExisting()
+	probe := filepath.Join(folder, ".baton-doctor-"+rand.Text())
+	diagnosis.Warn("a file store covers this host only")
+	diagnosis.TimeWrites(ctx, func() error {
+		if err := writeDurably(probe, nil); err != nil {
+			return explain(err)
+		}
+		return os.Remove(probe)
+	})
+	return diagnosis
 }
 
 // Name implements store.Store.

@@ -51,6 +51,15 @@ func (c *Client) Groups(context.Context) ([]string, error) {
 	return slices.Sorted(maps.Keys(c.server.groups)), nil
 }
 
+// Examine implements store.Store.
+func (c *Client) Examine(ctx context.Context, _ time.Duration) (diagnosis store.Diagnosis) {
+	diagnosis.TimeWrites(ctx, func() error {
+		_, err := c.Groups(ctx)
+		return err
+	})
+	return diagnosis
+}
+
 // Close implements store.Store.
 func (c *Client) Close() error {
 	c.ExpireSession()

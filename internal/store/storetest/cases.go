@@ -270,3 +270,12 @@ func closedAndCancelled(s *suite) {
 	s.fails("registering after Close", err, store.ErrClosed)
 	s.equal("record", s.client().read().Record, (*store.Record)(nil))
 }
+
+func examination(s *suite) {
+	c := s.client()
+	diagnosis := c.store.Examine(s.ctx, time.Second)
+	if diagnosis.Failure != nil || len(diagnosis.Writes) == 0 {
+		s.Fatalf("the diagnosis is %+v", diagnosis)
+	}
+	emptyGroup(s)
+}

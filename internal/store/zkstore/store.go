@@ -64,6 +64,9 @@ func (s *Store) Groups(ctx context.Context) ([]string, error) {
 	})
 }
 
+// Servers implements store.Moving.
+func (s *Store) Servers() []string { return s.client.Servers() }
+
 // Close implements store.Store.
 func (s *Store) Close() error {
 	s.client.Close()

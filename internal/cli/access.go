@@ -1,0 +1,122 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/logqueue"
+	"github.com/baton-ha/baton/internal/stores"
+)
+
+// authVariable has no flag, because every user of a host can read its arguments.
+const authVariable = "BATON_AUTH"
+
+const localByDefault = "local, which covers this host only"
+
+func storeFlags(defaultText string) []cli.Flag {
+	store := stringFlag("store", "", "the `URL` of the store: zk://host1,host2/chroot, file:///folder or local")
+	store.DefaultText = defaultText
+	return []cli.Flag{
+		store,
+		stringFlag("auth-file", "", "a `FILE` that holds user:password for the store; or put that text in "+authVariable),
+		boolFlag("tls", "connect over TLS; any other --tls flag implies it"),
+		stringFlag("tls-ca", "", "a PEM `FILE` of the CAs to trust instead of the system's"),
+		stringFlag("tls-cert", "", "a PEM `FILE` with this client's certificate"),
+		stringFlag("tls-key", "", "a PEM `FILE` with this client's key"),
+		stringFlag("tls-server-name", "", "the `NAME` to expect in every server's certificate"),
+		boolFlag("follow-config", "follow the ensemble through a reconfig, by the addresses in /zookeeper/config"),
+	}
+}
+
+func storeSettings(c *cli.Command, defaultURL string) (stores.Settings, error) {
+	settings := stores.Settings{
+		URL: defaultURL, TLS: c.Bool("tls"), FollowConfig: c.Bool("follow-config"), ServerName: text(c, "tls-server-name"),
+		CAFile: text(c, "tls-ca"), CertFile: text(c, "tls-cert"), KeyFile: text(c, "tls-key"),
+	}
+	// An empty value stays empty, and so is an error: a variable that was
+	// forgotten must not give every host a store of its own, or drop a safeguard.
+	if c.IsSet("store") {
+		settings.URL = c.String("store")
+	}
+	for _, flag := range []string{"auth-file", "tls-ca", "tls-cert", "tls-key"} {
+		if c.IsSet(flag) && text(c, flag) == "" {
+			return settings, usagef("--%s is empty; name a file, or unset it and %s", flag, variable(flag))
+		}
+	}
+	source := authVariable
+	secret, given := os.LookupEnv(authVariable)
+	var err error
+	if c.IsSet("auth-file") {
+		source, given = text(c, "auth-file"), true
+		secret, err = stores.ReadText(source)
+	}
+	if given && err == nil {
+		settings.User, settings.Password, err = stores.ParseCredentials(secret)
+	}
+	if err != nil {
+		if strings.Contains(source, ":") {
+			return settings, usagef("--auth-file must name a file that holds user:password; to give the text itself, use %s", authVariable)
+		}
+		return settings, usagef("bad credentials in %s: %w", source, err)
+	}
+	return settings, nil
+}
+
+func openClient(c *cli.Command, defaultURL string) (*baton.Client, error) {
+	settings, err := storeSettings(c, defaultURL)
+	if err != nil {
+		return nil, err
+	}
+	options := []baton.Option{
+		baton.WithLogger(logqueue.Stderr("text", slog.LevelWarn)), baton.WithCredentials(settings.User, settings.Password),
+	}
+	if config, err := settings.TLSConfig(); err != nil {
+		return nil, badUsage(err)
+	} else if config != nil {
+		options = append(options, baton.WithTLS(config))
+	}
+	if settings.FollowConfig {
+		options = append(options, baton.WithFollowConfig())
+	}
+	client, err := baton.Open(settings.URL, options...)
+	if err != nil {
+		return nil, badUsage(err)
+	}
+	return client, nil
+}
+
+// storeVariables returns the environment that gives another baton the same access.
+func storeVariables(c *cli.Command) []string {
+	var env []string
+	if secret, given := os.LookupEnv(authVariable); given {
+		env = append(env, authVariable+"="+secret)
+	}
+	for _, flag := range storeFlags("") {
+		if name := flag.Names()[0]; c.IsSet(name) {
+			env = append(env, variable(name)+"="+fmt.Sprint(c.Value(name)))
+		}
+	}
+	return env
+}
+
+// publicEnvironment is this process's, without the store's secrets.
+func publicEnvironment(storeName string) []string {
+	var env []string
+	for _, entry := range os.Environ() {
+		switch name, value, _ := strings.Cut(entry, "="); {
+		case name == authVariable:
+		case name == variable("store") && strings.ContainsAny(value, "@?"):
+			env = append(env, name+"="+storeName)
+		default:
+			env = append(env, entry)
+		}
+	}
+	return env
+}

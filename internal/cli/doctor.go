@@ -1,0 +1,148 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/stores"
+)
+
+const (
+	doctorTimeout = 15 * time.Second
+	// A holder leaves a server that is silent for a tenth of its lease.
+	writesPerLease = 10
+)
+
+func doctorCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "doctor",
+		Usage: "check that the store is fit for failover",
+		Description: `Shows each server's role, how many may fail, the session timeout, the write
+latency and the shortest lease that it supports. It stores nothing. The exit code
+is 1 if members could not work with the store; warnings leave it 0.
+
+Examples:
+   baton doctor --store zk://zk1,zk2,zk3/prod
+   baton doctor --store zk://zk1,zk2,zk3/prod --lease 2s --json`,
+		HideHelpCommand: true,
+		Flags: slices.Concat(storeFlags(localByDefault), []cli.Flag{
+			stringFlag("lease", member.DefaultLease.String(), "the lease `TIME` that you mean to use"),
+			boolFlag("json", "print JSON"),
+		}),
+		Action: doctor,
+	}
+}
+
+// checkup is the doctor's report. What was not measured is null.
+type checkup struct {
+	Store         string         `json:"store"`
+	Servers       []store.Server `json:"servers"`
+	Quorum        *store.Quorum  `json:"quorum"`
+	Session       *store.Millis  `json:"session_timeout_ms"`
+	Writes        *latency       `json:"write_latency"`
+	ShortestLease *store.Millis  `json:"shortest_lease_ms"`
+	Warnings      []string       `json:"warnings"`
+	Unseen        []string       `json:"unseen"`
+	Error         string         `json:"error,omitempty"`
+}
+
+type latency struct {
+	Samples int     `json:"samples"`
+	Median  float64 `json:"median_ms"`
+	Worst   float64 `json:"worst_ms"`
+}
+
+func doctor(ctx context.Context, c *cli.Command) error {
+	if err := refuseArguments(c); err != nil {
+		return err
+	}
+	lease, err := lease(c)
+	if err != nil {
+		return err
+	}
+	settings, err := storeSettings(c, stores.Local)
+	if err != nil {
+		return err
+	}
+	s, err := settings.Open(slog.New(slog.DiscardHandler))
+	if err != nil {
+		return badUsage(err)
+	}
+	defer s.Close()
+	ctx, cancel := context.WithTimeout(ctx, doctorTimeout)
+	defer cancel()
+	diagnosis := s.Examine(ctx, lease)
+
+	report := newCheckup(s.Name(), diagnosis, lease)
+	if c.Bool("json") {
+		err = printJSON(report)
+	} else {
+		err = report.print(lease)
+	}
+	if diagnosis.Failure != nil {
+		return fmt.Errorf("members cannot work with %s: %w", s.Name(), diagnosis.Failure)
+	}
+	return err
+}
+
+func newCheckup(name string, d store.Diagnosis, lease time.Duration) checkup {
+	report := checkup{Store: name, Servers: append([]store.Server{}, d.Servers...), Quorum: d.Quorum}
+	if d.Session > 0 {
+		report.Session = new(store.MillisOf(d.Session))
+	}
+	if d.Failure != nil || len(d.Writes) == 0 {
+		d.Miss("the write latency, because writes do not succeed")
+		report.Error = fmt.Sprint(d.Failure)
+	} else {
+		writes := slices.Sorted(slices.Values(d.Writes))
+		median, worst := writes[len(writes)/2], writes[len(writes)-1]
+		report.Writes = &latency{len(writes), float64(median.Microseconds()) / 1000, float64(worst.Microseconds()) / 1000}
+		const step = 100 * time.Millisecond
+		shortest := max((writesPerLease*worst + step - 1).Truncate(step), store.MinLease)
+		report.ShortestLease = new(store.MillisOf(shortest))
+		if lease < shortest {
+			d.Warn("a lease of %v is too short for this latency; use %v or more", lease, shortest)
+		}
+	}
+	report.Warnings, report.Unseen = append([]string{}, d.Warnings...), append([]string{}, d.Unseen...)
+	return report
+}
+
+func (r checkup) print(lease time.Duration) error {
+	var out table
+	out.line("Store: %s", r.Store)
+	if len(r.Servers) > 0 {
+		out.line("")
+		out.row("SERVER", "ID", "ROLE", "NOTE")
+		for _, server := range r.Servers {
+			out.row(server.Address, server.ID, server.Role, server.Note)
+		}
+	}
+	out.line("")
+	if q := r.Quorum; q != nil {
+		out.line("Quorum:          %s; %d of %d voters may fail, and %d were seen serving", q.Rule, q.MayFail, q.Voters, q.SeenUp)
+	}
+	if r.Session != nil {
+		out.line("Session timeout: %v, granted for a lease of %v", r.Session.Duration(), lease)
+	}
+	if w := r.Writes; w != nil {
+		out.line("Write latency:   median %.1f ms, worst %.1f ms, of %d writes", w.Median, w.Worst, w.Samples)
+		out.line("Shortest lease:  %v at this latency; to ride out a server's failure or a stall, allow twice its length", r.ShortestLease.Duration())
+	}
+	for _, warning := range r.Warnings {
+		out.line("Warning: %s", warning)
+	}
+	for _, unseen := range r.Unseen {
+		out.line("Could not see %s", unseen)
+	}
+	return out.print()
+}

@@ -1,0 +1,160 @@
+package zkstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+const (
+	connectTimeout = 3 * time.Second
+
+	roleDown      = "down"
+	roleReadOnly  = "read-only"
+	roleVoter     = "voter"
+	roleUnknown   = "unknown"
+	roleNotProbed = "not probed"
+)
+
+// Examine implements store.Store.
+func (s *Store) Examine(ctx context.Context, lease time.Duration) (d store.Diagnosis) {
+	s.client.Serve(lease)
+	connectCtx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	link, err := s.client.Link(connectCtx)
+	var ensemble *session.Ensemble
+	if d.Failure = err; err == nil {
+		d.Session = link.Timeout
+		if link.Timeout < lease {
+			d.Warn("the session timeout of %v is shorter than the lease, so a shorter outage can end a term; raise the server's maxSessionTimeout", link.Timeout)
+		}
+		var found session.Ensemble
+		if found, err = link.Ensemble(ctx, nil); err == nil {
+			ensemble = &found
+		}
+		s.examineWrites(ctx, link, &d)
+	}
+	if ensemble == nil {
+		d.Miss("the ensemble's size and quorum, because its configuration could not be read: %v", err)
+	}
+	describeServers(&d, s.client.Probe(ctx, s.client.Servers()), ensemble)
+	return d
+}
+
+func (s *Store) examineWrites(ctx context.Context, link *session.Link, d *store.Diagnosis) {
+	if d.TimeWrites(ctx, func() error { return link.Touch(ctx) }); d.Failure != nil {
+		return
+	}
+	probe := root + "/.doctor"
+	_, err := link.Commit(ctx, session.Create(probe, nil, session.Ephemeral), session.Delete(probe, session.AnyVersion))
+	switch {
+	case errors.Is(err, session.ErrNoNode):
+		d.Miss("whether members may write, because %s does not exist yet", link.Abs(root))
+	case err != nil:
+		d.Warn("this client could not make a new group: %v", err)
+	}
+}
+
+func describeServers(d *store.Diagnosis, sightings []session.Sighting, ensemble *session.Ensemble) {
+	var peers []session.Peer
+	if ensemble != nil {
+		peers = ensemble.Peers
+	}
+	// A name with an IPv4 and an IPv6 address is one server, which may listen on either.
+	answered := func(server string) bool {
+		return slices.ContainsFunc(sightings, func(s session.Sighting) bool { return s.Server == server && s.Err == nil })
+	}
+	listed, up := make(map[int64]bool), make(map[int64]bool)
+	var unsure []string
+	for _, seen := range sightings {
+		i := slices.IndexFunc(peers, func(p session.Peer) bool {
+			if seen.Err == nil {
+				return byte(p.ID) == seen.ID
+			}
+			return p.Client == seen.Server || p.Client == seen.Address
+		})
+		server := store.Server{Address: seen.Server, Role: seen.Mode}
+		if seen.Address != seen.Server {
+			server.Address += " (" + seen.Address + ")"
+		}
+		switch {
+		case seen.Err != nil:
+			server.Role, server.Note = roleDown, seen.Err.Error()
+			if !answered(seen.Server) {
+				d.Warn("%s is not serving", server.Address)
+			}
+		case seen.ReadOnly:
+			server.Role = roleReadOnly
+			d.Warn("%s has lost its quorum and serves reads only; members cannot use it", server.Address)
+		case seen.Mode != "":
+		case i >= 0 && peers[i].Observer:
+			server.Role = "observer"
+		case ensemble != nil && len(peers) == 0:
+			server.Role = "standalone"
+		case i >= 0:
+			server.Role, unsure = roleVoter, append(unsure, server.Address)
+		default:
+			server.Role, unsure = roleUnknown, append(unsure, server.Address)
+		}
+		if i >= 0 {
+			id := peers[i].ID
+			server.ID, listed[id], up[id] = strconv.FormatInt(id, 10), true, up[id] || seen.Err == nil && !seen.ReadOnly
+		} else if seen.Err == nil && len(peers) > 0 {
+			d.Warn("%s is not in the ensemble's configuration; members that reach different ensembles can both be active", server.Address)
+		}
+		d.Servers = append(d.Servers, server)
+	}
+	if len(unsure) > 0 {
+		d.Miss("who leads, because the four-letter word srvr got no answer from %s", strings.Join(unsure, ", "))
+	}
+	for _, peer := range peers {
+		if !listed[peer.ID] {
+			d.Servers = append(d.Servers, store.Server{Address: peer.Host, ID: strconv.FormatInt(peer.ID, 10), Role: roleNotProbed})
+			d.Miss("the state of server %d, because no address in the store's URL answered as it", peer.ID)
+		}
+	}
+	warnOfSeveralLeaders(d, sightings)
+	if ensemble != nil {
+		describeQuorum(d, *ensemble, up)
+	}
+}
+
+func warnOfSeveralLeaders(d *store.Diagnosis, sightings []session.Sighting) {
+	var leaders []string
+	for _, seen := range sightings {
+		if seen.Mode == "leader" || seen.Mode == "standalone" {
+			leaders = append(leaders, seen.Server)
+		}
+	}
+	if leaders = slices.Compact(leaders); len(leaders) > 1 {
+		d.Warn("%s each lead or stand alone; unless they are one server, members that reach different ones can both be active", strings.Join(leaders, " and "))
+	}
+}
+
+func describeQuorum(d *store.Diagnosis, ensemble session.Ensemble, up map[int64]bool) {
+	voters := ensemble.Voters()
+	d.Quorum = &store.Quorum{Rule: "majority", Voters: len(voters), MayFail: ensemble.MayFail()}
+	for _, voter := range voters {
+		if up[voter.ID] {
+			d.Quorum.SeenUp++
+		}
+	}
+	switch {
+	case len(voters) == 0:
+		d.Quorum = &store.Quorum{Rule: "standalone", Voters: 1, SeenUp: 1}
+	case len(ensemble.Groups) > 0:
+		d.Quorum.Rule = fmt.Sprintf("most of the weight in most of %d groups", len(ensemble.Groups))
+	case len(voters)%2 == 0:
+		d.Warn("an even size of %d voters survives no more failures than %d; add one, or make one an observer", len(voters), len(voters)-1)
+	}
+	if d.Quorum.MayFail == 0 {
+		d.Warn("one server's failure can leave every group without an active member; run three or five voters")
+	}
+}
