@@ -27,6 +27,11 @@ soak:
 lint:
 	go vet -tags bench,soak ./...
 	go run $(LINTER) run
+	@scripts/need-packages flake8 mypy shellcheck default-jdk-headless libcurator-recipes-java
+	/usr/bin/flake8 --max-line-length 100 bench/peers
+	/usr/bin/mypy --strict --ignore-missing-imports --cache-dir /dev/null bench/peers
+	javac -Xlint:all,-classfile,-path -Werror -cp '/usr/share/java/curator-recipes.jar:/usr/share/java/curator-framework.jar:/usr/share/java/curator-client.jar' -d bin/classes bench/peers/*.java
+	shellcheck .ci/run scripts/*
 
 cross:
 	GOOS=darwin GOARCH=arm64 go build ./...

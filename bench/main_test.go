@@ -28,7 +28,12 @@ func (s samples) String() string {
 	return fmt.Sprintf("median %s, worst %s, %d runs", ms(s.median()), ms(s.worst()), len(s))
 }
 
-func ms(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
+func ms(d time.Duration) string {
+	if d >= 100*time.Millisecond {
+		return fmt.Sprintf("%d ms", d.Milliseconds())
+	}
+	return fmt.Sprintf("%.1f ms", d.Seconds()*1000)
+}
 
 func report(measure string, result any) { fmt.Printf("RESULT  %s: %v\n", measure, result) }
 

@@ -21,17 +21,17 @@ type stage struct {
 	flags  map[string][]string
 }
 
-func newStage(t *testing.T, store string, lease time.Duration, actorFlags ...string) *stage {
+func newStage(t *testing.T, server *rig.ZooKeeper, store string, lease time.Duration, actorFlags ...string) *stage {
 	s := &stage{t: t, relays: make(map[string]*rig.Relay), flags: make(map[string][]string)}
 	url, chroot := filestore.URL(t.TempDir()), rig.Chroot()
 	if store != "file" {
-		url = "zk://" + rig.SharedZooKeeper(t).Address + chroot
+		url = "zk://" + server.Address + chroot
 	}
 	s.Cluster = cluster.New(t, binary(t), url, lease)
 	s.ActorFlags = actorFlags
 	for _, id := range []string{"a", "b", "c"} {
 		if store == "relayed" {
-			s.relays[id] = rig.NewRelay(t, rig.SharedZooKeeper(t).Address)
+			s.relays[id] = rig.NewRelay(t, server.Address)
 			s.flags[id] = []string{"--store=zk://" + s.relays[id].Address + chroot}
 		}
 		s.Join(id, s.flags[id]...)
@@ -80,31 +80,32 @@ func (s *stage) kill(victim string, runs int) samples {
 
 func TestSupervised(t *testing.T) {
 	const lease, runs, slack = time.Second, 20, 100 * time.Millisecond
+	server := stockZooKeeper(t)
 	within := func(t *testing.T, times samples, limit time.Duration) {
 		judge(t.Name()+" within "+ms(limit), times.worst() <= limit, "%v", times)
 	}
 	for _, store := range []string{"zookeeper", "file"} {
 		for _, victim := range []string{"command", "member", "guard"} {
 			t.Run(store+"/"+victim+" killed", func(t *testing.T) {
-				within(t, newStage(t, store, lease).kill(victim, runs), slack)
+				within(t, newStage(t, server, store, lease).kill(victim, runs), slack)
 			})
 		}
 		t.Run(store+"/TERM with a drain of three leases", func(t *testing.T) {
-			s := newStage(t, store, lease, "-drain", (3 * lease).String())
+			s := newStage(t, server, store, lease, "-drain", (3 * lease).String())
 			within(t, s.measure(5, s.signal(syscall.SIGTERM), s.restart), 3*lease+slack)
 		})
 		t.Run(store+"/member frozen", func(t *testing.T) {
-			s := newStage(t, store, lease, "-drain=1h")
+			s := newStage(t, server, store, lease, "-drain=1h")
 			within(t, s.measure(runs, s.signal(syscall.SIGSTOP), s.signal(syscall.SIGCONT)), lease+slack)
 		})
 	}
 	t.Run("zookeeper/link black-holed", func(t *testing.T) {
-		s := newStage(t, "relayed", lease, "-drain=1h")
+		s := newStage(t, server, "relayed", lease, "-drain=1h")
 		cut, heal := func(term rig.Term) { s.relays[term.ID].BlackHole() }, func(term rig.Term) { s.relays[term.ID].Heal() }
 		within(t, s.measure(runs, cut, heal), lease+slack)
 	})
 	t.Run("zookeeper/out of reach for a third of a lease", func(t *testing.T) {
-		s := newStage(t, "relayed", lease)
+		s := newStage(t, server, "relayed", lease)
 		term := s.AwaitWhole(rig.Term{})
 		for range runs {
 			settle(lease / 4)

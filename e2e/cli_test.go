@@ -69,7 +69,7 @@ func TestAForgottenStoreIsNotSilentlyLocal(t *testing.T) {
 	t.Parallel()
 	state := t.TempDir()
 	run := func(env string, args ...string) *rig.Process {
-		cmd := cluster.Command(binary(t), args...)
+		cmd := cluster.Command(program(t), args...)
 		cmd.Env = append(cmd.Env, "XDG_STATE_HOME="+state, env)
 		p := rig.Start(t, cmd)
 		p.ExitCode()

@@ -26,14 +26,14 @@ const (
 	sturdy = 3 * time.Second
 )
 
-func binary(t *testing.T) string {
+func program(t *testing.T) string {
 	t.Helper()
 	return rig.Build(t, "cmd/baton", "-race")
 }
 
 func onFiles(t *testing.T, lease time.Duration) *cluster.Cluster {
 	t.Helper()
-	return cluster.New(t, binary(t), filestore.URL(filepath.Join(t.TempDir(), "store")), lease)
+	return cluster.New(t, program(t), filestore.URL(filepath.Join(t.TempDir(), "store")), lease)
 }
 
 func storeFolder(t *testing.T, c *cluster.Cluster) string {
@@ -57,7 +57,7 @@ func onZooKeeper(t *testing.T, lease time.Duration) zooCluster {
 func onServer(t *testing.T, server *rig.ZooKeeper, lease time.Duration) zooCluster {
 	t.Helper()
 	z := zooCluster{server: server, chroot: rig.Chroot()}
-	z.Cluster = cluster.New(t, binary(t), z.url(server.Address), lease)
+	z.Cluster = cluster.New(t, program(t), z.url(server.Address), lease)
 	return z
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/rig/cluster"
 )
 
 // assertOneSeatEach waits until the store holds one node per member, and no orphan.
@@ -103,4 +104,69 @@ func TestASteadyRoundTripOfAFifthOfALeaseKeepsTheTerm(t *testing.T) {
 	z.Join("a", through)
 	z.Members["b"].Signal(syscall.SIGTERM)
 	z.AssertLasts(z.AwaitWhole(first), 2)
+}
+
+func TestTwoProcessesUnderOneIDExcludeEachOtherAndARestartWorks(t *testing.T) {
+	onEachStore(t, endless, func(t *testing.T, c *cluster.Cluster) {
+		first := c.Join("twin")
+		term := c.AwaitWhole(rig.Term{})
+		c.Join("twin").AwaitLog("duplicate ID")
+		c.AssertLasts(term, 0)
+		for range 2 {
+			second := c.Members["twin"]
+			first.Kill()
+			c.Join("twin")
+			term, first = c.AwaitWhole(term), second
+		}
+		assertEqual(t, "the number of terms", len(c.Terms()), 3)
+	})
+}
+
+func TestASessionShorterOrLongerThanTheLeaseChangesNoDeadline(t *testing.T) {
+	t.Parallel()
+	for _, granted := range []string{"1000", "60000"} {
+		t.Run(granted, func(t *testing.T) {
+			server := rig.StartZooKeeper(t, "tickTime=250", "minSessionTimeout="+granted, "maxSessionTimeout="+granted)
+			z := onServer(t, server, sturdy)
+			z.ActorFlags = []string{"-drain=1h"}
+			term := z.JoinThree()
+			z.Members["a"].Signal(syscall.SIGSTOP)
+			z.AwaitNext(term)
+			z.AssertGone(term)
+			assertEqual(t, "the warning's presence", strings.Contains(z.Members["b"].Stderr(), "maxSessionTimeout"), granted == "1000")
+		})
+	}
+}
+
+func TestASilentAndARefusingAddressDoNotCostTheTerm(t *testing.T) {
+	t.Parallel()
+	z := onZooKeeper(t, sturdy)
+	silent, _ := z.relayed(t)
+	working, _ := z.relayed(t)
+	silent.BlackHole()
+	z.Join("a", "--store="+z.url(silent.Address, rig.FreeAddress(t), working.Address))
+	term := z.AwaitWhole(rig.Term{})
+	for range 4 {
+		working.Reset()
+		z.AssertLasts(term, 0.5)
+	}
+}
+
+func TestAfterFiveResignationsACrashIsFollowedAtOnce(t *testing.T) {
+	t.Parallel()
+	z := onZooKeeper(t, endless)
+	ids := strings.Split("abcdefg", "")
+	for _, id := range ids {
+		z.Join(id)
+	}
+	term, admin := z.AwaitWhole(rig.Term{}), z.server.Admin(t)
+	for turn, want := range ids[1:] {
+		if turn < 5 {
+			admin.DeleteTree(z.node("active"))
+		} else {
+			z.Members[term.ID].Kill()
+		}
+		term = z.AwaitWhole(term)
+		assertEqual(t, "the successor", term.ID, want)
+	}
 }

@@ -61,6 +61,9 @@ func NewEnsemble(t testing.TB, voters, observers int, lines ...string) *Ensemble
 				continue
 			}
 			quorum, election := NewRelayAt(t, route.quorum, routes[j][j].quorum), NewRelayAt(t, route.election, routes[j][j].election)
+			// A follower retries a refusal from a leader that is not ready, but a relay
+			// has already accepted, and its hanging up would start the election again.
+			quorum.update(func() { quorum.patience = 2 * time.Second })
 			// A caller says where to call it back, which must be a relay too.
 			election.Edit(func(greeting []byte) []byte {
 				return bytes.ReplaceAll(greeting, []byte(routes[i][i].election), []byte(routes[j][i].election))

@@ -22,7 +22,9 @@ type Relay struct {
 	stalled bool
 	closed  bool
 	delay   time.Duration
-	edit    func([]byte) []byte
+	// patience is how long to wait for a target that is not listening.
+	patience time.Duration
+	edit     func([]byte) []byte
 	// trap picks the request whose reply is lost; sprung is closed when one was.
 	trap     func(request []byte) bool
 	sprung   chan struct{}
@@ -134,7 +136,13 @@ func (r *Relay) serve(client net.Conn) {
 	if !r.pass(client) {
 		return
 	}
+	var patience time.Duration
+	r.update(func() { patience = r.patience })
 	server, err := net.Dial("tcp", r.target)
+	for began := time.Now(); err != nil && time.Since(began) < patience; {
+		time.Sleep(10 * time.Millisecond)
+		server, err = net.Dial("tcp", r.target)
+	}
 	if err != nil {
 		return
 	}

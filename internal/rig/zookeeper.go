@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -52,7 +53,8 @@ func NewZooKeeper(t testing.TB, lines ...string) *ZooKeeper {
 	t.Cleanup(func() {
 		if z.Kill(); t.Failed() && z.process != nil {
 			log := z.process.Stderr()
-			t.Logf("ZooKeeper %s:\n%s", z.Address, log[max(0, len(log)-1500):])
+			lines := slices.DeleteFunc(strings.Split(log, "\n"), func(line string) bool { return strings.HasPrefix(line, "\tat ") })
+			t.Logf("ZooKeeper %s:\n%s", z.Address, strings.Join(lines[max(0, len(lines)-6):], "\n"))
 		}
 	})
 	return z

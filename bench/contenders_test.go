@@ -1,0 +1,129 @@
+//go:build linux && bench
+
+package bench
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"os/exec"
+	"strconv"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/baton-ha/baton/internal/clock"
+	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/rig/cluster"
+)
+
+// shortLease is baton's in the comparison. The peers use their shortest too.
+const shortLease = 500 * time.Millisecond
+
+// contender is a library's member program. All of them log acts while they lead,
+// log "joined" once in line, and resign at each line on stdin.
+type contender struct {
+	name    string
+	address string
+	command func(address, path, id, acts string, warmUp int) *exec.Cmd
+}
+
+func batonContender(t *testing.T, zookeeper string) contender {
+	program := rig.Build(t, "internal/rig/libmember")
+	return contender{"baton", zookeeper, func(address, path, id, acts string, _ int) *exec.Cmd {
+		return cluster.Command(program, address+path, shortLease.String(), id, acts)
+	}}
+}
+
+func curatorContender(t *testing.T, zookeeper string) contender {
+	classes := rig.Jars(t, "curator-recipes", "curator-framework", "curator-client", "guava", "zookeeper", "slf4j-nop")
+	compiled := t.TempDir()
+	if out, err := exec.Command("javac", "-nowarn", "-cp", classes, "-d", compiled, "peers/CuratorMember.java").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	// Java's clock leaves out the host's sleep, and the log's does not.
+	var monotonic unix.Timespec
+	rig.Must(t, unix.ClockGettime(unix.CLOCK_MONOTONIC, &monotonic))
+	offset := strconv.FormatInt(int64(clock.Now())-monotonic.Nano(), 10)
+	return contender{"Curator", zookeeper, func(address, path, id, acts string, warmUp int) *exec.Cmd {
+		return exec.Command("java", "-cp", compiled+":"+classes, "CuratorMember", address, path, id, acts, offset, strconv.Itoa(warmUp))
+	}}
+}
+
+func kazooContender(zookeeper string) contender {
+	return contender{"kazoo", zookeeper, func(address, path, id, acts string, _ int) *exec.Cmd {
+		return exec.Command("/usr/bin/python3", "peers/kazoo_member.py", address, path, id, acts)
+	}}
+}
+
+func etcdContender(t *testing.T) contender {
+	address, peer := rig.FreeAddress(t), "http://"+rig.FreeAddress(t)
+	rig.Start(t, exec.Command("etcd", "--data-dir", t.TempDir(),
+		"--listen-client-urls", "http://"+address, "--advertise-client-urls", "http://"+address,
+		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer))
+	rig.Wait(t, "etcd", func() bool {
+		response, err := http.Get("http://" + address + "/health")
+		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+	})
+	program := rig.Build(t, "bench/peers/etcd", "-tags=bench")
+	return contender{"etcd", address, func(address, path, id, acts string, _ int) *exec.Cmd {
+		return exec.Command(program, address, path, id, acts)
+	}}
+}
+
+// stockZooKeeper is a server with none of the tests' JVM flags.
+func stockZooKeeper(t *testing.T) *rig.ZooKeeper {
+	server := rig.NewZooKeeper(t)
+	server.JavaFlags = nil
+	server.Start(t)
+	server.Await(t)
+	return server
+}
+
+// line is one contender's members on a path of their own, in order of arrival.
+type line struct {
+	*rig.Acts
+	t       *testing.T
+	members map[string]*rig.Process
+	orders  map[string]io.Writer
+	term    rig.Term
+}
+
+// lineUp starts a, b and so on, one at each address.
+func (c contender) lineUp(t *testing.T, warmUp int, addresses ...string) *line {
+	l := &line{t: t, members: make(map[string]*rig.Process), orders: make(map[string]io.Writer)}
+	if c.name == "baton" {
+		l.Acts = rig.NewActs(t)
+	} else {
+		l.Acts = rig.NewUnjudgedActs(t)
+	}
+	path := rig.Chroot()
+	for i, address := range addresses {
+		id := string(rune('a' + i))
+		cmd := c.command(address, path, id, l.Path, warmUp)
+		var err error
+		l.orders[id], err = cmd.StdinPipe()
+		rig.Must(t, err)
+		l.members[id] = rig.Start(t, cmd)
+		l.members[id].AwaitLog("joined")
+		l.term = l.AwaitNext(rig.Term{})
+	}
+	l.term = l.AwaitActAfter(clock.Now())
+	return l
+}
+
+func (c contender) three(t *testing.T, warmUp int) *line {
+	return c.lineUp(t, warmUp, c.address, c.address, c.address)
+}
+
+// resign returns the time from the leader's last act to its successor's first.
+func (l *line) resign() time.Duration {
+	_, err := fmt.Fprintln(l.orders[l.term.ID], "resign")
+	rig.Must(l.t, err)
+	// Polling the log would compete with the members for the processor.
+	time.Sleep(15 * time.Millisecond)
+	last := l.term
+	l.term = l.AwaitNext(last)
+	return l.term.First - l.Refresh(last).Last
+}

@@ -1,0 +1,93 @@
+//go:build linux && bench
+
+package bench
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/clock"
+	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/store/filestore"
+)
+
+var quiet = baton.WithLogger(slog.New(slog.DiscardHandler))
+
+func TestCheck(t *testing.T) {
+	client, err := baton.Open(filestore.URL(t.TempDir()), quiet)
+	rig.Must(t, err)
+	defer client.Close()
+	member, err := client.Group("g").NewMember(baton.Config{})
+	rig.Must(t, err)
+	measure := func(call func()) testing.BenchmarkResult {
+		return testing.Benchmark(func(b *testing.B) {
+			for b.Loop() {
+				call()
+			}
+		})
+	}
+	rig.Must(t, member.Run(t.Context(), func(_ context.Context, term *baton.Term) error {
+		check := measure(func() { _ = term.Check() })
+		judge("Term.Check: 100 ns and no allocation", check.NsPerOp() <= 100 && check.AllocsPerOp() == 0,
+			"%d ns, %d allocations; time.Now takes %d ns and the system call %d ns", check.NsPerOp(), check.AllocsPerOp(),
+			measure(func() { time.Now() }).NsPerOp(), measure(func() { clock.Now() }).NsPerOp())
+		return term.Check()
+	}))
+}
+
+// pss returns the processes' proportional share of memory, in MiB.
+func pss(t *testing.T, pids ...int) (total float64) {
+	for _, pid := range pids {
+		rollup, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
+		rig.Must(t, err)
+		_, rest, _ := strings.Cut(string(rollup), "\nPss:")
+		var kib float64
+		_, err = fmt.Sscan(rest, &kib)
+		rig.Must(t, err)
+		total += kib / 1024
+	}
+	return total
+}
+
+// processorTime adds up the time that the processes' threads have run.
+func processorTime(t *testing.T, pids ...int) (total time.Duration) {
+	for _, pid := range pids {
+		threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+		rig.Must(t, err)
+		for _, thread := range threads {
+			stat, err := os.ReadFile(thread)
+			rig.Must(t, err)
+			var ran time.Duration
+			_, err = fmt.Sscan(string(stat), &ran)
+			rig.Must(t, err)
+			total += ran
+		}
+	}
+	return total
+}
+
+func TestIdle(t *testing.T) {
+	const period = 30 * time.Second
+	server := stockZooKeeper(t)
+	// With no warm-up, the JVM is at its smallest.
+	curator := curatorContender(t, server.Address).lineUp(t, 0, server.Address).members["a"].PID()
+	c := cluster.New(t, binary(t), server.Address, 10*time.Second)
+	member := c.Launch("a", c.MemberCommand("a", []string{"sleep", "600"}))
+	member.AwaitLog("active")
+	pair := []int{member.PID(), c.Guard("a")}
+
+	before := processorTime(t, pair...)
+	time.Sleep(period)
+	load := 100 * float64(processorTime(t, pair...)-before) / float64(period)
+	ours, theirs := pss(t, pair...), pss(t, curator)
+	judge("Idle member and guard: half of Curator's memory", ours <= theirs/2, "%.1f MiB against %.1f MiB", ours, theirs)
+	judge("Idle member and guard: 0.5% of a core", load <= 0.5, "%.3f%%", load)
+}

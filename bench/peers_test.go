@@ -1,0 +1,176 @@
+//go:build linux && bench
+
+package bench
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/baton-ha/baton/internal/clock"
+	"github.com/baton-ha/baton/internal/rig"
+)
+
+const (
+	killed       = "Leader killed"
+	frozen       = "Leader frozen"
+	heirFrozen   = "Leader resigns, next in line frozen"
+	resigned     = "Leader resigns"
+	slowRuns     = 5
+	resignations = 200
+)
+
+// results holds the times with no leader, by fault and contender.
+type results map[string]map[string]samples
+
+func (r results) add(fault, contender string, took time.Duration) {
+	if r[fault] == nil {
+		r[fault] = make(map[string]samples)
+	}
+	r[fault][contender] = append(r[fault][contender], took)
+}
+
+func (r results) speedUp(fault string) float64 {
+	return float64(r[fault]["Curator"].median()) / float64(r[fault]["baton"].median())
+}
+
+// overlap returns how far a term's acts reached into the next, or zero.
+func overlap(acts *rig.Acts, term, next rig.Term) time.Duration {
+	return max(acts.Refresh(term).Last-next.First, 0)
+}
+
+func reportOverlaps(fault, contender string, overlaps samples) {
+	count := 0
+	for _, length := range overlaps {
+		if length > 0 {
+			count++
+		}
+	}
+	report(fault+", two leaders, "+contender, fmt.Sprintf("in %d of %d runs, for up to %s", count, len(overlaps), ms(overlaps.worst())))
+}
+
+func TestPeers(t *testing.T) {
+	server := stockZooKeeper(t)
+	contenders := []contender{
+		batonContender(t, server.Address), curatorContender(t, server.Address), kazooContender(server.Address), etcdContender(t),
+	}
+	times := make(results)
+	var commits samples
+	t.Run(resigned, func(t *testing.T) { commits = measureResignations(t, server, contenders, times) })
+	for _, c := range contenders {
+		measureFaults(t, c, times)
+	}
+	if t.Failed() {
+		return
+	}
+	faults := []string{killed, frozen, heirFrozen, resigned}
+	for _, fault := range faults {
+		for _, c := range contenders {
+			report(fault+", "+c.name, times[fault][c.name])
+		}
+	}
+	report("One commit", commits)
+	rig.Must(t, os.WriteFile("../docs/takeover.svg", chart(times, faults, contenders), 0o600))
+
+	for _, fault := range []string{killed, frozen} {
+		judge(fault+": within the lease + 30 ms", times[fault]["baton"].worst() <= shortLease+30*time.Millisecond, "%v", times[fault]["baton"])
+		judge(fault+": 8 times faster than Curator", times.speedUp(fault) >= 8, "%.1f times", times.speedUp(fault))
+	}
+	judge(heirFrozen+": 20 times faster than Curator", times.speedUp(heirFrozen) >= 20, "%.1f times", times.speedUp(heirFrozen))
+	ours, limit := times[resigned]["baton"].median(), times[resigned]["Curator"].median()+commits.median()
+	judge(resigned+": within Curator's + one commit", ours <= limit, "%s against %s", ms(ours), ms(limit))
+
+	for _, victim := range []string{"command", "member"} {
+		t.Run("supervised "+victim, func(t *testing.T) {
+			took := newStage(t, server, "zookeeper", 10*time.Second).kill(victim, 20)
+			speedUp := float64(times[killed]["Curator"].median()) / float64(took.median())
+			judge("Supervised "+victim+" killed: 100 times faster than Curator", speedUp >= 100, "%.0f times; %v", speedUp, took)
+		})
+	}
+}
+
+// measureResignations takes the contenders in turn, so that noise hits all alike.
+func measureResignations(t *testing.T, server *rig.ZooKeeper, contenders []contender, times results) (commits samples) {
+	var lines []*line
+	for _, c := range contenders {
+		lines = append(lines, c.three(t, 2000))
+	}
+	admin := server.Admin(t)
+	admin.Put("/commit", "")
+	for run := -resignations / 2; run < resignations; run++ {
+		for i, l := range lines {
+			if took := l.resign(); run >= 0 {
+				times.add(resigned, contenders[i].name, took)
+			}
+			time.Sleep(30 * time.Millisecond)
+		}
+		began := time.Now()
+		_, err := admin.Set("/commit", make([]byte, 200), -1)
+		rig.Must(t, err)
+		if run >= 0 {
+			commits = append(commits, time.Since(began))
+		}
+	}
+	return commits
+}
+
+func measureFaults(t *testing.T, c contender, times results) {
+	runs, cycle := slowRuns, 2*time.Second
+	if c.name == "baton" {
+		runs, cycle = 20, shortLease/4
+	}
+	var overlaps samples
+	for _, fault := range []string{killed, frozen, heirFrozen} {
+		for range runs {
+			t.Run(c.name+"/"+fault, func(t *testing.T) {
+				l := c.three(t, 100)
+				settle(cycle)
+				leader, began := l.members[l.term.ID], clock.Now()
+				switch fault {
+				case heirFrozen:
+					l.members["b"].Signal(syscall.SIGSTOP)
+					times.add(fault, c.name, l.resign())
+				case killed:
+					leader.Signal(syscall.SIGKILL)
+					times.add(fault, c.name, l.AwaitNext(l.term).First-began)
+				case frozen:
+					leader.Signal(syscall.SIGSTOP)
+					next := l.AwaitNext(l.term)
+					times.add(fault, c.name, next.First-began)
+					leader.Signal(syscall.SIGCONT)
+					time.Sleep(500 * time.Millisecond)
+					overlaps = append(overlaps, overlap(l.Acts, l.term, next))
+				}
+			})
+		}
+	}
+	if len(overlaps) > 0 {
+		reportOverlaps("Leader frozen, then thawed", c.name, overlaps)
+	}
+}
+
+// TestCutOff cuts the leader's server off from the other servers, but not from the leader.
+func TestCutOff(t *testing.T) {
+	const fault = "Leader's server cut off"
+	ensemble := rig.StartEnsemble(t, 3, 0)
+	for _, c := range []contender{batonContender(t, ""), curatorContender(t, ""), kazooContender("")} {
+		var overlaps samples
+		for range 3 {
+			t.Run(c.name, func(t *testing.T) {
+				ensemble.Await(t)
+				island, leader := ensemble.InMode(t, "follower"), ensemble.InMode(t, "leader")
+				l := c.lineUp(t, 0, island.Address, leader.Address)
+				defer ensemble.CutOff(island)()
+				next := l.AwaitNext(l.term)
+				rig.Wait(t, "the server to notice", func() bool { return island.Mode() == "" })
+				time.Sleep(500 * time.Millisecond)
+				overlaps = append(overlaps, overlap(l.Acts, l.term, next))
+			})
+		}
+		if len(overlaps) > 0 {
+			reportOverlaps(fault, c.name, overlaps)
+		}
+	}
+}
