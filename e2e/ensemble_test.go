@@ -147,9 +147,22 @@ func doctor(t *testing.T, z zooCluster, code int, args ...string) (report checku
 	t.Helper()
 	p := z.Baton(append([]string{"doctor", "--json"}, args...)...)
 	assertEqual(t, "the exit code after "+p.Stderr(), p.ExitCode(), code)
-	t.Log(p.Stdout())
 	rig.Must(t, json.Unmarshal([]byte(p.Stdout()), &report))
 	return report
+}
+
+// withoutWords returns a slow way to a server, on which no four-letter word works.
+// ZooKeeper's own setting always allows srvr.
+func withoutWords(t *testing.T, server *rig.ZooKeeper) string {
+	relay := rig.NewRelay(t, server.Address)
+	relay.Delay(25 * time.Millisecond)
+	relay.Edit(func(first []byte) []byte {
+		if !bytes.HasPrefix(first, []byte{0}) {
+			return nil
+		}
+		return first
+	})
+	return relay.Address
 }
 
 func doctorOnAnEnsemble(t *testing.T, e *rig.Ensemble, z zooCluster) {
@@ -160,18 +173,9 @@ func doctorOnAnEnsemble(t *testing.T, e *rig.Ensemble, z zooCluster) {
 	assertContains(t, strings.Join(report.Warnings, "\n"), "maxSessionTimeout")
 	assertContains(t, z.Baton("doctor").Stdout(), "1 of 3 voters may fail", "Write latency:", "Shortest lease:")
 
-	// ZooKeeper always allows srvr, so a relay switches the words off. It is slow too.
 	var wordless []string
 	for _, server := range e.Servers[1:] {
-		relay := rig.NewRelay(t, server.Address)
-		relay.Delay(25 * time.Millisecond)
-		relay.Edit(func(first []byte) []byte {
-			if !bytes.HasPrefix(first, []byte{0}) {
-				return nil
-			}
-			return first
-		})
-		wordless = append(wordless, relay.Address)
+		wordless = append(wordless, withoutWords(t, server))
 	}
 	report = doctor(t, z, 0, "--lease=200ms", "--store="+z.url(append(wordless, rig.FreeAddress(t))...))
 	assertEqual(t, "the roles", report.roles(), "down,not probed,observer,voter,voter")
@@ -200,6 +204,13 @@ func TestDoctorWarnsOfAnEvenSizeAndSeesAReadOnlyServer(t *testing.T) {
 	report := doctor(t, z, 1)
 	assertEqual(t, "the roles", report.roles(), "down,read-only")
 	assertContains(t, strings.Join(report.Unseen, "\n"), "size and quorum", "write latency")
+
+	survivor := ensemble.Servers[1]
+	survivor.Kill()
+	survivor.Configure(t, "localSessionsEnabled=true")
+	survivor.Start(t)
+	survivor.Await(t)
+	assertEqual(t, "the role, without words", doctor(t, z, 1, "--store="+withoutWords(t, survivor)).roles(), "read-only")
 }
 
 func TestDoctorCountsGroupsAndWeights(t *testing.T) {

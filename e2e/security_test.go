@@ -128,13 +128,11 @@ func TestTLSAndMutualTLS(t *testing.T) {
 				"ssl.keyStore.location="+authority.Issue(t, "server"), "ssl.trustStore.location="+authority.File)
 			z := onServer(t, server, endless)
 			z.Store = z.url(secure)
+			refusals := make(map[string]*rig.Process)
 			refused := func(want string, env ...string) {
-				t.Helper()
 				cmd := z.MemberCommand("refused", z.Actor())
 				cmd.Env = append(cmd.Env, env...)
-				p := z.Launch("refused", cmd)
-				p.AwaitLog(want)
-				p.Signal(syscall.SIGTERM)
+				refusals[want] = z.Launch("refused", cmd)
 			}
 			trust := "BATON_TLS_CA=" + authority.File
 			refused("TLS")
@@ -145,6 +143,10 @@ func TestTLSAndMutualTLS(t *testing.T) {
 				refused("certificate", trust)
 				client := authority.Issue(t, "client")
 				env = append(env, "BATON_TLS_CERT="+client, "BATON_TLS_KEY="+client)
+			}
+			for want, p := range refusals {
+				p.AwaitLog(want)
+				p.Signal(syscall.SIGTERM)
 			}
 			assertEqual(t, "the number of terms of refused members", len(z.Terms()), 0)
 

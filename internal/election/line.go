@@ -207,6 +207,7 @@ func (m *Machine) seatReplied(call Call, reply Reply) {
 		if !m.established {
 			m.established = true
 			m.emit(Seated{})
+			m.announceHolder(m.record.newest)
 		}
 	case OpUnregister:
 		l.registered = l.registered && call.Seat.Process != m.Self.Process

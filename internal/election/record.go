@@ -85,7 +85,10 @@ func (m *Machine) recordTimeout() time.Duration {
 	return m.standbyTimeout()
 }
 
-func (m *Machine) standbyTimeout() time.Duration { return max(m.lease/2, 3*time.Second) << m.stretch }
+// standbyTimeout is also how long a member waits before it says why it cannot join.
+func (m *Machine) standbyTimeout() time.Duration {
+	return min(max(m.lease/2, 3*time.Second), 5*time.Second) << m.stretch
+}
 
 // nextRecord returns what the record should become now, if anything.
 func (m *Machine) nextRecord() (store.Record, bool) {
@@ -204,8 +207,8 @@ func (m *Machine) observe(snapshot store.Snapshot) {
 	if record := snapshot.Record; record != nil {
 		m.noteLease(record.Lease.Duration())
 		if !record.OlderThan(r.newest) {
-			if record.State == store.Held && record.Token != r.newest.Token && record.Process != m.Self.Process {
-				m.emit(Following{Record: *record})
+			if record.Token != r.newest.Token {
+				m.announceHolder(*record)
 			}
 			m.noteUncleanEnd(*record)
 			r.newest = *record
@@ -213,6 +216,12 @@ func (m *Machine) observe(snapshot store.Snapshot) {
 		}
 	}
 	m.checkTerm()
+}
+
+func (m *Machine) announceHolder(record store.Record) {
+	if m.established && record.State == store.Held && record.Process != m.Self.Process {
+		m.emit(Following{Record: record})
+	}
 }
 
 func (m *Machine) noteLease(lease time.Duration) {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 )
 
 // Ensemble is ZooKeeper servers that reach each other only through relays, so

@@ -68,9 +68,7 @@ func (c *Client) probe(ctx context.Context, to stop) Sighting {
 		_ = conn.SetDeadline(time.Now().Add(probeTimeout)) // It fails only on a closed connection.
 		return talk(conn)
 	}
-	if sighting.Err = converse(sighting.shakeHands); sighting.Err != nil {
-		return sighting
-	}
+	sighting.Err = converse(sighting.shakeHands)
 	_ = converse(func(conn net.Conn) error { // Without an answer the mode stays unknown.
 		_, err := io.WriteString(conn, "srvr")
 		answer, _ := io.ReadAll(io.LimitReader(conn, 4096))
@@ -79,6 +77,10 @@ func (c *Client) probe(ctx context.Context, to stop) Sighting {
 		}
 		return err
 	})
+	// Unless it has local sessions, a read-only server ignores the handshake.
+	if sighting.Mode == "read-only" {
+		sighting.ReadOnly = true
+	}
 	return sighting
 }
 

@@ -85,14 +85,17 @@ func describeServers(d *store.Diagnosis, sightings []session.Sighting, ensemble 
 			server.Address += " (" + seen.Address + ")"
 		}
 		switch {
+		case seen.ReadOnly:
+			server.Role = roleReadOnly
+			d.Warn("%s has lost its quorum and serves reads only; members cannot use it", server.Address)
+		case seen.Err != nil && seen.Mode != "":
+			server.Note = seen.Err.Error()
+			d.Warn("%s gives no session; it may be cut off from its quorum", server.Address)
 		case seen.Err != nil:
 			server.Role, server.Note = roleDown, seen.Err.Error()
 			if !answered(seen.Server) {
 				d.Warn("%s is not serving", server.Address)
 			}
-		case seen.ReadOnly:
-			server.Role = roleReadOnly
-			d.Warn("%s has lost its quorum and serves reads only; members cannot use it", server.Address)
 		case seen.Mode != "":
 		case i >= 0 && peers[i].Observer:
 			server.Role = "observer"
