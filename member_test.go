@@ -273,7 +273,8 @@ func TestResignationsInTurnAreAllImmediate(t *testing.T) {
 		began := time.Now()
 		for turn := range 3 * len(line) {
 			assertAfter(t, "a term", began, (<-line[turn%len(line)].terms).began, 0)
-			synctest.Wait()
+			time.Sleep(10 * time.Millisecond)
+			began = time.Now()
 			store.Handover("g")
 		}
 	})
@@ -307,10 +308,12 @@ func TestABlockedLogDelaysNothing(t *testing.T) {
 		stuck := make(stuckWriter)
 		defer close(stuck)
 		a := start(t, store, baton.Config{}, 0, baton.WithLogger(slog.New(slog.NewTextHandler(stuck, nil))))
-		began := time.Now()
+		last := <-a.terms
 		for range 1000 {
-			assertAfter(t, "a term", began, (<-a.terms).began, 0)
 			store.Handover("g")
+			next := <-a.terms
+			assertAfter(t, "a term", last.began, next.began, 5*time.Millisecond)
+			last = next
 		}
 	})
 }

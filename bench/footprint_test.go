@@ -38,7 +38,7 @@ func TestCheck(t *testing.T) {
 		check := measure(func() { _ = term.Check() })
 		judge("Term.Check: 100 ns and no allocation", check.NsPerOp() <= 100 && check.AllocsPerOp() == 0,
 			"%d ns, %d allocations; time.Now takes %d ns and the system call %d ns", check.NsPerOp(), check.AllocsPerOp(),
-			measure(func() { time.Now() }).NsPerOp(), measure(func() { clock.Now() }).NsPerOp())
+			measure(func() { _ = time.Now() }).NsPerOp(), measure(func() { clock.Now() }).NsPerOp())
 		return term.Check()
 	}))
 }

@@ -3,12 +3,15 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"os"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/clock"
 	"github.com/baton-ha/baton/internal/rig"
 )
@@ -57,21 +60,25 @@ func TestPeers(t *testing.T) {
 		batonContender(t, server.Address), curatorContender(t, server.Address), kazooContender(server.Address), etcdContender(t),
 	}
 	times := make(results)
-	var commits samples
-	t.Run(resigned, func(t *testing.T) { commits = measureResignations(t, server, contenders, times) })
+	t.Run(resigned, func(t *testing.T) {
+		commits := measureResignations(t, server, contenders, times)
+		report("One commit", commits)
+		ours, theirs := times[resigned]["baton"].median(), times[resigned]["Curator"].median()
+		judge(resigned+": within Curator's + one commit", ours <= theirs+commits.median(),
+			"%v against %v + %v", ours.Round(time.Microsecond), theirs.Round(time.Microsecond), commits.median().Round(time.Microsecond))
+	})
 	for _, c := range contenders {
 		measureFaults(t, c, times)
 	}
-	if t.Failed() {
+	faults := []string{killed, frozen, heirFrozen, resigned}
+	if t.Failed() || len(times) < len(faults) {
 		return
 	}
-	faults := []string{killed, frozen, heirFrozen, resigned}
 	for _, fault := range faults {
 		for _, c := range contenders {
 			report(fault+", "+c.name, times[fault][c.name])
 		}
 	}
-	report("One commit", commits)
 	rig.Must(t, os.WriteFile("../docs/takeover.svg", chart(times, faults, contenders), 0o600))
 
 	for _, fault := range []string{killed, frozen} {
@@ -79,8 +86,6 @@ func TestPeers(t *testing.T) {
 		judge(fault+": 8 times faster than Curator", times.speedUp(fault) >= 8, "%.1f times", times.speedUp(fault))
 	}
 	judge(heirFrozen+": 20 times faster than Curator", times.speedUp(heirFrozen) >= 20, "%.1f times", times.speedUp(heirFrozen))
-	ours, limit := times[resigned]["baton"].median(), times[resigned]["Curator"].median()+commits.median()
-	judge(resigned+": within Curator's + one commit", ours <= limit, "%s against %s", ms(ours), ms(limit))
 
 	for _, victim := range []string{"command", "member"} {
 		t.Run("supervised "+victim, func(t *testing.T) {
@@ -91,6 +96,26 @@ func TestPeers(t *testing.T) {
 	}
 }
 
+// warmServer compiles the server's code for baton's transactions and for plain
+// writes, as Curator's warm-up does for its creates and deletes.
+func warmServer(t *testing.T, server *rig.ZooKeeper, admin rig.Admin) {
+	client, err := baton.Open(server.Address, quiet)
+	rig.Must(t, err)
+	defer client.Close()
+	var warming sync.WaitGroup
+	for group := range 20 {
+		member, err := client.Group(fmt.Sprint("warm-", group)).NewMember(baton.Config{})
+		rig.Must(t, err)
+		warming.Go(func() {
+			for range 300 {
+				_ = member.Run(t.Context(), func(context.Context, *baton.Term) error { return nil })
+				_, _ = admin.Set("/commit", nil, -1)
+			}
+		})
+	}
+	warming.Wait()
+}
+
 // measureResignations takes the contenders in turn, so that noise hits all alike.
 func measureResignations(t *testing.T, server *rig.ZooKeeper, contenders []contender, times results) (commits samples) {
 	var lines []*line
@@ -99,6 +124,7 @@ func measureResignations(t *testing.T, server *rig.ZooKeeper, contenders []conte
 	}
 	admin := server.Admin(t)
 	admin.Put("/commit", "")
+	warmServer(t, server, admin)
 	for run := -resignations / 2; run < resignations; run++ {
 		for i, l := range lines {
 			if took := l.resign(); run >= 0 {

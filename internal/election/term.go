@@ -6,6 +6,9 @@ import (
 	"github.com/baton-ha/baton/internal/store"
 )
 
+// yield is how long a member leaves the store to its heir after a release.
+const yield = 5 * time.Millisecond
+
 // term lasts from a confirmed takeover until the work has ended and the record
 // is released or past saving.
 type term struct {
@@ -184,6 +187,10 @@ func (m *Machine) closeTerm(released bool) {
 	m.term = nil
 	m.record.attempts = nil
 	m.line.unseat()
+	// The store commits in order, so giving up the seat now would delay the heir.
+	if released {
+		m.seatLane.retryAt = m.now.Clock + yield
+	}
 	if t.began {
 		t.ending.Clean = t.ending.Clean && released
 		m.emit(Ended{Token: t.token, Released: released, WorkEnded: t.ending})

@@ -19,9 +19,7 @@ import (
 )
 
 func main() {
-	if err := run(os.Args[1], os.Args[2], os.Args[3], os.Args[4]); err != nil {
-		log.Fatal(err)
-	}
+	log.Fatal(run(os.Args[1], os.Args[2], os.Args[3], os.Args[4]))
 }
 
 func run(store, leaseText, id, actsPath string) error {
