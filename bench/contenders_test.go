@@ -18,7 +18,7 @@ import (
 	"github.com/baton-ha/baton/internal/rig/cluster"
 )
 
-// shortLease is baton's in the comparison. The peers use their shortest too.
+// shortLease is baton's in the comparison. The peers use the shortest that a stock server grants.
 const shortLease = 500 * time.Millisecond
 
 // contender is a library's member program. All of them log acts while they lead,

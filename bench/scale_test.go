@@ -23,6 +23,7 @@ import (
 type tapped struct {
 	store.Store
 	woken, dead atomic.Bool
+	swapped     atomic.Pointer[time.Time]
 }
 
 type tappedGroup struct {
@@ -44,6 +45,7 @@ func (g tappedGroup) Swap(ctx context.Context, swap store.Swap) (store.Revision,
 		<-ctx.Done()
 		return store.Revision{}, ctx.Err()
 	}
+	defer func() { g.tap.swapped.Store(new(time.Now())) }()
 	return g.Group.Swap(ctx, swap)
 }
 
@@ -52,6 +54,9 @@ type crowd struct {
 	taps   []*tapped
 	began  chan leadership
 	leader leadership
+	lease  time.Duration
+	// late holds how long after the end of a crashed leader's lease each term began.
+	late samples
 }
 
 type leadership struct {
@@ -61,7 +66,7 @@ type leadership struct {
 }
 
 func newCrowd(t *testing.T, address string, size int, lease time.Duration) *crowd {
-	c, url := &crowd{began: make(chan leadership, size)}, address+rig.Chroot()
+	c, url := &crowd{lease: lease, began: make(chan leadership, size)}, address+rig.Chroot()
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	t.Cleanup(func() {
@@ -108,6 +113,7 @@ func (c *crowd) takeover(crash bool) (took time.Duration, woken int) {
 		close(last.resign)
 	}
 	c.leader = <-c.began
+	c.late = append(c.late, c.leader.at.Sub(*last.tap.swapped.Load())-c.lease)
 	last.tap.dead.Store(false)
 	settle(250 * time.Millisecond)
 	for _, tap := range c.taps {
@@ -137,6 +143,9 @@ func TestManyMembers(t *testing.T) {
 				ofMany, mostWoken = append(ofMany, took), max(mostWoken, woken)
 			}
 			judge("1,000 members, "+test.name+": twice the time of 3", ofMany.median() <= 2*ofFew.median(), "%v; against %v", ofMany, ofFew)
+			if test.crash {
+				report("1,000 members, beyond the lease", fmt.Sprintf("%v; against %v", many.late, few.late))
+			}
 			judge("1,000 members, "+test.name+": 10 woken", mostWoken <= 10, "at most %d", mostWoken)
 		})
 	}

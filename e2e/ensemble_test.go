@@ -132,6 +132,7 @@ type checkup struct {
 	Session          int `json:"session_timeout_ms"`
 	ShortestLease    int `json:"shortest_lease_ms"`
 	Warnings, Unseen []string
+	Error            string
 }
 
 func (c checkup) roles() string {
@@ -227,5 +228,7 @@ func TestDoctorOnOneServerAndOnFiles(t *testing.T) {
 	t.Parallel()
 	z := onZooKeeper(t, lease)
 	assertContains(t, z.Baton("doctor").Stdout(), "standalone; 0 of 1 voters", "run three or five")
+	doctor(t, z, 0, "--store="+z.url(z.server.Address, rig.NewRelay(t, z.server.Address).Address))
+	assertContains(t, doctor(t, z, 1, "--store="+z.url(z.server.Address, rig.StartZooKeeper(t).Address)).Error, "not of one ensemble")
 	assertContains(t, onFiles(t, lease).Baton("doctor").Stdout(), "this host only", "Shortest lease:")
 }

@@ -84,6 +84,7 @@ func TestDigestCredentialsLockEveryNodeAndOutliveReconnectsAndExpiry(t *testing.
 			assertOneLine(t, p, 1, want)
 			assertNoSecret(t, "the error", p.Stderr())
 		}
+		assertContains(t, doctor(t, z, 1).Error, want)
 	}
 }
 
@@ -114,6 +115,21 @@ func TestBadCredentialsAndCertificatesAreExplained(t *testing.T) {
 		assertOneLine(t, p, 2, want)
 		assertNoSecret(t, "the error", p.Stderr())
 	}
+	for _, name := range []string{"BATON_TLS", "BATON_TLS_CA", "BATON_TLS_SERVER_NAME", "BATON_AUTH_FILE"} {
+		c.Env = []string{name + "="}
+		assertOneLine(t, c.Baton("status"), 2, name+" is empty")
+	}
+}
+
+func TestAMemberWithoutCredentialsSucceedsOneWithThemInAnOpenGroup(t *testing.T) {
+	t.Parallel()
+	// The marker outlasts every wait here, so it is there at the takeover.
+	z := onServer(t, rig.StartZooKeeper(t, "minSessionTimeout=600000", "maxSessionTimeout=600000"), lease)
+	assertEqual(t, "the exit code", z.Baton("run", "--group", cluster.Group, "true").ExitCode(), 0)
+	term := z.JoinThree("--auth-file=" + writeFile(t, "billing:"+password))
+	z.AwaitMembers("a", "b", "c")
+	z.Members["a"].Signal(syscall.SIGSTOP)
+	z.AwaitNext(term)
 }
 
 func TestTLSAndMutualTLS(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/baton-ha/baton/internal/rig"
 	"github.com/baton-ha/baton/internal/rig/cluster"
@@ -111,7 +112,7 @@ func TestTwoProcessesUnderOneIDExcludeEachOtherAndARestartWorks(t *testing.T) {
 		first := c.Join("twin")
 		term := c.AwaitWhole(rig.Term{})
 		c.Join("twin").AwaitLog("duplicate ID")
-		c.AssertLasts(term, 0)
+		c.AssertLasts(term, float64(time.Second)/float64(endless))
 		for range 2 {
 			second := c.Members["twin"]
 			first.Kill()

@@ -150,13 +150,21 @@ func TestSoak(t *testing.T) {
 	}
 
 	dealt := make(map[string]int)
-	for count := 0; count < *soakFaults; {
+	count := 0
+	dealToMember := func() {
+		name := s.dealToMember()
+		dealt[name]++
+		// These two may find nothing to act on, so they come on top of the count.
+		if name != "lose a reply" && name != "delete a node" {
+			count++
+		}
+	}
+	for count < *soakFaults {
 		// Every round must find the group working again by itself.
 		s.AwaitActAfter(clock.Now())
 		rig.Must(t, rig.Judge(s.Terms()))
 		if s.IntN(25) > 0 {
-			dealt[s.dealToMember()]++
-			count++
+			dealToMember()
 			continue
 		}
 		s.ensemble.Await(t)
@@ -168,8 +176,7 @@ func TestSoak(t *testing.T) {
 		dealt[name]++
 		count++
 		for range s.IntN(6) {
-			dealt[s.dealToMember()]++
-			count++
+			dealToMember()
 		}
 		mend()
 	}

@@ -45,9 +45,13 @@ func storeSettings(c *cli.Command, defaultURL string) (stores.Settings, error) {
 	if c.IsSet("store") {
 		settings.URL = c.String("store")
 	}
-	for _, flag := range []string{"auth-file", "tls-ca", "tls-cert", "tls-key"} {
-		if c.IsSet(flag) && text(c, flag) == "" {
-			return settings, usagef("--%s is empty; name a file, or unset it and %s", flag, variable(flag))
+	for _, flag := range []string{"auth-file", "tls", "tls-ca", "tls-cert", "tls-key", "tls-server-name"} {
+		value, given := os.LookupEnv(variable(flag))
+		if c.IsSet(flag) && (flag != "tls" || c.Bool(flag)) {
+			value, given = fmt.Sprint(c.Value(flag)), true
+		}
+		if given && strings.TrimSpace(value) == "" {
+			return settings, usagef("--%s or %s is empty; give it a value, or unset it", flag, variable(flag))
 		}
 	}
 	source := authVariable

@@ -27,7 +27,7 @@ func doctorCommand() *cli.Command {
 		Name:  "doctor",
 		Usage: "check that the store is fit for failover",
 		Description: `Shows each server's role, how many may fail, the session timeout, the write
-latency and the shortest lease that it supports. It stores nothing. The exit code
+latency and the shortest lease that it supports. It leaves nothing behind. The exit code
 is 1 if members could not work with the store; warnings leave it 0.
 
 Examples:
@@ -99,9 +99,11 @@ func newCheckup(name string, d store.Diagnosis, lease time.Duration) checkup {
 	if d.Session > 0 {
 		report.Session = new(store.MillisOf(d.Session))
 	}
-	if d.Failure != nil || len(d.Writes) == 0 {
+	if d.Failure != nil {
+		report.Error = d.Failure.Error()
+	}
+	if len(d.Writes) == 0 {
 		d.Miss("the write latency, because writes do not succeed")
-		report.Error = fmt.Sprint(d.Failure)
 	} else {
 		writes := slices.Sorted(slices.Values(d.Writes))
 		median, worst := writes[len(writes)/2], writes[len(writes)-1]
@@ -129,14 +131,14 @@ func (r checkup) print(lease time.Duration) error {
 	}
 	out.line("")
 	if q := r.Quorum; q != nil {
-		out.line("Quorum:          %s; %d of %d voters may fail, and %d were seen serving", q.Rule, q.MayFail, q.Voters, q.SeenUp)
+		out.line("Quorum:          %s; %d of %d voters may fail; seen serving: %d", q.Rule, q.MayFail, q.Voters, q.SeenUp)
 	}
 	if r.Session != nil {
 		out.line("Session timeout: %v, granted for a lease of %v", r.Session.Duration(), lease)
 	}
 	if w := r.Writes; w != nil {
 		out.line("Write latency:   median %.1f ms, worst %.1f ms, of %d writes", w.Median, w.Worst, w.Samples)
-		out.line("Shortest lease:  %v at this latency; to ride out a server's failure or a stall, allow twice its length", r.ShortestLease.Duration())
+		out.line("Shortest lease:  %v at this latency; to ride out an election or a stall, the lease must be twice as long as that", r.ShortestLease.Duration())
 	}
 	for _, warning := range r.Warnings {
 		out.line("Warning: %s", warning)

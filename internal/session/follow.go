@@ -31,7 +31,15 @@ func (c *Client) followConfig(link *Link) {
 			c.config.Logger.Warn("cannot follow "+configPath+", so keeping the servers as they are",
 				"reason", cmp.Or(err, errNoClientPorts))
 		}
+		// A read that failed has set no watch.
+		var retry <-chan time.Time
+		if err != nil {
+			retry = time.After(5 * time.Second)
+		} else if len(servers) > 0 {
+			c.warnedOfConfig.Store(false)
+		}
 		select {
+		case <-retry:
 		case <-changed:
 		case <-link.dead:
 		}

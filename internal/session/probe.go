@@ -3,14 +3,19 @@ package session
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"io"
 	"net"
+	"path"
 	"regexp"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/go-zookeeper/zk"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -27,12 +32,15 @@ type Sighting struct {
 	// ID is the lowest byte of the server's ID.
 	ID       byte
 	ReadOnly bool
+	// Stranger is set by MarkStrangers.
+	Stranger bool
 	// Mode is from the four-letter word srvr, and empty if that got no answer.
 	Mode string
 }
 
 // Probe asks every address of every server, each on a connection of its own.
-func (c *Client) Probe(ctx context.Context, servers []string) []Sighting {
+func (c *Client) Probe(ctx context.Context) []Sighting {
+	servers := slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.config.Servers, c.Servers()))))
 	sightings := make([][]Sighting, len(servers))
 	var probes sync.WaitGroup
 	for i, server := range servers {
@@ -53,6 +61,48 @@ func (c *Client) Probe(ctx context.Context, servers []string) []Sighting {
 	}
 	probes.Wait()
 	return slices.Concat(sightings...)
+}
+
+// MarkStrangers finds the servers that are not of link's ensemble, because they
+// cannot see a node made through it. The node is ephemeral, and is put in folder
+// or the nearest parent that exists.
+func (c *Client) MarkStrangers(ctx context.Context, link *Link, folder string, sightings []Sighting) error {
+	var witness string
+	err := ErrNoNode
+	for folder = link.Abs(folder); errors.Is(err, ErrNoNode); folder = path.Dir(folder) {
+		name := path.Join(folder, ".baton-doctor-"+rand.Text())
+		witness, err = call(ctx, link, func(conn *zk.Conn) (string, error) { return conn.Create(name, nil, zk.FlagEphemeral, link.acl()) })
+		err = link.explain("create", name, err)
+	}
+	if err != nil {
+		return err
+	}
+	var checks errgroup.Group
+	for i, seen := range sightings {
+		if seen.Err != nil || seen.ReadOnly {
+			continue
+		}
+		checks.Go(func() error {
+			config := c.config
+			host, _, _ := net.SplitHostPort(seen.Address)
+			config.Servers, config.FollowConfig = []string{seen.Server}, false
+			config.Lookup = func(context.Context, string) ([]string, error) { return []string{host}, nil }
+			other := New(config)
+			defer other.Close()
+			ctx, cancel := context.WithTimeout(ctx, 2*probeTimeout)
+			defer cancel()
+			// A new link has synced with its leader.
+			there, err := other.Link(ctx)
+			if err == nil {
+				_, err = there.get(ctx, witness, nil)
+			}
+			if sightings[i].Stranger = errors.Is(err, ErrNoNode); sightings[i].Stranger {
+				return nil
+			}
+			return err
+		})
+	}
+	return checks.Wait()
 }
 
 var modeLine = regexp.MustCompile(`(?m)^Mode: ([a-z-]+)`)

@@ -24,7 +24,8 @@ type era struct {
 	// restored is the record that it began with.
 	restored  *store.Record
 	lastToken int64
-	// trusted is set if a process that had just started believed what it found.
+	// trusted is set if a process that had just started took the restored
+	// record, or that of a new group, at its word.
 	trusted bool
 	// ignorance is the least that any taker knew of the longest lease.
 	ignorance time.Duration
@@ -38,6 +39,8 @@ func (j *judge) era() *era { return j.eras[len(j.eras)-1] }
 type knowledge struct {
 	joinedAt time.Duration
 	met      bool
+	// believed is the record that it found as a newcomer.
+	believed *store.Record
 	// leases holds when it was last told of each length of lease.
 	leases  map[time.Duration]time.Duration
 	highest int64
@@ -71,8 +74,8 @@ func (j *judge) learned(p *process, reply election.Reply) {
 		maps.DeleteFunc(p.leases, func(lease, told time.Duration) bool { return p.clock()-told > lease })
 	}
 	if record := reply.Snapshot.Record; record != nil {
-		for _, era := range j.eras {
-			era.trusted = era.trusted || record == era.restored && p.young()
+		if p.young() {
+			p.believed = record
 		}
 		p.leases[record.Lease.Duration()], p.highest = p.clock(), max(p.highest, record.Token)
 	}
@@ -83,10 +86,17 @@ func founds(swap store.Swap) bool { return swap.From.Record == nil && swap.To.St
 
 func (j *judge) sent(p *process, call election.Call) {
 	p.awaited[call.ID] = call.Deadline
+	if call.Op == election.OpSwap && founds(call.Swap) {
+		p.believed = &call.Swap.To
+	}
 	switch swap := call.Swap; {
 	case call.Op != election.OpSwap:
 	case founds(swap) && !p.young():
 		j.fail("%s took lost data for a new group", p.name)
+	case swap.Renews() && p.term != nil && p.term.overran:
+		j.fail("%s renewed for work that had overrun", p.name)
+	case swap.Takes() && swap.From.Record.Token < p.highest:
+		j.fail("%s took a record older than one it had seen", p.name)
 	case swap.Takes() && (swap.To.Token <= p.highest || swap.To.Token < p.wall().UnixMilli()):
 		j.fail("%s chose token %d, having seen %d", p.name, swap.To.Token, p.highest)
 	}
@@ -94,8 +104,9 @@ func (j *judge) sent(p *process, call election.Call) {
 
 func (j *judge) committed(p *process, swap store.Swap) {
 	era := j.era()
-	era.trusted = era.trusted || founds(swap)
-	if swap.Takes() {
+	if from := swap.From.Record; swap.Takes() {
+		founding := from.State == store.Released && from.Token == 0
+		era.trusted = era.trusted || p.believed != nil && *from == *p.believed && (founding || era.restored != nil && *from == *era.restored)
 		p.granted[swap.To.Token] = len(j.eras) - 1
 		era.ignorance = min(era.ignorance, slices.Max(slices.AppendSeq([]time.Duration{p.lease}, maps.Keys(p.leases))))
 	}

@@ -48,8 +48,8 @@ type term struct {
 	token     int64
 	deadlines election.Deadlines
 	// era is the one in which the store granted it.
-	era                       int
-	stopped, expired, excused bool
+	era                                int
+	stopped, overran, expired, excused bool
 }
 
 // boot starts a new process on a host, after a delay.
@@ -155,6 +155,8 @@ func (p *process) perform(action election.Action) {
 	case election.Expire:
 		p.term.expired = true
 		p.judge.Lapses++
+	case election.Overrun:
+		p.term.overran = true
 	case election.Left:
 		clear(p.awaited)
 		p.after(min(p.upTo(p.lease), max(p.healAt-p.now, 0)), p.join)

@@ -28,13 +28,29 @@ func (w *Watcher) WatchLine() {
 	w.line = true
 }
 
-// WatchSeats replaces the single seats that are watched.
-func (w *Watcher) WatchSeats(seats []Seat) {
+// WatchSeats arms the watches on single seats, and reports whether they all
+// exist. It only adds, because an abandoned call may run after a later one.
+func (w *Watcher) WatchSeats(seats []Seat, exists func(key string) bool) bool {
+	for _, seat := range seats {
+		w.setSeat(seat.Key, true)
+		if !exists(seat.Key) {
+			w.setSeat(seat.Key, false)
+			return false
+		}
+	}
+	return true
+}
+
+func (w *Watcher) setSeat(key string, armed bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.seats = make(map[string]bool, len(seats))
-	for _, seat := range seats {
-		w.seats[seat.Key] = true
+	if w.seats == nil {
+		w.seats = make(map[string]bool)
+	}
+	if armed {
+		w.seats[key] = true
+	} else {
+		delete(w.seats, key)
 	}
 }
 

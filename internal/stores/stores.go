@@ -128,7 +128,7 @@ func openFile(text string, options Options) (store.Store, error) {
 	if parsed.Host != "" && parsed.Host != "localhost" || !filepath.IsAbs(path) {
 		return nil, errors.New("the file URL has no absolute path; write it with three slashes, as in file:///var/lib/baton")
 	}
-	return filestore.Open(path, options.Logger)
+	return openFolder(path, options)
 }
 
 func openLocal(options Options) (store.Store, error) {
@@ -140,5 +140,12 @@ func openLocal(options Options) (store.Store, error) {
 		}
 		state = filepath.Join(home, ".local", "state")
 	}
-	return filestore.Open(filepath.Join(state, "baton"), options.Logger)
+	return openFolder(filepath.Join(state, "baton"), options)
+}
+
+func openFolder(path string, options Options) (store.Store, error) {
+	if options.User != "" || options.TLS != nil {
+		options.Logger.Warn("ignoring credentials and TLS, which a file store does not use")
+	}
+	return filestore.Open(path, options.Logger)
 }

@@ -196,12 +196,11 @@ func (g *group) Watch(ctx context.Context, targets store.Targets) (store.Presenc
 	if err := g.store.usable(ctx); err != nil {
 		return store.Presence{}, err
 	}
-	g.watcher.WatchSeats(targets.Seats)
 	g.store.follow(g.members)
-	for _, seat := range targets.Seats {
-		if alive, err := g.alive(seat.Key); !alive || !exists(filepath.Join(g.members, seat.Key+seatSuffix)) {
-			return store.Presence{Session: onlySession}, err
-		}
-	}
-	return store.Presence{Present: true, Session: onlySession}, nil
+	var err error
+	present := g.watcher.WatchSeats(targets.Seats, func(key string) (alive bool) {
+		alive, err = g.alive(key)
+		return alive && exists(filepath.Join(g.members, key+seatSuffix))
+	})
+	return store.Presence{Present: present, Session: onlySession}, err
 }

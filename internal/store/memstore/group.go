@@ -111,11 +111,9 @@ func (h *handle) Watch(ctx context.Context, targets store.Targets) (store.Presen
 		if targets.Marker {
 			watched = append(watched, store.Seat{Key: markerKey})
 		}
-		h.watcher.WatchSeats(watched)
-		present := !targets.Marker || data.marker != nil
-		for _, target := range targets.Seats {
-			present = present && slices.ContainsFunc(data.seats, func(s seat) bool { return s.key == target.Key })
-		}
+		present := h.watcher.WatchSeats(watched, func(key string) bool {
+			return key == markerKey && data.marker != nil || slices.ContainsFunc(data.seats, func(s seat) bool { return s.key == key })
+		})
 		return store.Presence{Present: present, Session: h.client.session}, nil
 	})
 }

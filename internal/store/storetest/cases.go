@@ -202,6 +202,8 @@ func seatNotice(s *suite) {
 	follower, other := s.client(), s.client()
 	targets := store.Targets{Seats: []store.Seat{other.register("p"), other.register("q")}}
 	s.equal("present", follower.present(targets), true)
+	// Another call, such as one that was given up on, must not undo the watch.
+	follower.present(store.Targets{Seats: targets.Seats[:1]})
 	follower.notified(store.SeatsChanged, func() { s.must(other.Unregister(s.ctx, targets.Seats[1])) })
 	s.equal("present", follower.present(targets), false)
 }

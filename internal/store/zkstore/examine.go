@@ -44,7 +44,16 @@ func (s *Store) Examine(ctx context.Context, lease time.Duration) (d store.Diagn
 	if ensemble == nil {
 		d.Miss("the ensemble's size and quorum, because its configuration could not be read: %v", err)
 	}
-	describeServers(&d, s.client.Probe(ctx, s.client.Servers()), ensemble)
+	sightings := s.client.Probe(ctx)
+	if link != nil && len(sightings) > 1 {
+		if err := s.client.MarkStrangers(ctx, link, root, sightings); err != nil {
+			d.Miss("whether all servers are of one ensemble: %v", err)
+		}
+	}
+	describeServers(&d, sightings, ensemble)
+	if i := slices.IndexFunc(sightings, func(s session.Sighting) bool { return s.Stranger }); i >= 0 && d.Failure == nil {
+		d.Failure = fmt.Errorf("%s and %s are not of one ensemble, so members that reach different ones would both be active; list the servers of one", link.Server, sightings[i].Address)
+	}
 	return d
 }
 
@@ -52,14 +61,42 @@ func (s *Store) examineWrites(ctx context.Context, link *session.Link, d *store.
 	if d.TimeWrites(ctx, func() error { return link.Touch(ctx) }); d.Failure != nil {
 		return
 	}
-	probe := root + "/.doctor"
-	_, err := link.Commit(ctx, session.Create(probe, nil, session.Ephemeral), session.Delete(probe, session.AnyVersion))
-	switch {
-	case errors.Is(err, session.ErrNoNode):
+	// Touch has met none of baton's ACLs.
+	groups, err := link.Children(ctx, root, nil)
+	if errors.Is(err, session.ErrNoNode) {
 		d.Miss("whether members may write, because %s does not exist yet", link.Abs(root))
-	case err != nil:
-		d.Warn("this client could not make a new group: %v", err)
+		return
 	}
+	if d.Failure = err; err != nil {
+		return
+	}
+	const sample = 20
+	usable := false
+	for _, group := range groups[:min(len(groups), sample)] {
+		if _, err := link.Children(ctx, root+"/"+group, nil); errors.Is(err, session.ErrDenied) {
+			d.Warn("this client could not join the group %s: %v", group, err)
+		} else {
+			usable = true
+		}
+	}
+	probe := root + "/.doctor"
+	_, err = link.Commit(ctx, session.Create(probe, nil, session.Ephemeral), session.Delete(probe, session.AnyVersion))
+	if usable && errors.Is(err, session.ErrDenied) {
+		d.Warn("this client could not make a new group: %v", err)
+	} else {
+		d.Failure = err
+	}
+}
+
+// onOtherFamily reports whether a name's server listens only on its IPv4 address, or only its IPv6 one.
+func onOtherFamily(down session.Sighting, all []session.Sighting) bool {
+	answered := make(map[bool]bool)
+	for _, seen := range all {
+		if seen.Server == down.Server && seen.Err == nil {
+			answered[strings.HasPrefix(seen.Address, "[") == strings.HasPrefix(down.Address, "[")] = true
+		}
+	}
+	return answered[false] && !answered[true]
 }
 
 func describeServers(d *store.Diagnosis, sightings []session.Sighting, ensemble *session.Ensemble) {
@@ -67,16 +104,12 @@ func describeServers(d *store.Diagnosis, sightings []session.Sighting, ensemble 
 	if ensemble != nil {
 		peers = ensemble.Peers
 	}
-	// A name with an IPv4 and an IPv6 address is one server, which may listen on either.
-	answered := func(server string) bool {
-		return slices.ContainsFunc(sightings, func(s session.Sighting) bool { return s.Server == server && s.Err == nil })
-	}
 	listed, up := make(map[int64]bool), make(map[int64]bool)
 	var unsure []string
 	for _, seen := range sightings {
 		i := slices.IndexFunc(peers, func(p session.Peer) bool {
 			if seen.Err == nil {
-				return byte(p.ID) == seen.ID
+				return byte(p.ID) == seen.ID && !seen.Stranger
 			}
 			return p.Client == seen.Server || p.Client == seen.Address
 		})
@@ -93,7 +126,7 @@ func describeServers(d *store.Diagnosis, sightings []session.Sighting, ensemble 
 			d.Warn("%s gives no session; it may be cut off from its quorum", server.Address)
 		case seen.Err != nil:
 			server.Role, server.Note = roleDown, seen.Err.Error()
-			if !answered(seen.Server) {
+			if !onOtherFamily(seen, sightings) {
 				d.Warn("%s is not serving", server.Address)
 			}
 		case seen.Mode != "":
@@ -109,8 +142,9 @@ func describeServers(d *store.Diagnosis, sightings []session.Sighting, ensemble 
 		if i >= 0 {
 			id := peers[i].ID
 			server.ID, listed[id], up[id] = strconv.FormatInt(id, 10), true, up[id] || seen.Err == nil && !seen.ReadOnly
-		} else if seen.Err == nil && len(peers) > 0 {
-			d.Warn("%s is not in the ensemble's configuration; members that reach different ensembles can both be active", server.Address)
+		}
+		if seen.Stranger {
+			server.Note = "of another ensemble"
 		}
 		d.Servers = append(d.Servers, server)
 	}
@@ -123,21 +157,8 @@ func describeServers(d *store.Diagnosis, sightings []session.Sighting, ensemble 
 			d.Miss("the state of server %d, because no address in the store's URL answered as it", peer.ID)
 		}
 	}
-	warnOfSeveralLeaders(d, sightings)
 	if ensemble != nil {
 		describeQuorum(d, *ensemble, up)
-	}
-}
-
-func warnOfSeveralLeaders(d *store.Diagnosis, sightings []session.Sighting) {
-	var leaders []string
-	for _, seen := range sightings {
-		if seen.Mode == "leader" || seen.Mode == "standalone" {
-			leaders = append(leaders, seen.Server)
-		}
-	}
-	if leaders = slices.Compact(leaders); len(leaders) > 1 {
-		d.Warn("%s each lead or stand alone; unless they are one server, members that reach different ones can both be active", strings.Join(leaders, " and "))
 	}
 }
 

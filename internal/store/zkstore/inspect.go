@@ -66,6 +66,10 @@ func (g *group) readMembers(ctx context.Context, link *session.Link) ([]store.Me
 		reads.Go(func() error {
 			path := g.members + "/" + seat.Key
 			node, err := link.Get(ctx, path, nil)
+			if errors.Is(err, session.ErrDenied) {
+				found[i] = &store.Member{ID: seat.ID, Process: seat.Process, Priority: seat.Priority, Lease: store.MillisOf(seat.Lease)}
+				return nil
+			}
 			if err != nil {
 				return ignoreMissing(err)
 			}

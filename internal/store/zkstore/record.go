@@ -72,7 +72,8 @@ func (g *group) Swap(ctx context.Context, swap store.Swap) (store.Revision, erro
 		marked := swap.Releases()
 		if swap.Takes() && swap.From.Record != nil && swap.From.Record.State != store.Released {
 			_, err := link.Get(ctx, g.active, nil)
-			if marked = err == nil; ignoreMissing(err) != nil {
+			// A holder with other credentials makes a marker that can be deleted but not read.
+			if marked = err == nil || errors.Is(err, session.ErrDenied); !marked && ignoreMissing(err) != nil {
 				return store.Revision{}, err
 			}
 		}

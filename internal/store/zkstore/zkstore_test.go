@@ -3,12 +3,15 @@
 package zkstore
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/rig"
 	"github.com/baton-ha/baton/internal/session"
 	"github.com/baton-ha/baton/internal/store"
@@ -112,4 +115,36 @@ func TestABareGroupNodeIsNoTraceAndStrangersAreNoSeats(t *testing.T) {
 	if seats, err := g.Line(t.Context(), false); err != nil || len(seats) > 0 {
 		t.Fatalf("the line is %v, %v", seats, err)
 	}
+}
+
+func TestATermOutlastsANameThatFailsAndOneThatMoves(t *testing.T) {
+	const lease = 3 * time.Second
+	server, port := rig.SharedZooKeeper(t), rig.Port(rig.FreeAddress(t))
+	old := rig.NewRelayAt(t, "127.0.0.2:"+port, server.Address)
+	rig.NewRelayAt(t, "127.0.0.3:"+port, server.Address)
+	var moved atomic.Bool
+	log := slog.New(slog.DiscardHandler)
+	s := Open(session.Config{
+		Target: session.Target{Servers: []string{"unknown:" + port, "service:" + port}, Chroot: rig.Chroot()}, Logger: log,
+		Lookup: func(ctx context.Context, host string) ([]string, error) {
+			if host == "unknown" {
+				<-ctx.Done()
+				return nil, ctx.Err()
+			}
+			return []string{map[bool]string{false: "127.0.0.2", true: "127.0.0.3"}[moved.Load()]}, nil
+		},
+	})
+	defer s.Close()
+	m, err := member.New(s, member.Config{Group: "g", Lease: lease, Logger: log})
+	rig.Must(t, err)
+	rig.Must(t, m.Run(t.Context(), func(ctx context.Context, _ *member.Term) member.Outcome {
+		moved.Store(true)
+		old.BlackHole()
+		select {
+		case <-ctx.Done():
+			t.Error(context.Cause(ctx))
+		case <-time.After(3 * lease / 2):
+		}
+		return member.Outcome{Leave: true}
+	}))
 }
