@@ -10,9 +10,11 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strconv"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -32,6 +34,12 @@ var (
 
 // Main runs a package's tests, and then removes what they shared.
 func Main(m *testing.M) {
+	// Under nohup or a shell's &, children would inherit these as ignored.
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 	var err error
 	if scratch, err = os.MkdirTemp("", "baton-test-"); err != nil {
 		panic(err)

@@ -31,7 +31,9 @@ type Link struct {
 	patience  time.Duration
 	handshake *time.Timer
 	greeted   atomic.Bool
-	// restored is closed when the library has asked to restore its watches.
+	// restores is set if the library has watches, and restored is closed when it
+	// has asked to restore them.
+	restores bool
 	restored chan struct{}
 	open     atomic.Bool
 	// heard is when the server last sent anything, since born.
@@ -47,7 +49,7 @@ type Link struct {
 func newLink(s *session, conn net.Conn, server string, patience time.Duration) *Link {
 	l := &Link{
 		Session: s.number, Server: server, session: s, conn: conn, patience: patience,
-		born: time.Now(), restored: make(chan struct{}), dead: make(chan struct{}),
+		born: time.Now(), restores: s.watching.Load(), restored: make(chan struct{}), dead: make(chan struct{}),
 	}
 	l.handshake = time.AfterFunc(patience, func() { l.cut(errSilent) })
 	return l

@@ -132,9 +132,8 @@ func (s *session) handle(event zk.Event) {
 		link := s.dialed
 		s.mu.Unlock()
 		link.handshake.Stop()
-		restores := s.watching.Load()
 		s.opening.Go(func() {
-			if err := s.open(link, restores); err != nil {
+			if err := s.open(link); err != nil {
 				link.cut(err)
 			}
 		})
@@ -142,13 +141,13 @@ func (s *session) handle(event zk.Event) {
 }
 
 // open prepares a link whose handshake is done, and publishes it.
-func (s *session) open(link *Link, restoresWatches bool) error {
+func (s *session) open(link *Link) error {
 	<-s.connected
 	ctx, cancel := context.WithTimeout(s.ctx, 10*link.patience)
 	defer cancel()
 	// A reply that came before the watches are restored would move the zxid that
 	// they are restored from, and their events would be lost.
-	if restoresWatches {
+	if link.restores {
 		select {
 		case <-link.restored:
 		case <-link.dead:

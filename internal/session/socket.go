@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync/atomic"
 	"time"
 )
 
@@ -19,6 +20,7 @@ const (
 	opSetData         = 5
 	opMulti           = 14
 	opCreateContainer = 19
+	opSetAuth         = 100
 	opSetWatches      = 101
 )
 
@@ -35,12 +37,22 @@ type socket struct {
 	greeting []byte
 	written  bool
 	restored bool
+	// early is set if a request has gone out before the watches were restored.
+	early atomic.Bool
 }
 
 func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.Conn.Read(p)
 	if n > 0 {
 		s.link.heard.Store(int64(time.Since(s.link.born)))
+	}
+	// Its reply would write the library's zxid while the restoring reads it.
+	if s.early.Load() && err == nil {
+		select {
+		case <-s.link.restored:
+		case <-s.link.dead:
+			n, err = 0, net.ErrClosed
+		}
 	}
 	if !s.link.greeted.Load() && !s.readGreeting(p[:n]) {
 		n, err = 0, errNotZooKeeper
@@ -71,7 +83,12 @@ func (s *socket) readGreeting(more []byte) bool {
 func (s *socket) Write(frame []byte) (int, error) {
 	size := len(frame)
 	if s.written && !s.link.open.Load() {
-		switch binary.BigEndian.Uint32(frame[8:]) {
+		op := binary.BigEndian.Uint32(frame[8:])
+		// The library sends nothing else until its credentials are answered.
+		if s.link.restores && !s.restored && op != opSetAuth {
+			s.early.Store(true)
+		}
+		switch op {
 		case opSetWatches:
 			if !s.restored {
 				s.restored = true
