@@ -3,65 +3,35 @@ package baton
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/baton-ha/baton/internal/member"
 )
 
-// Config describes a member. Its zero value works.
-type Config struct {
-	// ID names the member to people. It defaults to the host's name, with the
-	// process ID on the file store. Members that share an ID still exclude each other.
-	ID string
-	// Address tells others where to reach the member. baton only passes it on.
-	Address string
-	// Metadata is shown in the group's [Status]. It may have up to 16 KiB.
-	Metadata map[string]string
-	// Priority orders the standbys, higher first. It never unseats the active member.
-	Priority int
-
-	// Lease is the longest that the group goes without an active member after a
-	// crash. An outage of the store shorter than half of it costs nothing. It
-	// defaults to 10 s, and may be from 200 ms to an hour.
-	Lease time.Duration
-	// StopTimeout is how long the work may take to return once its context is
-	// done. The lease is renewed for that long, and then left to run out. It
-	// defaults to 10 s.
-	StopTimeout time.Duration
-	// OnOverrun is called, on its own goroutine, if the work is still running
-	// when its stop timeout or its term ends. Another member may soon be active,
-	// so a program that cannot risk that should exit here.
-	OnOverrun func()
-}
+// ErrNotActive means that the member is not serving, so a job was not started.
+var ErrNotActive = errors.New("this member is not active")
 
 // Member is one candidate for a group's active role.
-type Member struct {
-	inner *member.Member
-}
+type Member member.Member
+
+func (m *Member) inner() *member.Member { return (*member.Member)(m) }
 
 // NewMember checks config and returns a member, which joins when it is run.
 func (g *Group) NewMember(config Config) (*Member, error) {
-	m := new(Member)
-	var err error
-	m.inner, err = member.New(g.client.store, member.Config{
-		Group: g.name, ID: config.ID, Address: config.Address, Metadata: config.Metadata, Priority: config.Priority,
-		Lease: config.Lease, StopTimeout: config.StopTimeout, Logger: g.client.log,
-		OnOverrun: func(term *member.Term) {
-			m.inner.Logger().Error("the work has not returned in time, and may overlap with a successor's; it must watch its context",
-				"token", term.Token())
-			if config.OnOverrun != nil {
-				config.OnOverrun()
-			}
-		},
-	})
-	if err != nil {
-		return nil, err
-	}
-	return m, nil
+	var m *member.Member
+	settings := config.settings(func() *member.Member { return m })
+	settings.Group, settings.Logger = g.name, g.client.log
+	m, err := member.New(g.client.store, settings)
+	return (*Member)(m), err
+}
+
+// Group returns the member's group.
+func (m *Member) Group() *Group {
+	config := m.inner().Config()
+	return (&Client{store: m.inner().Store(), log: config.Logger}).Group(config.Group)
 }
 
 // ID returns the member's ID.
-func (m *Member) ID() string { return m.inner.Self().ID }
+func (m *Member) ID() string { return m.inner().Self().ID }
 
 // Run joins the group and calls work, on the calling goroutine, each time that
 // the member becomes active. It waits for a store that is out of reach.
@@ -70,7 +40,8 @@ func (m *Member) ID() string { return m.inner.Self().ID }
 // why. The role is released only after work has returned, so work must wait for
 // any goroutines that it started.
 //
-// After a lost term or a handover the member stands again. Run leaves the group
+// After a lost term, a handover or a failed hook the member stands again.
+// Run leaves the group
 // and returns when:
 //
 //   - work returns by itself. Run returns its error.
@@ -81,7 +52,7 @@ func (m *Member) ID() string { return m.inner.Self().ID }
 // Run may be called again after it has returned, but not concurrently.
 func (m *Member) Run(ctx context.Context, work func(ctx context.Context, term *Term) error) error {
 	var result error
-	err := m.inner.Run(ctx, func(termCtx context.Context, term *member.Term) member.Outcome {
+	err := m.inner().Run(ctx, func(termCtx context.Context, term *member.Term) member.Outcome {
 		err := work(termCtx, (*Term)(term))
 		cause := context.Cause(termCtx)
 		// The work may have watched Run's context, which ends a moment sooner.
@@ -101,7 +72,7 @@ func (m *Member) Run(ctx context.Context, work func(ctx context.Context, term *T
 		if outcome.Leave {
 			result = err
 		} else if err != nil {
-			m.inner.Logger().Warn("the work failed while stopping", "error", err)
+			m.inner().Logger().Warn("the work failed while stopping", "error", err)
 		}
 		return outcome
 	})
@@ -111,7 +82,28 @@ func (m *Member) Run(ctx context.Context, work func(ctx context.Context, term *T
 	return err
 }
 
-// Term returns the member's term if it is valid now, and otherwise nil. It is for
-// code that runs on every member, such as a request handler. A release does not
-// wait for such code, so work that must not overlap belongs under [Member.Run].
-func (m *Member) Term() *Term { return (*Term)(m.inner.Term()) }
+// Term returns the member's term if its work has started and it is valid now, and
+// otherwise nil. A release does not wait for code that only asks; use [Member.Hold]
+// for a job that must not overlap with a successor.
+func (m *Member) Term() *Term { return (*Term)(m.inner().Term()) }
+
+// Hold runs job, on the calling goroutine, if the member is active and has not
+// begun to stop; otherwise it returns [ErrNotActive]. It is for code that runs on
+// every member, such as a timer or a consumer.
+//
+// The release waits for job as it does for the work, within the same stop timeout.
+// The job's context is done when ctx is, or when the work is told to stop.
+func (m *Member) Hold(ctx context.Context, job func(ctx context.Context, term *Term) error) error {
+	hold, ok := m.inner().Hold()
+	if !ok {
+		return ErrNotActive
+	}
+	finished := false
+	defer func() { hold.Done(finished) }()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(hold.Context(), func() { cancel(context.Cause(hold.Context())) })()
+	err := job(ctx, (*Term)(hold.Term))
+	finished = true
+	return err
+}

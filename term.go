@@ -9,9 +9,12 @@ import (
 var (
 	// ErrTermLost means that the lease could not be kept. Little time is left.
 	ErrTermLost = election.ErrTermLost
-	// ErrHandover means that an operator moved the role. The work has the stop
-	// timeout to finish.
+	// ErrHandover means that a handover, a cordon or a preemption is moving the
+	// role. The work has the stop timeout to finish.
 	ErrHandover = election.ErrHandover
+	// ErrUnhealthy means that the health check has failed. The work has the stop
+	// timeout to finish.
+	ErrUnhealthy = election.ErrUnhealthy
 	// ErrLeaving means that the context given to [Member.Run] is done. The work
 	// has the stop timeout to finish.
 	ErrLeaving = election.ErrLeaving
@@ -37,7 +40,8 @@ func (t *Term) Check() error {
 
 // Previous returns the ID of the member that held the term before, and whether
 // its work stopped in time and without an error. If not, it may have left things
-// half done. A group's first term follows a clean one with no ID.
+// half done. A term whose work never started does not hide an unclean one before
+// it. A group's first term follows a clean one with no ID.
 func (t *Term) Previous() (id string, clean bool) {
 	previous := (*member.Term)(t).Previous()
 	return previous.ID, previous.Clean

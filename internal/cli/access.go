@@ -23,7 +23,8 @@ const localByDefault = "local, which covers this host only"
 func storeFlags(defaultText string) []cli.Flag {
 	store := stringFlag("store", "", "the `URL` of the store: zk://host1,host2/chroot, file:///folder or local")
 	store.DefaultText = defaultText
-	return []cli.Flag{
+	return category("Store",
+		stringFlag("config", "", "a YAML `FILE` of settings, which flags and variables override"),
 		store,
 		stringFlag("auth-file", "", "a `FILE` that holds user:password for the store; or put that text in "+authVariable),
 		boolFlag("tls", "connect over TLS; any other --tls flag implies it"),
@@ -32,7 +33,7 @@ func storeFlags(defaultText string) []cli.Flag {
 		stringFlag("tls-key", "", "a PEM `FILE` with this client's key"),
 		stringFlag("tls-server-name", "", "the `NAME` to expect in every server's certificate"),
 		boolFlag("follow-config", "follow the ensemble through a reconfig, by the addresses in /zookeeper/config"),
-	}
+	)
 }
 
 func storeSettings(c *cli.Command, defaultURL string) (stores.Settings, error) {
@@ -103,19 +104,19 @@ func storeVariables(c *cli.Command) []string {
 		env = append(env, authVariable+"="+secret)
 	}
 	for _, flag := range storeFlags("") {
-		if name := flag.Names()[0]; c.IsSet(name) {
+		if name := flag.Names()[0]; c.IsSet(name) && name != "config" {
 			env = append(env, variable(name)+"="+fmt.Sprint(c.Value(name)))
 		}
 	}
 	return env
 }
 
-// publicEnvironment is this process's, without the store's secrets.
+// publicEnvironment is this process's, without the store's secrets or its line to systemd.
 func publicEnvironment(storeName string) []string {
 	var env []string
 	for _, entry := range os.Environ() {
 		switch name, value, _ := strings.Cut(entry, "="); {
-		case name == authVariable:
+		case name == authVariable, name == "NOTIFY_SOCKET":
 		case name == variable("store") && strings.ContainsAny(value, "@?"):
 			env = append(env, name+"="+storeName)
 		default:

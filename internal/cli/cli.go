@@ -103,7 +103,11 @@ func root() *cli.Command {
    baton status --store zk://zk1,zk2,zk3/prod
 
 Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member.`,
-		Commands:                        []*cli.Command{runCommand(), statusCommand(), doctorCommand(), demoCommand()},
+		Commands: []*cli.Command{
+			runCommand(), statusCommand(), historyCommand(), watchCommand(), uiCommand(),
+			handoverCommand(), cordonCommand(), uncordonCommand(), pauseCommand(), resumeCommand(),
+			doctorCommand(), demoCommand(),
+		},
 		EnableShellCompletion:           true,
 		ConfigureShellCompletionCommand: func(completion *cli.Command) { completion.Hidden = false },
 		// Main prints errors and chooses the code.
@@ -115,19 +119,26 @@ Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member.`,
 			return cli.ShowRootCommandHelp(c)
 		},
 	}
-	classifyErrors(command)
+	complete(command)
 	return command
 }
 
-func classifyErrors(command *cli.Command) {
+// complete gives a command and those below it the config file, and their errors an exit code.
+func complete(command *cli.Command) {
 	if action := command.Action; action != nil {
-		command.Action = func(ctx context.Context, c *cli.Command) error { return failure(action(ctx, c)) }
+		command.Action = func(ctx context.Context, c *cli.Command) error {
+			ctx, err := applyConfig(ctx, c)
+			if err != nil {
+				return err
+			}
+			return failure(action(ctx, c))
+		}
 	}
 	command.OnUsageError = func(_ context.Context, c *cli.Command, err error, _ bool) error {
 		return usagef("%w; see %s --help", err, c.FullName())
 	}
 	for _, sub := range command.Commands {
-		classifyErrors(sub)
+		complete(sub)
 	}
 }
 

@@ -4,6 +4,7 @@ package cli
 
 import (
 	"log/slog"
+	"strconv"
 	"strings"
 	"time"
 
@@ -27,6 +28,18 @@ func boolFlag(name, usage string) cli.Flag {
 	return &cli.BoolFlag{Name: name, Usage: usage, Sources: cli.EnvVars(variable(name))}
 }
 
+func listFlag(name, usage string) cli.Flag {
+	return &cli.StringSliceFlag{Name: name, Usage: usage, Sources: cli.EnvVars(variable(name))}
+}
+
+// category puts flags under a heading in the help.
+func category(name string, flags ...cli.Flag) []cli.Flag {
+	for _, flag := range flags {
+		flag.(cli.CategorizableFlag).SetCategory(name)
+	}
+	return flags
+}
+
 // text returns a flag's value without the spaces and CR that files of variables leave.
 func text(c *cli.Command, flag string) string { return strings.TrimSpace(c.String(flag)) }
 
@@ -34,6 +47,30 @@ func duration(c *cli.Command, flag string) (time.Duration, error) {
 	value, err := time.ParseDuration(strings.ToLower(text(c, flag)))
 	if err != nil || value < 0 || value > member.Forever {
 		return 0, usagef("--%s %q is not a length of time; write a number and a unit, as in 500ms, 10s or 2m", flag, text(c, flag))
+	}
+	return value, nil
+}
+
+func positiveDuration(c *cli.Command, flag string) (time.Duration, error) {
+	value, err := duration(c, flag)
+	if err == nil && value == 0 {
+		err = usagef("--%s is zero; give a length of time, as in 500ms or 10s", flag)
+	}
+	return value, err
+}
+
+// optionalDuration is zero for a flag that is not given.
+func optionalDuration(c *cli.Command, flag string) (time.Duration, error) {
+	if text(c, flag) == "" {
+		return 0, nil
+	}
+	return positiveDuration(c, flag)
+}
+
+func count(c *cli.Command, flag string) (int, error) {
+	value, err := strconv.Atoi(text(c, flag))
+	if err != nil || value < 1 {
+		return 0, usagef("--%s %q is not a count; write a whole number from 1 up", flag, text(c, flag))
 	}
 	return value, nil
 }
@@ -52,10 +89,10 @@ func lease(c *cli.Command) (time.Duration, error) {
 }
 
 func logFlags() []cli.Flag {
-	return []cli.Flag{
+	return category("Log",
 		stringFlag("log-format", "text", "the log's `FORMAT`: text or json"),
 		stringFlag("log-level", "info", "the least `LEVEL` to log: debug, info, warn or error"),
-	}
+	)
 }
 
 func logFormat(c *cli.Command) string { return strings.ToLower(text(c, "log-format")) }

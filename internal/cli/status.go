@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v3"
@@ -120,16 +121,26 @@ func printStatuses(c *cli.Command, client *baton.Client, statuses []baton.Status
 		out.line("Group:  %s", status.Group)
 		if active := status.Active; active != nil {
 			out.line("Active: %s, token %d, since %s", active.ID, active.Token, timestamp(active.Since))
+			if active.Starting {
+				out.line("        still starting: its delay or its hooks have not finished")
+			}
 		} else {
 			out.line("Active: none")
+		}
+		if status.Paused {
+			out.line("Paused: nobody takes over until baton resume")
+		}
+		if len(status.Cordoned) > 0 {
+			out.line("Cordon: %s", strings.Join(status.Cordoned, ", "))
 		}
 		if len(status.Members) == 0 {
 			out.line("No members.")
 			continue
 		}
-		out.row("ID", "ROLE", "PRIORITY", "ADDRESS", "JOINED", "METADATA")
+		out.row("ID", "ROLE", "HEALTH", "PRIORITY", "ADDRESS", "JOINED", "METADATA")
 		for _, m := range status.Members {
-			out.row(m.ID, string(m.Role), strconv.Itoa(m.Priority), m.Address, timestamp(m.Joined), pairs(m.Metadata))
+			role := string(m.Role) + map[bool]string{true: ", cordoned"}[m.Cordoned]
+			out.row(m.ID, role, map[bool]string{true: "healthy", false: "unhealthy"}[m.Healthy], strconv.Itoa(m.Priority), m.Address, timestamp(m.Joined), pairs(m.Metadata))
 		}
 	}
 	return out.print()

@@ -19,6 +19,8 @@
 //  7. A token is above every token seen, and at least the Unix time in ms.
 //  8. Who tries is policy: by priority, then arrival, each L/4 after the last.
 //  9. Identity is the process, not the ID.
+//  10. The operator's policy is part of the record, so no takeover can miss it.
+//     A change of policy alone is not a new revision to rules 5 and 6.
 //
 // Why two terms never overlap: a successor first saw the revision that it
 // replaces after the holder sent it, and waits L from then. The holder stops at

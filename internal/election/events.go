@@ -30,10 +30,22 @@ type (
 	// Disown ends the term's validity at once, and gives up on releasing it:
 	// the work cannot be vouched for, or has already been told that it lapsed.
 	Disown struct{}
+	// Health says whether the member is fit for the role. It starts out fit.
+	Health struct{ Healthy bool }
+	// Follow makes the member watch the record wherever it is in the line.
+	Follow struct{}
+	// Started says that the earlier holders are fenced and the hooks have succeeded.
+	Started struct{}
+	// Resign stops the present term's work.
+	Resign struct{ Cause error }
 	// WorkEnded says that the work of the present term has stopped entirely.
 	WorkEnded struct {
 		Clean  bool
 		Reason string
+		// Idle is set if it never started.
+		Idle bool
+		// Rest is how long the member counts as unhealthy afterwards.
+		Rest time.Duration
 	}
 	// Reply answers the Call with the same ID, in the field for its Op.
 	Reply struct {
@@ -52,6 +64,10 @@ func (Join) event()      {}
 func (Leave) event()     {}
 func (Changed) event()   {}
 func (Disown) event()    {}
+func (Health) event()    {}
+func (Follow) event()    {}
+func (Started) event()   {}
+func (Resign) event()    {}
 func (WorkEnded) event() {}
 func (Reply) event()     {}
 
@@ -113,6 +129,8 @@ type (
 	DataLost struct{ Wait time.Duration }
 	// Doubting says that a takeover waits only because of a new connection.
 	Doubting struct{ Wait time.Duration }
+	// Steered says that the policy has changed, other than by a handover.
+	Steered struct{ Policy store.Policy }
 	// Duplicate names another process that has this member's ID.
 	Duplicate struct{ Seat store.Seat }
 	// Trouble says that calls have begun to fail or, with no error, work again.
@@ -132,6 +150,7 @@ func (Seated) action()    {}
 func (Following) action() {}
 func (DataLost) action()  {}
 func (Doubting) action()  {}
+func (Steered) action()   {}
 func (Duplicate) action() {}
 func (Trouble) action()   {}
 func (Left) action()      {}
@@ -139,8 +158,10 @@ func (Left) action()      {}
 // Previous describes the term before this one. The first term of a group has a
 // clean one with no ID.
 type Previous struct {
-	ID    string
+	store.Holder
 	Clean bool
+	// Unfenced are the holders, this one last, that may have left work running.
+	Unfenced []store.Holder
 }
 
 // Deadlines are what follows unless the term is renewed.
@@ -150,9 +171,13 @@ type Deadlines struct {
 
 // Why work is told to stop.
 var (
-	ErrLeaving  = errors.New("the member is leaving the group")
-	ErrHandover = errors.New("the member was asked to hand over")
-	ErrTermLost = errors.New("the term is lost")
+	ErrLeaving   = errors.New("the member is leaving the group")
+	ErrHandover  = errors.New("the member was asked to hand over")
+	ErrUnhealthy = errors.New("the member is unhealthy")
+	ErrTermLost  = errors.New("the term is lost")
+
+	errCordoned  = handover("the member was cordoned")
+	errPreempted = handover("a member with a higher priority took over")
 
 	ErrNotRenewed  = termLost("the lease could not be renewed in time")
 	errSessionLost = termLost("the session with the store ended")
@@ -167,3 +192,9 @@ type termLost string
 
 func (e termLost) Error() string      { return string(e) }
 func (termLost) Is(target error) bool { return target == ErrTermLost }
+
+// handover is a cause that matches ErrHandover.
+type handover string
+
+func (e handover) Error() string      { return string(e) }
+func (handover) Is(target error) bool { return target == ErrHandover }

@@ -17,7 +17,8 @@ const front = 3
 type lineState struct {
 	own store.Registration
 	// seated is set while own is a seat that the member means to keep.
-	seated bool
+	seated   bool
+	seatedAt time.Duration
 	// registered is set while the store may hold any seat of this process.
 	registered bool
 
@@ -70,7 +71,7 @@ func (m *Machine) listedSince(at time.Duration) bool {
 	return false
 }
 
-// ahead returns the nearest few seats that come before this member's. The
+// ahead returns the nearest few eligible seats before this member's. The
 // record's holder is not in the line; if that is this member, it comes last.
 func (m *Machine) ahead() []store.Seat {
 	l, holder := &m.line, ""
@@ -83,7 +84,7 @@ func (m *Machine) ahead() []store.Seat {
 	}
 	var nearest []store.Seat
 	for _, seat := range slices.Backward(candidates) {
-		if seat.Process != holder && seat.Process != m.Self.Process {
+		if seat.Process != holder && seat.Process != m.Self.Process && m.policy().Admits(seat) {
 			if nearest = append(nearest, seat); len(nearest) == front {
 				break
 			}
@@ -92,7 +93,7 @@ func (m *Machine) ahead() []store.Seat {
 	return nearest
 }
 
-// inLine reports whether the member stands, and knows roughly where.
+// inLine reports whether the member has a seat, and knows roughly where.
 func (m *Machine) inLine() bool {
 	l := &m.line
 	return m.phase == inside && m.term == nil && l.seated && l.own.Session == m.record.Session &&
@@ -102,29 +103,11 @@ func (m *Machine) inLine() bool {
 // atFront reports whether the member follows the record. The last holder does
 // until it has a successor, because only then is its real place known.
 func (m *Machine) atFront() bool {
-	return m.inLine() && (len(m.ahead()) < front || m.record.Record != nil && m.record.Record.Process == m.Self.Process)
-}
-
-// myTurn reports whether the record is free, and those ahead have had their time.
-func (m *Machine) myTurn() bool {
 	if !m.inLine() {
 		return false
 	}
-	free, ahead := m.freeAt(), time.Duration(len(m.ahead()))
-	// Those ahead may have died unannounced. The pause keeps the listing out of
-	// the way of an heir that is alive.
-	if relistAt := free + min(m.lease/16, 20*time.Millisecond); ahead > 0 && m.due(relistAt) {
-		m.listedSince(relistAt)
-	}
-	if m.record.doubted && !m.listedSince(m.record.since) {
-		return false
-	}
-	// A live holder renews sooner than this, which ends the doubt.
-	if r := &m.record; r.doubted && !r.explained && r.Record.State != store.Lost && m.due(r.since+r.Record.Lease.Duration()/2) {
-		r.explained = true
-		m.emit(Doubting{Wait: max(free-m.now.Clock, 0).Round(time.Millisecond)})
-	}
-	return m.due(free + ahead*m.lease/4)
+	favoured := m.record.newest.Process == m.Self.Process || m.isTarget() || m.heldLast() && (m.policy().Paused || m.ReclaimDelay > 0)
+	return m.follows || m.eligible() && (favoured || len(m.ahead()) < front)
 }
 
 func (m *Machine) planSeat() {
@@ -154,13 +137,13 @@ func (m *Machine) nextSeatCall() (Call, bool) {
 	if !r.known || r.Record == nil && m.newcomer() {
 		return Call{}, false
 	}
-	if l.own.Session < r.Session && l.seated {
+	if l.seated && (l.own.Session < r.Session || m.term == nil && l.own.Seat.Unhealthy == m.fit()) {
 		l.unseat()
 	}
 	// A takeover that may yet be confirmed relies on the seat that it was sent from.
 	if !l.seated && m.term == nil && !m.mayHaveTaken() {
 		member := m.Self
-		member.Joined = m.now.Wall.UTC().Truncate(time.Millisecond)
+		member.Joined, member.Unhealthy = store.Stamp(m.now.Wall), !m.fit()
 		return Call{Op: OpRegister, Member: member}, true
 	}
 	if watch := m.atFront(); !l.listed || watch && !l.watchingAll {
@@ -168,6 +151,9 @@ func (m *Machine) nextSeatCall() (Call, bool) {
 	}
 	if !m.inLine() || m.atFront() {
 		return Call{}, false
+	}
+	if !m.eligible() {
+		return m.watchCall(store.Targets{Seats: []store.Seat{l.own.Seat}})
 	}
 	return m.watchCall(store.Targets{Seats: append(m.ahead(), l.own.Seat)})
 }
@@ -203,7 +189,7 @@ func (m *Machine) seatReplied(call Call, reply Reply) {
 	switch call.Op {
 	case OpRegister:
 		l.invalidate()
-		l.own, l.seated = reply.Registration, true
+		l.own, l.seated, l.seatedAt = reply.Registration, true, m.now.Clock
 		if !m.established {
 			m.established = true
 			m.emit(Seated{})
@@ -217,7 +203,8 @@ func (m *Machine) seatReplied(call Call, reply Reply) {
 	case OpWatch:
 		switch {
 		case reply.Presence.Present && current:
-			l.watching = &call.Targets
+			// The policy may have changed before the watch was set.
+			l.watching, m.record.stale = &call.Targets, true
 		case reply.Presence.Present:
 		case call.Targets.Marker && reply.Presence.Session != l.own.Session:
 			m.loseTerm(errSessionLost)
@@ -230,11 +217,16 @@ func (m *Machine) seatReplied(call Call, reply Reply) {
 	}
 }
 
+// ByPriority is the line's order, when used in a stable sort.
+func ByPriority(a, b store.Seat) int { return cmp.Compare(b.Priority, a.Priority) }
+
 func (m *Machine) takeLine(seats []store.Seat) {
 	l := &m.line
 	l.listedAt, l.everListed = m.seatLane.sent, true
 	l.seats, l.position = slices.Clone(seats), 0
-	slices.SortStableFunc(l.seats, func(a, b store.Seat) int { return cmp.Compare(b.Priority, a.Priority) })
+	if !m.Ordered {
+		slices.SortStableFunc(l.seats, ByPriority)
+	}
 	var found, orphan bool
 	var duplicates []string
 	for i, seat := range l.seats {

@@ -20,6 +20,15 @@ type Config struct {
 	Self store.Member
 	// StopTimeout is how long the lease is renewed for work that was told to stop.
 	StopTimeout time.Duration
+	// PreemptAfter, unless zero, is how long the member stands by a holder of a
+	// lower priority before it asks for the role.
+	PreemptAfter time.Duration
+	// ReclaimDelay is the last holder's head start after an unclean end.
+	ReclaimDelay time.Duration
+	// Staged is set if time passes between Begin and Started.
+	Staged bool
+	// Ordered is set if the driver sorts each line itself.
+	Ordered bool
 }
 
 type phase int
@@ -50,6 +59,9 @@ type Machine struct {
 	// stretch doubles a standby's timeouts while writes use them up. Making a
 	// group takes many round trips, and on a slow link would never finish.
 	stretch int
+
+	unhealthy, follows bool
+	restUntil          time.Duration
 
 	record recordState
 	line   lineState
@@ -100,6 +112,18 @@ func (m *Machine) apply(event Event) {
 		m.noticeChange(event.Change)
 	case Disown:
 		m.expire(ErrNotRenewed)
+	case Health:
+		if m.unhealthy = !event.Healthy; m.unhealthy {
+			m.stopWork(ErrUnhealthy)
+		}
+	case Follow:
+		m.follows = true
+	case Started:
+		if m.term != nil {
+			m.term.started = true
+		}
+	case Resign:
+		m.stopWork(event.Cause)
 	case WorkEnded:
 		m.workEnded(event)
 	case Reply:
@@ -111,7 +135,11 @@ func (m *Machine) noticeChange(change store.Change) {
 	if change&store.Reconnected != 0 {
 		m.recordLane.retryAt, m.seatLane.retryAt = 0, 0
 	}
-	if change&(store.RecordChanged|store.Reconnected) != 0 {
+	if change&store.PolicyChanged != 0 {
+		m.line.changes++
+		m.line.watching = nil
+	}
+	if change&(store.RecordChanged|store.PolicyChanged|store.Reconnected) != 0 {
 		m.record.stale = true
 	}
 	if change&(store.SeatsChanged|store.Reconnected) != 0 {

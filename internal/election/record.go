@@ -29,10 +29,13 @@ type recordState struct {
 	// longestSeen is when a seat or the record last had so long a lease.
 	longestSeen time.Duration
 
+	// steadySince is when the holder or the policy last changed.
+	steadySince time.Duration
+
 	attempts []attempt
 }
 
-// view is one revision, as first seen.
+// view is one swap of a member's, as first seen, under the latest policy.
 type view struct {
 	store.Snapshot
 	since time.Duration
@@ -102,17 +105,27 @@ func (m *Machine) nextRecord() (store.Record, bool) {
 		return store.Record{State: store.Released, Lease: m.Self.Lease, Clean: true}, true
 	case m.dataLost():
 		// The vanished holder's lease may be known only from its seat.
-		lost := store.Record{
-			State: store.Lost, ID: r.newest.ID, Token: r.newest.Token,
-			Lease: store.MillisOf(r.longest), Serial: r.newest.Serial + 1,
+		lost := r.newest
+		lost.State, lost.Process, lost.Lease, lost.Serial = store.Lost, "", store.MillisOf(r.longest), lost.Serial+1
+		// The record that looks older may have had a holder since the loss.
+		if r.Record != nil {
+			lost.Unfenced = withHolders(lost.Unfenced, previousOf(*r.Record).Unfenced...)
 		}
 		return lost, m.listedSince(r.since)
-	case m.term == nil && m.myTurn():
+	case m.term != nil:
+	case m.myTurn():
+		now, policy := store.Stamp(m.now.Wall), r.Record.Policy
+		policy.Handover = store.Handover{}
 		return store.Record{
-			State: store.Held, ID: m.Self.ID, Process: m.Self.Process, Address: m.Self.Address,
+			State: store.Held, ID: m.Self.ID, Process: m.Self.Process, Address: m.Self.Address, Priority: m.Self.Priority,
 			Token: max(r.newest.Token+1, m.now.Wall.UnixMilli()), Lease: m.Self.Lease,
-			Since: m.now.Wall.UTC().Truncate(time.Millisecond), Serial: r.newest.Serial + 1,
+			Since: now, Updated: now, Number: r.newest.Number + 1, Serial: r.newest.Serial + 1,
+			Starting: m.Staged, Unfenced: previousOf(*r.Record).Unfenced, Policy: policy,
 		}, true
+	case m.mayPreempt():
+		policy := r.Record.Policy
+		policy.Handover = store.Handover{Asked: true, To: m.Self.ID, Preempts: true}
+		return r.Record.Steer(policy, m.now.Clock-r.since), true
 	}
 	return store.Record{}, false
 }
@@ -144,14 +157,16 @@ func (m *Machine) freeAt() time.Duration {
 
 func (m *Machine) swap(next store.Record) {
 	r := &m.record
-	// The call's ID serves as the attempt's number.
-	next.Attempt = m.calls + 1
 	swap := store.Swap{From: r.Snapshot, To: next}
-	if next.State == store.Held {
+	if !swap.Steers() {
+		// The call's ID serves as the attempt's number.
+		swap.To.Attempt = m.calls + 1
+	}
+	if swap.Takes() || swap.Renews() {
 		r.attempts = slices.DeleteFunc(r.attempts, func(a attempt) bool { return m.now.Clock-a.sent > m.lease })
 		r.attempts = append(r.attempts, attempt{
-			number: next.Attempt, sent: m.now.Clock, session: r.Session, takes: swap.Takes(),
-			previous: Previous{ID: r.Record.ID, Clean: r.Record.State == store.Released && r.Record.Clean},
+			number: swap.To.Attempt, sent: m.now.Clock, session: r.Session, takes: swap.Takes(),
+			previous: previousOf(*r.Record),
 		})
 	}
 	m.send(&m.recordLane, Call{Op: OpSwap, Swap: swap}, m.recordTimeout())
@@ -199,7 +214,12 @@ func (m *Machine) observe(snapshot store.Snapshot) {
 		// A session can survive a restore from backup, but a connection cannot.
 		// A later revision needs no doubt: its writer has had the same ones.
 		broken := snapshot.Revision.Link != r.Revision.Link || snapshot.Revision.Epoch != r.Revision.Epoch
-		r.view = view{Snapshot: snapshot, since: m.now.Clock, doubted: broken && !m.newcomer()}
+		// An operator has had none, so a change of policy neither ends the doubt nor restarts the wait.
+		if !broken && snapshot.Record != nil && r.Record != nil && snapshot.Record.SameSwap(*r.Record) {
+			r.Snapshot = snapshot
+		} else {
+			r.view = view{Snapshot: snapshot, since: m.now.Clock, doubted: broken && !m.newcomer()}
+		}
 		r.swapAt = 0
 	}
 	r.known, r.readAt = true, m.now.Clock
@@ -211,6 +231,7 @@ func (m *Machine) observe(snapshot store.Snapshot) {
 				m.announceHolder(*record)
 			}
 			m.noteUncleanEnd(*record)
+			m.notePolicy(*record)
 			r.newest = *record
 			m.confirm(*record)
 		}

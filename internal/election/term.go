@@ -18,6 +18,7 @@ type term struct {
 	confirmed time.Duration
 
 	began     bool
+	started   bool
 	working   bool
 	renewable bool
 	expired   bool
@@ -45,9 +46,9 @@ func (m *Machine) beginTerm(token int64, taken attempt) {
 	t := &term{token: token, session: taken.session, confirmed: taken.sent}
 	m.term = t
 	m.line.invalidate()
-	if m.phase != inside || taken.session != m.record.Session || m.now.Clock >= m.deadlines().Stop {
-		// The record is ours but of no use. Hand it on, with the last term's verdict.
-		t.ending = WorkEnded{Clean: taken.previous.Clean, Reason: "the term never began"}
+	if m.phase != inside || !m.fit() || taken.session != m.record.Session || m.now.Clock >= m.deadlines().Stop {
+		// The record is ours but of no use. Hand it on.
+		t.ending = WorkEnded{Clean: true, Idle: true, Reason: "the term never began"}
 		return
 	}
 	t.began, t.working, t.renewable = true, true, true
@@ -84,12 +85,16 @@ func (m *Machine) holdsRecord() bool {
 // its release would vouch for a successor's work.
 func (m *Machine) renewOrRelease() (store.Record, bool) {
 	t, next := m.term, *m.record.Record
+	announce := t.started && next.Starting
+	if t.started {
+		next.Starting, next.Unfenced = false, nil
+	}
 	if !t.working {
 		t.releases, t.releaseLink = t.releases+1, m.record.Revision.Link
-		return next.Release(t.ending.Clean, t.ending.Reason), true
+		next.Idle = t.ending.Idle
+		return next.Release(m.now.Wall, t.ending.Clean, t.ending.Reason), true
 	}
-	next.Serial++
-	return next, t.renewable && m.due(t.confirmed+m.lease/4)
+	return next.Renew(m.now.Wall), t.renewable && (announce || m.due(t.confirmed+m.lease/4))
 }
 
 // checkTerm compares the term with a new view.
@@ -101,6 +106,7 @@ func (m *Machine) checkTerm() {
 		if m.record.Session != t.session {
 			m.loseTerm(errSessionLost)
 		}
+		m.obeyPolicy()
 	case !t.working:
 		m.closeTerm(record != nil && record.Token == t.token && record.State == store.Released)
 	case record != nil && record.State == store.Held && record.Process != m.Self.Process:
@@ -172,7 +178,7 @@ func (m *Machine) workEnded(ending WorkEnded) {
 	if ending.Reason == "" && t.cause != nil {
 		ending.Reason = t.cause.Error()
 	}
-	t.working, t.ending = false, ending
+	t.working, t.ending, m.restUntil = false, ending, m.now.Clock+ending.Rest
 	if !m.holdsRecord() {
 		m.closeTerm(false)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/health"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -37,6 +38,9 @@ func newLoop(ctx context.Context, m *Member) *loop {
 	}
 	l.alive, l.exit = context.WithCancel(context.WithoutCancel(ctx))
 	l.group = m.store.Group(m.config.Group, store.GroupOptions{Lease: m.Self().Lease.Duration(), Notify: l.notify})
+	if m.config.Order != nil {
+		l.group = &ordered{Group: l.group, order: m.config.Order}
+	}
 	return l
 }
 
@@ -62,7 +66,11 @@ func (l *loop) run() {
 
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
-	leave := l.leave.Done()
+	if l.config.Health.Probe != nil {
+		l.step(election.Health{})
+		l.calls.Go(func() { l.config.Health.Monitor(l.alive, health.ErrUnchecked, l.healthChanged) })
+	}
+	leave, follow := l.leave.Done(), l.follow
 	for l.step(election.Join{}); l.alive.Err() == nil; {
 		timer.Reset(min(l.machine.Wake()-l.exact(), time.Hour))
 		select {
@@ -73,6 +81,9 @@ func (l *loop) run() {
 		case <-leave:
 			leave = nil
 			l.step(election.Leave{})
+		case <-follow:
+			follow = nil
+			l.step(election.Follow{})
 		case events := <-l.events:
 			for _, event := range events {
 				l.step(event)
@@ -81,27 +92,47 @@ func (l *loop) run() {
 	}
 }
 
+func (l *loop) healthChanged(verdict error) {
+	if verdict == nil {
+		l.log.Info("healthy")
+	} else {
+		l.log.Warn("unhealthy, so not standing for the role", "error", verdict)
+	}
+	l.send(election.Health{Healthy: verdict == nil})
+}
+
 func (l *loop) step(event election.Event) {
 	now := election.Now{Clock: l.exact(), Wall: time.Now()}
 	lapsed := false
-	for _, action := range l.machine.Step(now, event) {
+	actions := l.machine.Step(now, event)
+	l.board.update(func(s *State) { s.Standing = l.machine.Standing() })
+	for _, action := range actions {
 		l.narrate(action)
 		term := l.term.Load()
 		switch action := action.(type) {
 		case election.Call:
 			l.calls.Go(func() { l.send(l.call(action)) })
 		case election.Begin:
-			term = newTerm(l.alive, action, l.quick)
+			term = newTerm(l.alive, action, l.quick, l.send)
 			l.term.Store(term)
+			l.board.update(func(s *State) { s.Terms++ })
+			l.tellDeadlines(term)
 			l.terms <- term
 		case election.Extend:
 			lapsed = !term.extend(action.Deadlines)
+			l.tellDeadlines(term)
+			sent := action.Deadlines.Expire - election.Validity(l.Self().Lease.Duration())
+			l.board.update(func(s *State) { s.Renewal = now.Clock - sent })
+		case election.Ended:
+			if !action.Clean {
+				l.board.update(func(s *State) { s.UncleanEnds++ })
+			}
 		case election.Stop:
 			term.stop(action.Cause)
 		case election.Expire:
 			term.end(action.Cause)
 		case election.Overrun:
-			if l.config.OnOverrun != nil {
+			if l.config.OnOverrun != nil && !term.returned() {
 				go l.config.OnOverrun(term)
 			}
 		case election.Seated:
@@ -116,6 +147,12 @@ func (l *loop) step(event election.Event) {
 	// A Check that read the clock after this step did has called the term over.
 	if lapsed {
 		l.step(election.Disown{})
+	}
+}
+
+func (l *loop) tellDeadlines(term *Term) {
+	if l.config.OnDeadlines != nil {
+		l.config.OnDeadlines(term)
 	}
 }
 

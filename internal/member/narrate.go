@@ -1,6 +1,10 @@
 package member
 
-import "github.com/baton-ha/baton/internal/election"
+import (
+	"errors"
+
+	"github.com/baton-ha/baton/internal/election"
+)
 
 // narrate logs each change of role and its reason. An idle member logs nothing.
 func (m *Member) narrate(action election.Action) {
@@ -12,9 +16,16 @@ func (m *Member) narrate(action election.Action) {
 	case election.Begin:
 		m.log.Info("active", "token", action.Token, "previous", action.Previous.ID, "previous_clean", action.Previous.Clean)
 	case election.Stop:
-		m.log.Info("stopping the work", "reason", action.Cause)
+		if !errors.Is(action.Cause, errWorkReturned) {
+			m.log.Info("stopping the work", "reason", action.Cause)
+		}
+	case election.Steered:
+		m.log.Info("the operator's policy has changed", "paused", action.Policy.Paused, "cordoned", action.Policy.Cordons(m.config.ID))
 	case election.Ended:
 		m.log.Info("no longer active", "token", action.Token, "reason", action.Reason, "clean", action.Clean, "released", action.Released)
+		if action.Rest > 0 {
+			m.log.Info("rejoining at the back of the line", "after", action.Rest)
+		}
 	case election.DataLost:
 		m.log.Warn("the group's record is missing or older than one seen, so data may have been lost; waiting until no earlier term can be valid", "wait", action.Wait)
 	case election.Doubting:

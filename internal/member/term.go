@@ -19,11 +19,14 @@ type Term struct {
 	ctx  context.Context
 	stop context.CancelCauseFunc
 	now  func() time.Duration
+	send func(...election.Event)
 	// state changes by compare-and-swap, so that an extension cannot undo an
 	// end that someone has already seen.
-	state   atomic.Pointer[termState]
-	renewed chan struct{}
-	over    chan struct{}
+	state atomic.Pointer[termState]
+	over  chan struct{}
+
+	started atomic.Bool
+	holds   holds
 }
 
 type termState struct {
@@ -32,10 +35,10 @@ type termState struct {
 	ended error
 }
 
-func newTerm(parent context.Context, begin election.Begin, now func() time.Duration) *Term {
+func newTerm(parent context.Context, begin election.Begin, now func() time.Duration, send func(...election.Event)) *Term {
 	t := &Term{
-		token: begin.Token, previous: begin.Previous, now: now,
-		renewed: make(chan struct{}, 1), over: make(chan struct{}),
+		token: begin.Token, previous: begin.Previous, now: now, send: send,
+		over: make(chan struct{}),
 	}
 	t.ctx, t.stop = context.WithCancelCause(parent)
 	t.state.Store(&termState{deadlines: begin.Deadlines})
@@ -67,8 +70,12 @@ func (t *Term) Previous() election.Previous { return t.previous }
 // Deadlines returns what follows unless the term is renewed.
 func (t *Term) Deadlines() election.Deadlines { return t.state.Load().deadlines }
 
-// Renewed receives after the deadlines have moved. It serves one reader.
-func (t *Term) Renewed() <-chan struct{} { return t.renewed }
+// Context is done when the work must stop.
+func (t *Term) Context() context.Context { return t.ctx }
+
+// Resign ends the term's context with a cause. Only the work may call it, or it
+// could hit a later term.
+func (t *Term) Resign(cause error) { t.send(election.Resign{Cause: cause}) }
 
 // Over is closed when the term is invalid.
 func (t *Term) Over() <-chan struct{} { return t.over }
@@ -77,12 +84,12 @@ func (t *Term) Over() <-chan struct{} { return t.over }
 func (t *Term) extend(deadlines election.Deadlines) bool {
 	state := t.state.Load()
 	if state.ended == nil && t.state.CompareAndSwap(state, &termState{deadlines: deadlines}) {
-		select {
-		case t.renewed <- struct{}{}:
-		default:
-		}
 		return true
 	}
+	return t.returned()
+}
+
+func (t *Term) returned() bool {
 	return t.state.Load().ended == errTermOver //nolint:errorlint // Its own sentinel, never wrapped.
 }
 

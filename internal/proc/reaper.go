@@ -15,6 +15,9 @@ import (
 	"time"
 )
 
+// ErrSurvivors means that some descendant could not be killed in time.
+var ErrSurvivors = errors.New("a process has survived SIGKILL; it may belong to another user, or be stuck in the kernel")
+
 // Reaper waits for every child of this process, adopted orphans too. A process
 // has at most one, and starts all its children through it.
 type Reaper struct {
@@ -83,6 +86,8 @@ type Spec struct {
 	Env  []string
 	// Group is the process group to join, or zero to lead a new one.
 	Group int
+	// Files, if any, replace stdin, stdout and stderr.
+	Files []*os.File
 	// DiesWithParent kills it, on Linux, when the calling thread ends.
 	DiesWithParent bool
 }
@@ -93,10 +98,14 @@ func (r *Reaper) Start(spec Spec) (*Child, error) {
 	if spec.DiesWithParent {
 		dieWithParent(attributes)
 	}
+	files := []uintptr{0, 1, 2}
+	for i, file := range spec.Files {
+		files[i] = file.Fd()
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	pid, err := syscall.ForkExec(spec.Path, spec.Args, &syscall.ProcAttr{
-		Env: spec.Env, Files: []uintptr{0, 1, 2}, Sys: attributes,
+		Env: spec.Env, Files: files, Sys: attributes,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", spec.Path, err)
@@ -107,11 +116,16 @@ func (r *Reaper) Start(spec Spec) (*Child, error) {
 }
 
 // Signal signals the child alone, unless it has exited.
-func (c *Child) Signal(sig syscall.Signal) {
+func (c *Child) Signal(sig syscall.Signal) { c.signal(c.PID, sig) }
+
+// SignalGroup signals the process group that the child leads, unless the child has exited.
+func (c *Child) SignalGroup(sig syscall.Signal) { c.signal(-c.PID, sig) }
+
+func (c *Child) signal(target int, sig syscall.Signal) {
 	c.reaper.mu.Lock()
 	defer c.reaper.mu.Unlock()
 	if c.reaper.children[c.PID] == c {
-		_ = syscall.Kill(c.PID, sig) // A child that cannot be signalled is seen not to exit.
+		_ = syscall.Kill(target, sig) // A child that cannot be signalled is seen not to exit.
 	}
 }
 
@@ -133,7 +147,7 @@ func (r *Reaper) KillAll(ctx context.Context, group int) error {
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
-			return errors.New("a process has survived SIGKILL; it may belong to another user, or be stuck in the kernel")
+			return ErrSurvivors
 		}
 	}
 }
@@ -142,6 +156,19 @@ func (r *Reaper) KillAll(ctx context.Context, group int) error {
 func (r *Reaper) Sweep(group int, spare *Child) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return r.sweep(group, spare)
+}
+
+// SweepBeside signals every descendant once, but for a child and those below it.
+func (r *Reaper) SweepBeside(spare *Child) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.inherited[spare.PID] = true
+	defer delete(r.inherited, spare.PID)
+	r.sweep(0, spare)
+}
+
+func (r *Reaper) sweep(group int, spare *Child) bool {
 	// Groups go first, because finding the rest takes time.
 	for _, child := range r.children {
 		if child == spare {

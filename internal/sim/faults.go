@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/memstore"
 )
 
@@ -20,6 +21,9 @@ type plan struct {
 	faults                     []string
 	// pause is the longest time between two faults.
 	pause time.Duration
+
+	staged                     bool
+	preemptAfter, reclaimDelay time.Duration
 }
 
 // faults act on the host with the given number.
@@ -50,10 +54,25 @@ var faults = map[string]func(w *world, host int){
 	},
 	"step the wall clock": func(w *world, host int) { w.hosts[host].wallSkew = w.upTo(10*time.Hour) - 5*time.Hour },
 	"delete the marker":   func(w *world, _ int) { w.server.DeleteMarker(groupName) },
-	"delete a seat":       func(w *world, host int) { w.server.DeleteSeats(groupName, w.hosts[host].name[:1]) },
+	"delete a seat":       func(w *world, host int) { w.server.DeleteSeats(groupName, w.hosts[host].id()) },
 	"delete the record":   func(w *world, _ int) { w.loseData(func() { w.server.DeleteRecord(groupName) }) },
 	"delete the group":    func(w *world, _ int) { w.loseData(func() { w.server.DeleteGroup(groupName) }) },
 	"wipe":                func(w *world, _ int) { w.restore(nil) },
+	"hand over": func(w *world, _ int) {
+		to := []string{"", "z", w.hosts[w.IntN(len(w.hosts))].id()}[min(w.IntN(5), 2)]
+		w.steer(w.latency(), func(p *store.Policy) { p.Handover = store.Handover{Asked: true, To: to} })
+	},
+	"pause or resume": func(w *world, _ int) { w.steer(w.latency(), func(p *store.Policy) { p.Paused = !p.Paused }) },
+	"cordon": func(w *world, host int) {
+		w.steer(w.latency(), func(p *store.Policy) { p.Cordoned = append(p.Cordoned[len(p.Cordoned)/2:], w.hosts[host].id()) })
+		w.mend(w.upTo(4*w.plan.longest), func() { w.steer(w.latency(), func(p *store.Policy) { p.Cordoned = nil }) })
+	},
+	"fall ill": func(w *world, host int) {
+		p := w.hosts[host]
+		p.illUntil = min(w.now+w.upTo(2*w.plan.longest), w.healAt)
+		p.setHealth(false)
+		w.mend(p.illUntil-w.now, func() { p.setHealth(true) })
+	},
 	"undo the next release": func(w *world, _ int) {
 		w.undoRelease = true
 		w.server.DeleteMarker(groupName)
@@ -66,7 +85,7 @@ var faults = map[string]func(w *world, host int){
 func (w *world) drawPlan() plan {
 	sometimes := func(limit float64) float64 { return float64(w.IntN(2)) * w.Float64() * limit }
 	p := plan{
-		hosts: []int{1, 2, 2, 3, 3, 3, 5, 7}[w.IntN(8)], priorities: 1 + w.IntN(2),
+		hosts: []int{1, 2, 2, 3, 3, 3, 5, 7}[w.IntN(8)], priorities: 1 + w.IntN(3), staged: w.chance(0.3),
 		leases: [][]time.Duration{
 			{200 * time.Millisecond}, {time.Second}, {10 * time.Second},
 			{time.Second, 3 * time.Second}, {time.Second, 2 * time.Second, 10 * time.Second},
@@ -75,6 +94,12 @@ func (w *world) drawPlan() plan {
 	}
 	p.shortest, p.longest = slices.Min(p.leases), slices.Max(p.leases)
 	p.pause = p.longest/4 + w.upTo(2*p.longest)
+	if w.chance(0.2) {
+		p.preemptAfter = p.longest/2 + w.upTo(2*p.longest)
+	}
+	if w.chance(0.2) {
+		p.reclaimDelay = w.upTo(p.longest)
+	}
 	for len(p.faults) == 0 {
 		p.faults = slices.DeleteFunc(slices.Sorted(maps.Keys(faults)), func(string) bool { return w.chance(0.6) })
 	}

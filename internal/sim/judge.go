@@ -22,8 +22,9 @@ type judge struct {
 // era is the time between two losses of data.
 type era struct {
 	// restored is the record that it began with.
-	restored  *store.Record
-	lastToken int64
+	restored    *store.Record
+	lastToken   int64
+	lastStarted *term
 	// trusted is set if a process that had just started took the restored
 	// record, or that of a new group, at its word.
 	trusted bool
@@ -95,6 +96,8 @@ func (j *judge) sent(p *process, call election.Call) {
 		j.fail("%s took lost data for a new group", p.name)
 	case swap.Renews() && p.term != nil && p.term.overran:
 		j.fail("%s renewed for work that had overrun", p.name)
+	case swap.Takes() && p.unhealthy:
+		j.fail("%s stood while unhealthy", p.name)
 	case swap.Takes() && swap.From.Record.Token < p.highest:
 		j.fail("%s took a record older than one it had seen", p.name)
 	case swap.Takes() && (swap.To.Token <= p.highest || swap.To.Token < p.wall().UnixMilli()):
@@ -103,10 +106,11 @@ func (j *judge) sent(p *process, call election.Call) {
 }
 
 func (j *judge) committed(p *process, swap store.Swap) {
+	j.checkPolicy(p, swap)
 	era := j.era()
 	if from := swap.From.Record; swap.Takes() {
 		founding := from.State == store.Released && from.Token == 0
-		era.trusted = era.trusted || p.believed != nil && *from == *p.believed && (founding || era.restored != nil && *from == *era.restored)
+		era.trusted = era.trusted || p.believed != nil && from.SameSwap(*p.believed) && (founding || era.restored != nil && from.SameSwap(*era.restored))
 		p.granted[swap.To.Token] = len(j.eras) - 1
 		era.ignorance = min(era.ignorance, slices.Max(slices.AppendSeq([]time.Duration{p.lease}, maps.Keys(p.leases))))
 	}
@@ -180,15 +184,20 @@ func (j *judge) leader() *process {
 }
 
 // expectRecovery wants a leader within two leases of the healing, and a settled
-// one two leases later.
+// one two leases later, beyond the waits that were asked for.
 func (j *judge) expectRecovery() {
-	j.runWhile(j.healAt+2*j.plan.longest, func() bool { return j.leader() == nil })
-	j.Recovery = float64(j.now-j.healAt) / float64(j.plan.longest)
+	from := j.healAt + j.plan.reclaimDelay*10/9
+	if slices.Contains(j.plan.faults, "hand over") || j.plan.preemptAfter > 0 {
+		from += j.plan.longest
+	}
+	j.runWhile(from+2*j.plan.longest, func() bool { return j.leader() == nil })
+	j.Recovery = float64(j.now-from) / float64(j.plan.longest)
 	if j.leader() == nil {
 		j.fail("no leader two leases after healing")
 	}
-	j.runUntil(j.healAt + 4*j.plan.longest)
-	if j.leader() == nil {
+	j.runUntil(from + 4*j.plan.longest)
+	// A preemption may be under way.
+	if j.runWhile(j.now+j.plan.shortest/8, func() bool { return j.leader() == nil }); j.leader() == nil {
 		j.fail("no settled leader four leases after healing")
 	}
 }
@@ -208,7 +217,9 @@ func (j *judge) expectCalmHandover() {
 		j.fail("%s's term did not last through its drain", leader.name)
 	}
 	j.runUntil(drained + j.plan.shortest/8)
-	if j.leader() == nil {
+	if next := j.leader(); next == nil {
 		j.fail("no successor followed %s's release", leader.name)
+	} else if slices.ContainsFunc(j.hosts, func(p *process) bool { return p != leader && next.outrankedBy(p) }) {
+		j.fail("%s followed %s out of order", next.name, leader.name)
 	}
 }

@@ -37,6 +37,11 @@ func TestMutants(t *testing.T) {
 		{"6: waiting only for one's own lease", "record.go", "lease >= r.longest", "lease == r.longest", "both hold"},
 		{"6: trusting the first read of a connection", "record.go", "doubted: broken && !m.newcomer()", "doubted: broken && false", "both hold"},
 		{"6: trusting a late first contact", "record.go", " && m.now.Clock-m.joinedAt <= m.lease", "", "took lost data|both hold"},
+		{"6: an operator's swap ends the doubt", "record.go", "r.Snapshot = snapshot", "r.Snapshot, r.doubted = snapshot, false", "both hold"},
+		{"10: ignoring a pause", "policy.go", "m.policy().Paused && !m.heldLast()", "false && !m.heldLast()", "while paused"},
+		{"10: ignoring a cordon", "policy.go", "m.fit() && m.policy().Admits(m.line.own.Seat)", "m.fit()", "while cordoned"},
+		{"10: no reservation for a target", "policy.go", "present || !m.listedSince(r.steadySince)", "present && false", "was kept for|gave the role to"},
+		{"forgetting who is unfenced", "record.go", " Unfenced: previousOf(*r.Record).Unfenced,", "", "not told to fence"},
 		{"7: a token from the clock alone", "record.go", "max(r.newest.Token+1, m.now.Wall.UnixMilli())", "m.now.Wall.UnixMilli()", "token"},
 	} {
 		t.Run(mutant.name, func(t *testing.T) {

@@ -37,6 +37,9 @@ type process struct {
 	// link counts disconnections, which end the messages under way.
 	link int
 
+	unhealthy bool
+	illUntil  time.Duration
+
 	term *term
 	// drain overrides how long the work takes to stop.
 	drain time.Duration
@@ -50,6 +53,9 @@ type term struct {
 	// era is the one in which the store granted it.
 	era                                int
 	stopped, overran, expired, excused bool
+	// started is set once its hooks have passed, and finished if its work then ended well.
+	started, finished bool
+	holder            store.Holder
 }
 
 // boot starts a new process on a host, after a delay.
@@ -59,8 +65,11 @@ func (w *world) boot(host int, delay time.Duration) {
 		client: w.server.Connect(), base: w.upTo(1000 * time.Hour), since: w.now, rate: w.drawRate(), tickAt: election.Never,
 	}
 	p.knowledge = knowledge{leases: make(map[time.Duration]time.Duration), awaited: make(map[uint64]time.Duration), granted: make(map[int64]int)}
-	self := store.Member{ID: p.name[:1], Process: p.name, Lease: store.MillisOf(p.lease), Priority: w.IntN(w.plan.priorities)}
-	p.machine = election.New(election.Config{Self: self, StopTimeout: stopTimeoutLeases * p.lease})
+	self := store.Member{ID: p.id(), Process: p.name, Lease: store.MillisOf(p.lease), Priority: w.IntN(w.plan.priorities)}
+	p.machine = election.New(election.Config{
+		Self: self, StopTimeout: stopTimeoutLeases * p.lease,
+		PreemptAfter: w.plan.preemptAfter, ReclaimDelay: w.plan.reclaimDelay, Staged: w.plan.staged,
+	})
 	p.group = p.client.Group(groupName, store.GroupOptions{Notify: func(change store.Change) {
 		w.mend(w.latency(), func() { p.deliver(election.Changed{Change: change}) })
 	}})
@@ -70,6 +79,8 @@ func (w *world) boot(host int, delay time.Duration) {
 
 // drawRate favours the extremes that the promise allows.
 func (w *world) drawRate() float64 { return []float64{0.95, 1.05, 0.95 + w.Float64()/10}[w.IntN(3)] }
+
+func (p *process) id() string { return p.name[:1] }
 
 func (p *process) clock() time.Duration {
 	return p.base + time.Duration(float64(p.now-p.since)*p.rate)
@@ -143,6 +154,7 @@ func (p *process) perform(action election.Action) {
 		p.call(action)
 	case election.Begin:
 		p.judge.began(p, action)
+		p.runHooks(p.term, action)
 	case election.Extend:
 		if !p.valid() {
 			p.judge.fail("%s's lapsed term revived", p.name)
@@ -173,8 +185,12 @@ func (p *process) drawDrain() time.Duration {
 func (p *process) endWork(t *term) {
 	p.whenAwake(func() {
 		if p.term == t {
-			t.expired = true
-			p.step(election.WorkEnded{Clean: true})
+			t.expired, t.finished = true, !p.happens(0.2)
+			ended := election.WorkEnded{Clean: t.finished, Idle: !t.started}
+			if !t.finished {
+				ended.Rest = p.upTo(min(p.lease, p.healAt-p.now)) * 9 / 10
+			}
+			p.step(ended)
 			p.term = nil
 		}
 	})
@@ -185,7 +201,7 @@ func (p *process) die(guarded bool) {
 	if guarded && p.valid() {
 		ctx := context.Background()
 		if seen, err := p.admin.Read(ctx, false); err == nil && seen.Record != nil && seen.Record.HeldBy(p.name, p.term.token) {
-			_, _ = p.admin.Swap(ctx, store.Swap{From: seen, To: seen.Record.Release(false, "killed")})
+			_, _ = p.admin.Swap(ctx, store.Swap{From: seen, To: seen.Record.Release(p.wall(), false, "killed")})
 		}
 	}
 	p.dead = true

@@ -43,6 +43,7 @@ func TestSeeds(t *testing.T) {
 				total.Terms += result.Terms
 				total.Lapses += result.Lapses
 				total.Losses += result.Losses
+				total.Steers += result.Steers
 				total.Excused += result.Excused
 				total.Recovery = max(total.Recovery, result.Recovery)
 				mu.Unlock()
@@ -50,9 +51,9 @@ func TestSeeds(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	fmt.Printf("%d seeds: %d terms, %d lapses, %d losses of data, %d overlaps within the stated limits; slowest recovery %.2f leases\n",
-		*seeds, total.Terms, total.Lapses, total.Losses, total.Excused, total.Recovery)
-	if !t.Failed() && min(total.Terms/4, total.Lapses, total.Losses) < int(*seeds)/2 {
+	fmt.Printf("%d seeds: %d terms, %d lapses, %d losses of data, %d changes of policy, %d overlaps within the stated limits; slowest recovery %.2f leases\n",
+		*seeds, total.Terms, total.Lapses, total.Losses, total.Steers, total.Excused, total.Recovery)
+	if !t.Failed() && min(total.Terms/4, total.Lapses, total.Losses, total.Steers) < int(*seeds)/2 {
 		t.Error("the runs were too quiet to show anything")
 	}
 }

@@ -46,7 +46,7 @@ type world struct {
 
 // Result counts what happened in a run, so that a test can tell that it was eventful.
 type Result struct {
-	Terms, Lapses, Losses int
+	Terms, Lapses, Losses, Steers int
 	// Excused counts overlaps within the stated limits on lost data.
 	Excused int
 	// Recovery is the time from healing to a leader, in longest leases.
@@ -71,8 +71,11 @@ func Run(seed uint64, trace io.Writer) (Result, error) {
 	w.scheduleFault()
 	w.runUntil(w.healAt)
 	w.logf("HEALED") // Every fault was scheduled to end by now.
+	w.liftRestrictions()
 	w.judge.expectRecovery()
+	w.judge.expectPriority()
 	w.judge.expectCalmHandover()
+	w.judge.expectTargetedHandover()
 	return w.judge.Result, w.judge.violation
 }
 

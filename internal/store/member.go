@@ -31,19 +31,18 @@ type Member struct {
 	Lease    Millis            `json:"lease_ms"`
 	Metadata map[string]string `json:"metadata,omitempty"`
 	Joined   time.Time         `json:"joined,omitzero"`
+	// Unhealthy members are present, but do not stand.
+	Unhealthy bool `json:"unhealthy,omitempty"`
 }
 
 // Seat returns m's seat under the given key.
 func (m Member) Seat(key string) Seat {
-	return Seat{Key: key, ID: m.ID, Process: m.Process, Priority: m.Priority, Lease: m.Lease.Duration()}
+	return Seat{Key: key, ID: m.ID, Process: m.Process, Priority: m.Priority, Lease: m.Lease.Duration(), Unhealthy: m.Unhealthy}
 }
 
 // Validate checks m against the limits.
 func (m Member) Validate() error {
-	if strings.TrimSpace(m.ID) == "" {
-		return errors.New("the member ID is blank; give a name such as the host's")
-	}
-	if err := validateLine("member ID", m.ID, maxID); err != nil {
+	if err := ValidateID(m.ID); err != nil {
 		return err
 	}
 	if err := validateLine("address", m.Address, maxAddress); err != nil {
@@ -66,6 +65,14 @@ func (m Member) Validate() error {
 		return fmt.Errorf("the metadata has %d bytes; keep it within %d", size, maxMetadata)
 	}
 	return nil
+}
+
+// ValidateID checks a member's ID.
+func ValidateID(id string) error {
+	if strings.TrimSpace(id) == "" {
+		return errors.New("the member ID is blank; give a name such as the host's")
+	}
+	return validateLine("member ID", id, maxID)
 }
 
 func validateLine(what, text string, limit int) error {

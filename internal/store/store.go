@@ -42,6 +42,7 @@ type Change uint8
 const (
 	RecordChanged Change = 1 << iota
 	SeatsChanged
+	PolicyChanged
 	// Reconnected means that anything may have changed unnoticed.
 	Reconnected
 )
@@ -53,7 +54,8 @@ type Group interface {
 	// that exists is notified. Read writes nothing.
 	Read(ctx context.Context, watch bool) (Snapshot, error)
 	// Swap replaces the record if it still has the revision that was read, and
-	// returns once the store has committed the change.
+	// returns once the store has committed the change. A takeover adds the term
+	// that it retires to the history.
 	Swap(ctx context.Context, swap Swap) (Revision, error)
 
 	// Register seats a member at the back of the line until its session ends,
@@ -65,9 +67,15 @@ type Group interface {
 	// arrival or removal is notified.
 	Line(ctx context.Context, watch bool) ([]Seat, error)
 	// Watch reports whether all of the targets exist, and notifies when one is
-	// removed. It spares the members of a large group from watching the line.
+	// removed or a swap steers. It spares the members of a large group from
+	// watching the line and the record.
 	Watch(ctx context.Context, targets Targets) (Presence, error)
 
+	// Describe returns the members of those seats that still exist, by key.
+	Describe(ctx context.Context, seats []Seat) (map[string]Member, error)
+
+	// History returns the retired terms in any order, without damaged ones.
+	History(ctx context.Context) ([]Past, error)
 	// Inspect returns what an operator wants to see. It may be slow.
 	Inspect(ctx context.Context) (Inspection, error)
 	// Close ends the notices.
@@ -108,21 +116,27 @@ func (s Swap) Takes() bool {
 	return s.To.State == Held && (s.From.Record == nil || s.From.Record.Token != s.To.Token)
 }
 
+// Steers reports whether the swap changes only the policy.
+func (s Swap) Steers() bool {
+	return s.From.Record != nil && s.To.SameSwap(*s.From.Record) && !s.To.Policy.Equal(s.From.Record.Policy)
+}
+
 // Renews reports whether the swap extends a term.
-func (s Swap) Renews() bool { return s.To.State == Held && !s.Takes() }
+func (s Swap) Renews() bool { return s.To.State == Held && !s.Takes() && !s.Steers() }
 
 // Releases reports whether the swap ends a term.
-func (s Swap) Releases() bool { return s.To.State == Released && s.From.Record != nil }
+func (s Swap) Releases() bool { return s.To.State == Released && s.From.Record != nil && !s.Steers() }
 
 // Seat is a member's place in the line: what the election needs to know of it.
 // A seat never changes; a member takes a new one.
 type Seat struct {
 	// Key tells this seat from all others, past and future.
-	Key      string
-	ID       string
-	Process  string
-	Priority int
-	Lease    time.Duration
+	Key       string
+	ID        string
+	Process   string
+	Priority  int
+	Lease     time.Duration
+	Unhealthy bool
 }
 
 // Covers reports whether unregistering s removes other.
@@ -153,8 +167,8 @@ type Presence struct {
 
 // Inspection is a group's state in full.
 type Inspection struct {
-	// Record is nil if there is none.
-	Record *Record
+	// Snapshot has no Trace.
+	Snapshot
 	// Age is the time since the last swap, by the store's clock.
 	Age time.Duration
 	// Members are in order of arrival.

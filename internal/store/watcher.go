@@ -10,6 +10,7 @@ type Watcher struct {
 	mu     sync.Mutex
 	record bool
 	line   bool
+	policy bool
 	seats  map[string]bool
 }
 
@@ -28,9 +29,13 @@ func (w *Watcher) WatchLine() {
 	w.line = true
 }
 
-// WatchSeats arms the watches on single seats, and reports whether they all
-// exist. It only adds, because an abandoned call may run after a later one.
+// WatchSeats arms the watches on the policy and on single seats, and reports
+// whether those all exist. It only adds, because an abandoned call may run after
+// a later one.
 func (w *Watcher) WatchSeats(seats []Seat, exists func(key string) bool) bool {
+	w.mu.Lock()
+	w.policy = true
+	w.mu.Unlock()
 	for _, seat := range seats {
 		w.setSeat(seat.Key, true)
 		if !exists(seat.Key) {
@@ -55,13 +60,18 @@ func (w *Watcher) setSeat(key string, armed bool) {
 }
 
 // RecordChanged fires the watch on the record.
-func (w *Watcher) RecordChanged() {
+func (w *Watcher) RecordChanged() { w.fire(&w.record, RecordChanged) }
+
+// PolicyChanged fires the watch on the policy.
+func (w *Watcher) PolicyChanged() { w.fire(&w.policy, PolicyChanged) }
+
+func (w *Watcher) fire(watch *bool, change Change) {
 	w.mu.Lock()
-	armed := w.record
-	w.record = false
+	armed := *watch
+	*watch = false
 	w.mu.Unlock()
 	if armed {
-		w.Tell(RecordChanged)
+		w.Tell(change)
 	}
 }
 

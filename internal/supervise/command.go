@@ -20,6 +20,13 @@ type Command struct {
 	Args []string
 }
 
+// none reports whether the member is a sidecar.
+func (c Command) none() bool { return c.Path == "" }
+
+func shell(script string) Command {
+	return Command{Path: "/bin/sh", Args: []string{"sh", "-c", script}}
+}
+
 // FindCommand checks that a command can be started. A standby would otherwise
 // find out only when it is needed.
 func FindCommand(args []string) (Command, error) {

@@ -3,25 +3,18 @@
 package supervise
 
 import (
-	"context"
 	"encoding/gob"
 	"errors"
 	"os"
 	"os/signal"
 	"runtime"
-	"slices"
 	"strconv"
-	"strings"
 	"syscall"
-	"time"
 
 	"github.com/baton-ha/baton/internal/clock"
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/proc"
 )
-
-// exitCannotRun is the shell's code for a command that could not be started.
-const exitCannotRun = 126
 
 var errNotByHand = errors.New("the guard is started by baton run, not by hand")
 
@@ -31,17 +24,26 @@ type guard struct {
 	briefing
 	reaper  *proc.Reaper
 	reports *gob.Encoder
+	null    *os.File
 
-	// token and deadlines describe the latest term.
+	term guardedTerm
+	// running is nil between steps.
+	running *running
+	// orphaned is set once the member has died.
+	orphaned bool
+}
+
+// guardedTerm is the latest term that the guard was told of.
+type guardedTerm struct {
 	token     int64
 	deadlines election.Deadlines
-
-	// command is nil unless it or its descendants may be running.
-	command *proc.Child
-	ending  ending
-	killAt  time.Duration
-	// gone is set once the killing has begun, and tells whether it succeeded.
-	gone chan bool
+	env       []string
+	// open is set until the member is told that it may release.
+	open bool
+	// activated makes the last step due, at the finish or when the lease runs low.
+	activated, finishing bool
+	// last is set once the last step has begun, and filled in when it has ended.
+	last *ending
 }
 
 // Guard is the guard process's main function.
@@ -65,14 +67,14 @@ func Guard(descriptor string) error {
 	if g.reaper, err = proc.NewReaper(); err != nil {
 		return err
 	}
+	if g.null, err = os.Open(os.DevNull); err != nil {
+		return err
+	}
 	alarm, err := clock.NewAlarm()
 	if err != nil {
 		return err
 	}
-	if dismissed := g.serve(receive[order](decoder), alarm); dismissed {
-		return nil
-	}
-	return g.outliveMember()
+	return g.serve(receive[order](decoder), alarm)
 }
 
 // survive catches signals rather than ignore them, which the command would
@@ -101,32 +103,47 @@ func receive[T any](decoder *gob.Decoder) <-chan T {
 	return messages
 }
 
-// serve obeys the member until it dismisses the guard or dies.
-func (g *guard) serve(orders <-chan order, alarm *clock.Alarm) (dismissed bool) {
-	for {
+// serve obeys the member until it dismisses the guard, or has died and its term is finished.
+func (g *guard) serve(orders <-chan order, alarm *clock.Alarm) error {
+	for mayRelease := false; ; {
+		if g.advance(); g.orphaned && !g.term.open {
+			return g.outliveMember(mayRelease)
+		}
 		var exited <-chan struct{}
-		if g.command != nil && g.gone == nil {
-			exited = g.command.Exited
-			alarm.Set(g.nextDeadline())
+		var gone <-chan bool
+		if r := g.running; r != nil {
+			if gone = r.gone; gone == nil && r.process != nil {
+				exited = r.process.Exited
+			}
+		}
+		if at := g.nextDeadline(); at != election.Never {
+			alarm.Set(at)
 		}
 		select {
 		case o, alive := <-orders:
-			if !alive || o.Kind == orderDismiss {
-				return alive
+			if o.Kind == orderDismiss {
+				return nil
+			}
+			if !alive {
+				// Once its term is finished, the member may have sent a release of its own.
+				orders, g.orphaned, mayRelease = nil, true, g.term.open
+				g.term.finishing = true
+				g.killLate()
 			}
 			g.obey(o)
 		case <-alarm.C:
 			g.enforceDeadlines()
 		case <-exited:
-			g.killAll()
-		case gone := <-g.gone:
-			if !gone {
+			g.processExited()
+		case gone := <-gone:
+			if gone {
+				g.stepEnded()
+			} else if g.orphaned {
+				return proc.ErrSurvivors
+			} else {
 				g.report(report{Ended: &ending{Survivors: true}})
-				continue
+				g.killAll()
 			}
-			g.ending.Code = g.command.ExitCode()
-			g.command, g.gone = nil, nil
-			g.report(report{Ended: &g.ending})
 		}
 	}
 }
@@ -136,12 +153,25 @@ func (g *guard) report(r report) {
 }
 
 func (g *guard) obey(o order) {
-	switch o.Kind {
+	switch t := &g.term; o.Kind {
+	case orderTerm:
+		if o.Token != t.token {
+			*t = guardedTerm{token: o.Token, env: o.Env, open: true}
+		}
+		// Two goroutines of the member tell a new guard of the term.
+		if o.Deadlines.Expire > t.deadlines.Expire {
+			t.deadlines, g.Store.Servers = o.Deadlines, o.Servers
+		}
 	case orderStart:
-		g.token, g.deadlines = o.Token, o.Deadlines
-		g.start(o.Env)
-	case orderExtend:
-		g.deadlines, g.Store.Servers = o.Deadlines, o.Servers
+		// The order may have waited in the socket while this process was frozen.
+		if clock.Now() >= t.deadlines.Stop || t.last != nil {
+			g.report(report{Ended: &ending{Asked: true, Killed: true}})
+			return
+		}
+		t.activated = t.activated || o.Step != stepFence
+		g.start(o.Step, o.Env)
+	case orderFinish:
+		t.finishing, t.activated = true, t.activated || o.Activated
 	case orderPing:
 		g.report(report{Pong: o.Ping})
 	case orderStop:
@@ -149,75 +179,21 @@ func (g *guard) obey(o order) {
 	case orderKill:
 		g.killLate()
 	case orderSignal:
-		if g.command != nil {
-			g.command.Signal(o.Signal)
+		if r := g.running; r != nil && r.step == stepCommand && r.process != nil {
+			r.process.Signal(o.Signal)
 		}
 	}
 }
 
-func (g *guard) start(variables []string) {
-	// The order may have waited in the socket while this process was frozen.
-	if clock.Now() >= g.deadlines.Stop {
-		g.report(report{Ended: &ending{Asked: true, Killed: true}})
-		return
+// advance takes the last step of a term, which must not depend on the member.
+func (g *guard) advance() {
+	t := &g.term
+	if g.running == nil && t.open && t.last == nil && (t.finishing || t.activated && clock.Now() >= t.deadlines.Stop) {
+		t.last = new(ending)
+		g.start(stepStandby, nil)
 	}
-	env := slices.DeleteFunc(os.Environ(), func(inherited string) bool {
-		name, _, _ := strings.Cut(inherited, "=")
-		return slices.ContainsFunc(variables, func(v string) bool { return strings.HasPrefix(v, name+"=") })
-	})
-	command, err := g.reaper.Start(proc.Spec{
-		Path: g.Command.Path, Args: g.Command.Args, Env: append(env, variables...),
-		Group: g.ProcessGroup, DiesWithParent: true,
-	})
-	if err != nil {
-		g.report(report{Ended: &ending{Code: exitCannotRun, Failure: err.Error()}})
-		return
+	if g.running == nil && t.open && t.finishing {
+		t.open = false
+		g.report(report{Ended: t.last})
 	}
-	g.command, g.ending = command, ending{}
-	g.report(report{Started: command.PID})
-}
-
-func (g *guard) nextDeadline() time.Duration {
-	if g.ending.Asked {
-		return min(g.killAt, g.deadlines.Expire)
-	}
-	return g.deadlines.Stop
-}
-
-func (g *guard) enforceDeadlines() {
-	if clock.Now() >= g.deadlines.Stop {
-		g.askToStop()
-	}
-	if g.ending.Asked && clock.Now() >= g.nextDeadline() {
-		g.killLate()
-	}
-}
-
-func (g *guard) askToStop() {
-	if g.command != nil && g.gone == nil && !g.ending.Asked {
-		g.ending.Asked, g.killAt = true, clock.Now()+g.StopTimeout
-		g.command.Signal(syscall.SIGTERM)
-		// A command stopped by Ctrl-Z cannot act on TERM.
-		g.command.Signal(syscall.SIGCONT)
-	}
-}
-
-func (g *guard) killLate() {
-	if g.command != nil && g.gone == nil {
-		g.ending.Asked, g.ending.Killed = true, true
-		g.killAll()
-	}
-}
-
-// killAll works in the background, so that pings are answered meanwhile.
-func (g *guard) killAll() {
-	gone, command := make(chan bool), g.command
-	g.gone = gone
-	go func() { gone <- killAll(g.reaper, command.PID) == nil }()
-}
-
-func killAll(reaper *proc.Reaper, command int) error {
-	ctx, cancel := context.WithTimeout(context.Background(), killTimeout)
-	defer cancel()
-	return reaper.KillAll(ctx, command)
 }

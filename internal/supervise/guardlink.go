@@ -31,7 +31,7 @@ type guardLink struct {
 	endings chan ending
 	pongs   chan uint64
 	pings   atomic.Uint64
-	// command is the PID of the latest command.
+	// command is the PID of the latest step.
 	command atomic.Int64
 	// silent is set if the last ping went unanswered.
 	silent atomic.Bool
@@ -39,12 +39,12 @@ type guardLink struct {
 	retired atomic.Bool
 }
 
+// startGuard must not run beside another fork, which would inherit the socket.
 func startGuard(reaper *proc.Reaper, env []string, brief briefing) (*guardLink, error) {
 	self, err := proc.Self()
 	if err != nil {
 		return nil, err
 	}
-	// Only the reaper forks, and not before this returns, so the ends cannot leak.
 	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	if err != nil {
 		return nil, fmt.Errorf("make the guard's socket: %w", err)
@@ -129,6 +129,15 @@ func (g *guardLink) ping(ctx context.Context) error {
 			g.silent.Store(true)
 			return errGuardSilent
 		}
+	}
+}
+
+func (g *guardLink) exited() bool {
+	select {
+	case <-g.process.Exited:
+		return true
+	default:
+		return false
 	}
 }
 

@@ -16,15 +16,18 @@ import (
 // cleanUpTimeout bounds each step that a guard takes for its dead member.
 const cleanUpTimeout = 3 * time.Second
 
-// outliveMember does what a killed member cannot: kill the command, release its
-// term and give up its seat. If any of it fails, the lease runs out instead.
-func (g *guard) outliveMember() error {
+// outliveMember does what a killed member cannot: release its term and give up
+// its seat. If any of it fails, the lease runs out instead.
+func (g *guard) outliveMember(mayRelease bool) error {
 	log := logqueue.Stderr(g.LogFormat, slog.LevelInfo).With("group", g.Group, "id", g.ID)
 	defer logqueue.Flush(log)
-	if g.command != nil {
-		if err := killAll(g.reaper, g.command.PID); err != nil {
-			return err
+	if t := g.term; mayRelease && t.activated {
+		err := t.last.hookError(g.Hooks.Timeout)
+		if err != nil {
+			log.Error("a hook failed", "hook", stepStandby, "error", err)
 		}
+		// Only its hook can vouch that a sidecar's service has stopped.
+		mayRelease = !g.Command.none() || g.Hooks.OnStandby != "" && err == nil
 	}
 	s, err := g.Store.Open(slog.New(slog.DiscardHandler))
 	if err != nil {
@@ -34,18 +37,17 @@ func (g *guard) outliveMember() error {
 	group := s.Group(g.Group, store.GroupOptions{})
 	defer group.Close()
 
-	// Once the command has ended, the member may have sent a release of its own.
 	released := false
-	if g.command != nil {
+	if mayRelease {
 		released, err = g.release(group)
 	}
 	err = errors.Join(err, persist(cleanUpTimeout, func(ctx context.Context) error {
 		return group.Unregister(ctx, store.Seat{Process: g.Process})
 	}))
 	if err != nil {
-		log.Warn("the member has died, and its guard could not tell the store; nothing of the command is running", "error", err)
+		log.Warn("the member has died, and its guard could not tell the store; nothing that it started is running", "error", err)
 	} else {
-		log.Warn("the member has died; nothing of the command is running", "released", released)
+		log.Warn("the member has died; nothing that it started is running", "released", released)
 	}
 	return nil
 }
@@ -54,12 +56,12 @@ func (g *guard) outliveMember() error {
 // that may have been applied is not repeated.
 func (g *guard) release(group store.Group) (released bool, err error) {
 	var unknown error
-	err = persist(min(g.deadlines.Expire-clock.Now(), cleanUpTimeout), func(ctx context.Context) error {
+	err = persist(min(g.term.deadlines.Expire-clock.Now(), cleanUpTimeout), func(ctx context.Context) error {
 		snapshot, err := group.Read(ctx, false)
-		if err != nil || snapshot.Record == nil || !snapshot.Record.HeldBy(g.Process, g.token) {
+		if err != nil || snapshot.Record == nil || !snapshot.Record.HeldBy(g.Process, g.term.token) {
 			return err
 		}
-		_, err = group.Swap(ctx, store.Swap{From: snapshot, To: snapshot.Record.Release(false, "the member was killed")})
+		_, err = group.Swap(ctx, store.Swap{From: snapshot, To: snapshot.Record.Release(time.Now(), false, "the member was killed")})
 		if errors.Is(err, store.ErrConflict) {
 			return err
 		}

@@ -1,7 +1,7 @@
 //go:build linux || darwin
 
-// Package supervise runs a command during each term, and makes sure that nothing
-// of it outlives the term.
+// Package supervise runs a command and its hooks during each term, and makes sure
+// that nothing of the command outlives the term.
 //
 // It takes two processes. The member talks to the store. The guard is the
 // command's parent and holds the deadline. Each kills the command if the other
@@ -29,16 +29,42 @@ type briefing struct {
 	Group, ID   string
 	Process     string
 	Command     Command
+	Hooks       Hooks
 	StopTimeout time.Duration
 	// ProcessGroup is the one that the command joins, or zero for its own.
 	ProcessGroup int
 }
 
+// Hooks are shell commands. Any may be empty.
+type Hooks struct {
+	Fence, OnActive, OnStandby string
+	// Timeout is the time limit of each.
+	Timeout time.Duration
+}
+
+// step is one of the things that a guard runs in a term, one at a time.
+type step string
+
+const (
+	stepFence    step = "fence"
+	stepActivate step = "on-active"
+	// A sidecar's stepCommand has no process, and lasts until it is stopped.
+	stepCommand step = "command"
+	stepStandby step = "on-standby"
+)
+
+func (h Hooks) script(s step) string {
+	return map[step]string{stepFence: h.Fence, stepActivate: h.OnActive, stepStandby: h.OnStandby}[s]
+}
+
 type orderKind int
 
 const (
-	orderStart orderKind = iota + 1
-	orderExtend
+	// orderTerm announces a term, and each of its renewals.
+	orderTerm orderKind = iota + 1
+	// orderStart and orderFinish are each answered by one ending.
+	orderStart
+	orderFinish
 	orderPing
 	orderStop
 	orderKill
@@ -52,12 +78,16 @@ const (
 type order struct {
 	Kind      orderKind
 	Token     int64
-	Env       []string
 	Deadlines election.Deadlines
-	// Servers, with an extension, are where the store is now.
+	// Env is the term's variables or, with a start, those that differ for the step.
+	Env []string
+	// Servers, with a term, are where the store is now.
 	Servers []string
-	Ping    uint64
-	Signal  syscall.Signal
+	Step    step
+	// Activated, with a finish, tells a new guard that the on-standby hook is due.
+	Activated bool
+	Ping      uint64
+	Signal    syscall.Signal
 }
 
 // report is a message to the member. One field is set.
@@ -67,11 +97,14 @@ type report struct {
 	Ended   *ending
 }
 
-// ending says that the command and all its descendants are gone.
+// ending says that a step and all its descendants are gone. Those of a hook that
+// succeeded last until the command ends.
 type ending struct {
 	Code int
 	// Asked is set if the command was told to stop, and Killed if it then did not.
 	Asked, Killed bool
+	// TimedOut is set if a hook was killed at its time limit.
+	TimedOut bool
 	// Survivors is set if that is not so, because KILL has failed.
 	Survivors bool
 	// Failure is why the command could not be started.

@@ -44,8 +44,8 @@ func (s *Supervisor) handleSignals(ctx context.Context) context.Context {
 }
 
 func (s *Supervisor) tellGuard(o order) {
-	if s.member.Term() != nil {
-		s.guard.Load().send(o)
+	if guard := s.guard.Load(); guard != nil && s.member.State().Holding {
+		guard.send(o)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -19,19 +20,24 @@ import (
 const (
 	// killTimeout is how long processes get to die of SIGKILL.
 	killTimeout = 5 * time.Second
-
-	firstBackoff = 500 * time.Millisecond
-	maxBackoff   = 30 * time.Second
+	// rejoinDelay keeps guards that die at once from being started in a tight loop.
+	rejoinDelay = 500 * time.Millisecond
 )
 
 // Config describes what to supervise.
 type Config struct {
 	// Member's StopTimeout is the time from TERM to KILL, and may be zero.
-	Member  member.Config
+	Member member.Config
+	// Command is empty for a sidecar.
 	Command Command
+	Hooks   Hooks
+	// HealthCommand is a shell command that stands in for the probe of Member's
+	// Health. A Command is checked only once it has run for HealthGrace.
+	HealthCommand string
+	HealthGrace   time.Duration
 	// Env is the environment of the guard and the command.
 	Env []string
-	// Restart makes the member rejoin when the command exits or the guard dies.
+	// Restart makes the member stand again when the command exits or the guard dies.
 	Restart bool
 
 	// The guard opens the store for itself if the member dies.
@@ -50,20 +56,31 @@ type Supervisor struct {
 	terminal bool
 
 	guard atomic.Pointer[guardLink]
-	// guardDied receives when a guard that is still wanted has exited.
-	guardDied chan struct{}
+	// guardDied receives a guard that has exited while it was still wanted.
+	guardDied chan *guardLink
+	forking   sync.Mutex
 
 	// These describe the term that ended the last spell in the group.
 	exitCode int
 	failure  error
-	lastTerm time.Duration
 }
 
 // New checks config. It starts nothing.
 func New(s store.Store, config Config) (*Supervisor, error) {
-	sup := &Supervisor{config: config, store: s, guardDied: make(chan struct{}, 1)}
-	settings := config.Member
-	settings.StopTimeout += killTimeout
+	sup := &Supervisor{config: config, store: s, guardDied: make(chan *guardLink)}
+	if config.HealthCommand != "" {
+		sup.config.Member.Health.Probe = sup.probeByCommand
+	}
+	settings := sup.config.Member
+	if !config.Command.none() {
+		settings.Health.Probe = nil
+	}
+	settings.Overtime = killTimeout
+	if config.Hooks.Fence+config.Hooks.OnActive+config.Hooks.OnStandby != "" {
+		// A stop may find one hook running, and is followed by another.
+		settings.Overtime += 2 * config.Hooks.Timeout
+	}
+	settings.Hooks, settings.OnDeadlines = sup.hooks(), sup.announce
 	// A frozen guard could not stop the command if the member died too.
 	settings.BeforeRenew = func(ctx context.Context) error { return sup.guard.Load().ping(ctx) }
 	var err error
@@ -73,6 +90,9 @@ func New(s store.Store, config Config) (*Supervisor, error) {
 	sup.log = sup.member.Logger()
 	return sup, nil
 }
+
+// Member returns the member that Run runs.
+func (s *Supervisor) Member() *member.Member { return s.member }
 
 // Run takes part in the election until the command exits or a signal ends it,
 // and returns the exit code. It takes over the process's signals and children.
@@ -88,21 +108,18 @@ func (s *Supervisor) Run(ctx context.Context) (int, error) {
 	}
 	defer func() { s.guard.Load().dismiss() }()
 
-	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
+	for {
 		err := s.stand(ctx)
-		if !s.config.Restart || ctx.Err() != nil || err != nil && !errors.Is(err, errGuardDied) {
+		if !s.config.Restart || ctx.Err() != nil || !errors.Is(err, errGuardDied) {
 			return s.exitCode, err
 		}
-		if s.lastTerm > maxBackoff {
-			backoff = firstBackoff
-		}
-		s.log.Info("rejoining at the back of the line", "after", backoff)
+		s.log.Info("rejoining at the back of the line", "after", rejoinDelay)
 		select {
 		case <-ctx.Done():
 			return 0, nil
-		case <-time.After(backoff):
+		case <-time.After(rejoinDelay):
 		}
-		if err != nil {
+		if s.guard.Load().exited() {
 			if err := s.replaceGuard(); err != nil {
 				return 0, err
 			}
@@ -112,18 +129,22 @@ func (s *Supervisor) Run(ctx context.Context) (int, error) {
 
 // stand is one spell in the group.
 func (s *Supervisor) stand(ctx context.Context) error {
-	s.exitCode, s.failure, s.lastTerm = 0, nil, 0
+	s.exitCode, s.failure = 0, nil
 	ctx, cancel := context.WithCancelCause(ctx)
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
-		select {
-		case <-s.guardDied:
-			cancel(errGuardDied)
-		case <-ctx.Done():
+		for ctx.Err() == nil {
+			select {
+			case guard := <-s.guardDied:
+				if guard == s.guard.Load() {
+					cancel(errGuardDied)
+				}
+			case <-ctx.Done():
+			}
 		}
 	}()
-	err := s.member.Run(ctx, s.runTerm)
+	err := s.member.Run(ctx, s.work)
 	cancel(nil)
 	<-watched
 	switch {
@@ -139,24 +160,22 @@ func (s *Supervisor) replaceGuard() error {
 	brief := briefing{
 		Store: s.config.Store, LogFormat: s.config.LogFormat,
 		Group: s.config.Member.Group, ID: s.member.Self().ID, Process: s.member.Self().Process,
-		Command: s.config.Command, StopTimeout: s.config.Member.StopTimeout,
+		Command: s.config.Command, Hooks: s.config.Hooks, StopTimeout: s.config.Member.StopTimeout,
 	}
 	// Only the terminal's foreground group may read from it.
 	if s.terminal && proc.CanFindDescendants {
 		brief.ProcessGroup = syscall.Getpgrp()
 	}
+	s.forking.Lock()
 	guard, err := startGuard(s.reaper, s.config.Env, brief)
+	s.forking.Unlock()
 	if err != nil {
 		return err
-	}
-	select {
-	case <-s.guardDied:
-	default:
 	}
 	s.guard.Store(guard)
 	go func() {
 		if <-guard.process.Exited; !guard.retired.Load() {
-			s.guardDied <- struct{}{}
+			s.guardDied <- guard
 		}
 	}()
 	return nil

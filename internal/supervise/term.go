@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
@@ -17,78 +16,63 @@ import (
 
 var errKilled = errors.New("the command did not stop in time and was killed; raise --stop-timeout, or make it exit on TERM")
 
-// runTerm has the guard run the command, and returns when nothing of it is left.
-func (s *Supervisor) runTerm(ctx context.Context, term *member.Term) member.Outcome {
-	began := time.Now()
-	defer func() { s.lastTerm = time.Since(began) }()
-	guard := s.guard.Load()
-	guard.command.Store(0)
-	guard.send(order{Kind: orderStart, Token: term.Token(), Deadlines: term.Deadlines(), Env: []string{
-		"BATON_GROUP=" + s.config.Member.Group,
-		"BATON_ID=" + s.member.Self().ID,
-		"BATON_TOKEN=" + strconv.FormatInt(term.Token(), 10),
-		"BATON_PREVIOUS_ID=" + term.Previous().ID,
-		"BATON_PREVIOUS_CLEAN=" + strconv.FormatBool(term.Previous().Clean),
-	}})
+func (s *Supervisor) identity() []string {
+	return []string{"BATON_GROUP=" + s.config.Member.Group, "BATON_ID=" + s.member.Self().ID}
+}
 
-	stop, over := ctx.Done(), term.Over()
-	var impatience, abandon <-chan time.Time
-	for {
-		select {
-		case <-term.Renewed():
-			extension := order{Kind: orderExtend, Deadlines: term.Deadlines()}
-			if moving, ok := s.store.(store.Moving); ok {
-				extension.Servers = moving.Servers()
-			}
-			guard.send(extension)
-		case <-stop:
-			stop = nil
-			guard.send(order{Kind: orderStop})
-			if guard.silent.Load() {
-				guard.process.SignalChild(int(guard.command.Load()), syscall.SIGTERM)
-			}
-			abandon = time.After(s.config.Member.StopTimeout + killTimeout)
-		case <-over:
-			// The guard may be frozen, so the member does not rely on it.
-			over = nil
-			guard.send(order{Kind: orderKill})
-			s.reaper.Sweep(int(guard.command.Load()), guard.process)
-			impatience = time.After(s.member.Self().Lease.Duration() / 40)
-		case <-impatience:
-			return s.overrule(guard, term)
-		case <-abandon:
-			return s.overrule(guard, term)
-		case <-guard.process.Exited:
-			if s.killAll(guard, term) {
-				s.failure = errGuardDied
-			}
-			return member.Outcome{Reason: errGuardDied.Error(), Leave: true}
-		case end := <-guard.endings:
-			if end.Survivors {
-				return s.overrule(guard, term)
-			}
-			return s.judge(ctx, term, end)
+func previous(holder store.Holder, clean bool) []string {
+	return []string{"BATON_PREVIOUS_ID=" + holder.ID, "BATON_PREVIOUS_ADDRESS=" + holder.Address, "BATON_PREVIOUS_CLEAN=" + strconv.FormatBool(clean)}
+}
+
+// announce gives the guard a term's deadlines.
+func (s *Supervisor) announce(term *member.Term) {
+	guard := s.guard.Load()
+	o := order{Kind: orderTerm, Token: term.Token(), Deadlines: term.Deadlines()}
+	o.Env = append(s.identity(), "BATON_TOKEN="+strconv.FormatInt(term.Token(), 10))
+	o.Env = append(o.Env, previous(term.Previous().Holder, term.Previous().Clean)...)
+	if moving, ok := s.store.(store.Moving); ok {
+		o.Servers = moving.Servers()
+	}
+	guard.send(o)
+}
+
+func (s *Supervisor) hooks() member.Hooks {
+	run := func(term *member.Term, step step, env []string) error {
+		end, err := s.perform(term, order{Kind: orderStart, Step: step, Env: env}, nil)
+		if err != nil {
+			return member.Storable(err.Error())
+		}
+		return end.hookError(s.config.Hooks.Timeout)
+	}
+	hooks := member.Hooks{Finish: s.finish}
+	if s.config.Hooks.Fence != "" {
+		hooks.Fence = func(_ context.Context, term *member.Term, holder store.Holder) error {
+			s.log.Info("fencing", "previous", holder.ID)
+			return run(term, stepFence, previous(holder, false))
 		}
 	}
+	if s.config.Hooks.OnActive != "" {
+		hooks.Activate = func(_ context.Context, term *member.Term) error { return run(term, stepActivate, nil) }
+	}
+	return hooks
 }
 
-// overrule replaces a guard that has not reported the command's end in time.
-func (s *Supervisor) overrule(guard *guardLink, term *member.Term) member.Outcome {
-	guard.retired.Store(true)
-	if s.killAll(guard, term) {
-		s.log.Warn("the guard did not answer; killed it and the command, and started another guard")
-		s.failure = s.replaceGuard()
+// work has the guard run the command, and returns when nothing of it is left.
+func (s *Supervisor) work(ctx context.Context, term *member.Term) member.Outcome {
+	sick, stopChecking := s.checkCommand(ctx)
+	end, err := s.perform(term, order{Kind: orderStart, Step: stepCommand}, sick)
+	stopChecking()
+	outcome := member.Outcome{}
+	if err != nil {
+		outcome.Reason = err.Error()
+	} else {
+		outcome = s.judge(ctx, term, end)
 	}
-	return member.Outcome{Reason: errGuardSilent.Error(), Leave: s.failure != nil}
-}
-
-// killAll reports whether everything died. If not, the term is never released.
-func (s *Supervisor) killAll(guard *guardLink, term *member.Term) bool {
-	if s.failure = killAll(s.reaper, int(guard.command.Load())); s.failure != nil {
-		// Renewals need the guard, so the term runs out.
-		<-term.Over()
+	if errors.Is(context.Cause(ctx), election.ErrUnhealthy) {
+		// A sidecar's service was not asked to stop: it failed. A command gets another try later.
+		outcome.Clean, outcome.Rest = outcome.Clean && !s.config.Command.none(), !s.config.Command.none()
 	}
-	return s.failure == nil
+	return outcome
 }
 
 // judge decides what the command's end means for the member.
@@ -102,14 +86,14 @@ func (s *Supervisor) judge(ctx context.Context, term *member.Term, end ending) m
 		case <-time.After(50 * time.Millisecond):
 		}
 	}
+	var outcome member.Outcome
 	switch {
 	case end.Failure != "":
 		s.log.Error("cannot start the command", "error", end.Failure)
-		s.exitCode = end.Code
-		return member.Outcome{Reason: "the command could not be started", Leave: true}
+		outcome.Reason = "the command could not be started"
 	case end.Killed && errors.Is(context.Cause(ctx), election.ErrLeaving):
 		s.failure = errKilled
-		return member.Outcome{Reason: "the command was killed", Leave: true}
+		return member.Outcome{Reason: "the command was killed"}
 	case end.Killed || term.Check() != nil && end.Code == exitKilled:
 		// The member's own sweep may have come before the guard's.
 		return member.Outcome{Reason: "the command was killed"}
@@ -118,7 +102,43 @@ func (s *Supervisor) judge(ctx context.Context, term *member.Term, end ending) m
 		return member.Outcome{Clean: true, Reason: election.ErrNotRenewed.Error()}
 	case end.Asked:
 		return member.Outcome{Clean: true}
+	default:
+		outcome = member.Outcome{Clean: end.Code == 0, Reason: fmt.Sprintf("the command exited with code %d", end.Code)}
 	}
-	s.exitCode = end.Code
-	return member.Outcome{Clean: end.Code == 0, Reason: fmt.Sprintf("the command exited with code %d", end.Code), Leave: true}
+	if outcome.Rest, outcome.Leave = s.config.Restart, !s.config.Restart; outcome.Leave {
+		s.exitCode = end.Code
+	}
+	return outcome
+}
+
+// finish has a guard run the on-standby hook and kill what is left of the term.
+func (s *Supervisor) finish(term *member.Term, activated bool, outcome member.Outcome) member.Outcome {
+	due := activated && s.config.Hooks.OnStandby != ""
+	var end ending
+	var err error
+	// The second try is for a guard that dies or freezes during the first.
+	for try := 0; try == 0 || try == 1 && err != nil && due; try++ {
+		if errors.Is(s.failure, errGuardDied) && due && s.guard.Load().exited() {
+			if err = s.replaceGuard(); err != nil {
+				break
+			}
+		}
+		s.announce(term)
+		end, err = s.perform(term, order{Kind: orderFinish, Step: stepStandby, Activated: activated}, nil)
+	}
+	if err == nil {
+		err = end.hookError(s.config.Hooks.Timeout)
+	} else if !due {
+		outcome.Clean, outcome.Reason = false, err.Error()
+	}
+	if err != nil && due {
+		outcome.Clean, outcome.Reason = false, s.member.HookFailed(string(stepStandby), err)
+		// Nothing else says that a sidecar's service has stopped.
+		outcome.Unsure = s.config.Command.none()
+		if s.failure == nil && errors.Is(context.Cause(term.Context()), election.ErrLeaving) {
+			s.failure = errors.New(outcome.Reason)
+		}
+	}
+	outcome.Leave = outcome.Leave || s.failure != nil
+	return outcome
 }

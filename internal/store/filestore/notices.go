@@ -49,7 +49,7 @@ func (s *Store) poll(stop <-chan struct{}) {
 	for ticks := time.Tick(pollInterval); ; {
 		select {
 		case <-ticks:
-			s.each(func(g *group) { g.watcher.Tell(store.RecordChanged | store.SeatsChanged) })
+			s.each(func(g *group) { g.watcher.Tell(store.RecordChanged | store.SeatsChanged | store.PolicyChanged) })
 		case <-stop:
 			return
 		}
@@ -89,6 +89,8 @@ func (g *group) changed(path string) {
 		g.watcher.Tell(store.RecordChanged | store.SeatsChanged)
 	case folder == g.folder && name == recordFile:
 		g.watcher.RecordChanged()
+	case folder == g.members && name == policyFile:
+		g.watcher.PolicyChanged()
 	case folder == g.members && strings.HasSuffix(name, seatSuffix):
 		g.watcher.SeatChanged(strings.TrimSuffix(name, seatSuffix))
 	}

@@ -18,6 +18,7 @@ import (
 const (
 	recordFile    = "lease.json"
 	pendingPrefix = "next-"
+	policyFile    = "policy"
 	// A folder has no connections or sessions to lose.
 	onlyLink, onlySession = 1, 1
 )
@@ -118,6 +119,12 @@ func (g *group) trySwap(swap store.Swap) (store.Revision, error) {
 		}
 		return store.Revision{}, err
 	}
+	if past, ok := swap.Retires(); ok {
+		g.remember(past)
+	}
+	if swap.Steers() {
+		_ = os.WriteFile(filepath.Join(g.members, policyFile), []byte{'\n'}, fileMode) // Members look once per lease anyway.
+	}
 	// A power cut ends every term anyway, so only the token need outlive it.
 	if swap.Takes() {
 		err = syncFolder(g.folder)
@@ -172,6 +179,7 @@ func (g *group) Inspect(ctx context.Context) (store.Inspection, error) {
 		inspection.Members = append(inspection.Members, seat.member)
 	}
 	record, err := g.load()
+	inspection.Revision = record.revision()
 	if record != nil {
 		inspection.Record, inspection.Age = &record.Record, clock.Now()-record.Written
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gofrs/flock"
@@ -190,6 +191,17 @@ func (g *group) Line(ctx context.Context, watch bool) ([]store.Seat, error) {
 		seats[i] = seat.member.Seat(seat.key)
 	}
 	return seats, err
+}
+
+func (g *group) Describe(ctx context.Context, seats []store.Seat) (map[string]store.Member, error) {
+	live, err := g.liveSeats(ctx)
+	members := make(map[string]store.Member)
+	for _, seat := range live {
+		if slices.Contains(seats, seat.member.Seat(seat.key)) {
+			members[seat.key] = seat.member
+		}
+	}
+	return members, err
 }
 
 func (g *group) Watch(ctx context.Context, targets store.Targets) (store.Presence, error) {

@@ -3,6 +3,8 @@
 //	GROUP/lease.json        the record
 //	GROUP/next-*            a record about to replace it
 //	GROUP/members/KEY.json  a seat, which counts while KEY.lock is locked
+//	GROUP/members/policy    touched after a change of policy, to wake the members
+//	GROUP/history/NN.json   a ring of past terms
 //
 // No process ever waits for a lock, so a frozen one blocks nobody. Files appear
 // by rename, so a crash leaves none half written.

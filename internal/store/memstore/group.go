@@ -2,6 +2,7 @@ package memstore
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/baton-ha/baton/internal/store"
@@ -69,6 +70,12 @@ func (h *handle) Swap(ctx context.Context, swap store.Swap) (store.Revision, err
 		if swap.Takes() {
 			data.marker = new(h.client.owner())
 		}
+		if past, ok := swap.Retires(); ok {
+			data.history[past.Slot()] = past
+		}
+		if swap.Steers() {
+			h.tell(h.name, (*store.Watcher).PolicyChanged)
+		}
 		h.tell(h.name, (*store.Watcher).RecordChanged)
 		return h.revision(), nil
 	})
@@ -118,10 +125,26 @@ func (h *handle) Watch(ctx context.Context, targets store.Targets) (store.Presen
 	})
 }
 
+func (h *handle) Describe(ctx context.Context, seats []store.Seat) (map[string]store.Member, error) {
+	return locked(ctx, h, func() (map[string]store.Member, error) {
+		members := make(map[string]store.Member)
+		for _, s := range h.peek().seats {
+			if slices.Contains(seats, s.member.Seat(s.key)) {
+				members[s.key] = s.member
+			}
+		}
+		return members, nil
+	})
+}
+
+func (h *handle) History(ctx context.Context) ([]store.Past, error) {
+	return locked(ctx, h, func() ([]store.Past, error) { return slices.Collect(maps.Values(h.peek().history)), nil })
+}
+
 func (h *handle) Inspect(ctx context.Context) (store.Inspection, error) {
 	return locked(ctx, h, func() (store.Inspection, error) {
 		data := h.peek()
-		inspection := store.Inspection{Record: data.record, Age: h.now() - data.written}
+		inspection := store.Inspection{Snapshot: store.Snapshot{Revision: h.revision(), Record: data.record}, Age: h.now() - data.written}
 		for _, s := range data.seats {
 			inspection.Members = append(inspection.Members, s.member)
 		}

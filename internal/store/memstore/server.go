@@ -30,6 +30,7 @@ type groupData struct {
 	written time.Duration
 	marker  *owner
 	seats   []seat
+	history map[string]store.Past
 }
 
 // owner is one session of one client.
@@ -57,7 +58,7 @@ func (s *Server) nextUnique() string {
 // data returns a group's data, made anew if it has none.
 func (s *Server) data(group string) *groupData {
 	if s.groups[group] == nil {
-		s.groups[group] = new(groupData)
+		s.groups[group] = &groupData{history: make(map[string]store.Past)}
 	}
 	return s.groups[group]
 }
@@ -145,7 +146,7 @@ func (s *Server) Backup() Backup {
 	backup := make(Backup)
 	for name, data := range s.groups {
 		copied := *data
-		copied.seats = slices.Clone(data.seats)
+		copied.seats, copied.history = slices.Clone(data.seats), maps.Clone(data.history)
 		backup[name] = copied
 	}
 	return backup
@@ -161,6 +162,7 @@ func (s *Server) Restore(backup Backup) {
 		data.seats = slices.DeleteFunc(slices.Clone(data.seats), func(candidate seat) bool {
 			return candidate.owner != candidate.owner.client.owner()
 		})
+		data.history = maps.Clone(data.history)
 		s.groups[name] = &data
 	}
 }

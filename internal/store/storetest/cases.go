@@ -29,7 +29,7 @@ func emptyGroup(s *suite) {
 func roundTrip(s *suite) {
 	writer, reader := s.client(), s.client()
 	first := held("p", 1<<53-2)
-	for _, record := range []store.Record{first, first, first.Release(true, "done"), {State: store.Lost, Lease: 200}} {
+	for _, record := range []store.Record{first, first, first.Release(someTime, true, "done"), {State: store.Lost, Lease: 200}} {
 		before := writer.read()
 		revision, err := writer.Swap(s.ctx, store.Swap{From: before, To: record})
 		s.must(err)
@@ -83,7 +83,7 @@ func recreatedRecord(s *suite) {
 	stalled, other := s.client(), s.client()
 	history := func() {
 		other.write(held("p", 1))
-		other.write(held("p", 1).Release(true, ""))
+		other.write(held("p", 1).Release(someTime, true, ""))
 	}
 	history()
 	stale := stalled.read()
@@ -134,7 +134,7 @@ func recordNotice(s *suite) {
 	writer.write(held("p", 1))
 	for _, change := range []func(){
 		func() { writer.write(held("p", 1)) },
-		func() { writer.write(held("p", 1).Release(true, "")) },
+		func() { writer.write(held("p", 1).Release(someTime, true, "")) },
 		func() { s.DeleteRecord(groupName) },
 	} {
 		_, err := follower.Read(s.ctx, true)
@@ -221,9 +221,9 @@ func marker(s *suite) {
 	b.notified(store.SeatsChanged, func() { s.DeleteMarker(groupName) })
 	b.write(held("b", 2))
 	s.equal("after a renewal without it", b.present(marked), false)
-	b.write(held("b", 2).Release(true, ""))
+	b.write(held("b", 2).Release(someTime, true, ""))
 	b.write(held("b", 3))
-	b.write(held("b", 3).Release(true, ""))
+	b.write(held("b", 3).Release(someTime, true, ""))
 	s.equal("after a release", b.present(marked), false)
 }
 
@@ -239,6 +239,7 @@ func inspection(s *suite) {
 	s.must(err)
 	s.equal("members", seen.Members, []store.Member{member("q"), member("p")})
 	s.equal("record", *seen.Record, held("p", 1))
+	s.equal("revision", seen.Revision, observer.read().Revision)
 	if slack := 2 * time.Millisecond; seen.Age < wait-slack || seen.Age > time.Since(began)+slack {
 		s.Fatalf("the age is %v after %v", seen.Age, time.Since(began))
 	}
@@ -280,4 +281,52 @@ func examination(s *suite) {
 		s.Fatalf("the diagnosis is %+v", diagnosis)
 	}
 	emptyGroup(s)
+}
+
+func steering(s *suite) {
+	holder, operator := s.client(), s.client()
+	holder.write(held("p", 1))
+	targets := store.Targets{Seats: []store.Seat{holder.register("p")}, Marker: true}
+	for _, policy := range []store.Policy{{Cordoned: []string{"x"}}, {}} {
+		stale := holder.read()
+		s.equal("present", holder.present(targets), true)
+		holder.notified(store.PolicyChanged, func() { operator.write(stale.Record.Steer(policy, 0)) })
+		s.fails("a swap under the old policy", holder.trySwap(stale, held("q", 2)), store.ErrConflict)
+		s.equal("policy", holder.read().Record.Policy, policy)
+	}
+}
+
+func history(s *suite) {
+	c := s.client()
+	var want []store.Past
+	for number := int64(1); number <= store.HistoryLength+5; number++ {
+		record := held("p", number)
+		record.Number = number
+		c.write(record)
+		if number%2 == 0 {
+			record = record.Release(someTime, true, "done")
+			c.write(record)
+		}
+		want = append(want, record.Past())
+	}
+	stale := c.read()
+	c.write(stale.Record.Renew(someTime))
+	s.fails("a late takeover", c.trySwap(stale, held("q", 999)), store.ErrConflict)
+	got, err := s.client().History(s.ctx)
+	s.must(err)
+	slices.SortFunc(got, func(a, b store.Past) int { return int(a.Token - b.Token) })
+	s.equal("history", got, want[4:len(want)-1])
+}
+
+func description(s *suite) {
+	c, sick := s.client(), member("r")
+	sick.Unhealthy = true
+	registration, err := c.Register(s.ctx, sick)
+	s.must(err)
+	s.equal("line", c.line(), []store.Seat{sick.Seat(registration.Seat.Key)})
+	gone := c.register("p")
+	c.register("p")
+	members, err := s.client().Describe(s.ctx, []store.Seat{gone, registration.Seat})
+	s.must(err)
+	s.equal("members", members, map[string]store.Member{registration.Seat.Key: sick})
 }

@@ -46,6 +46,9 @@ func Run(t *testing.T, newBackend func(t *testing.T) Backend) {
 		"the marker follows the term":                    marker,
 		"inspection shows members and the record age":    inspection,
 		"an examination times writes and stores nothing": examination,
+		"a change of policy is atomic and notified":      steering,
+		"the history keeps the last terms":               history,
+		"seats are described":                            description,
 		"groups are separate":                            separateGroups,
 		"closed stores and ended contexts do nothing":    closedAndCancelled,
 	} {
@@ -172,6 +175,8 @@ func member(process string) store.Member {
 func held(process string, token int64) store.Record {
 	return store.Record{
 		State: store.Held, ID: "ü \"" + process, Process: process, Address: "127.0.0.1:80",
-		Token: token, Lease: 1500, Since: someTime, Serial: 7, Attempt: 9,
+		Token: token, Lease: 1500, Since: someTime, Updated: someTime, Serial: 7, Attempt: 9, Priority: 2, Starting: true,
+		Unfenced: []store.Holder{{ID: "x", Address: "y"}},
+		Policy:   store.Policy{Paused: true, Cordoned: []string{"ü"}, Handover: store.Handover{Asked: true, To: "z"}},
 	}
 }

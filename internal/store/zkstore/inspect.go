@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -29,10 +30,17 @@ func (g *group) Inspect(ctx context.Context) (store.Inspection, error) {
 		if err != nil {
 			return inspection, err
 		}
-		if record != nil {
-			inspection.Record = &record.Record
+		inspection.Snapshot = snapshotOf(link, record, node)
+		seats, err := g.line(ctx, link, nil)
+		if err != nil {
+			return inspection, err
 		}
-		inspection.Members, err = g.readMembers(ctx, link)
+		members, err := g.describe(ctx, link, seats)
+		for _, seat := range seats {
+			if member, present := members[seat.Key]; present {
+				inspection.Members = append(inspection.Members, member)
+			}
+		}
 		return inspection, err
 	})
 }
@@ -54,35 +62,65 @@ func (g *group) serverTime(ctx context.Context, link *session.Link) (time.Time, 
 	return results[1].Modified, nil
 }
 
-func (g *group) readMembers(ctx context.Context, link *session.Link) ([]store.Member, error) {
-	seats, err := g.line(ctx, link, nil)
-	if err != nil {
-		return nil, err
-	}
-	found := make([]*store.Member, len(seats))
+// readEach calls found, one at a time, for each of the nodes that exists.
+func readEach(ctx context.Context, link *session.Link, paths []string, found func(i int, node session.Node, err error) error) error {
 	var reads errgroup.Group
+	var mu sync.Mutex
 	reads.SetLimit(parallelReads)
-	for i, seat := range seats {
+	for i, path := range paths {
 		reads.Go(func() error {
-			path := g.members + "/" + seat.Key
 			node, err := link.Get(ctx, path, nil)
-			if errors.Is(err, session.ErrDenied) {
-				found[i] = &store.Member{ID: seat.ID, Process: seat.Process, Priority: seat.Priority, Lease: store.MillisOf(seat.Lease)}
+			if errors.Is(err, session.ErrNoNode) {
 				return nil
 			}
-			if err != nil {
-				return ignoreMissing(err)
-			}
-			found[i] = new(store.Member)
-			return store.Decode("the node "+link.Abs(path), node.Data, found[i])
+			mu.Lock()
+			defer mu.Unlock()
+			return found(i, node, err)
 		})
 	}
-	err = reads.Wait()
-	var members []store.Member
-	for _, member := range found {
-		if member != nil {
-			members = append(members, *member)
-		}
+	return reads.Wait()
+}
+
+func (g *group) Describe(ctx context.Context, seats []store.Seat) (map[string]store.Member, error) {
+	return withLink(ctx, g.client, func(link *session.Link) (map[string]store.Member, error) { return g.describe(ctx, link, seats) })
+}
+
+func (g *group) describe(ctx context.Context, link *session.Link, seats []store.Seat) (map[string]store.Member, error) {
+	paths := make([]string, len(seats))
+	for i, seat := range seats {
+		paths[i] = g.members + "/" + seat.Key
 	}
-	return members, err
+	members := make(map[string]store.Member)
+	return members, readEach(ctx, link, paths, func(i int, node session.Node, err error) error {
+		// The name is all that is known of a member with other credentials.
+		seat := seats[i]
+		member := store.Member{ID: seat.ID, Process: seat.Process, Priority: seat.Priority, Lease: store.MillisOf(seat.Lease), Unhealthy: seat.Unhealthy}
+		if err == nil {
+			err = store.Decode("the node "+link.Abs(paths[i]), node.Data, &member)
+		} else if errors.Is(err, session.ErrDenied) {
+			err = nil
+		}
+		members[seat.Key] = member
+		return err
+	})
+}
+
+func (g *group) History(ctx context.Context) ([]store.Past, error) {
+	return withLink(ctx, g.client, func(link *session.Link) (history []store.Past, err error) {
+		paths, err := children(ctx, link, g.history, nil)
+		if err != nil {
+			return nil, err
+		}
+		for i, name := range paths {
+			paths[i] = g.history + "/" + name
+		}
+		err = readEach(ctx, link, paths, func(i int, node session.Node, err error) error {
+			var past store.Past
+			if err == nil && store.Decode(paths[i], node.Data, &past) == nil {
+				history = append(history, past)
+			}
+			return err
+		})
+		return history, err
+	})
 }

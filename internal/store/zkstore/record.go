@@ -36,18 +36,22 @@ func (g *group) load(ctx context.Context, link *session.Link, w *session.Watcher
 	return record, node, nil
 }
 
+func snapshotOf(link *session.Link, record *store.StoredRecord, node session.Node) store.Snapshot {
+	snapshot := store.Snapshot{Revision: store.Revision{Link: link.Number}, Session: link.Session}
+	if record != nil {
+		snapshot.Record = &record.Record
+		snapshot.Revision.Epoch, snapshot.Revision.Version = record.Epoch, int64(node.Version)
+	}
+	return snapshot
+}
+
 func (g *group) Read(ctx context.Context, watch bool) (store.Snapshot, error) {
 	return withLink(ctx, g.client, func(link *session.Link) (store.Snapshot, error) {
-		snapshot := store.Snapshot{Revision: store.Revision{Link: link.Number}, Session: link.Session}
 		for {
 			record, node, err := g.load(ctx, link, watcherIf(watch, g.onRecord))
-			if err != nil {
+			snapshot := snapshotOf(link, record, node)
+			if err != nil || record != nil {
 				return snapshot, err
-			}
-			if record != nil {
-				snapshot.Record = &record.Record
-				snapshot.Revision.Epoch, snapshot.Revision.Version = record.Epoch, int64(node.Version)
-				return snapshot, nil
 			}
 			// A bare group node is no trace: operators make one to set an ACL or a quota.
 			traces, err := children(ctx, link, g.path, nil)
@@ -77,10 +81,12 @@ func (g *group) Swap(ctx context.Context, swap store.Swap) (store.Revision, erro
 				return store.Revision{}, err
 			}
 		}
+		extra := g.extraOf(swap)
 		for {
-			_, err := link.Commit(ctx, slices.Concat(ops, g.moveMarker(swap, marked))...)
+			_, err := link.Commit(ctx, slices.Concat(ops, g.moveMarker(swap, marked), extra.steps())...)
 			refusal, refused := errors.AsType[*session.Refusal](err)
 			switch {
+			case refused && extra.adapt(ctx, link, refusal):
 			case !refused || !outdated(err):
 				return next, err
 			case refusal.Path == g.active && !errors.Is(err, session.ErrNotEmpty):

@@ -16,9 +16,13 @@ import (
 )
 
 // A seat's name holds all that the election needs, so that one listing replaces
-// a read per member: ID,PROCESS,PRIORITY,LEASE_MS,JOINED_MS,SEQUENCE.
+// a read per member: ID,PROCESS,HEALTH,PRIORITY,LEASE_MS,JOINED_MS,SEQUENCE.
 func seatPrefix(m store.Member) string {
-	return fmt.Sprintf("%s,%s,%d,%d,%d,", url.QueryEscape(m.ID), m.Process, m.Priority, m.Lease, m.Joined.UnixMilli())
+	health := "up"
+	if m.Unhealthy {
+		health = "down"
+	}
+	return fmt.Sprintf("%s,%s,%s,%d,%d,%d,", url.QueryEscape(m.ID), m.Process, health, m.Priority, m.Lease, m.Joined.UnixMilli())
 }
 
 type parsedSeat struct {
@@ -28,18 +32,19 @@ type parsedSeat struct {
 
 func parseSeat(name string) (parsedSeat, bool) {
 	fields := strings.Split(name, ",")
-	if len(fields) != 6 {
+	if len(fields) != 7 {
 		return parsedSeat{}, false
 	}
 	id, err := url.QueryUnescape(fields[0])
 	var numbers [4]int64
 	for i := range numbers {
 		if err == nil {
-			numbers[i], err = strconv.ParseInt(fields[2+i], 10, 64)
+			numbers[i], err = strconv.ParseInt(fields[3+i], 10, 64)
 		}
 	}
 	seat := parsedSeat{joined: numbers[2], sequence: numbers[3], Seat: store.Seat{
 		Key: name, ID: id, Process: fields[1], Priority: int(numbers[0]), Lease: store.Millis(numbers[1]).Duration(),
+		Unhealthy: fields[2] != "up",
 	}}
 	// The server's counter sticks at its top, or goes negative inside a
 	// transaction. From then on the time of joining gives the order.
@@ -132,6 +137,9 @@ func (g *group) Unregister(ctx context.Context, seat store.Seat) error {
 
 func (g *group) Watch(ctx context.Context, targets store.Targets) (store.Presence, error) {
 	return withLink(ctx, g.client, func(link *session.Link) (store.Presence, error) {
+		if _, err := link.Get(ctx, g.members, g.onPolicy); ignoreMissing(err) != nil {
+			return store.Presence{}, err
+		}
 		var paths []string
 		if targets.Marker {
 			paths = append(paths, g.active)

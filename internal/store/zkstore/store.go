@@ -4,6 +4,8 @@
 //	/baton/GROUP/epoch/EPOCH  checked by every swap, because versions restart
 //	/baton/GROUP/active       ephemeral: who is active, for any client to watch
 //	/baton/GROUP/members/*    ephemeral and sequential: the seats
+//	/baton/GROUP/members      touched by a change of policy, to wake the members
+//	/baton/GROUP/history/NN   a ring of past terms
 package zkstore
 
 import (
@@ -45,6 +47,7 @@ func (s *Store) Group(name string, options store.GroupOptions) store.Group {
 	g := &group{
 		client: s.client, path: path,
 		lease: path + "/lease", epochs: path + "/epoch", active: path + "/active", members: path + "/members",
+		history: path + "/history", onPolicy: watcher(store.PolicyChanged),
 		onRecord: watcher(store.RecordChanged), onSeats: watcher(store.SeatsChanged), onLink: watcher(store.Reconnected),
 	}
 	if options.Lease > 0 {
@@ -75,12 +78,12 @@ func (s *Store) Close() error {
 
 // group is a handle on one group's nodes.
 type group struct {
-	client                               *session.Client
-	path, lease, epochs, active, members string
-	onRecord, onSeats, onLink            *session.Watcher
+	client                                        *session.Client
+	path, lease, epochs, active, members, history string
+	onRecord, onSeats, onPolicy, onLink           *session.Watcher
 }
 
-func (g *group) Close() { g.client.Forget(g.onRecord, g.onSeats, g.onLink) }
+func (g *group) Close() { g.client.Forget(g.onRecord, g.onSeats, g.onPolicy, g.onLink) }
 
 // withLink runs all of an operation on one connection, and gives its error the
 // contract's meaning.

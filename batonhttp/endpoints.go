@@ -1,0 +1,149 @@
+// Package batonhttp connects a member to HTTP: endpoints for load balancers and
+// monitoring, and middleware that sends each request to the active member.
+package batonhttp
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/netip"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/member"
+)
+
+// TokenHeader carries the fencing token in the answers of /active and /hold.
+const TokenHeader = "Baton-Token"
+
+const statusTimeout = 4 * time.Second
+
+// Options change what [Endpoints] serves. The zero value works.
+type Options struct {
+	// HoldFrom are the networks besides loopback that may call /hold.
+	HoldFrom []netip.Prefix
+	// Collectors are served on /metrics beside the member's own.
+	Collectors []prometheus.Collector
+}
+
+type endpoints struct {
+	Options
+	member *member.Member
+	group  *baton.Group
+	// reads keeps callers of /status from multiplying the store's load.
+	reads singleflight.Group
+	holds chan struct{}
+}
+
+// Endpoints returns a handler for these paths:
+//
+//	/active   200 with the token while the member serves; else 503 and who does
+//	/standby  200 while it could take over
+//	/ready    200 while it serves, or has joined and is healthy
+//	/hold     a stream that keeps the role from being released while it is open
+//	/status   the group's [baton.Status]
+//	/metrics  for Prometheus
+//
+// None of them authenticates its caller. Give the server a ReadHeaderTimeout.
+func Endpoints(m *baton.Member, options Options) http.Handler {
+	e := &endpoints{Options: options, member: (*member.Member)(m), group: m.Group(), holds: make(chan struct{}, maxHolds)}
+	e.member.Follow()
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(Collector(m))
+	registry.MustRegister(options.Collectors...)
+
+	mux := http.NewServeMux()
+	for path, passes := range map[string]func(serving bool, s member.State) bool{
+		"/active":  func(serving bool, _ member.State) bool { return serving },
+		"/standby": func(_ bool, s member.State) bool { return stateName(false, s) == "standby" },
+		"/ready":   func(serving bool, s member.State) bool { return serving || s.Joined && s.Healthy && s.InTouch },
+	} {
+		check := func(w http.ResponseWriter, _ *http.Request) {
+			term, state := e.member.Serving(), e.member.State()
+			e.answer(w, passes(term != nil, state), term, state)
+		}
+		mux.HandleFunc("GET "+path, check)
+		// HAProxy asks so by default.
+		mux.HandleFunc("OPTIONS "+path, check)
+	}
+	mux.HandleFunc("GET /hold", e.hold)
+	mux.HandleFunc("GET /status", e.status)
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
+	return mux
+}
+
+func stateName(serving bool, s member.State) string {
+	switch {
+	case serving:
+		return "active"
+	case s.Holding:
+		return "switching"
+	case !s.Joined || !s.InTouch:
+		return "offline"
+	case !s.Healthy:
+		return "unhealthy"
+	case s.Cordoned:
+		return "cordoned"
+	}
+	return "standby"
+}
+
+type holder struct {
+	ID      string `json:"id"`
+	Address string `json:"address"`
+}
+
+func (e *endpoints) answer(w http.ResponseWriter, ok bool, term *member.Term, state member.State) {
+	self := e.member.Self()
+	body := struct {
+		ID     string  `json:"id"`
+		State  string  `json:"state"`
+		Token  int64   `json:"token,omitempty"`
+		Active *holder `json:"active"`
+	}{ID: self.ID, State: stateName(term != nil, state)}
+	if term != nil {
+		body.Token, body.Active = term.Token(), &holder{self.ID, self.Address}
+		w.Header().Set(TokenHeader, strconv.FormatInt(term.Token(), 10))
+	} else if state.OtherActive {
+		body.Active = &holder{state.Other.ID, state.Other.Address}
+	}
+	code := http.StatusServiceUnavailable
+	if ok {
+		code = http.StatusOK
+	}
+	writeJSON(w, code, body)
+}
+
+func (e *endpoints) status(w http.ResponseWriter, _ *http.Request) {
+	status, err, _ := e.reads.Do("", func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.Background(), statusTimeout)
+		defer cancel()
+		return e.group.Status(ctx)
+	})
+	if err != nil {
+		writeError(w, http.StatusServiceUnavailable, err.Error())
+		return
+	}
+	writeJSON(w, http.StatusOK, status)
+}
+
+func writeError(w http.ResponseWriter, code int, message string) {
+	writeJSON(w, code, map[string]string{"error": message})
+}
+
+func writeJSON(w http.ResponseWriter, code int, body any) {
+	writeHeader(w, code, "application/json")
+	_ = json.NewEncoder(w).Encode(body) // A caller that has gone needs no answer.
+}
+
+func writeHeader(w http.ResponseWriter, code int, contentType string) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(code)
+}

@@ -1,0 +1,116 @@
+package batonhttp
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/baton-ha/baton/internal/member"
+)
+
+const (
+	maxHolds = 512
+	maxWait  = time.Minute
+	// writeTimeout is how long a line may wait for a caller that does not read.
+	writeTimeout = time.Second
+)
+
+// holdLine is one line of the stream.
+type holdLine struct {
+	// State is active, then draining, then ended.
+	State string `json:"state"`
+	Token int64  `json:"token"`
+	// ValidMillis is how long the job may go on if no other line comes.
+	ValidMillis int64  `json:"valid_ms"`
+	Reason      string `json:"reason,omitempty"`
+}
+
+func (e *endpoints) mayHold(r *http.Request) bool {
+	caller, _ := netip.ParseAddrPort(r.RemoteAddr)
+	address := caller.Addr().Unmap().WithZone("")
+	// A proxy or a web page on this host would lend its address to anyone.
+	relayed := r.Header.Get("X-Forwarded-For")+r.Header.Get("Forwarded")+r.Header.Get("Sec-Fetch-Site") != ""
+	return address.IsLoopback() && !relayed || slices.ContainsFunc(e.HoldFrom, func(p netip.Prefix) bool { return p.Contains(address) })
+}
+
+func (e *endpoints) hold(w http.ResponseWriter, r *http.Request) {
+	wait, err := time.ParseDuration(cmp.Or(r.URL.Query().Get("wait"), "0"))
+	switch {
+	case !e.mayHold(r):
+		writeError(w, http.StatusForbidden, "only a program on this host may take a hold; allow other networks with --hold-from")
+		return
+	case r.Method != http.MethodGet:
+		writeError(w, http.StatusMethodNotAllowed, "a hold is a stream; use GET, or ask /active")
+		return
+	case err != nil || wait < 0 || wait > maxWait:
+		writeError(w, http.StatusBadRequest, "wait is not a time of up to a minute; write one such as 5s")
+		return
+	}
+	select {
+	case e.holds <- struct{}{}:
+		defer func() { <-e.holds }()
+	default:
+		writeError(w, http.StatusTooManyRequests, fmt.Sprintf("%d holds are open, which is the limit; close each when its job ends", maxHolds))
+		return
+	}
+	// The server's time limits are for requests that end by themselves.
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Time{})
+	_ = control.SetWriteDeadline(time.Now().Add(wait + writeTimeout))
+
+	ctx, cancel := context.WithTimeout(r.Context(), wait)
+	defer cancel()
+	hold, state, ok := e.member.AwaitHold(ctx)
+	if !ok {
+		e.answer(w, false, nil, state)
+		return
+	}
+	w.Header().Set(TokenHeader, strconv.FormatInt(hold.Token(), 10))
+	writeHeader(w, http.StatusOK, "application/x-ndjson")
+	listening := true
+	hold.Done(e.stream(r.Context(), hold, func(line holdLine) {
+		// A job that does not read still holds.
+		if listening {
+			_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+			listening = json.NewEncoder(w).Encode(line) == nil && control.Flush() == nil
+		}
+	}))
+}
+
+// stream reports whether the caller let go in time.
+func (e *endpoints) stream(ctx context.Context, hold member.Hold, send func(holdLine)) bool {
+	config := e.member.Config()
+	beat := time.NewTicker(config.Lease / 4)
+	defer beat.Stop()
+	line, draining := holdLine{State: "active", Token: hold.Token()}, hold.Context().Done()
+	var overdue <-chan time.Time
+	var stopBy time.Time
+	for {
+		left := hold.Left()
+		if !stopBy.IsZero() {
+			left = min(left, time.Until(stopBy))
+		}
+		if hold.Check() != nil || left <= 0 {
+			send(holdLine{State: "ended", Token: hold.Token(), Reason: context.Cause(hold.Context()).Error()})
+			return false
+		}
+		line.ValidMillis = left.Milliseconds()
+		send(line)
+		select {
+		case <-ctx.Done():
+			return true
+		case <-draining:
+			line.State, line.Reason = "draining", context.Cause(hold.Context()).Error()
+			draining, stopBy, overdue = nil, time.Now().Add(config.StopTimeout), time.After(config.StopTimeout)
+		case <-beat.C:
+		case <-overdue:
+		case <-hold.Over():
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package baton
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/baton-ha/baton/internal/health"
+	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// Config describes a member. Its zero value works.
+type Config struct {
+	// ID names the member to people. It defaults to the host's name, with the
+	// process ID on the file store. Members that share an ID still exclude each other.
+	ID string
+	// Address tells others where to reach the member's service.
+	Address string
+	// Metadata is shown in the group's [Status]. It may have up to 16 KiB.
+	Metadata map[string]string
+
+	// Lease is the longest that the group goes without an active member after a
+	// crash. An outage of the store shorter than half of it costs nothing. It
+	// defaults to 10 s, and may be from 200 ms to an hour.
+	Lease time.Duration
+	// StopTimeout is how long the work may take to return once its context is
+	// done. The lease is renewed for that long, plus HookTimeout if OnStandby is
+	// set, and then left to run out. It defaults to 10 s.
+	StopTimeout time.Duration
+	// OnOverrun is called, on its own goroutine, if the work is still running
+	// when that time or its term ends. Another member may soon be active, so a
+	// program that cannot risk that should exit here.
+	OnOverrun func()
+
+	// Health decides whether the member is fit for the role.
+	Health Health
+
+	// Priority orders the standbys, higher first.
+	Priority int
+	// Order, if set, orders them instead: it returns a negative number if a comes
+	// before b. Ties go by priority, then arrival. Give every member the same one;
+	// a difference can slow a takeover, but never makes two members active.
+	Order func(a, b Candidate) int
+	// PreemptAfter, if set, makes the member ask for a handover once it has stood
+	// by a holder of a lower priority for that long.
+	PreemptAfter time.Duration
+	// ReclaimDelay is how much longer the member waits after an unclean end, so
+	// that the last holder can come back first. Give every member the same one.
+	ReclaimDelay time.Duration
+	// TakeoverDelay is how long the member holds the role before it starts.
+	TakeoverDelay time.Duration
+
+	// Fence makes sure that a member whose term ended unclean can do no more
+	// harm. It is called for each such member since work last started, which may
+	// be this one, and may be called for a member again. It must succeed.
+	Fence func(ctx context.Context, term *Term, id, address string) error
+	// OnActive is called next, and must succeed before the work starts. After a
+	// failure of either, the member gives up the role and counts as unhealthy for
+	// a time that doubles from 0.5 s to 30 s.
+	OnActive func(ctx context.Context, term *Term) error
+	// OnStandby undoes OnActive, even one that failed. It is called after the
+	// work and before the release, or after the term has lapsed. Its failure
+	// makes the term's end unclean.
+	OnStandby func(ctx context.Context, term *Term) error
+	// HookTimeout ends the context of each of the three. It defaults to 30 s.
+	// They run on the goroutine of [Member.Run], so never two at once.
+	HookTimeout time.Duration
+}
+
+// Health is a check that runs for as long as the member does. The member starts
+// out unhealthy. While it is, it does not stand; if it is active, it gives way.
+type Health struct {
+	// Check returns nil if the service works. If it is nil, the member is healthy.
+	Check func(ctx context.Context) error
+	// Interval is the time from one check to the next, 1 s by default. One that
+	// takes longer than Timeout, 2 s by default, has failed.
+	Interval, Timeout time.Duration
+	// Rise is how many passes in a row make the member healthy, 2 by default, and
+	// Fall how many failures make it unhealthy, 3 by default.
+	Rise, Fall int
+}
+
+// Candidate is a member as [Config.Order] sees it.
+type Candidate struct {
+	ID, Address string
+	Priority    int
+	// Metadata must not be changed.
+	Metadata map[string]string
+}
+
+func candidateOf(m store.Member) Candidate {
+	return Candidate{ID: m.ID, Address: m.Address, Priority: m.Priority, Metadata: m.Metadata}
+}
+
+// settings translates c for the member that self will return.
+func (c Config) settings(self func() *member.Member) member.Config {
+	settings := member.Config{
+		ID: c.ID, Address: c.Address, Metadata: c.Metadata, Priority: c.Priority,
+		Lease: c.Lease, StopTimeout: cmp.Or(c.StopTimeout, member.DefaultStopTimeout),
+		PreemptAfter: c.PreemptAfter, ReclaimDelay: c.ReclaimDelay, TakeoverDelay: c.TakeoverDelay,
+		Health: health.Check{
+			Probe: c.Health.Check, Interval: c.Health.Interval, Timeout: c.Health.Timeout, Rise: c.Health.Rise, Fall: c.Health.Fall,
+		},
+		Hooks: c.hooks(self),
+		OnOverrun: func(term *member.Term) {
+			self().Logger().Error("the work has not returned in time, and may overlap with a successor's; it must watch its context",
+				"token", term.Token())
+			if c.OnOverrun != nil {
+				c.OnOverrun()
+			}
+		},
+	}
+	if c.OnStandby != nil || c.HookTimeout < 0 {
+		settings.Overtime = cmp.Or(c.HookTimeout, member.DefaultHookTimeout)
+	}
+	if c.Order != nil {
+		settings.Order = func(a, b store.Member) int { return c.Order(candidateOf(a), candidateOf(b)) }
+	}
+	return settings
+}
+
+func (c Config) hooks(self func() *member.Member) (hooks member.Hooks) {
+	limited := func(ctx context.Context, term *member.Term, hook func(context.Context, *Term) error) error {
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.HookTimeout, member.DefaultHookTimeout))
+		defer cancel()
+		return hook(ctx, (*Term)(term))
+	}
+	if c.Fence != nil {
+		hooks.Fence = func(ctx context.Context, term *member.Term, holder store.Holder) error {
+			return limited(ctx, term, func(ctx context.Context, term *Term) error { return c.Fence(ctx, term, holder.ID, holder.Address) })
+		}
+	}
+	if c.OnActive != nil {
+		hooks.Activate = func(ctx context.Context, term *member.Term) error { return limited(ctx, term, c.OnActive) }
+	}
+	if c.OnStandby != nil {
+		hooks.Finish = func(term *member.Term, activated bool, outcome member.Outcome) member.Outcome {
+			if activated {
+				if err := limited(context.WithoutCancel(term.Context()), term, c.OnStandby); err != nil {
+					outcome.Clean, outcome.Reason = false, self().HookFailed("on-standby", err)
+				}
+			}
+			return outcome
+		}
+	}
+	return hooks
+}

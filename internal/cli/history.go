@@ -1,0 +1,53 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/baton-ha/baton"
+)
+
+func historyCommand() *cli.Command {
+	return groupCommand(&cli.Command{
+		Name:  "history",
+		Usage: "list the last 100 terms, and why each ended",
+		Description: `GAP is the time with no active member before a term. After a crash it counts from
+the last renewal.
+
+Example:
+   baton history --group billing`,
+		Flags: []cli.Flag{boolFlag("json", "print JSON")},
+	}, history)
+}
+
+func history(ctx context.Context, c *cli.Command, group *baton.Group) error {
+	terms, err := ask(ctx, group.History)
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		return printJSON(terms)
+	}
+	var out table
+	if len(terms) == 0 {
+		out.line("%s has had no terms.", group.Name())
+		return out.print()
+	}
+	out.row("STARTED", "ID", "TOKEN", "GAP", "LASTED", "END", "REASON")
+	for _, term := range terms {
+		gap, lasted, end := "", "", "active"
+		if term.GapMillis != nil {
+			gap = (time.Duration(*term.GapMillis) * time.Millisecond).String()
+		}
+		if term.Ended != nil {
+			lasted, end = term.Ended.Sub(term.Started).String(), map[bool]string{true: "clean", false: "unclean"}[term.Clean]
+		}
+		out.row(timestamp(term.Started), term.ID, strconv.FormatInt(term.Token, 10), gap, lasted, end, term.Reason)
+	}
+	return out.print()
+}

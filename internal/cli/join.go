@@ -1,0 +1,91 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/urfave/cli/v3"
+
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/batonhttp"
+	"github.com/baton-ha/baton/internal/logqueue"
+	"github.com/baton-ha/baton/internal/stores"
+	"github.com/baton-ha/baton/internal/supervise"
+)
+
+// join runs a supervisor, and its port, until it exits.
+func join(ctx context.Context, c *cli.Command, config supervise.Config) error {
+	log := config.Member.Logger
+	defer logqueue.Flush(log)
+	if err := refuseForgottenStore(c); err != nil {
+		return err
+	}
+	holdFrom, err := holdNetworks(c)
+	if err != nil {
+		return err
+	}
+	if config.Store, err = storeSettings(c, stores.Local); err != nil {
+		return err
+	}
+	s, err := config.Store.Open(log)
+	if err != nil {
+		return badUsage(err)
+	}
+	defer s.Close()
+	config.Env = publicEnvironment(s.Name())
+	config.Member.OnJoin = sync.OnceFunc(func() {
+		url := config.Store.URL
+		if strings.Contains(url, "@") && slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasSuffix(arg, url) }) {
+			log.Warn("every user of this host can see the password in --store; use --auth-file or " + authVariable)
+		}
+		if !c.IsSet("store") {
+			log.Warn("no --store is set, so the group covers this host only", "store", s.Name())
+		}
+		// A standby is as ready as it will get.
+		go func() {
+			if _, err := daemon.SdNotify(false, daemon.SdNotifyReady); err != nil {
+				log.Warn("cannot tell systemd that the member has joined", "error", err)
+			}
+		}()
+	})
+	supervisor, err := supervise.New(s, config)
+	if err != nil {
+		return badUsage(err)
+	}
+	if address := text(c, "http"); address != "" {
+		listener, err := listen("http", address)
+		if err != nil {
+			return err
+		}
+		endpoints := batonhttp.Endpoints((*baton.Member)(supervisor.Member()), batonhttp.Options{HoldFrom: holdFrom})
+		defer serve(listener, endpoints, log)()
+		supervisor.Member().Logger().Info("answering HTTP", "address", listener.Addr().String())
+	}
+	code, err := supervisor.Run(ctx)
+	if err == nil && code != 0 {
+		return exit{code: code}
+	}
+	return err
+}
+
+// refuseForgottenStore keeps every host from becoming active on a store of its own.
+func refuseForgottenStore(c *cli.Command) error {
+	if c.IsSet("store") {
+		return nil
+	}
+	if c.Bool("require-store") {
+		return usagef("no store is set, and one is required here; set --store, or store in the config file (to local, if that is meant)")
+	}
+	for _, flag := range []string{"advertise", "http"} {
+		if !isLoopback(text(c, flag)) {
+			return usagef("--%s is for other hosts, but the default store covers this host only; set --store (to local, if that is meant)", flag)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,150 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/stores"
+)
+
+// groupCommand completes a command that acts on one group without joining it.
+func groupCommand(command *cli.Command, act func(context.Context, *cli.Command, *baton.Group) error) *cli.Command {
+	command.HideHelpCommand = true
+	command.Flags = slices.Concat(storeFlags(localByDefault), []cli.Flag{stringFlag("group", "", "the `NAME` of the group (required)")}, command.Flags)
+	command.Action = func(ctx context.Context, c *cli.Command) error {
+		if c.ArgsUsage == "" {
+			if err := refuseArguments(c); err != nil {
+				return err
+			}
+		} else if c.Args().Len() != 1 || memberArgument(c) == "" {
+			return usagef("%s takes one member's ID, as in: %[1]s --group billing host-a", c.FullName())
+		}
+		if text(c, "group") == "" {
+			return usagef("no group is named; give --group NAME, from those that baton status lists")
+		}
+		if err := store.ValidateGroup(text(c, "group")); err != nil {
+			return badUsage(err)
+		}
+		client, err := openClient(c, stores.Local)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return act(ctx, c, client.Group(text(c, "group")))
+	}
+	return command
+}
+
+func memberArgument(c *cli.Command) string { return strings.TrimSpace(c.Args().First()) }
+
+// operatorCommand completes a command that changes a group's policy, and says what it did.
+func operatorCommand(command *cli.Command, act func(context.Context, *cli.Command, *baton.Group) (string, error)) *cli.Command {
+	command.Flags = append(command.Flags, stringFlag("timeout", "2m", "the longest `TIME` to wait for it to happen"))
+	return groupCommand(command, func(ctx context.Context, c *cli.Command, group *baton.Group) error {
+		limit, err := positiveDuration(c, "timeout")
+		if err != nil {
+			return err
+		}
+		// A store that is out of reach is reported sooner than a slow drain.
+		if _, err := ask(ctx, group.Status); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		result, err := act(ctx, c, group)
+		if errors.Is(err, baton.ErrNoActive) {
+			return exit{exitNoActive, fmt.Errorf("%w, with --to", err)}
+		} else if err != nil {
+			return err
+		}
+		_, err = fmt.Println(printable(result))
+		return err
+	})
+}
+
+func handoverCommand() *cli.Command {
+	return operatorCommand(&cli.Command{
+		Name:  "handover",
+		Usage: "move the role to another member",
+		Description: `The active member drains and releases. This returns once the successor has started.
+A target that is absent, unhealthy or cordoned is refused, and nothing changes.
+
+Example:
+   baton handover --group billing --to host-b`,
+		Flags: []cli.Flag{stringFlag("to", "", "the successor's `ID`, instead of the next in line")},
+	}, func(ctx context.Context, c *cli.Command, group *baton.Group) (string, error) {
+		if c.IsSet("to") && text(c, "to") == "" {
+			return "", usagef("--to is empty; name a member, or leave it out for the next in line")
+		}
+		active, err := group.Handover(ctx, text(c, "to"))
+		return fmt.Sprintf("%s is active, with token %d.", active.ID, active.Token), err
+	})
+}
+
+func cordonCommand() *cli.Command {
+	return operatorCommand(&cli.Command{
+		Name: "cordon", ArgsUsage: "ID",
+		Usage: "keep the role away from a member, as before a reboot",
+		Description: `If the member is active, the role moves, and this returns once the successor has
+started. The cordon lasts through restarts, until baton uncordon.
+
+Example:
+   baton cordon --group billing host-a && reboot`,
+		Flags: []cli.Flag{boolFlag("force", "cordon an absent member, or the last eligible one")},
+	}, func(ctx context.Context, c *cli.Command, group *baton.Group) (string, error) {
+		err := group.Cordon(ctx, memberArgument(c), baton.CordonOptions{Force: c.Bool("force")})
+		if errors.Is(err, baton.ErrNotEligible) && strings.Contains(err.Error(), "force") {
+			err = fmt.Errorf("%w (--force)", err)
+		}
+		return memberArgument(c) + " is cordoned, and not active.", err
+	})
+}
+
+func uncordonCommand() *cli.Command {
+	return operatorCommand(&cli.Command{
+		Name: "uncordon", ArgsUsage: "ID",
+		Usage: "let a member hold the role again",
+		Description: `Example:
+   baton uncordon --group billing host-a`,
+	}, func(ctx context.Context, c *cli.Command, group *baton.Group) (string, error) {
+		return memberArgument(c) + " may hold the role again.", group.Uncordon(ctx, memberArgument(c))
+	})
+}
+
+func pauseCommand() *cli.Command {
+	return operatorCommand(&cli.Command{
+		Name:  "pause",
+		Usage: "switch failover off",
+		Description: `Until baton resume, the role goes to nobody but its last holder or a handover's
+target. The lease still applies: a member that cannot renew it stops.
+
+Example:
+   baton pause --group billing`,
+	}, func(ctx context.Context, _ *cli.Command, group *baton.Group) (string, error) {
+		err := group.Pause(ctx)
+		if err == nil {
+			complain(errors.New("warning: if the active member fails now, nobody takes over until it returns, or you run baton handover --to ID or baton resume"))
+		}
+		return group.Name() + " is paused.", err
+	})
+}
+
+func resumeCommand() *cli.Command {
+	return operatorCommand(&cli.Command{
+		Name:  "resume",
+		Usage: "switch failover on again",
+		Description: `Example:
+   baton resume --group billing`,
+	}, func(ctx context.Context, _ *cli.Command, group *baton.Group) (string, error) {
+		return group.Name() + " fails over again.", group.Resume(ctx)
+	})
+}

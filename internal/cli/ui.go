@@ -1,0 +1,70 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/baton-ha/baton/internal/logqueue"
+	"github.com/baton-ha/baton/internal/stores"
+	"github.com/baton-ha/baton/internal/ui"
+)
+
+func uiCommand() *cli.Command {
+	address := stringFlag("listen", "127.0.0.1:8007", "the `ADDRESS` to serve on; the page has no login")
+	address.Aliases = []string{"http"}
+	return &cli.Command{
+		Name:  "ui",
+		Usage: "serve a read-only dashboard of all groups",
+		Description: `Example:
+   baton ui --store zk://zk1,zk2,zk3/prod`,
+		HideHelpCommand: true,
+		Flags:           slices.Concat(storeFlags(localByDefault), []cli.Flag{address}),
+		Action:          dashboard,
+	}
+}
+
+func dashboard(ctx context.Context, c *cli.Command) error {
+	if err := refuseArguments(c); err != nil {
+		return err
+	}
+	client, err := openClient(c, stores.Local)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	listener, err := listen("listen", text(c, "listen"))
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	board := ui.New(client)
+	handler := board.Handler()
+	if isLoopback(listener.Addr().String()) {
+		handler = onlyAsLocalhost(handler)
+	}
+	defer serve(listener, handler, logqueue.Stderr("text", slog.LevelWarn))()
+	fmt.Printf("http://%s/\n", listener.Addr())
+	board.Run(ctx)
+	return nil
+}
+
+// onlyAsLocalhost keeps a web site from reading the page by pointing its own name at loopback.
+func onlyAsLocalhost(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !isLoopback(r.Host) {
+			http.Error(w, "open this page as localhost, or have the proxy send that as the Host", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}

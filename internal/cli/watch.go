@@ -1,0 +1,90 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+func watchCommand() *cli.Command {
+	return groupCommand(&cli.Command{
+		Name:  "watch",
+		Usage: "follow a group's changes without joining it",
+		Description: `Prints the status as a line of JSON, at once and after each change. With --exec, a
+shell command gets that line on stdin instead, with BATON_GROUP, BATON_ACTIVE_ID,
+BATON_ACTIVE_ADDRESS and BATON_ACTIVE_TOKEN, which are empty if nobody is active.
+
+Examples:
+   baton watch --group billing | jq -r .active.id
+   baton watch --group billing --exec './point-dns-at "$BATON_ACTIVE_ADDRESS"'`,
+		Flags: []cli.Flag{
+			stringFlag("exec", "", "a shell `COMMAND` to run for each change, one at a time"),
+			stringFlag("hook-timeout", member.DefaultHookTimeout.String(), "the `TIME` after which that command is killed"),
+			boolFlag("json", "print JSON, as it does anyway"),
+		},
+	}, watch)
+}
+
+func watch(ctx context.Context, c *cli.Command, group *baton.Group) error {
+	limit, err := positiveDuration(c, "hook-timeout")
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	began := false
+	for status, err := range group.Watch(ctx) {
+		if store.Permanent(err) && !began {
+			return err
+		} else if err != nil {
+			complain(fmt.Errorf("cannot follow the group, and trying again: %w", err))
+			continue
+		}
+		began = true
+		line, err := json.Marshal(struct {
+			Time time.Time `json:"time"`
+			baton.Status
+		}{store.Stamp(time.Now()), status})
+		if line = append(line, '\n'); err != nil {
+			return err
+		}
+		if script := text(c, "exec"); script == "" {
+			if _, err := os.Stdout.Write(line); err != nil {
+				return err
+			}
+		} else if err := react(ctx, script, limit, status, line); err != nil && ctx.Err() == nil {
+			complain(fmt.Errorf("the --exec command failed, and runs again at the next change: %w", err))
+		}
+	}
+	return nil
+}
+
+func react(ctx context.Context, script string, limit time.Duration, status baton.Status, line []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var id, address, token string
+	if active := status.Active; active != nil {
+		id, address, token = active.ID, active.Address, fmt.Sprint(active.Token)
+	}
+	command := exec.CommandContext(ctx, "/bin/sh", "-c", script)
+	command.Env = append(publicEnvironment(status.Store),
+		"BATON_GROUP="+status.Group, "BATON_ACTIVE_ID="+id, "BATON_ACTIVE_ADDRESS="+address, "BATON_ACTIVE_TOKEN="+token)
+	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(line), os.Stdout, os.Stderr
+	command.SysProcAttr, command.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+	return command.Run()
+}

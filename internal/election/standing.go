@@ -1,0 +1,34 @@
+package election
+
+import (
+	"time"
+
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// Standing is what a member knows of its place in the group. It justifies no act.
+type Standing struct {
+	// Joined is set from the first seat until the member begins to leave.
+	Joined bool
+	// Holding is set from a takeover until the term has ended.
+	Holding                            bool
+	InTouch, Healthy, Cordoned, Paused bool
+
+	// Other is another member that holds the role, if HeldUntil has not passed.
+	Other     store.Holder
+	HeldUntil time.Duration
+}
+
+// Standing describes the member after the last Step.
+func (m *Machine) Standing() Standing {
+	s := Standing{
+		Joined: m.phase == inside && m.established, Holding: m.term != nil,
+		InTouch:  m.phase != outside && m.established && m.recordLane.trouble == nil,
+		Healthy:  !m.unhealthy && m.now.Clock >= m.restUntil,
+		Cordoned: m.policy().Cordons(m.Self.ID), Paused: m.policy().Paused,
+	}
+	if r := m.record.Record; m.phase != outside && r != nil && r.State == store.Held && r.Process != m.Self.Process {
+		s.Other, s.HeldUntil = store.Holder{ID: r.ID, Address: r.Address}, m.record.since+Validity(r.Lease.Duration())
+	}
+	return s
+}

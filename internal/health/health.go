@@ -1,0 +1,104 @@
+// Package health turns repeated probes into a verdict that does not flap.
+package health
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Defaults for a Check's zero values.
+const (
+	DefaultInterval = time.Second
+	DefaultTimeout  = 2 * time.Second
+	DefaultRise     = 2
+	DefaultFall     = 3
+)
+
+// ErrUnchecked is the verdict on a service that has yet to pass.
+var ErrUnchecked = errors.New("it has not been checked yet")
+
+// Probe returns nil if the service works.
+type Probe func(context.Context) error
+
+// Check says how to judge a service. With no Probe, it is not judged.
+type Check struct {
+	Probe             Probe
+	Interval, Timeout time.Duration
+	// Rise and Fall are how many results in a row change the verdict.
+	Rise, Fall int
+}
+
+// Validate refuses settings that make no sense.
+func (c Check) Validate() error {
+	if c.Interval < 0 || c.Timeout < 0 || c.Rise < 0 || c.Fall < 0 {
+		return errors.New("the health check has a negative time or count; use zero for the default")
+	}
+	return nil
+}
+
+// Monitor probes until ctx is done, and reports each change from the given
+// verdict. The first failure of an unchecked service counts as a change.
+func (c Check) Monitor(ctx context.Context, verdict error, changed func(verdict error)) {
+	p := prober{probe: c.Probe, timeout: cmp.Or(c.Timeout, DefaultTimeout)}
+	ticker := time.NewTicker(cmp.Or(c.Interval, DefaultInterval))
+	defer ticker.Stop()
+	for streak := 0; ; {
+		result := p.run(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		needed := cmp.Or(c.Fall, DefaultFall)
+		if result == nil {
+			needed = cmp.Or(c.Rise, DefaultRise)
+		}
+		if streak++; (result == nil) == (verdict == nil) {
+			streak = 0
+		}
+		if streak == needed || result != nil && errors.Is(verdict, ErrUnchecked) {
+			verdict, streak = result, 0
+			changed(verdict)
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// prober runs one probe at a time, so that one that hangs fails without piling up.
+type prober struct {
+	probe   Probe
+	timeout time.Duration
+	// overdue receives when a probe that was given up on returns.
+	overdue chan error
+}
+
+func (p *prober) run(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, p.timeout)
+	defer cancel()
+	late := fmt.Errorf("no answer within %v", p.timeout)
+	if p.overdue != nil {
+		select {
+		case <-p.overdue:
+			p.overdue = nil
+		case <-ctx.Done():
+			return late
+		}
+	}
+	result := make(chan error, 1)
+	go func() { result <- p.probe(ctx) }()
+	select {
+	case err := <-result:
+		if err != nil && ctx.Err() != nil {
+			return late
+		}
+		return err
+	case <-ctx.Done():
+		p.overdue = result
+		return late
+	}
+}

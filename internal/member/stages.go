@@ -1,0 +1,155 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/baton-ha/baton/internal/election"
+)
+
+const (
+	firstRest = 500 * time.Millisecond
+	maxRest   = 30 * time.Second
+)
+
+var errWorkReturned = errors.New("the work has ended")
+
+// Work is what the active member does. It must return once ctx is done.
+type Work func(ctx context.Context, term *Term) Outcome
+
+// Outcome says how work ended.
+type Outcome struct {
+	Clean bool
+	// Reason is stored with the release. It defaults to why the work was stopped.
+	Reason string
+	// Leave makes Run return rather than stand again.
+	Leave bool
+	// Rest keeps the member out of the line for a time that doubles with each failure.
+	Rest bool
+	// Unsure forbids the release, because something of the work may go on.
+	Unsure bool
+}
+
+// perform takes one term through its stages and reports its end, even in a panic.
+func (l *loop) perform(term *Term, work Work) {
+	returned, began := false, l.exact()
+	defer func() {
+		if !returned {
+			// The work's other goroutines may still be acting, so the lease must run out.
+			term.end(election.ErrNotRenewed)
+			l.send(election.Disown{}, election.Leave{}, election.WorkEnded{Reason: "the work panicked"})
+			<-l.terms
+		}
+	}()
+	outcome, activated, ready := l.prepare(term)
+	if ready {
+		l.start(term)
+		outcome = work(term.ctx, term)
+	}
+	outcome = l.finish(term, activated, outcome)
+	returned = true
+	term.end(errTermOver)
+
+	var events []election.Event
+	if outcome.Unsure {
+		events = append(events, election.Disown{})
+	}
+	ended := election.WorkEnded{Clean: outcome.Clean, Reason: outcome.Reason, Idle: !activated}
+	if l.exact()-began > maxRest && ready {
+		l.rest = 0
+	}
+	if outcome.Leave {
+		events = append(events, election.Leave{})
+	} else if outcome.Rest {
+		l.rest = min(max(2*l.rest, firstRest), maxRest)
+		ended.Rest = l.rest
+	}
+	l.send(append(events, ended)...)
+}
+
+// prepare does what comes before the work. Unless that is ready, it returns the term's outcome.
+func (l *loop) prepare(term *Term) (outcome Outcome, activated, ready bool) {
+	ctx, hooks := term.ctx, l.config.Hooks
+	if delay := l.config.TakeoverDelay; delay > 0 {
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+			return Outcome{Clean: true}, false, false
+		}
+	}
+	if hooks.Fence != nil {
+		for _, holder := range term.previous.Unfenced {
+			if err := hooks.Fence(ctx, term, holder); err != nil {
+				return l.hookFailed(term, "fence", err), false, false
+			}
+			if term.Check() != nil || ctx.Err() != nil {
+				return Outcome{Clean: true}, false, false
+			}
+		}
+	}
+	if hooks.Activate != nil {
+		if err := hooks.Activate(ctx, term); err != nil {
+			return l.hookFailed(term, "on-active", err), true, false
+		}
+		if term.Check() != nil || ctx.Err() != nil {
+			return Outcome{Clean: true}, true, false
+		}
+	}
+	return Outcome{}, true, true
+}
+
+// Storable is an error whose text holds no secret, and so may go into the history.
+type Storable string
+
+func (e Storable) Error() string { return string(e) }
+
+func (l *loop) hookFailed(term *Term, hook string, err error) Outcome {
+	if cause := context.Cause(term.ctx); cause != nil {
+		return Outcome{Reason: "the " + hook + " hook was cut short: " + cause.Error()}
+	}
+	return Outcome{Reason: l.HookFailed(hook, err), Rest: true}
+}
+
+// HookFailed logs and counts a hook's failure, and returns the reason to store.
+func (m *Member) HookFailed(hook string, err error) (reason string) {
+	m.log.Error("a hook failed", "hook", hook, "error", err)
+	m.board.update(func(s *State) { s.HookFailures++ })
+	reason = "the " + hook + " hook failed"
+	if text, ok := errors.AsType[Storable](err); ok {
+		reason += ": " + string(text)
+	}
+	return reason
+}
+
+func (l *loop) start(term *Term) {
+	term.started.Store(true)
+	l.board.wake()
+	// Otherwise the record has nothing to learn, and the work should not wait.
+	if l.machine.Staged || len(term.previous.Unfenced) > 0 {
+		l.send(election.Started{})
+	}
+}
+
+// finish waits for the holds, and then runs the last hook.
+func (l *loop) finish(term *Term, activated bool, outcome Outcome) Outcome {
+	hook := l.config.Hooks.Finish
+	drained, open := term.holds.close()
+	if open || hook != nil {
+		// This starts the stop timeout, if the work ended by itself.
+		term.Resign(errWorkReturned)
+	}
+	if open {
+		select {
+		case <-drained:
+		case <-term.over:
+		}
+	}
+	if term.holds.overdue() {
+		outcome.Clean, outcome.Reason = false, "a hold was still open when its time was up"
+	}
+	if hook != nil {
+		return hook(term, activated, outcome)
+	}
+	return outcome
+}

@@ -1,0 +1,136 @@
+package sim
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// steer changes the policy as an operator does: by a read and, later, a swap.
+func (w *world) steer(delay time.Duration, change func(*store.Policy)) {
+	seen := w.current()
+	if seen.Record == nil {
+		return
+	}
+	policy := seen.Record.Policy
+	policy.Cordoned = slices.Clone(policy.Cordoned)
+	change(&policy)
+	swap, era := store.Swap{From: seen, To: seen.Record.Steer(policy, 0)}, w.judge.era()
+	w.mend(delay, func() {
+		// A restore would have broken the operator's connection.
+		if !swap.Steers() || w.judge.era() != era {
+			return
+		}
+		if _, err := w.admin.Swap(context.Background(), swap); err == nil {
+			w.logf("POLICY %+v", policy)
+			w.judge.Steers++
+			w.remember()
+		}
+	})
+}
+
+// liftRestrictions goes on, because a member may bring back a lost policy.
+func (w *world) liftRestrictions() {
+	w.steer(0, func(p *store.Policy) { p.Paused, p.Cordoned = false, nil })
+	if w.now < w.healAt+2*w.plan.longest {
+		w.after(w.plan.longest/8, w.liftRestrictions)
+	}
+}
+
+func (p *process) setHealth(healthy bool) {
+	p.whenAwake(func() {
+		// The last word must win, however the thaw orders them.
+		p.unhealthy = !healthy && p.now < p.illUntil
+		p.step(election.Health{Healthy: !p.unhealthy})
+	})
+}
+
+// runHooks stands for the fence and on-active hooks, which take time and may fail.
+func (p *process) runHooks(t *term, begin election.Begin) {
+	var delay time.Duration
+	if p.plan.staged && p.faulty() {
+		delay = p.upTo(p.lease)
+	}
+	p.mend(delay, func() {
+		p.whenAwake(func() {
+			switch {
+			case p.term != t || t.stopped || !p.valid():
+			case p.plan.staged && p.happens(0.3):
+				p.endWork(t)
+			default:
+				p.judge.started(p, begin)
+				p.step(election.Started{})
+			}
+		})
+	})
+}
+
+// checkPolicy holds a swap that the store has taken to the operator's word.
+func (j *judge) checkPolicy(p *process, swap store.Swap) {
+	from := swap.From.Record
+	if from == nil || swap.To.State == store.Lost {
+		return
+	}
+	was, is := from.Policy, swap.To.Policy
+	switch id := p.id(); {
+	case was.Paused != is.Paused || !slices.Equal(was.Cordoned, is.Cordoned):
+		j.fail("%s changed the operator's policy", p.name)
+	case swap.Steers() && (was.Paused || from.Priority >= p.machine.Self.Priority):
+		j.fail("%s preempted without the right to", p.name)
+	case swap.Takes() && was.Cordons(id):
+		j.fail("%s took the role while cordoned", p.name)
+	case swap.Takes() && was.Paused && from.ID != id && was.Handover.To != id:
+		j.fail("%s took the role from %s while paused", p.name, from.ID)
+	}
+}
+
+// started fails if work starts before the last work that ended badly has been fenced.
+func (j *judge) started(p *process, begin election.Begin) {
+	t, era := p.term, j.eras[p.term.era]
+	if last := era.lastStarted; last != nil && !last.finished && !slices.Contains(begin.Previous.Unfenced, last.holder) {
+		j.fail("%s was not told to fence %s", p.name, last.holder.ID)
+	}
+	t.started, t.holder, era.lastStarted = true, store.Holder{ID: p.id()}, t
+}
+
+// expectPriority wants the role to settle on the highest priority, if members preempt.
+func (j *judge) expectPriority() {
+	if j.plan.preemptAfter == 0 || j.violation != nil {
+		return
+	}
+	j.runUntil(j.now + 3*(j.plan.preemptAfter+j.plan.longest))
+	if leader := j.leader(); leader == nil || slices.ContainsFunc(j.hosts, leader.outrankedBy) {
+		j.fail("the highest priority did not get the role")
+	}
+}
+
+func (p *process) outrankedBy(other *process) bool {
+	return other.machine.Self.Priority > p.machine.Self.Priority
+}
+
+// expectTargetedHandover wants the role to go at once to a target anywhere in the
+// line or, if that freezes, to be kept for it for a lease and no longer.
+func (j *judge) expectTargetedHandover() {
+	leader, target := j.leader(), j.hosts[j.IntN(len(j.hosts))]
+	if j.violation != nil || leader == target {
+		return
+	}
+	leader.drain = 0
+	asked, last, frozen := j.now, leader.term, j.chance(0.5)
+	if frozen {
+		target.frozenUntil = asked + 10*j.plan.longest
+	}
+	j.steer(0, func(p *store.Policy) { p.Handover = store.Handover{Asked: true, To: target.id()} })
+	j.runWhile(asked+2*j.plan.longest, func() bool { return j.leader() == nil || j.leader().term == last })
+	switch next, took := j.leader(), j.now-asked; {
+	case next == nil:
+		j.fail("no leader followed a handover to %s", target.name)
+	case !frozen && (next != target || took > j.plan.shortest/8):
+		j.fail("a handover to %s gave the role to %s after %v", target.name, next.name, took)
+	case frozen && took < leader.lease*9/10:
+		j.fail("%s took the role that was kept for %s", next.name, target.name)
+	}
+}

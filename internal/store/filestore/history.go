@@ -1,0 +1,39 @@
+package filestore
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"github.com/baton-ha/baton/internal/store"
+)
+
+const historyFolder = "history"
+
+// remember follows the takeover, so that a swap that fails retires nothing. A
+// crash or an error costs one entry, which must not cost the term.
+func (g *group) remember(past store.Past) {
+	folder := filepath.Join(g.folder, historyFolder)
+	_ = os.Mkdir(folder, folderMode)
+	_ = os.WriteFile(filepath.Join(folder, past.Slot()+".json"), append(store.Encode(past), '\n'), fileMode)
+}
+
+func (g *group) History(ctx context.Context) ([]store.Past, error) {
+	if err := g.store.usable(ctx); err != nil {
+		return nil, err
+	}
+	folder := filepath.Join(g.folder, historyFolder)
+	names, err := list(folder)
+	var history []store.Past
+	for _, name := range names {
+		data, err := os.ReadFile(filepath.Join(folder, name))
+		if ignoreMissing(err) != nil {
+			return nil, explain(err)
+		}
+		var past store.Past
+		if store.Decode(name, data, &past) == nil {
+			history = append(history, past)
+		}
+	}
+	return history, err
+}

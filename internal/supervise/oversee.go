@@ -1,0 +1,95 @@
+//go:build linux || darwin
+
+package supervise
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/member"
+)
+
+// perform orders a step and waits for its end. If the guard fails at it, the
+// member kills all that the guard ran, and returns an error. The term is given up
+// when sick is closed.
+func (s *Supervisor) perform(term *member.Term, o order, sick <-chan struct{}) (ending, error) {
+	guard := s.guard.Load()
+	guard.command.Store(0)
+	guard.send(o)
+
+	stop, over := term.Context().Done(), term.Over()
+	var impatience, abandon <-chan time.Time
+	if o.Step != stepCommand {
+		// A hook that is cut short leaves things half done, so only the lease stops one.
+		stop, abandon = nil, time.After(s.config.Hooks.Timeout+killTimeout)
+	}
+	for {
+		select {
+		case <-sick:
+			sick = nil
+			term.Resign(election.ErrUnhealthy)
+		case <-stop:
+			stop = nil
+			guard.send(order{Kind: orderStop})
+			if guard.silent.Load() {
+				if s.config.Command.none() {
+					return ending{}, s.overrule(guard, term)
+				}
+				guard.process.SignalChild(int(guard.command.Load()), syscall.SIGTERM)
+			}
+			abandon = time.After(s.config.Member.StopTimeout + killTimeout)
+		case <-over:
+			over = nil
+			if o.Step == stepStandby && !guard.silent.Load() {
+				continue
+			}
+			// The guard may be frozen, so the member does not rely on it. One that
+			// is not may have gone on to the on-standby hook, which must be spared.
+			guard.send(order{Kind: orderKill})
+			if s.config.Hooks.OnStandby == "" || guard.silent.Load() {
+				s.reaper.Sweep(int(guard.command.Load()), guard.process)
+			}
+			impatience = time.After(s.member.Self().Lease.Duration() / 40)
+		case <-impatience:
+			if len(guard.endings) == 0 {
+				return ending{}, s.overrule(guard, term)
+			}
+		case <-abandon:
+			return ending{}, s.overrule(guard, term)
+		case <-guard.process.Exited:
+			if s.failure == nil && s.killAll(guard, term) {
+				s.failure = errGuardDied
+			}
+			return ending{}, errGuardDied
+		case end := <-guard.endings:
+			if end.Survivors {
+				return ending{}, s.overrule(guard, term)
+			}
+			return end, nil
+		}
+	}
+}
+
+// overrule replaces a guard that has not reported a step's end in time.
+func (s *Supervisor) overrule(guard *guardLink, term *member.Term) error {
+	guard.retired.Store(true)
+	if s.killAll(guard, term) {
+		s.log.Warn("the guard did not answer; killed it and all that it ran, and started another guard")
+		if err := s.replaceGuard(); err != nil {
+			s.failure = err
+		}
+	}
+	return errGuardSilent
+}
+
+// killAll reports whether everything died. If not, the term is never released.
+func (s *Supervisor) killAll(guard *guardLink, term *member.Term) bool {
+	err := killAll(s.reaper, int(guard.command.Load()))
+	if err != nil {
+		s.failure = err
+		// Renewals need the guard, so the term runs out.
+		<-term.Over()
+	}
+	return err == nil
+}

@@ -1,0 +1,190 @@
+//go:build linux || darwin
+
+package supervise
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/baton-ha/baton/internal/clock"
+	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/proc"
+)
+
+// exitCannotRun is the shell's code for a command that could not be started.
+const exitCannotRun = 126
+
+// running is the step that a guard is in.
+type running struct {
+	step step
+	// process is nil if the step has none.
+	process *proc.Child
+	ending  ending
+	// killAt follows a TERM, and limit is a hook's time limit.
+	killAt, limit time.Duration
+	// alone is set once all that is not of this step has been killed.
+	alone bool
+	// gone is set once the killing has begun, and tells whether it succeeded.
+	gone chan bool
+}
+
+// withVariables returns env with the given variables added or replaced.
+func withVariables(env []string, variables ...string) []string {
+	kept := slices.DeleteFunc(slices.Clone(env), func(inherited string) bool {
+		name, _, _ := strings.Cut(inherited, "=")
+		return slices.ContainsFunc(variables, func(v string) bool { return strings.HasPrefix(v, name+"=") })
+	})
+	return append(kept, variables...)
+}
+
+func (g *guard) start(step step, variables []string) {
+	r := &running{step: step, killAt: election.Never, limit: election.Never}
+	g.running = r
+	spec := proc.Spec{Env: withVariables(withVariables(os.Environ(), g.term.env...), variables...), DiesWithParent: true}
+	command := g.Command
+	if step == stepCommand {
+		if spec.Group = g.ProcessGroup; command.none() {
+			return
+		}
+	} else {
+		script := g.Hooks.script(step)
+		if step == stepStandby && (script == "" || !g.term.activated) {
+			g.killAll()
+			return
+		}
+		command, r.limit = shell(script), clock.Now()+g.Hooks.Timeout
+		// Stdin and stdout are the command's.
+		spec.Files = []*os.File{g.null, os.Stderr, os.Stderr}
+	}
+	spec.Path, spec.Args = command.Path, command.Args
+	var err error
+	if r.process, err = g.reaper.Start(spec); err != nil {
+		r.ending = ending{Code: exitCannotRun, Failure: err.Error()}
+		g.killAll()
+		return
+	}
+	g.report(report{Started: r.process.PID})
+}
+
+func (g *guard) nextDeadline() time.Duration {
+	switch r, t := g.running, g.term; {
+	case r == nil && t.open && t.activated && t.last == nil:
+		return t.deadlines.Stop
+	case r == nil || r.gone != nil:
+		return election.Never
+	case r.step == stepStandby && r.alone:
+		return r.limit
+	case r.step == stepStandby || r.ending.Asked:
+		return min(r.limit, r.killAt, t.deadlines.Expire)
+	default:
+		return min(r.limit, t.deadlines.Stop)
+	}
+}
+
+func (g *guard) enforceDeadlines() {
+	switch r, now := g.running, clock.Now(); {
+	case r == nil || now < g.nextDeadline():
+	case now >= r.limit:
+		r.ending.TimedOut = true
+		g.killAll()
+	case r.step == stepStandby:
+		// This hook must run even after the term, but nothing else may.
+		r.alone = true
+		g.reaper.SweepBeside(r.process)
+	case r.ending.Asked:
+		g.killLate()
+	default:
+		g.askToStop()
+	}
+}
+
+// stoppable returns the running step, unless it is the last one or already being killed.
+func (g *guard) stoppable() *running {
+	if r := g.running; r != nil && r.gone == nil && r.step != stepStandby {
+		return r
+	}
+	return nil
+}
+
+func (g *guard) askToStop() {
+	r := g.stoppable()
+	if r == nil || r.ending.Asked {
+		return
+	}
+	r.ending.Asked, r.killAt = true, clock.Now()+g.StopTimeout
+	switch {
+	case r.process == nil:
+		g.stepEnded()
+	case r.step == stepCommand:
+		r.process.Signal(syscall.SIGTERM)
+		// A command stopped by Ctrl-Z cannot act on TERM.
+		r.process.Signal(syscall.SIGCONT)
+	default:
+		r.process.SignalGroup(syscall.SIGTERM)
+	}
+}
+
+func (g *guard) killLate() {
+	if r := g.stoppable(); r != nil && r.process == nil {
+		g.askToStop()
+	} else if r != nil {
+		r.ending.Asked, r.ending.Killed = true, true
+		g.killAll()
+	}
+}
+
+func (g *guard) processExited() {
+	if r := g.running; (r.step == stepFence || r.step == stepActivate) && r.process.ExitCode() == 0 && !r.ending.Asked {
+		g.stepEnded()
+	} else {
+		g.killAll()
+	}
+}
+
+// killAll works in the background, so that pings are answered meanwhile.
+func (g *guard) killAll() {
+	gone, group := make(chan bool), 0
+	if g.running.gone = gone; g.running.process != nil {
+		group = g.running.process.PID
+	}
+	go func() { gone <- killAll(g.reaper, group) == nil }()
+}
+
+func killAll(reaper *proc.Reaper, group int) error {
+	ctx, cancel := context.WithTimeout(context.Background(), killTimeout)
+	defer cancel()
+	return reaper.KillAll(ctx, group)
+}
+
+func (g *guard) stepEnded() {
+	r := g.running
+	if g.running = nil; r.process != nil {
+		r.ending.Code = r.process.ExitCode()
+	}
+	if r.step == stepStandby {
+		*g.term.last = r.ending
+	} else {
+		g.report(report{Ended: &r.ending})
+	}
+}
+
+// hookError returns nil if a hook that ended so has succeeded.
+func (e ending) hookError(limit time.Duration) error {
+	switch {
+	case e.Failure != "":
+		return fmt.Errorf("%w: %s", member.Storable("it could not be started"), e.Failure)
+	case e.TimedOut:
+		return fmt.Errorf("%w; raise --hook-timeout if it needs more", member.Storable(fmt.Sprint("it was killed after ", limit)))
+	case e.Asked:
+		return member.Storable("it was stopped")
+	case e.Code != 0:
+		return member.Storable(fmt.Sprint("it exited with code ", e.Code))
+	}
+	return nil
+}

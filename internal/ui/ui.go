@@ -1,0 +1,131 @@
+// Package ui is the dashboard: one read-only page of all the groups in a store.
+package ui
+
+import (
+	"context"
+	"embed"
+	"encoding/json"
+	"io/fs"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/baton-ha/baton"
+)
+
+const (
+	listInterval = time.Second
+	readTimeout  = 4 * time.Second
+)
+
+//go:embed page
+var embedded embed.FS
+
+// Dashboard follows a store, so that open pages add nothing to its load.
+type Dashboard struct {
+	client *baton.Client
+
+	mu      sync.Mutex
+	groups  map[string]*group
+	trouble string
+}
+
+type group struct {
+	baton.Status
+	History []baton.HistoryEntry `json:"history"`
+	Error   string               `json:"error,omitempty"`
+	stop    context.CancelFunc
+}
+
+// New returns a dashboard that is empty until it is run.
+func New(client *baton.Client) *Dashboard {
+	return &Dashboard{client: client, groups: make(map[string]*group), trouble: "connecting"}
+}
+
+// Run follows the store until ctx is done.
+func (d *Dashboard) Run(ctx context.Context) {
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	for ctx.Err() == nil {
+		listing, cancel := context.WithTimeout(ctx, readTimeout)
+		names, err := d.client.Groups(listing)
+		cancel()
+
+		d.mu.Lock()
+		d.trouble = describe(err)
+		for name, g := range d.groups {
+			if _, listed := slices.BinarySearch(names, name); err == nil && !listed {
+				g.stop()
+				delete(d.groups, name)
+			}
+		}
+		for _, name := range names {
+			if d.groups[name] == nil {
+				ctx, stop := context.WithCancel(ctx)
+				g := &group{Status: baton.Status{Group: name}, Error: "reading", stop: stop}
+				d.groups[name] = g
+				watchers.Go(func() { d.follow(ctx, d.client.Group(name), g) })
+			}
+		}
+		d.mu.Unlock()
+
+		select {
+		case <-time.After(listInterval):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (d *Dashboard) follow(ctx context.Context, source *baton.Group, g *group) {
+	for status, err := range source.Watch(ctx) {
+		var history []baton.HistoryEntry
+		if err == nil {
+			history, err = source.History(ctx)
+		}
+		d.mu.Lock()
+		if g.Error = describe(err); status.Group != "" {
+			g.Status, g.History = status, history
+		}
+		d.mu.Unlock()
+	}
+}
+
+func describe(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+// Handler serves the page and its data.
+func (d *Dashboard) Handler() http.Handler {
+	page, _ := fs.Sub(embedded, "page") // It fails only for a malformed name.
+	mux := http.NewServeMux()
+	mux.Handle("GET /", http.FileServerFS(page))
+	mux.HandleFunc("GET /state.json", d.state)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func (d *Dashboard) state(w http.ResponseWriter, _ *http.Request) {
+	state := struct {
+		Store  string    `json:"store"`
+		Now    time.Time `json:"now"`
+		Error  string    `json:"error,omitempty"`
+		Groups []group   `json:"groups"`
+	}{Store: d.client.Store(), Now: time.Now(), Groups: []group{}}
+	d.mu.Lock()
+	state.Error = d.trouble
+	for _, name := range slices.Sorted(maps.Keys(d.groups)) {
+		state.Groups = append(state.Groups, *d.groups[name])
+	}
+	d.mu.Unlock()
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(state) // A page that has gone needs no answer.
+}

@@ -1,0 +1,163 @@
+package baton
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/baton-ha/baton/internal/store"
+)
+
+var (
+	// ErrNoActive means that the group has no active member to hand over from.
+	ErrNoActive = errors.New("no member is active")
+	// ErrNotEligible means that an operator's action was refused, and nothing was
+	// changed, because no member or not the one named could take the role.
+	ErrNotEligible = errors.New("not eligible")
+)
+
+// refusal is an explanation that matches ErrNotEligible.
+type refusal string
+
+func refuse(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
+func (r refusal) Error() string               { return string(r) }
+func (refusal) Is(target error) bool          { return target == ErrNotEligible }
+
+// Handover moves the role to the member with an ID or, if that is empty, to the
+// next in line. It returns the successor once that has started its work, and an
+// error too if that is not the one asked for. If ctx is done first, the request stands.
+//
+// A target that is absent, unhealthy or cordoned is refused. One that dies midway
+// holds up the group for a lease at most.
+func (g *Group) Handover(ctx context.Context, to string) (Active, error) {
+	before, err := g.steer(ctx, func(status Status, policy *store.Policy) (err error) {
+		switch {
+		case to == "" && status.Active == nil:
+			return fmt.Errorf("%w in %s; name the member that should take the role", ErrNoActive, g.name)
+		case to == "":
+			policy.Handover, err = handoverFrom(status, status.Active.ID)
+		case status.Active != nil && status.Active.ID == to && !policy.Handover.Asked && !policy.Cordons(to):
+		default:
+			policy.Handover, err = store.Handover{Asked: true, To: to}, checkTarget(status, to)
+		}
+		return err
+	})
+	if err != nil {
+		return Active{}, err
+	}
+	after, err := g.await(ctx, "a successor", func(s Status) bool {
+		return s.Active != nil && !s.Active.Starting && (s.Active.Token > before.token || !before.asked)
+	})
+	switch {
+	case err != nil:
+		return Active{}, err
+	case to != "" && after.Active.ID != to:
+		err = fmt.Errorf("%s did not take the role, so it went to %s; see the history and %[1]s's log", to, after.Active.ID)
+	case to == "" && after.Active.ID == before.Active.ID:
+		err = fmt.Errorf("no standby took the role, so it went back to %s; see the history and the standbys' logs", after.Active.ID)
+	}
+	return *after.Active, err
+}
+
+// CordonOptions change what [Group.Cordon] refuses.
+type CordonOptions struct {
+	// Force allows an ID that is absent, or whose cordon leaves no eligible member.
+	Force bool
+}
+
+// Cordon keeps the role from the member with an ID, through its restarts, until
+// [Group.Uncordon]. If that member is active, Cordon returns once a successor has
+// started its work. If ctx is done first, the cordon stands.
+func (g *Group) Cordon(ctx context.Context, id string, options CordonOptions) error {
+	if err := store.ValidateID(id); err != nil {
+		return err
+	}
+	var last bool
+	before, err := g.steer(ctx, func(status Status, policy *store.Policy) error {
+		handover, noHeir := handoverFrom(status, id)
+		last = noHeir != nil
+		switch {
+		case policy.Cordons(id):
+			return nil
+		case len(policy.Cordoned) >= store.MaxCordons:
+			return fmt.Errorf("%d IDs are cordoned, which is the limit; uncordon those that are gone", store.MaxCordons)
+		case options.Force:
+		case !slices.ContainsFunc(status.Members, func(m MemberStatus) bool { return m.ID == id }):
+			return refuse("%s has no member %q; check the ID in the status, or force the cordon for a host that is down", g.name, id)
+		case last:
+			return refuse("no other member of %s could take the role; add or uncordon one, or force the cordon", g.name)
+		}
+		policy.Cordoned = append(slices.Clone(policy.Cordoned), id)
+		if policy.Handover.To == id || status.Paused && status.Active != nil && status.Active.ID == id {
+			policy.Handover = handover
+		}
+		return nil
+	})
+	if err != nil || before.Active == nil || before.Active.ID != id {
+		return err
+	}
+	_, err = g.await(ctx, "a successor", func(s Status) bool {
+		return s.Active == nil && last || s.Active != nil && s.Active.ID != id && !s.Active.Starting
+	})
+	return err
+}
+
+// Uncordon lets the member with an ID hold the role again. It does not move the role.
+func (g *Group) Uncordon(ctx context.Context, id string) error {
+	_, err := g.steer(ctx, func(status Status, policy *store.Policy) error {
+		if !policy.Cordons(id) && !slices.ContainsFunc(status.Members, func(m MemberStatus) bool { return m.ID == id }) {
+			return refuse("%s has no member or cordon %q; check the ID in the status", g.name, id)
+		}
+		policy.Cordoned = slices.DeleteFunc(slices.Clone(policy.Cordoned), func(cordoned string) bool { return cordoned == id })
+		return nil
+	})
+	return err
+}
+
+// Pause switches failover off: until [Group.Resume], the role goes to nobody but
+// the ID that held it last, or a handover's target. The lease still applies, so
+// if the active member fails, the group stays without one.
+func (g *Group) Pause(ctx context.Context) error { return g.setPaused(ctx, true) }
+
+// Resume undoes [Group.Pause].
+func (g *Group) Resume(ctx context.Context) error { return g.setPaused(ctx, false) }
+
+func (g *Group) setPaused(ctx context.Context, paused bool) error {
+	_, err := g.steer(ctx, func(_ Status, policy *store.Policy) error {
+		policy.Paused = paused
+		return nil
+	})
+	return err
+}
+
+func checkTarget(status Status, id string) error {
+	problem := refuse("%s has no member %q; check the ID in the status", status.Group, id)
+	for _, m := range status.Members {
+		switch {
+		case m.ID != id:
+		case m.Cordoned:
+			problem = refuse("%s is cordoned; uncordon it first", id)
+		case !m.Healthy:
+			problem = refuse("%s is unhealthy; see its log", id)
+		default:
+			return nil
+		}
+	}
+	return problem
+}
+
+// handoverFrom returns the request that moves the role to any member but one.
+func handoverFrom(status Status, id string) (store.Handover, error) {
+	heirs := slices.DeleteFunc(slices.Clone(status.Members), func(m MemberStatus) bool { return m.ID == id || m.Cordoned || !m.Healthy })
+	switch {
+	case len(heirs) == 0:
+		return store.Handover{}, refuse("%s has no healthy standby without a cordon; start or uncordon one", status.Group)
+	case status.Paused:
+		// A paused line does not move by itself.
+		first := slices.MaxFunc(heirs, func(a, b MemberStatus) int { return cmp.Compare(a.Priority, b.Priority) })
+		return store.Handover{Asked: true, To: first.ID}, nil
+	}
+	return store.Handover{Asked: true}, nil
+}

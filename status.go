@@ -1,0 +1,113 @@
+package baton
+
+import (
+	"context"
+	"time"
+
+	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// Status is a group as an observer sees it. It may be out of date by the time it
+// is read, so only a [Term] can justify acting.
+type Status struct {
+	Store string `json:"store"`
+	Group string `json:"group"`
+	// Paused is set while an operator holds the role in place.
+	Paused bool `json:"paused"`
+	// Cordoned are the IDs that may not hold the role, present or not.
+	Cordoned []string `json:"cordoned"`
+	// Active is nil if no term is valid.
+	Active *Active `json:"active"`
+	// Members are in order of arrival.
+	Members []MemberStatus `json:"members"`
+}
+
+// Active describes the present term.
+type Active struct {
+	ID      string `json:"id"`
+	Token   int64  `json:"token"`
+	Address string `json:"address"`
+	// Since is when the term began, by its holder's clock.
+	Since time.Time `json:"since"`
+	// Starting is set until the takeover delay has passed and the hooks have succeeded.
+	Starting bool `json:"starting"`
+}
+
+// Role is what a member is doing.
+type Role string
+
+// The roles of a member.
+const (
+	RoleActive  Role = "active"
+	RoleStandby Role = "standby"
+)
+
+// MemberStatus describes one member. On ZooKeeper, one that died unannounced is
+// listed as a standby until its session expires.
+type MemberStatus struct {
+	ID   string `json:"id"`
+	Role Role   `json:"role"`
+	// Healthy is false while the member fails its check, or rests after a failure.
+	Healthy  bool              `json:"healthy"`
+	Cordoned bool              `json:"cordoned"`
+	Address  string            `json:"address"`
+	Priority int               `json:"priority"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+	// Joined is when the member last went to the back of the line, by its clock.
+	Joined time.Time `json:"joined"`
+}
+
+// Status reads the group's state without joining it. A holder whose lease has
+// run out is not reported as active. Status waits for the store until ctx is done.
+func (g *Group) Status(ctx context.Context) (Status, error) {
+	handle, err := g.open(nil)
+	if err != nil {
+		return Status{}, err
+	}
+	defer handle.Close()
+	seen, err := g.inspect(ctx, handle)
+	if err != nil {
+		return Status{}, err
+	}
+	return g.statusOf(seen), nil
+}
+
+func (g *Group) inspect(ctx context.Context, handle store.Group) (store.Inspection, error) {
+	seen, err := observe(ctx, g.client, func() (store.Inspection, error) { return handle.Inspect(ctx) })
+	if seen.Record != nil && seen.Age >= 0 {
+		seen.Age += seen.Record.Aged.Duration()
+	}
+	return seen, err
+}
+
+// timeLeft returns how long the record's term is valid unless it is renewed.
+func timeLeft(seen store.Inspection) time.Duration {
+	if r := seen.Record; r != nil && r.State == store.Held && seen.Age >= 0 {
+		return max(election.Validity(r.Lease.Duration())-seen.Age, 0)
+	}
+	return 0
+}
+
+func (g *Group) statusOf(seen store.Inspection) Status {
+	var r store.Record
+	if seen.Record != nil {
+		r = *seen.Record
+	}
+	status := Status{
+		Store: g.client.Store(), Group: g.name, Paused: r.Policy.Paused,
+		Cordoned: append([]string{}, r.Policy.Cordoned...), Members: []MemberStatus{},
+	}
+	for _, m := range seen.Members {
+		role := RoleStandby
+		if m.Process == r.Process && timeLeft(seen) > 0 {
+			role = RoleActive
+			status.Active = &Active{ID: r.ID, Token: r.Token, Address: r.Address, Since: r.Since, Starting: r.Starting}
+		}
+		status.Members = append(status.Members, MemberStatus{
+			ID: m.ID, Role: role, Healthy: !m.Unhealthy, Cordoned: r.Policy.Cordons(m.ID),
+			Address: m.Address, Priority: m.Priority, Metadata: m.Metadata, Joined: m.Joined,
+		})
+	}
+	return status
+}
