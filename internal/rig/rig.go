@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"sync"
 	"syscall"
@@ -111,4 +112,26 @@ func Build(t testing.TB, pkg string, flags ...string) string {
 		programs[key] = program
 	}
 	return programs[key]
+}
+
+// NeedServer skips a test under -short, which is the only way to go without a server.
+func NeedServer(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("this test needs a server, so -short leaves it out")
+	}
+}
+
+// Source returns the path of a file in this repository.
+func Source(name string) string {
+	_, here, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(here), "..", "..", name)
+}
+
+// ReadSource returns a file of this repository.
+func ReadSource(t testing.TB, name string) string {
+	t.Helper()
+	data, err := os.ReadFile(Source(name))
+	Must(t, err)
+	return string(data)
 }

@@ -96,9 +96,7 @@ func Chroot() string { return "/test/" + strings.ToLower(rand.Text()[:10]) }
 
 func newZooKeeper(t testing.TB, folder string, lines ...string) *ZooKeeper {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("-short leaves out the tests that need a server")
-	}
+	NeedServer(t)
 	z := &ZooKeeper{
 		Address: FreeAddress(t), folder: folder,
 		// A server that starts fast matters more here than one that peaks high.

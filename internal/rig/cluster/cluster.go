@@ -110,6 +110,29 @@ func (c *Cluster) Join(id string, flags ...string) *rig.Process {
 	return p
 }
 
+// Steer runs one of the operator's commands on the group.
+func (c *Cluster) Steer(command string, args ...string) *rig.Process {
+	c.t.Helper()
+	return c.Baton(append([]string{command, "--group", Group}, args...)...)
+}
+
+// MustSteer is Steer for a command that must succeed, and returns its output.
+func (c *Cluster) MustSteer(command string, args ...string) string {
+	c.t.Helper()
+	p := c.Steer(command, args...)
+	if p.ExitCode() != 0 {
+		c.t.Fatalf("%s %v exited with %d: %s", command, args, p.ExitCode(), p.Stderr())
+	}
+	return p.Stdout()
+}
+
+// History asks "baton history".
+func (c *Cluster) History() (history []baton.HistoryEntry) {
+	c.t.Helper()
+	rig.Must(c.t, json.Unmarshal([]byte(c.MustSteer("history", "--json")), &history))
+	return history
+}
+
 // JoinThree starts a, b and c in that order, and returns a's term.
 func (c *Cluster) JoinThree(flagsOfA ...string) rig.Term {
 	c.t.Helper()

@@ -1,0 +1,146 @@
+//go:build linux
+
+package e2e
+
+import (
+	"debug/elf"
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/rig/cluster"
+)
+
+func mustRun(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %v\n%s", cmd.Args, err, out)
+	}
+	return string(out)
+}
+
+func TestFlagsWinOverTheEnvironmentAndThatOverTheFile(t *testing.T) {
+	t.Parallel()
+	c := onFiles(t, endless)
+	config := writeFile(t, "store: "+c.Store+`
+group: billing
+id: file
+priority: 1
+advertise: file
+log-format: json
+metadata: {a: "1,2", b: 3}
+command: [sh, -c, 'echo "running as $BATON_ID"; sleep 600']
+`)
+	cmd := cluster.Command(c.Binary, "run", "--config", config, "--id", "flag")
+	cmd.Env = append(cmd.Env, "BATON_ID=variable", "BATON_PRIORITY=2")
+	p := c.Launch("flag", cmd)
+	awaitOutput(t, p, "running as flag")
+	m := c.Status().Members[0]
+	assertEqual(t, "the member", fmt.Sprint(m.Priority, " ", m.Address, " ", m.Metadata), "2 file map[a:1,2 b:3]")
+	assertContains(t, mustRun(t, cluster.Command(c.Binary, "history", "--config", config)), "flag")
+	for line := range strings.Lines(p.Stderr()) {
+		assertEqual(t, "that a line is JSON", json.Valid([]byte(line)), true)
+	}
+	assertRefused(t, c.Baton("run", "--config", writeFile(t, "group: g\nleese: 1s\n")), 2, `line 2: the key "leese" is unknown; did you mean "lease"?`)
+}
+
+func TestAnIdleStandbyLogsNothing(t *testing.T) {
+	t.Parallel()
+	c := onZooKeeper(t, sturdy)
+	c.Join("a")
+	term := c.AwaitWhole(rig.Term{})
+	b := joinSidecar(t, c.Cluster, "b", "--health-cmd=true", "--health-interval=100ms")
+	b.await("/standby", 200)
+	b.AwaitLog("msg=healthy")
+	b.AwaitLog("standing by")
+	before := b.Stderr()
+	c.AssertLasts(term, 0.8)
+	assertEqual(t, "the log", b.Stderr(), before)
+}
+
+func TestThePackageInstallsAndFailsOver(t *testing.T) {
+	z, dist, root := onZooKeeper(t, endless), t.TempDir(), t.TempDir()
+	build := exec.Command(rig.Source("scripts/dist"), dist, "linux/"+runtime.GOARCH)
+	build.Env = append(os.Environ(), "VERSION=1.2.3")
+	mustRun(t, build)
+	mustRun(t, exec.Command("dpkg-deb", "--extract", filepath.Join(dist, "baton_1.2.3_"+runtime.GOARCH+".deb"), root))
+	assertContains(t, mustRun(t, exec.Command("tar", "-tf", filepath.Join(dist, "baton_1.2.3_linux_"+runtime.GOARCH+".tar.gz"))), "/baton\n")
+	z.Binary = filepath.Join(root, "usr/bin/baton")
+	assertContains(t, z.Baton("--version").Stdout(), "1.2.3")
+	binary, err := elf.Open(z.Binary)
+	rig.Must(t, err)
+	defer binary.Close()
+	assertEqual(t, "that the binary is static", binary.Section(".interp"), nil)
+
+	// The members are started as the unit would, with a socket that stands for systemd's.
+	unit, err := os.ReadFile(filepath.Join(root, "lib/systemd/system/baton@.service"))
+	rig.Must(t, err)
+	line := strings.Fields(string(regexp.MustCompile(`ExecStart=(.*)`).FindSubmatch(unit)[1]))
+	systemd, err := net.ListenPacket("unixgram", filepath.Join(root, "notify"))
+	rig.Must(t, err)
+	defer systemd.Close()
+	start := func(id, settings string) *rig.Process {
+		command, _ := json.Marshal(z.Actor())
+		args := strings.Fields(strings.ReplaceAll(strings.Join(line[1:], " "), "/etc/baton/%i", root+"/etc/baton/"+id))
+		rig.Must(t, os.WriteFile(args[len(args)-1], fmt.Appendf(nil, "group: billing\nlease: 10m\nid: %s\ncommand: %s\n%s", id, command, settings), 0o600))
+		cmd := cluster.Command(root+line[0], args...)
+		cmd.Dir, cmd.Env = root, append(cmd.Env, "NOTIFY_SOCKET="+systemd.LocalAddr().String())
+		return z.Launch(id, cmd)
+	}
+	assertRefused(t, start("forgetful", ""), 2, "no store is set")
+	for _, id := range []string{"a", "b"} {
+		start(id, "store: "+z.Store)
+		rig.Must(t, systemd.SetDeadline(time.Now().Add(time.Minute)))
+		message := make([]byte, 100)
+		n, _, err := systemd.ReadFrom(message)
+		rig.Must(t, err)
+		assertEqual(t, "the notification", string(message[:n]), "READY=1")
+	}
+	term := z.AwaitWhole(rig.Term{})
+	z.Members[term.ID].Kill()
+	z.AwaitWhole(term)
+
+	example := filepath.Join(root, "usr/share/doc/baton/examples/example.yaml")
+	assertContains(t, z.Baton("status", "--config", example).Stdout(), "Group:  billing")
+}
+
+func TestARollingUpdateWithBatonAsProcessOne(t *testing.T) {
+	t.Parallel()
+	c := onZooKeeper(t, endless)
+	pod := func(id string) sidecar {
+		address := rig.FreeAddress(t)
+		// The hook and the health check each leave an orphan, which only process 1 can reap.
+		member := c.MemberCommand(id, c.Actor(), "--http", address, "--on-active", "true &", "--health-cmd", "true &", "--health-grace=0s", "--health-interval=50ms")
+		cmd := cluster.Command("unshare", append([]string{"--map-root-user", "--pid", "--mount-proc", "--kill-child"}, member.Args...)...)
+		cmd.Env = member.Env
+		s := sidecar{c.Launch(id, cmd), t, "http://" + address}
+		s.await("/ready", 200)
+		return s
+	}
+	old := []sidecar{pod("old-1"), pod("old-2")}
+	term := c.AwaitNext(rig.Term{})
+	for i, leaving := range old {
+		pod(fmt.Sprint("new-", i+1)).expect("/active", 503)
+		init := rig.Children(leaving.PID())[0]
+		rig.Wait(t, "no zombie", func() bool {
+			children := rig.Children(init)
+			return len(children) == 1 && len(rig.Children(children[0])) == 2
+		})
+		rig.Must(t, syscall.Kill(init, syscall.SIGTERM))
+		assertEqual(t, "the exit code", leaving.ExitCode(), 0)
+		term = c.AwaitNext(term)
+	}
+	assertEqual(t, "the active member", term.ID, "new-1")
+	c.AwaitMembers("new-1", "new-2")
+}

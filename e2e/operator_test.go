@@ -1,0 +1,162 @@
+//go:build linux
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/clock"
+	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/rig/cluster"
+)
+
+func assertRefused(t *testing.T, p *rig.Process, code int, text string) {
+	t.Helper()
+	assertEqual(t, "the exit code", p.ExitCode(), code)
+	assertContains(t, p.Stderr(), text)
+}
+
+func TestHandoverCordonAndPause(t *testing.T) {
+	onEachStore(t, endless, func(t *testing.T, c *cluster.Cluster) {
+		term := c.JoinThree()
+		next := func(id string) {
+			t.Helper()
+			term = c.AwaitWhole(term)
+			assertEqual(t, "the successor", term.ID, id)
+		}
+		for _, id := range []string{"d", "e", "f"} {
+			c.Join(id)
+		}
+		assertRefused(t, c.Steer("handover", "--to=z"), 1, `no member "z"`)
+		assertContains(t, c.MustSteer("handover", "--to=f"), "f is active")
+		next("f")
+
+		// The first three in line are cordoned, and the takeover does not wait for them.
+		for _, id := range []string{"b", "c", "d"} {
+			c.MustSteer("cordon", id)
+		}
+		c.Members["f"].Kill()
+		next("e")
+		c.MustSteer("cordon", "e")
+		assertEqual(t, "the active member when cordon returns", c.Status().Active.ID, "a")
+		next("a")
+		assertRefused(t, c.Steer("cordon", "a"), 1, "--force")
+		assertRefused(t, c.Steer("handover"), 1, "no healthy standby")
+
+		c.Members["e"].Kill()
+		c.Join("e").AwaitLog("cordoned=true")
+		c.MustSteer("cordon", "a", "--force")
+		assertRefused(t, c.Steer("handover"), 3, "no member is active")
+		assertContains(t, c.Steer("status").Stdout(), "Active: none", "Cordon: b, c, d, e, a")
+
+		assertContains(t, c.Steer("pause").Stderr(), "nobody takes over")
+		c.MustSteer("uncordon", "b")
+		c.MustSteer("uncordon", "c")
+		c.MustSteer("handover", "--to=c")
+		next("c")
+		c.Members["c"].Kill()
+		c.Join("c")
+		next("c")
+		c.Members["c"].Kill()
+		c.MustSteer("resume")
+		next("b")
+
+		var holders string
+		for _, entry := range c.History() {
+			holders += fmt.Sprint(entry.ID, ":", entry.Clean, " ")
+		}
+		assertEqual(t, "the history", holders, "a:true f:false e:true a:true c:false c:false b:false ")
+	})
+}
+
+func TestAGroupGetsALeaderWhenAHandoversTargetFreezes(t *testing.T) {
+	onEachStore(t, lease, func(t *testing.T, c *cluster.Cluster) {
+		term := c.JoinThree()
+		c.Members["c"].Signal(syscall.SIGSTOP)
+		assertRefused(t, c.Steer("handover", "--to=c"), 1, "c did not take the role")
+		if gap := c.AwaitNext(term).First - c.Refresh(term).Last; gap < lease/2 {
+			t.Errorf("the role was kept for its target for only %v", gap)
+		}
+	})
+}
+
+func TestThePolicyOutlivesTheRecord(t *testing.T) {
+	t.Parallel()
+	z := onZooKeeper(t, lease)
+	z.JoinThree()
+	z.MustSteer("cordon", "b")
+	z.AwaitActAfter(clock.Now() + lease)
+	term := z.Latest()
+	z.server.Admin(t).DeleteTree(z.node("lease"))
+	z.AwaitNext(term)
+	assertEqual(t, "the cordons", fmt.Sprint(z.Status().Cordoned), "[b]")
+}
+
+func TestPreemptionAndTheDelays(t *testing.T) {
+	t.Parallel()
+	c := onZooKeeper(t, endless)
+	c.Flags = []string{"--reclaim-delay=1h"}
+	c.Join("a")
+	first := c.AwaitWhole(rig.Term{})
+	c.Join("b", "--priority=1", "--preempt-after=100ms", "--takeover-delay=300ms")
+	second := c.AwaitWhole(first)
+	if gap := second.First - c.Refresh(first).Last; second.ID != "b" || gap < 300*time.Millisecond {
+		t.Errorf("%s followed after %v", second.ID, gap)
+	}
+	c.Members["b"].Kill()
+	c.AwaitMembers("a")
+	c.Join("b")
+	assertEqual(t, "the successor of an unclean end", c.AwaitNext(second).ID, "b")
+}
+
+func TestACommandThatFailsEverywhereBacksOffAndShowsInTheHistory(t *testing.T) {
+	t.Parallel()
+	c := onZooKeeper(t, endless)
+	for _, id := range []string{"a", "b", "c"} {
+		c.Launch(id, c.MemberCommand(id, shell("exit 9"), "--restart"))
+	}
+	for _, member := range c.Members {
+		member.AwaitLog("after=2s")
+	}
+	ended := make(map[string]time.Time)
+	for _, entry := range c.History()[:9] {
+		assertEqual(t, "the reason", entry.Reason, "the command exited with code 9")
+		if rested := entry.Started.Sub(ended[entry.ID]); rested < 490*time.Millisecond {
+			t.Errorf("%s stood again after %v", entry.ID, rested)
+		}
+		ended[entry.ID] = *entry.Ended
+	}
+}
+
+func TestWatchFollowsWithoutJoining(t *testing.T) {
+	onEachStore(t, endless, func(t *testing.T, c *cluster.Cluster) {
+		watch := func(flags ...string) *rig.Process {
+			return rig.Start(t, cluster.Command(c.Binary, append([]string{"watch", "--store", c.Store, "--group", cluster.Group}, flags...)...))
+		}
+		lines, script := watch(), watch("--exec", `echo "[$BATON_ACTIVE_ID]"; cat; false`)
+		awaitOutput(t, script, "[]")
+		const odd = "$(echo b)"
+		for _, id := range []string{"a", odd} {
+			c.Launch(id, c.MemberCommand(id, []string{"sleep", "600"})).AwaitLog("joined")
+			awaitOutput(t, script, "[a]")
+		}
+		c.MustSteer("handover")
+		awaitOutput(t, script, "["+odd+"]\n{")
+		c.MustSteer("pause")
+		awaitOutput(t, lines, `"paused":true`)
+		lines.Signal(syscall.SIGTERM)
+		assertEqual(t, "the exit code", lines.ExitCode(), 0)
+		var last baton.Status
+		for line := range strings.Lines(lines.Stdout()) {
+			rig.Must(t, json.Unmarshal([]byte(line), &last))
+		}
+		assertEqual(t, "the active member", last.Active.ID, odd)
+		c.AwaitMembers(odd, "a")
+	})
+}

@@ -1,0 +1,105 @@
+//go:build linux
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/rig/billing"
+)
+
+// maxRequests bounds each client of a load.
+const maxRequests = 20_000
+
+// load sends GETs and POSTs through both load balancers.
+type load struct {
+	created, failed atomic.Int64
+	stopped         atomic.Bool
+	clients         sync.WaitGroup
+}
+
+func startLoad(t *testing.T, site *billing.Site, name string, mayFail bool) *load {
+	l := new(load)
+	for client := range 6 {
+		url := []string{site.Nginx, site.HAProxy}[client%2]
+		l.clients.Go(func() {
+			for i := 0; i < maxRequests && !l.stopped.Load(); i++ {
+				method, customer, want := "POST", fmt.Sprint(name, "-", client, "-", i), http.StatusCreated
+				if client >= 4 {
+					method, customer, want = "GET", "", http.StatusOK
+				}
+				switch status, body := rig.Fetch(method, url, customer); {
+				case status != want && !mayFail:
+					t.Errorf("%s by client %d got %d %s", method, client, status, body)
+				case status != want:
+					l.failed.Add(1)
+				case method == "POST":
+					l.created.Add(1)
+				}
+				time.Sleep(5 * time.Millisecond)
+			}
+		})
+	}
+	t.Cleanup(l.stop)
+	return l
+}
+
+func (l *load) stop() {
+	l.stopped.Store(true)
+	l.clients.Wait()
+}
+
+func (l *load) awaitMore(t *testing.T) {
+	t.Helper()
+	from := l.created.Load()
+	rig.Wait(t, "traffic", func() bool { return l.created.Load() >= from+20 })
+}
+
+func TestTheBillingExampleBehindNginxAndHAProxy(t *testing.T) {
+	site := billing.Start(t, onZooKeeper(t, 2*sturdy).Cluster, 100*time.Millisecond)
+	count := func(where string) int64 {
+		n, err := strconv.ParseInt(site.Database.Query("SELECT count(*) FROM invoices WHERE "+where), 10, 64)
+		rig.Must(t, err)
+		return n
+	}
+
+	planned := startLoad(t, site, "planned", false)
+	for _, to := range []string{"app2", "app1", "app3", "app2", "app3", "app1"} {
+		planned.awaitMore(t)
+		site.MustSteer("handover", "--to", to)
+	}
+	// Straight back, and then a restart of the active sidecar.
+	site.MustSteer("handover", "--to=app3")
+	site.MustSteer("handover", "--to=app1")
+	planned.awaitMore(t)
+	site.Members["app1"].Signal(syscall.SIGTERM)
+	site.Members["app1"].ExitCode()
+	planned.awaitMore(t)
+	planned.stop()
+	assertEqual(t, "the number of rows", count("true"), planned.created.Load())
+	assertEqual(t, "the jobs that a handover cut short", count("tries > 1"), 0)
+
+	// A host whose job never ends crashes with a row in flight.
+	site.Services["app1"].Kill()
+	site.StartService("app1", time.Hour)
+	site.StartSidecar("app1")
+	site.MustSteer("handover", "--to=app1")
+	rig.Wait(t, "a row in flight", func() bool { return count("state = 'sending'") == 1 })
+	row := site.Database.Query("SELECT id FROM invoices WHERE state = 'sending'")
+	crash := startLoad(t, site, "crash", true)
+	crash.awaitMore(t)
+	site.Crash("app1")
+	rig.Wait(t, "the row to be sent by the successor", func() bool { return count("state = 'sent' AND tries = 2 AND id = "+row) == 1 })
+	crash.awaitMore(t)
+	crash.stop()
+	assertEqual(t, "the doubled rows", site.Database.Query("SELECT customer FROM invoices GROUP BY 1 HAVING count(*) > 1"), "")
+	t.Logf("%d planned POSTs; around the crash, %d succeeded and %d requests failed", planned.created.Load(), crash.created.Load(), crash.failed.Load())
+}

@@ -1,0 +1,13 @@
+# Copy this to /etc/baton/GROUP.yaml. Each key is a flag of baton run.
+store: zk://zk1,zk2,zk3/prod
+group: billing
+lease: 10s
+http: 127.0.0.1:8008
+metadata:
+  zone: a
+
+# Leave the command out for a sidecar, which then needs a health check.
+command: [/opt/billing/server, --port, 8080]
+restart: true
+health-http: http://127.0.0.1:8080/health
+health-grace: 30s
