@@ -1,14 +1,19 @@
 # The race detector needs a C compiler.
-TEST_PACKAGES := gcc libc6-dev zookeeper
-BENCH_PACKAGES := $(TEST_PACKAGES) default-jdk-headless libcurator-recipes-java python3-kazoo etcd-server
+TEST_PACKAGES := gcc libc6-dev zookeeper nginx haproxy chromium postgresql libpostgresql-jdbc-java default-jdk-headless
+BENCH_PACKAGES := $(TEST_PACKAGES) libcurator-recipes-java python3-kazoo etcd-server
 SEEDS := 10000
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-LIBRARY := . ./batontest ./examples/...
+LIBRARY := . ./batonhttp ./batontest ./examples/...
 
-.PHONY: build test sim soak lint cross bench
+TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+.PHONY: build dist test sim soak lint cross bench screenshot
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/baton ./cmd/baton
+
+dist:
+	scripts/dist dist $(TARGETS)
 
 # One package at a time, so that a compiler does not starve a member of its lease.
 test:
@@ -27,11 +32,17 @@ soak:
 lint:
 	go vet -tags bench,soak ./...
 	go run $(LINTER) run
-	@scripts/need-packages flake8 mypy shellcheck default-jdk-headless libcurator-recipes-java
+	@scripts/need-packages flake8 mypy shellcheck default-jdk-headless libcurator-recipes-java prometheus
 	/usr/bin/flake8 --max-line-length 100 bench/peers
 	/usr/bin/mypy --strict --ignore-missing-imports --cache-dir /dev/null bench/peers
 	javac -Xlint:all,-classfile,-path -Werror -cp '/usr/share/java/curator-recipes.jar:/usr/share/java/curator-framework.jar:/usr/share/java/curator-client.jar' -d bin/classes bench/peers/*.java
-	shellcheck .ci/run scripts/*
+	javac -Xlint:all -Werror -d bin/classes examples/billing/*.java
+	shellcheck .ci/run scripts/* packaging/postinst
+	promtool check rules packaging/alerts.yml
+	@command -v npm >/dev/null || scripts/need-packages npm
+	npm ci --silent --prefix .ci/js
+	.ci/js/node_modules/.bin/eslint -c .ci/js/eslint.config.mjs internal/ui/page
+	.ci/js/node_modules/.bin/tsc --noEmit --strict --allowJs --checkJs --target es2022 internal/ui/page/*.js
 
 cross:
 	GOOS=darwin GOARCH=arm64 go build ./...
@@ -42,3 +53,7 @@ cross:
 bench:
 	@scripts/need-packages $(BENCH_PACKAGES)
 	go test -tags bench -count=1 -timeout 1h -v -run '$(RUN)' ./bench
+
+screenshot:
+	@scripts/need-packages $(TEST_PACKAGES)
+	go test -count=1 -run Screenshot ./e2e -screenshot $(CURDIR)/docs/dashboard.png

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"sync"
 
 	"github.com/baton-ha/baton"
 )
@@ -136,4 +137,57 @@ func ExampleGroup_Status() {
 		return err
 	})
 	// Output: a is active at 127.0.0.1:8080
+}
+
+// An operator's program moves the role, and returns when the successor has started.
+func ExampleGroup_Handover() {
+	client, cleanUp := openTemporary()
+	defer cleanUp()
+	group := client.Group("billing")
+	ctx, stop := context.WithCancel(context.Background())
+	var members sync.WaitGroup
+	defer members.Wait()
+	defer stop()
+
+	ids := []string{"a", "b"}
+	for status := range group.Watch(ctx) {
+		if len(status.Members) == 2 {
+			break
+		}
+		// Start a, and then b once a is active.
+		if len(ids) == 2 || len(ids) == 1 && status.Active != nil {
+			member, _ := group.NewMember(baton.Config{ID: ids[0]})
+			ids = ids[1:]
+			members.Go(func() {
+				_ = member.Run(ctx, func(ctx context.Context, _ *baton.Term) error { <-ctx.Done(); return nil })
+			})
+		}
+	}
+
+	active, err := group.Handover(ctx, "b")
+	fmt.Println(active.ID, err)
+	history, _ := group.History(ctx)
+	fmt.Println(history[0].ID, "ended because", history[0].Reason)
+	// Output:
+	// b <nil>
+	// a ended because the member was asked to hand over
+}
+
+// Hooks surround the work, and a health check decides whether the member stands.
+func ExampleConfig() {
+	client, cleanUp := openTemporary()
+	defer cleanUp()
+	say := func(text string) func(context.Context, *baton.Term) error {
+		return func(context.Context, *baton.Term) error { fmt.Println(text); return nil }
+	}
+	member, _ := client.Group("billing").NewMember(baton.Config{
+		Health:    baton.Health{Rise: 1, Check: func(context.Context) error { return nil }}, // Usually db.PingContext.
+		OnActive:  say("promoting the replica"),
+		OnStandby: say("demoting it"),
+	})
+	_ = member.Run(context.Background(), say("working"))
+	// Output:
+	// promoting the replica
+	// working
+	// demoting it
 }

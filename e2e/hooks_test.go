@@ -131,11 +131,17 @@ func TestTheStandbyHookRunsOnceWhenHalfOfASidecarFreezes(t *testing.T) {
 			c.Join("b")
 			frozen := map[string]int{"member": a.PID(), "guard": c.Guard("a")}[half]
 			rig.Must(t, syscall.Kill(frozen, syscall.SIGSTOP))
-			c.AwaitWhole(term)
+			if half == "member" {
+				c.AwaitWhole(term)
+			} else {
+				// With a new guard the member renews again, so the successor may wait for the hook.
+				rig.Wait(t, "the on-standby hook", func() bool { return len(log.lines()) > 0 })
+			}
 			c.AssertGone(term)
 			a.Signal(syscall.SIGCONT)
 			a.AwaitLog("stopping")
 			touch(t, gate)
+			c.AwaitWhole(term)
 			a.await("/standby", 200)
 			log.await("a begins", "a ends")
 		})

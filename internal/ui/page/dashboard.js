@@ -37,7 +37,7 @@ function table(headings, rows) {
 }
 
 /** @param {number} ms */
-function length(ms) {
+function duration(ms) {
   if (ms < 1e3) return `${Math.max(ms, 0)} ms`;
   if (ms < 120e3) return `${(ms / 1e3).toFixed(1)} s`;
   if (ms < 7200e3) return `${Math.round(ms / 60e3)} min`;
@@ -88,7 +88,7 @@ function timeline(terms, now) {
       return bar;
     })),
   ]);
-  const axis = element("div", "axis", element("span", "", `${length(now - from)} ago`), element("span", "", "now"));
+  const axis = element("div", "axis", element("span", "", `${duration(now - from)} ago`), element("span", "", "now"));
   return element("div", "timeline", ...lanes, axis);
 }
 
@@ -97,8 +97,8 @@ function historyTable(history) {
   return table(["Started", "Member", "After a gap of", "Lasted", "End"], [...history].reverse().map(term => [
     new Date(term.started).toLocaleString(),
     term.id,
-    term.gap_ms === null ? "" : length(term.gap_ms),
-    term.ended ? length(Date.parse(term.ended) - Date.parse(term.started)) : "",
+    term.gap_ms === null ? "" : duration(term.gap_ms),
+    term.ended ? duration(Date.parse(term.ended) - Date.parse(term.started)) : "",
     term.ended ? element("span", term.clean ? "" : "bad", `${term.clean ? "clean" : "unclean"}: ${term.reason}`) : element("span", "good", "in progress"),
   ]));
 }
