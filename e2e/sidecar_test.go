@@ -117,7 +117,10 @@ func TestThePortDropsSlowAndOversizedRequests(t *testing.T) {
 	silent, err := net.Dial("tcp", strings.TrimPrefix(a.url, "http://"))
 	rig.Must(t, err)
 	defer silent.Close()
-	a.expect("/active?"+strings.Repeat("x", 64<<10), http.StatusRequestHeaderFieldsTooLarge)
+	refusal, err := http.Get(a.url + "/active?" + strings.Repeat("x", 21<<10))
+	rig.Must(t, err)
+	defer refusal.Body.Close()
+	assertEqual(t, "the status of a long request", refusal.StatusCode, http.StatusRequestHeaderFieldsTooLarge)
 	rig.Must(t, silent.SetDeadline(time.Now().Add(time.Minute)))
 	_, err = io.ReadAll(silent)
 	rig.Must(t, err)
@@ -141,6 +144,7 @@ func TestAHandoverWaitsForAHoldUpToTheStopTimeout(t *testing.T) {
 		}
 		rig.Must(t, job.Close())
 
+		b.await("/active", 200)
 		job = b.hold()
 		c.MustSteer("handover")
 		job.await("ended")

@@ -1,7 +1,6 @@
 package zkstore
 
 import (
-	"context"
 	"errors"
 
 	"github.com/baton-ha/baton/internal/session"
@@ -14,44 +13,63 @@ import (
 type extra struct {
 	path string
 	data []byte
-	// parent is set if the node may be made, and exists guesses that it need not be.
+	// parent is set if the node may be made.
 	parent string
-	exists bool
-	tries  int
+	// missing guesses what has to be made. A wrong guess costs the takeover a commit.
+	missing missing
+	tries   int
 }
 
+type missing int
+
+const (
+	nothingMissing missing = iota
+	nodeMissing
+	parentMissing
+)
+
 func (g *group) extraOf(swap store.Swap) *extra {
-	if past, ok := swap.Retires(); ok {
-		return &extra{path: g.history + "/" + past.Slot(), data: store.Encode(past), parent: g.history, exists: past.Number > store.HistoryLength}
+	past, retires := swap.Retires()
+	switch {
+	case swap.Steers():
+		return &extra{path: g.members}
+	case !retires:
+		return new(extra)
 	}
-	if swap.Steers() {
-		return &extra{path: g.members, exists: true}
+	e := &extra{path: g.history + "/" + past.Slot(), data: store.Encode(past), parent: g.history}
+	if past.Number == 1 {
+		e.missing = parentMissing
+	} else if past.Number <= store.HistoryLength {
+		e.missing = nodeMissing
 	}
-	return new(extra)
+	return e
 }
 
 func (e *extra) steps() []session.Op {
+	create := session.Create(e.path, e.data, session.Persistent)
 	switch {
 	case e.path == "":
 		return nil
-	case e.exists:
-		return []session.Op{session.Set(e.path, e.data, session.AnyVersion)}
+	case e.missing == parentMissing:
+		return []session.Op{session.Create(e.parent, nil, session.Persistent), create}
+	case e.missing == nodeMissing:
+		return []session.Op{create}
 	}
-	return []session.Op{session.Create(e.path, e.data, session.Persistent)}
+	return []session.Op{session.Set(e.path, e.data, session.AnyVersion)}
 }
 
 // adapt reports whether the refusal was of this step, and then changes the step.
-func (e *extra) adapt(ctx context.Context, link *session.Link, refusal *session.Refusal) bool {
-	if refusal.Path != e.path {
+func (e *extra) adapt(refusal *session.Refusal) bool {
+	if e.path == "" || refusal.Path != e.path && refusal.Path != e.parent {
 		return false
 	}
 	switch e.tries++; {
 	case e.parent == "" || e.tries > 2 || !outdated(refusal):
 		e.path = ""
-	case e.exists || errors.Is(refusal, session.ErrNodeExists):
-		e.exists = !e.exists
-	case link.MakePath(ctx, e.parent) != nil:
-		e.path = ""
+	case errors.Is(refusal, session.ErrNodeExists):
+		e.missing--
+	default:
+		e.missing = min(e.missing+1, parentMissing)
 	}
 	return true
 }

@@ -86,7 +86,7 @@ func (g *group) Swap(ctx context.Context, swap store.Swap) (store.Revision, erro
 			_, err := link.Commit(ctx, slices.Concat(ops, g.moveMarker(swap, marked), extra.steps())...)
 			refusal, refused := errors.AsType[*session.Refusal](err)
 			switch {
-			case refused && extra.adapt(ctx, link, refusal):
+			case refused && extra.adapt(refusal):
 			case !refused || !outdated(err):
 				return next, err
 			case refusal.Path == g.active && !errors.Is(err, session.ErrNotEmpty):

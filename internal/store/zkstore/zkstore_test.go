@@ -148,3 +148,32 @@ func TestATermOutlastsANameThatFailsAndOneThatMoves(t *testing.T) {
 		return member.Outcome{Leave: true}
 	}))
 }
+
+// A refused transaction uses up a zxid too, so on a server of its own they count commits.
+func TestATakeoverWithItsHistoryEntryIsOneCommit(t *testing.T) {
+	server := rig.StartZooKeeper(t)
+	admin, g := server.Admin(t), openGroup(t, server.Address, "")
+	swap := func(state store.State, number int64) (zxid int64) {
+		before, err := g.Read(t.Context(), false)
+		rig.Must(t, err)
+		next := record
+		next.State, next.Token, next.Number = state, number, number
+		_, err = g.Swap(t.Context(), store.Swap{From: before, To: next})
+		rig.Must(t, err)
+		_, stat, err := admin.Get("/baton/g/lease")
+		rig.Must(t, err)
+		return stat.Mzxid
+	}
+	released := swap(store.Released, 0)
+	for number := int64(1); number <= store.HistoryLength+3; number++ {
+		if commits := swap(store.Held, number) - released; commits != 1 {
+			t.Fatalf("takeover %d took %d commits", number, commits)
+		}
+		released = swap(store.Released, number)
+	}
+	admin.DeleteTree("/baton/g/history")
+	swap(store.Held, store.HistoryLength+4)
+	if entries, _, err := admin.Children("/baton/g/history"); len(entries) != 1 {
+		t.Errorf("after its deletion the history holds %v: %v", entries, err)
+	}
+}
