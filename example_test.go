@@ -150,7 +150,10 @@ func ExampleGroup_Handover() {
 	defer stop()
 
 	ids := []string{"a", "b"}
-	for status := range group.Watch(ctx) {
+	for status, err := range group.Watch(ctx) {
+		if err != nil {
+			continue // The watch goes on when the store is back.
+		}
 		if len(status.Members) == 2 {
 			break
 		}

@@ -40,9 +40,9 @@ func joinSidecar(t *testing.T, c *cluster.Cluster, id string, flags ...string) s
 	return sidecar{p, t, "http://" + address}
 }
 
-func (s sidecar) await(path string, status int) string {
+func (s sidecar) await(path string, status int) {
 	s.t.Helper()
-	return rig.AwaitStatus(s.t, s.url+path, status)
+	rig.AwaitStatus(s.t, s.url+path, status)
 }
 
 func (s sidecar) expect(path string, want int, texts ...string) {
@@ -60,7 +60,7 @@ type stream struct {
 
 func (s sidecar) hold() stream {
 	s.t.Helper()
-	response, err := (&http.Client{Timeout: time.Minute}).Get(s.url + "/hold?wait=30s") //nolint:bodyclose // The test's end does.
+	response, err := (&http.Client{Timeout: time.Minute}).Get(s.url + "/hold?wait=30s")
 	rig.Must(s.t, err)
 	s.t.Cleanup(func() { _ = response.Body.Close() })
 	assertEqual(s.t, "the status of /hold", response.StatusCode, http.StatusOK)

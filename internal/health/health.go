@@ -73,8 +73,8 @@ func (c Check) Monitor(ctx context.Context, verdict error, changed func(verdict 
 type prober struct {
 	probe   Probe
 	timeout time.Duration
-	// overdue receives when a probe that was given up on returns.
-	overdue chan error
+	// overdue closes when a probe that was given up on returns.
+	overdue chan struct{}
 }
 
 func (p *prober) run(ctx context.Context) error {
@@ -89,16 +89,20 @@ func (p *prober) run(ctx context.Context) error {
 			return late
 		}
 	}
-	result := make(chan error, 1)
-	go func() { result <- p.probe(ctx) }()
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		err = p.probe(ctx)
+	}()
 	select {
-	case err := <-result:
+	case <-done:
 		if err != nil && ctx.Err() != nil {
 			return late
 		}
 		return err
 	case <-ctx.Done():
-		p.overdue = result
+		p.overdue = done
 		return late
 	}
 }

@@ -25,7 +25,7 @@ func TestMutants(t *testing.T) {
 		{"3: a late reply comes before the deadline", "machine.go", "m.enforceDeadlines()\n\tm.apply(event)", "m.apply(event)", "revived"},
 		{"3: a read confirms the latest attempt", "record.go", "confirmed := r.attempts[i]", "confirmed := r.attempts[i]\nconfirmed.sent = r.attempts[len(r.attempts)-1].sent", "both hold"},
 		{"4: releasing before the work has stopped", "term.go", "if !t.working {\n\t\tt.releases", "if !t.working || t.cause != nil {\n\t\tt.releases", "both hold"},
-		{"4: no renewal during a drain", "term.go", "t.renewable && m.due", "t.renewable && t.cause == nil && m.due", "last through its drain"},
+		{"4: no renewal during a drain", "term.go", "t.renewable && (announce", "t.renewable && t.cause == nil && (announce", "last through its drain"},
 		{"4: repeating a release on a new connection", "term.go", "t.releases > 0 &&", "false &&", "both hold"},
 		{"4: renewing past the stop timeout", "term.go", "t.overran, t.renewable = true, false", "t.overran = true", "had overrun"},
 		{"4: releasing a lapsed term", "term.go", "t == nil || t.expired || m.dataLost()", "t == nil || m.dataLost()", "both hold"},
