@@ -86,6 +86,7 @@ func TestAForgottenStoreIsNotSilentlyLocal(t *testing.T) {
 	}
 	assertOneLine(t, run("BATON_STORE=", "run", "--group=g", "--", "true"), 2, "the value is empty")
 	assertOneLine(t, run("BATON_ADVERTISE=web1:80", "run", "--group=g", "--", "true"), 2, "set --store")
+	assertOneLine(t, run("BATON_HTTP=web1:80", "run", "--group=g", "--", "true"), 2, "--http is for other hosts")
 	assertContains(t, run("BATON_ADVERTISE=localhost:80", "run", "--group=g", "true").Stderr(), "this host only", state)
 	assertContains(t, run("BATON_GROUP=g\r", "status").Stdout(), "this host only", state, "Group:  g\n")
 }
