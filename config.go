@@ -61,7 +61,7 @@ type Config struct {
 	OnActive func(ctx context.Context, term *Term) error
 	// OnStandby undoes OnActive, even one that failed. It is called after the
 	// work and before the release, or after the term has lapsed. Its failure
-	// makes the term's end unclean.
+	// makes the term's end unclean, and the member unhealthy until a retry succeeds.
 	OnStandby func(ctx context.Context, term *Term) error
 	// HookTimeout ends the context of each of the three. It defaults to 30 s.
 	// They run on the goroutine of [Member.Run], so never two at once.
@@ -135,10 +135,11 @@ func (c Config) hooks(self func() *member.Member) (hooks member.Hooks) {
 		hooks.Activate = func(ctx context.Context, term *member.Term) error { return limited(ctx, term, c.OnActive) }
 	}
 	if c.OnStandby != nil {
+		hooks.Retry = func(ctx context.Context, term *member.Term) error { return limited(ctx, term, c.OnStandby) }
 		hooks.Finish = func(term *member.Term, activated bool, outcome member.Outcome) member.Outcome {
 			if activated {
 				if err := limited(context.WithoutCancel(term.Context()), term, c.OnStandby); err != nil {
-					outcome.Clean, outcome.Reason = false, self().HookFailed("on-standby", err)
+					outcome.Clean, outcome.Owed, outcome.Reason = false, true, self().HookFailed("on-standby", err)
 				}
 			}
 			return outcome

@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	// ErrNoActive means that the group has no active member to hand over from.
+	// ErrNoActive means that the group has no active member.
 	ErrNoActive = errors.New("no member is active")
 	// ErrNotEligible means that an operator's action was refused, and nothing was
 	// changed, because no member or not the one named could take the role.
@@ -69,7 +69,8 @@ type CordonOptions struct {
 
 // Cordon keeps the role from the member with an ID, through its restarts, until
 // [Group.Uncordon]. If that member is active, Cordon returns once a successor has
-// started its work. If ctx is done first, the cordon stands.
+// started its work, or with [ErrNoActive] if none is left. If it fails or ctx is
+// done first, the cordon stands.
 func (g *Group) Cordon(ctx context.Context, id string, options CordonOptions) error {
 	if err := store.ValidateID(id); err != nil {
 		return err
@@ -98,9 +99,13 @@ func (g *Group) Cordon(ctx context.Context, id string, options CordonOptions) er
 	if err != nil || before.Active == nil || before.Active.ID != id {
 		return err
 	}
-	_, err = g.await(ctx, "a successor", func(s Status) bool {
-		return s.Active == nil && last || s.Active != nil && s.Active.ID != id && !s.Active.Starting
+	after, err := g.await(ctx, "a successor", func(s Status) bool {
+		_, noHeir := handoverFrom(s, id)
+		return s.Active == nil && (last || noHeir != nil) || s.Active != nil && s.Active.ID != id && !s.Active.Starting
 	})
+	if err == nil && after.Active == nil && !last && !options.Force {
+		return fmt.Errorf("%s is cordoned, but its standbys have failed or gone, so %w; uncordon it, or start another member", id, ErrNoActive)
+	}
 	return err
 }
 
@@ -117,8 +122,9 @@ func (g *Group) Uncordon(ctx context.Context, id string) error {
 }
 
 // Pause switches failover off: until [Group.Resume], the role goes to nobody but
-// the ID that held it last, or a handover's target. The lease still applies, so
-// if the active member fails, the group stays without one.
+// the ID that held it last, or a handover's target. If that target's hooks fail, it
+// goes back. The lease still applies, so if the active member fails, the group
+// stays without one.
 func (g *Group) Pause(ctx context.Context) error { return g.setPaused(ctx, true) }
 
 // Resume undoes [Group.Pause].

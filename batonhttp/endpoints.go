@@ -3,6 +3,7 @@
 package batonhttp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -20,6 +21,10 @@ import (
 
 // TokenHeader carries the fencing token in the answers of /active and /hold.
 const TokenHeader = "Baton-Token"
+
+// RouteHeader names the member to send a request to: the one that holds the role,
+// or else the one that answers, where a request can wait for the next holder.
+const RouteHeader = "Baton-Route"
 
 const statusTimeout = 4 * time.Second
 
@@ -61,7 +66,9 @@ func Endpoints(m *baton.Member, options Options) http.Handler {
 	for path, passes := range map[string]func(serving bool, s member.State) bool{
 		"/active":  func(serving bool, _ member.State) bool { return serving },
 		"/standby": func(_ bool, s member.State) bool { return stateName(false, s) == "standby" },
-		"/ready":   func(serving bool, s member.State) bool { return serving || s.Joined && s.Healthy && s.InTouch },
+		"/ready": func(serving bool, s member.State) bool {
+			return serving || (s.Joined || s.Holding) && s.Healthy && s.InTouch
+		},
 	} {
 		check := func(w http.ResponseWriter, _ *http.Request) {
 			term, state := e.member.Serving(), e.member.State()
@@ -112,6 +119,7 @@ func (e *endpoints) answer(w http.ResponseWriter, ok bool, term *member.Term, st
 	} else if state.OtherActive {
 		body.Active = &holder{state.Other.ID, state.Other.Address}
 	}
+	w.Header().Set(RouteHeader, cmp.Or(body.Active, &holder{ID: self.ID}).ID)
 	code := http.StatusServiceUnavailable
 	if ok {
 		code = http.StatusOK

@@ -86,13 +86,15 @@ func (e *endpoints) hold(w http.ResponseWriter, r *http.Request) {
 // stream reports whether the caller let go in time.
 func (e *endpoints) stream(ctx context.Context, hold member.Hold, send func(holdLine)) bool {
 	config := e.member.Config()
-	beat := time.NewTicker(config.Lease / 4)
+	// A handover may begin at any moment, and then leaves a job only the stop timeout.
+	longest := min(config.Lease, cmp.Or(config.StopTimeout, config.Lease))
+	beat := time.NewTicker(max(longest/4, time.Millisecond))
 	defer beat.Stop()
 	line, draining := holdLine{State: "active", Token: hold.Token()}, hold.Context().Done()
 	var overdue <-chan time.Time
 	var stopBy time.Time
 	for {
-		left := hold.Left()
+		left := min(hold.Left(), longest)
 		if !stopBy.IsZero() {
 			left = min(left, time.Until(stopBy))
 		}

@@ -19,6 +19,7 @@ public final class Billing {
     private static final int MAX_CUSTOMER = 1024;
 
     private static Connection database;
+    private static boolean tidied;
 
     private Billing() {}
 
@@ -55,7 +56,15 @@ public final class Billing {
     /** The periodic job. A handover waits for it; after a crash, the on-active hook resets its row. */
     private static void sendOne() {
         try (Hold hold = Hold.take(SIDECAR_PORT, 0)) {
-            String id = hold == null ? null : query("UPDATE invoices SET state = 'sending', tries = tries + 1"
+            if (hold == null) {
+                return;
+            }
+            if (!tidied) {
+                // A service that restarts quickly keeps the role, so no hook resets its row.
+                query("UPDATE invoices SET state = 'new' WHERE state = 'sending' RETURNING id");
+                tidied = true;
+            }
+            String id = query("UPDATE invoices SET state = 'sending', tries = tries + 1"
                     + " WHERE id = (SELECT min(id) FROM invoices WHERE state = 'new') RETURNING id");
             if (id == null) {
                 return;

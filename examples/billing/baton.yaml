@@ -1,7 +1,8 @@
 # The sidecar's settings, the same on every host.
 store: zk://zk1,zk2,zk3/prod
 group: billing
-http: 127.0.0.1:8008
+# The load balancer asks this port who is active.
+http: 0.0.0.0:8008
 health-http: http://127.0.0.1:8080/health
 # Longer than the longest job.
 stop-timeout: 20s

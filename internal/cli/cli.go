@@ -131,7 +131,7 @@ func complete(command *cli.Command) {
 			if err != nil {
 				return err
 			}
-			return failure(action(ctx, c))
+			return failure(blameConfig(ctx, c, action(ctx, c)))
 		}
 	}
 	command.OnUsageError = func(_ context.Context, c *cli.Command, err error, _ bool) error {

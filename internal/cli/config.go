@@ -4,8 +4,11 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v3"
 
@@ -15,7 +18,10 @@ import (
 // commandKey is the one key of a config file that is not a flag.
 const commandKey = "command"
 
-type fileCommand struct{}
+// fileSettings is what the config file has set. A context has it under fileKey.
+type fileSettings struct{ flags, command []string }
+
+type fileKey struct{}
 
 // configKeys are the settings of a member and a dashboard. The flags of an
 // operator's one action, such as --force, do not belong in a file.
@@ -47,6 +53,11 @@ func applyConfig(ctx context.Context, c *cli.Command) (context.Context, error) {
 	if err != nil {
 		return ctx, badUsage(err)
 	}
+	// These exclude each other, so any one of them overrides all.
+	if checks := append(slices.Clone(probeFlags), "no-health"); slices.ContainsFunc(checks, c.IsSet) {
+		maps.DeleteFunc(settings, func(key string, _ []string) bool { return slices.Contains(checks, key) })
+	}
+	applied := fileSettings{command: settings[commandKey]}
 	for _, flag := range c.Flags {
 		name := flag.Names()[0]
 		// The secret in the environment stands for a flag too.
@@ -55,12 +66,28 @@ func applyConfig(ctx context.Context, c *cli.Command) (context.Context, error) {
 			continue
 		}
 		for _, value := range settings[name] {
+			applied.flags = append(applied.flags, name)
 			if err := c.Set(name, value); err != nil {
 				return ctx, usagef("%s: bad %s: %w", text(c, "config"), name, err)
 			}
 		}
 	}
-	return context.WithValue(ctx, fileCommand{}, settings[commandKey]), nil
+	return context.WithValue(ctx, fileKey{}, applied), nil
+}
+
+// blameConfig adds the file to a complaint about a flag that was set there.
+func blameConfig(ctx context.Context, c *cli.Command, err error) error {
+	usage, ok := errors.AsType[exit](err)
+	if !ok || usage.code != exitUsage || usage.cause == nil {
+		return err
+	}
+	applied, _ := ctx.Value(fileKey{}).(fileSettings)
+	for word := range strings.FieldsSeq(usage.Error()) {
+		if name, isFlag := strings.CutPrefix(strings.TrimRight(word, ":;,"), "--"); isFlag && slices.Contains(applied.flags, name) {
+			return usagef("%s, key %s: %w", text(c, "config"), name, usage.cause)
+		}
+	}
+	return err
 }
 
 // commandOf returns the command after --, or else that of the config file.
@@ -68,6 +95,6 @@ func commandOf(ctx context.Context, c *cli.Command) []string {
 	if c.Args().Present() {
 		return c.Args().Slice()
 	}
-	words, _ := ctx.Value(fileCommand{}).([]string)
-	return words
+	applied, _ := ctx.Value(fileKey{}).(fileSettings)
+	return applied.command
 }

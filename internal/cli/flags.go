@@ -109,7 +109,9 @@ func logger(c *cli.Command) (*slog.Logger, error) {
 }
 
 func refuseArguments(c *cli.Command) error {
-	if c.Args().Present() {
+	if c.Args().Present() && c.Name == "handover" {
+		return usagef("%s takes flags only; name the successor with --to ID", c.FullName())
+	} else if c.Args().Present() {
 		return usagef("%s takes flags only; see %[1]s --help", c.FullName())
 	}
 	return nil

@@ -35,7 +35,7 @@ func history(ctx context.Context, c *cli.Command, group *baton.Group) error {
 	}
 	var out table
 	if len(terms) == 0 {
-		out.line("%s has had no terms.", group.Name())
+		out.line("%s has had no terms. baton status lists the groups that exist.", group.Name())
 		return out.print()
 	}
 	out.row("STARTED", "ID", "TOKEN", "GAP", "LASTED", "END", "REASON")

@@ -99,6 +99,8 @@ func supervisorConfig(c *cli.Command) (config supervise.Config, err error) {
 	return config, readHealth(c, &config)
 }
 
+var probeFlags = []string{"health-cmd", "health-http", "health-tcp"}
+
 func readHealth(c *cli.Command, config *supervise.Config) error {
 	check := &config.Member.Health
 	var riseErr, fallErr error
@@ -107,7 +109,7 @@ func readHealth(c *cli.Command, config *supervise.Config) error {
 	if err := errors.Join(riseErr, fallErr); err != nil {
 		return err
 	}
-	given := slices.DeleteFunc([]string{"health-cmd", "health-http", "health-tcp"}, func(flag string) bool { return text(c, flag) == "" })
+	given := slices.DeleteFunc(slices.Clone(probeFlags), func(flag string) bool { return text(c, flag) == "" })
 	if c.Bool("no-health") {
 		given = append(given, "no-health")
 	}

@@ -62,7 +62,7 @@ func operatorCommand(command *cli.Command, act func(context.Context, *cli.Comman
 		defer cancel()
 		result, err := act(ctx, c, group)
 		if errors.Is(err, baton.ErrNoActive) {
-			return exit{exitNoActive, fmt.Errorf("%w, with --to", err)}
+			return exit{exitNoActive, err}
 		} else if err != nil {
 			return err
 		}
@@ -86,6 +86,9 @@ Example:
 			return "", usagef("--to is empty; name a member, or leave it out for the next in line")
 		}
 		active, err := group.Handover(ctx, text(c, "to"))
+		if errors.Is(err, baton.ErrNoActive) {
+			err = fmt.Errorf("%w, with --to", err)
+		}
 		return fmt.Sprintf("%s is active, with token %d.", active.ID, active.Token), err
 	})
 }

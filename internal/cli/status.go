@@ -128,7 +128,7 @@ func printStatuses(c *cli.Command, client *baton.Client, statuses []baton.Status
 			out.line("Active: none")
 		}
 		if status.Paused {
-			out.line("Paused: nobody takes over until baton resume")
+			out.line("Paused: only the last holder may take over; see baton history, baton handover --to ID and baton resume")
 		}
 		if len(status.Cordoned) > 0 {
 			out.line("Cordon: %s", strings.Join(status.Cordoned, ", "))

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
@@ -26,11 +27,12 @@ func watchCommand() *cli.Command {
 		Usage: "follow a group's changes without joining it",
 		Description: `Prints the status as a line of JSON, at once and after each change. With --exec, a
 shell command gets that line on stdin instead, with BATON_GROUP, BATON_ACTIVE_ID,
-BATON_ACTIVE_ADDRESS and BATON_ACTIVE_TOKEN, which are empty if nobody is active.
+BATON_ACTIVE_ADDRESS and BATON_ACTIVE_TOKEN, which are empty until a member has
+started. A command that fails is run again.
 
 Examples:
    baton watch --group billing | jq -r .active.id
-   baton watch --group billing --exec './point-dns-at "$BATON_ACTIVE_ADDRESS"'`,
+   baton watch --group billing --exec '[ -z "$BATON_ACTIVE_ID" ] || ./point-dns-at "$BATON_ACTIVE_ADDRESS"'`,
 		Flags: []cli.Flag{
 			stringFlag("exec", "", "a shell `COMMAND` to run for each change, one at a time"),
 			stringFlag("hook-timeout", member.DefaultHookTimeout.String(), "the `TIME` after which that command is killed"),
@@ -46,6 +48,28 @@ func watch(ctx context.Context, c *cli.Command, group *baton.Group) error {
 	}
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
+	show := func(status baton.Status) error {
+		line, err := statusLine(status)
+		if err == nil {
+			_, err = os.Stdout.Write(line)
+		}
+		return err
+	}
+	if script := text(c, "exec"); script != "" {
+		latest := make(chan baton.Status, 1)
+		var reacting sync.WaitGroup
+		reacting.Go(func() { keepReacting(ctx, script, limit, latest) })
+		defer reacting.Wait()
+		defer stop()
+		show = func(status baton.Status) error {
+			select {
+			case <-latest:
+			default:
+			}
+			latest <- status
+			return nil
+		}
+	}
 	began := false
 	for status, err := range group.Watch(ctx) {
 		if store.Permanent(err) && !began {
@@ -55,29 +79,52 @@ func watch(ctx context.Context, c *cli.Command, group *baton.Group) error {
 			continue
 		}
 		began = true
-		line, err := json.Marshal(struct {
-			Time time.Time `json:"time"`
-			baton.Status
-		}{store.Stamp(time.Now()), status})
-		if line = append(line, '\n'); err != nil {
+		if err := show(status); err != nil {
 			return err
-		}
-		if script := text(c, "exec"); script == "" {
-			if _, err := os.Stdout.Write(line); err != nil {
-				return err
-			}
-		} else if err := react(ctx, script, limit, status, line); err != nil && ctx.Err() == nil {
-			complain(fmt.Errorf("the --exec command failed, and runs again at the next change: %w", err))
 		}
 	}
 	return nil
 }
 
-func react(ctx context.Context, script string, limit time.Duration, status baton.Status, line []byte) error {
+func statusLine(status baton.Status) ([]byte, error) {
+	line, err := json.Marshal(struct {
+		Time time.Time `json:"time"`
+		baton.Status
+	}{store.Stamp(time.Now()), status})
+	return append(line, '\n'), err
+}
+
+// keepReacting runs the script until it has succeeded for the latest status.
+func keepReacting(ctx context.Context, script string, limit time.Duration, latest <-chan baton.Status) {
+	const firstPause, maxPause = time.Second, 30 * time.Second
+	var status baton.Status
+	var retry <-chan time.Time
+	for pause := firstPause; ; pause = min(2*pause, maxPause) {
+		select {
+		case status = <-latest:
+			pause = firstPause
+		case <-retry:
+		case <-ctx.Done():
+			return
+		}
+		retry = nil
+		if err := react(ctx, script, limit, status); err != nil && ctx.Err() == nil {
+			complain(fmt.Errorf("the --exec command failed, and runs again in %v: %w", pause, err))
+			retry = time.After(pause)
+		}
+	}
+}
+
+func react(ctx context.Context, script string, limit time.Duration, status baton.Status) error {
+	line, err := statusLine(status)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var id, address, token string
-	if active := status.Active; active != nil {
+	// A member that is starting may not have fenced the last one yet.
+	if active := status.Active; active != nil && !active.Starting {
 		id, address, token = active.ID, active.Address, fmt.Sprint(active.Token)
 	}
 	command := exec.CommandContext(ctx, "/bin/sh", "-c", script)

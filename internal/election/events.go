@@ -32,6 +32,8 @@ type (
 	Disown struct{}
 	// Health says whether the member is fit for the role. It starts out fit.
 	Health struct{ Healthy bool }
+	// Bench keeps a member that is otherwise fit from standing.
+	Bench struct{ Benched bool }
 	// Follow makes the member watch the record wherever it is in the line.
 	Follow struct{}
 	// Started says that the earlier holders are fenced and the hooks have succeeded.
@@ -44,8 +46,9 @@ type (
 		Reason string
 		// Idle is set if it never started.
 		Idle bool
-		// Rest is how long the member counts as unhealthy afterwards.
-		Rest time.Duration
+		// Rest is how long the member counts as unhealthy afterwards, and Meek
+		// how long it does not preempt.
+		Rest, Meek time.Duration
 	}
 	// Reply answers the Call with the same ID, in the field for its Op.
 	Reply struct {
@@ -65,6 +68,7 @@ func (Leave) event()     {}
 func (Changed) event()   {}
 func (Disown) event()    {}
 func (Health) event()    {}
+func (Bench) event()     {}
 func (Follow) event()    {}
 func (Started) event()   {}
 func (Resign) event()    {}

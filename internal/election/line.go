@@ -106,7 +106,8 @@ func (m *Machine) atFront() bool {
 	if !m.inLine() {
 		return false
 	}
-	favoured := m.record.newest.Process == m.Self.Process || m.isTarget() || m.heldLast() && (m.policy().Paused || m.ReclaimDelay > 0)
+	favoured := m.record.newest.Process == m.Self.Process || m.isTarget() ||
+		m.policy().Paused && (m.heldLast() || m.servedLast()) || m.heldLast() && m.ReclaimDelay > 0
 	return m.follows || m.eligible() && (favoured || len(m.ahead()) < front)
 }
 

@@ -60,8 +60,8 @@ type Machine struct {
 	// group takes many round trips, and on a slow link would never finish.
 	stretch int
 
-	unhealthy, follows bool
-	restUntil          time.Duration
+	unhealthy, benched, follows bool
+	restUntil, meekUntil        time.Duration
 
 	record recordState
 	line   lineState
@@ -104,7 +104,7 @@ func (m *Machine) apply(event Event) {
 	case Join:
 		m.phase, m.joinedAt, m.established, m.failure = inside, m.now.Clock, false, nil
 		m.recordLane, m.seatLane = lane{}, lane{}
-		m.line = lineState{}
+		m.line, m.benched = lineState{}, false
 		m.record.known, m.record.stale = false, true
 	case Leave:
 		m.leave()
@@ -116,6 +116,8 @@ func (m *Machine) apply(event Event) {
 		if m.unhealthy = !event.Healthy; m.unhealthy {
 			m.stopWork(ErrUnhealthy)
 		}
+	case Bench:
+		m.benched = event.Benched
 	case Follow:
 		m.follows = true
 	case Started:

@@ -53,11 +53,14 @@ func (m *Machine) obeyPolicy() {
 	}
 }
 
-func (m *Machine) fit() bool { return !m.unhealthy && m.due(m.restUntil) }
+func (m *Machine) fit() bool { return !m.unhealthy && !m.benched && m.due(m.restUntil) }
 
 func (m *Machine) eligible() bool { return m.fit() && m.policy().Admits(m.line.own.Seat) }
 
 func (m *Machine) heldLast() bool { return m.record.newest.ID == m.Self.ID }
+
+// servedLast keeps a paused group from being stuck with a holder that cannot start.
+func (m *Machine) servedLast() bool { return m.record.newest.LastServed == m.Self.ID }
 
 func (m *Machine) isTarget() bool { return m.policy().Handover.To == m.Self.ID }
 
@@ -66,7 +69,7 @@ func (m *Machine) myTurn() bool {
 	if !m.inLine() || !m.eligible() {
 		return false
 	}
-	if m.policy().Paused && !m.heldLast() && !m.isTarget() {
+	if m.policy().Paused && !m.heldLast() && !m.servedLast() && !m.isTarget() {
 		return false
 	}
 	r, free := &m.record, m.freeAt()
@@ -124,5 +127,5 @@ func (m *Machine) mayPreempt() bool {
 		r.Record.State != store.Held || r.Record.Priority >= m.Self.Priority || m.heldLast() {
 		return false
 	}
-	return m.due(max(r.steadySince, m.line.seatedAt) + m.PreemptAfter + time.Duration(len(m.ahead()))*m.lease/4)
+	return m.due(max(r.steadySince, m.line.seatedAt, m.meekUntil) + m.PreemptAfter + time.Duration(len(m.ahead()))*m.lease/4)
 }

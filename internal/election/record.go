@@ -1,6 +1,7 @@
 package election
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -116,11 +117,15 @@ func (m *Machine) nextRecord() (store.Record, bool) {
 	case m.myTurn():
 		now, policy := store.Stamp(m.now.Wall), r.Record.Policy
 		policy.Handover = store.Handover{}
+		var lastServed string
+		if m.Staged {
+			lastServed = cmp.Or(r.Record.LastServed, r.Record.ID)
+		}
 		return store.Record{
 			State: store.Held, ID: m.Self.ID, Process: m.Self.Process, Address: m.Self.Address, Priority: m.Self.Priority,
 			Token: max(r.newest.Token+1, m.now.Wall.UnixMilli()), Lease: m.Self.Lease,
 			Since: now, Updated: now, Number: r.newest.Number + 1, Serial: r.newest.Serial + 1,
-			Starting: m.Staged, Unfenced: previousOf(*r.Record).Unfenced, Policy: policy,
+			Starting: m.Staged, Unfenced: previousOf(*r.Record).Unfenced, LastServed: lastServed, Policy: policy,
 		}, true
 	case m.mayPreempt():
 		policy := r.Record.Policy

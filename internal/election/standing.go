@@ -24,7 +24,7 @@ func (m *Machine) Standing() Standing {
 	s := Standing{
 		Joined: m.phase == inside && m.established, Holding: m.term != nil,
 		InTouch:  m.phase != outside && m.established && m.recordLane.trouble == nil,
-		Healthy:  !m.unhealthy && m.now.Clock >= m.restUntil,
+		Healthy:  !m.unhealthy && !m.benched && m.now.Clock >= m.restUntil,
 		Cordoned: m.policy().Cordons(m.Self.ID), Paused: m.policy().Paused,
 	}
 	if r := m.record.Record; m.phase != outside && r != nil && r.State == store.Held && r.Process != m.Self.Process {

@@ -87,7 +87,7 @@ func (m *Machine) renewOrRelease() (store.Record, bool) {
 	t, next := m.term, *m.record.Record
 	announce := t.started && next.Starting
 	if t.started {
-		next.Starting, next.Unfenced = false, nil
+		next.Starting, next.Unfenced, next.LastServed = false, nil, ""
 	}
 	if !t.working {
 		t.releases, t.releaseLink = t.releases+1, m.record.Revision.Link
@@ -178,7 +178,8 @@ func (m *Machine) workEnded(ending WorkEnded) {
 	if ending.Reason == "" && t.cause != nil {
 		ending.Reason = t.cause.Error()
 	}
-	t.working, t.ending, m.restUntil = false, ending, m.now.Clock+ending.Rest
+	t.working, t.ending = false, ending
+	m.restUntil, m.meekUntil = m.now.Clock+ending.Rest, m.now.Clock+ending.Meek
 	if !m.holdsRecord() {
 		m.closeTerm(false)
 	}

@@ -39,10 +39,17 @@ func (c Check) Validate() error {
 	return nil
 }
 
+// Once probes one time.
+func (c Check) Once(ctx context.Context) error { return c.prober().run(ctx) }
+
+func (c Check) prober() *prober {
+	return &prober{probe: c.Probe, timeout: cmp.Or(c.Timeout, DefaultTimeout)}
+}
+
 // Monitor probes until ctx is done, and reports each change from the given
 // verdict. The first failure of an unchecked service counts as a change.
 func (c Check) Monitor(ctx context.Context, verdict error, changed func(verdict error)) {
-	p := prober{probe: c.Probe, timeout: cmp.Or(c.Timeout, DefaultTimeout)}
+	p := c.prober()
 	ticker := time.NewTicker(cmp.Or(c.Interval, DefaultInterval))
 	defer ticker.Stop()
 	for streak := 0; ; {

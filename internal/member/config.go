@@ -62,6 +62,11 @@ type Hooks struct {
 	// Finish ends every term, and may amend its outcome. It is told whether
 	// Activate's turn had come.
 	Finish func(term *Term, activated bool, outcome Outcome) Outcome
+	// Retry does what Finish has left owed, between terms.
+	Retry func(context.Context, *Term) error
+	// Inherit calls Retry, with no term, if the last term of an earlier process
+	// with this ID was never released.
+	Inherit bool
 }
 
 // complete checks c and fills in its defaults.

@@ -8,9 +8,9 @@ import (
 
 // holds counts the jobs outside the work that a release must wait for.
 type holds struct {
-	mu        sync.Mutex
-	open      int
-	abandoned bool
+	mu              sync.Mutex
+	open            int
+	used, abandoned bool
 	// drained is made when holds are no longer given, and closed when none is open.
 	drained chan struct{}
 }
@@ -19,7 +19,7 @@ func (h *holds) add() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.drained == nil {
-		h.open++
+		h.open, h.used = h.open+1, true
 	}
 	return h.drained == nil
 }
@@ -79,15 +79,29 @@ func (m *Member) AwaitHold(ctx context.Context) (Hold, State, bool) {
 	for {
 		state := m.State()
 		hold, ok := m.Hold()
-		if ok || !state.Holding && (state.OtherActive || !state.Joined) {
+		var over <-chan struct{}
+		if term := m.term.Load(); term != nil && term.Check() == nil {
+			over = term.over
+		}
+		// A member that is cut off would never hear how the switch ends.
+		informed := state.InTouch && (state.Joined || state.Holding)
+		if ok || state.OtherActive || over == nil && !informed {
 			return hold, state, ok
 		}
 		select {
 		case <-state.Changed:
+		case <-over:
 		case <-ctx.Done():
 			return hold, state, false
 		}
 	}
+}
+
+// WasHeld reports whether the term has given any hold.
+func (t *Term) WasHeld() bool {
+	t.holds.mu.Lock()
+	defer t.holds.mu.Unlock()
+	return t.holds.used
 }
 
 // Left returns how long the term lasts unless it is renewed.

@@ -101,8 +101,6 @@ func (m *Member) Run(ctx context.Context, work Work) error {
 
 	l := newLoop(ctx, m)
 	go l.run()
-	for term := range l.terms {
-		l.perform(term, work)
-	}
+	l.serve(work)
 	return l.err
 }

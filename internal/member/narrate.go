@@ -14,7 +14,11 @@ func (m *Member) narrate(action election.Action) {
 	case election.Following:
 		m.log.Info("standing by", "active", action.Record.ID, "token", action.Record.Token)
 	case election.Begin:
-		m.log.Info("active", "token", action.Token, "previous", action.Previous.ID, "previous_clean", action.Previous.Clean)
+		news := "active"
+		if m.machine.Staged {
+			news = "taking over"
+		}
+		m.log.Info(news, "token", action.Token, "previous", action.Previous.ID, "previous_clean", action.Previous.Clean)
 	case election.Stop:
 		if !errors.Is(action.Cause, errWorkReturned) {
 			m.log.Info("stopping the work", "reason", action.Cause)

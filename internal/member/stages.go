@@ -11,7 +11,12 @@ import (
 const (
 	firstRest = 500 * time.Millisecond
 	maxRest   = 30 * time.Second
+	// meekness is how many times as long as it rests a member that fails again
+	// does not preempt. Each such try costs the group an outage.
+	meekness = 120
 )
+
+func longerRest(last time.Duration) time.Duration { return min(max(2*last, firstRest), maxRest) }
 
 var errWorkReturned = errors.New("the work has ended")
 
@@ -29,10 +34,12 @@ type Outcome struct {
 	Rest bool
 	// Unsure forbids the release, because something of the work may go on.
 	Unsure bool
+	// Owed keeps the member out of the line until Hooks.Retry has succeeded.
+	Owed bool
 }
 
 // perform takes one term through its stages and reports its end, even in a panic.
-func (l *loop) perform(term *Term, work Work) {
+func (l *loop) perform(term *Term, work Work) (owed bool) {
 	returned, began := false, l.exact()
 	defer func() {
 		if !returned {
@@ -55,6 +62,9 @@ func (l *loop) perform(term *Term, work Work) {
 	if outcome.Unsure {
 		events = append(events, election.Disown{})
 	}
+	if outcome.Owed {
+		events = append(events, election.Bench{Benched: true})
+	}
 	ended := election.WorkEnded{Clean: outcome.Clean, Reason: outcome.Reason, Idle: !activated}
 	if l.exact()-began > maxRest && ready {
 		l.rest = 0
@@ -62,10 +72,11 @@ func (l *loop) perform(term *Term, work Work) {
 	if outcome.Leave {
 		events = append(events, election.Leave{})
 	} else if outcome.Rest {
-		l.rest = min(max(2*l.rest, firstRest), maxRest)
-		ended.Rest = l.rest
+		l.rest = longerRest(l.rest)
+		ended.Rest, ended.Meek = l.rest, meekness*(l.rest-firstRest)
 	}
 	l.send(append(events, ended)...)
+	return outcome.Owed && !outcome.Leave
 }
 
 // prepare does what comes before the work. Unless that is ready, it returns the term's outcome.
@@ -125,6 +136,9 @@ func (m *Member) HookFailed(hook string, err error) (reason string) {
 func (l *loop) start(term *Term) {
 	term.started.Store(true)
 	l.board.wake()
+	if l.machine.Staged {
+		l.log.Info("active", "token", term.token)
+	}
 	// Otherwise the record has nothing to learn, and the work should not wait.
 	if l.machine.Staged || len(term.previous.Unfenced) > 0 {
 		l.send(election.Started{})

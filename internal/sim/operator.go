@@ -82,7 +82,7 @@ func (j *judge) checkPolicy(p *process, swap store.Swap) {
 		j.fail("%s preempted without the right to", p.name)
 	case swap.Takes() && was.Cordons(id):
 		j.fail("%s took the role while cordoned", p.name)
-	case swap.Takes() && was.Paused && from.ID != id && was.Handover.To != id:
+	case swap.Takes() && was.Paused && from.ID != id && from.LastServed != id && was.Handover.To != id:
 		j.fail("%s took the role from %s while paused", p.name, from.ID)
 	}
 }

@@ -9,6 +9,8 @@ import (
 // HistoryLength is how many past terms a store keeps.
 const HistoryLength = 100
 
+const reasonLapsed = "the lease ran out"
+
 // Past is a term that has ended.
 type Past struct {
 	Number  int64     `json:"number"`
@@ -28,12 +30,15 @@ func (r Record) Past() Past {
 	case Released:
 		past.Reason, past.Clean = r.Reason, r.Clean
 	case Held:
-		past.Reason = "the lease ran out"
+		past.Reason = reasonLapsed
 	case Lost:
 		past.Reason = "the group's record was lost"
 	}
 	return past
 }
+
+// Lapsed reports whether the term was taken over without a release.
+func (p Past) Lapsed() bool { return p.Reason == reasonLapsed }
 
 // Slot names the place of p in a ring, which needs no pruning.
 func (p Past) Slot() string { return fmt.Sprintf("%02d", p.Number%HistoryLength) }

@@ -47,6 +47,8 @@ type Record struct {
 	// release of a term whose work never started.
 	Starting bool `json:"starting,omitempty"`
 	Idle     bool `json:"idle,omitempty"`
+	// LastServed is the last ID whose work started, until this term's does.
+	LastServed string `json:"last_served,omitempty"`
 	// Unfenced are the holders whose terms ended unclean since work last started.
 	Unfenced []Holder `json:"unfenced,omitempty"`
 

@@ -8,10 +8,7 @@ import (
 	"io"
 	"os"
 	"strings"
-	"syscall"
 	"time"
-
-	"github.com/baton-ha/baton/internal/proc"
 )
 
 // maxHealthOutput is how much of a failed check's output is logged.
@@ -40,46 +37,40 @@ func (s *Supervisor) checkCommand(ctx context.Context) (sick <-chan struct{}, st
 	return failed, stop
 }
 
+// stillHealthy checks a sidecar's service once. A hold that closes because the
+// service has died looks like that of a job that has finished.
+func (s *Supervisor) stillHealthy() bool {
+	check := s.config.Member.Health
+	if check.Probe == nil {
+		return true
+	}
+	err := check.Once(context.Background())
+	if err != nil {
+		s.log.Warn("the service failed its check at the term's end, so its jobs may not have finished", "error", err)
+	}
+	return err == nil
+}
+
 // probeByCommand passes if the health command exits with 0.
 func (s *Supervisor) probeByCommand(ctx context.Context) error {
-	null, err := os.Open(os.DevNull)
-	if err != nil {
-		return err
-	}
-	defer null.Close()
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	command := shell(s.config.HealthCommand)
-	s.forking.Lock()
-	child, err := s.reaper.Start(proc.Spec{
-		Path: command.Path, Args: command.Args, Env: withVariables(s.config.Env, s.identity()...), Files: []*os.File{null, writer, writer},
-	})
-	s.forking.Unlock()
-	_ = writer.Close()
-	if err != nil {
-		return err
-	}
 	output := make(chan string, 1)
 	go func() {
 		head, _ := io.ReadAll(io.LimitReader(reader, maxHealthOutput))
 		output <- strings.TrimSpace(string(head))
 		_, _ = io.Copy(io.Discard, reader)
 	}()
-	select {
-	case <-child.Exited:
-	case <-ctx.Done():
-		child.SignalGroup(syscall.SIGKILL)
-		return ctx.Err()
-	}
-	if child.ExitCode() == 0 {
-		return nil
+	code, err := s.runShell(ctx, s.config.HealthCommand, s.identity(), writer)
+	if _ = writer.Close(); err != nil || code == 0 {
+		return err
 	}
 	select {
 	case text := <-output:
-		return fmt.Errorf("the health command exited with code %d: %s", child.ExitCode(), text)
+		return fmt.Errorf("the health command exited with code %d: %s", code, text)
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -24,12 +24,15 @@ func previous(holder store.Holder, clean bool) []string {
 	return []string{"BATON_PREVIOUS_ID=" + holder.ID, "BATON_PREVIOUS_ADDRESS=" + holder.Address, "BATON_PREVIOUS_CLEAN=" + strconv.FormatBool(clean)}
 }
 
+func (s *Supervisor) variables(term *member.Term) []string {
+	own := append(s.identity(), "BATON_TOKEN="+strconv.FormatInt(term.Token(), 10))
+	return append(own, previous(term.Previous().Holder, term.Previous().Clean)...)
+}
+
 // announce gives the guard a term's deadlines.
 func (s *Supervisor) announce(term *member.Term) {
 	guard := s.guard.Load()
-	o := order{Kind: orderTerm, Token: term.Token(), Deadlines: term.Deadlines()}
-	o.Env = append(s.identity(), "BATON_TOKEN="+strconv.FormatInt(term.Token(), 10))
-	o.Env = append(o.Env, previous(term.Previous().Holder, term.Previous().Clean)...)
+	o := order{Kind: orderTerm, Token: term.Token(), Deadlines: term.Deadlines(), Env: s.variables(term)}
 	if moving, ok := s.store.(store.Moving); ok {
 		o.Servers = moving.Servers()
 	}
@@ -44,7 +47,7 @@ func (s *Supervisor) hooks() member.Hooks {
 		}
 		return end.hookError(s.config.Hooks.Timeout)
 	}
-	hooks := member.Hooks{Finish: s.finish}
+	hooks := member.Hooks{Finish: s.finish, Retry: s.retryStandby, Inherit: s.config.Hooks.OnStandby != ""}
 	if s.config.Hooks.Fence != "" {
 		hooks.Fence = func(_ context.Context, term *member.Term, holder store.Holder) error {
 			s.log.Info("fencing", "previous", holder.ID)
@@ -114,6 +117,9 @@ func (s *Supervisor) judge(ctx context.Context, term *member.Term, end ending) m
 // finish has a guard run the on-standby hook and kill what is left of the term.
 func (s *Supervisor) finish(term *member.Term, activated bool, outcome member.Outcome) member.Outcome {
 	due := activated && s.config.Hooks.OnStandby != ""
+	if s.config.Command.none() && outcome.Clean && term.WasHeld() && !s.stillHealthy() {
+		outcome.Clean, outcome.Reason = false, "the service failed as the term ended"
+	}
 	var end ending
 	var err error
 	// The second try is for a guard that dies or freezes during the first.
@@ -134,7 +140,7 @@ func (s *Supervisor) finish(term *member.Term, activated bool, outcome member.Ou
 	if err != nil && due {
 		outcome.Clean, outcome.Reason = false, s.member.HookFailed(string(stepStandby), err)
 		// Nothing else says that a sidecar's service has stopped.
-		outcome.Unsure = s.config.Command.none()
+		outcome.Unsure, outcome.Owed = s.config.Command.none(), true
 		if s.failure == nil && errors.Is(context.Cause(term.Context()), election.ErrLeaving) {
 			s.failure = errors.New(outcome.Reason)
 		}

@@ -72,7 +72,7 @@ func (s *Site) StartService(id string, sendTime time.Duration) {
 func (s *Site) StartSidecar(id string) {
 	s.t.Helper()
 	config := s.write("baton.yaml", "examples/billing/baton.yaml",
-		"zk://zk1,zk2,zk3/prod", s.Store, "127.0.0.1:8008", s.sidecar[id], "127.0.0.1:8080", s.services[id])
+		"zk://zk1,zk2,zk3/prod", s.Store, "0.0.0.0:8008", s.sidecar[id], "127.0.0.1:8080", s.services[id])
 	s.Launch(id, s.MemberCommand(id, nil, "--config", config, "--health-interval=200ms"))
 	rig.AwaitStatus(s.t, "http://"+s.sidecar[id]+"/ready", http.StatusOK)
 }
@@ -101,7 +101,11 @@ func (s *Site) hosts() (replacements []string) {
 
 func (s *Site) startNginx() string {
 	address := rig.FreeAddress(s.t)
-	site := s.write("site.conf", "packaging/nginx.conf", append(s.hosts(), "listen 80;", "listen "+address+";")...)
+	replacements := append(s.hosts(), "listen 80;", "listen "+address+";")
+	for _, id := range IDs {
+		replacements = append(replacements, id+":8008", s.sidecar[id])
+	}
+	site := s.write("site.conf", "packaging/nginx.conf", replacements...)
 	folder, temporary := filepath.Dir(site), ""
 	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
 		temporary += kind + "_temp_path " + kind + ";"
