@@ -218,3 +218,35 @@ func TestWatchYieldsEachChangeAndOutageOnce(t *testing.T) {
 		expect(lease*9/10, "error false, active false, members 1")
 	})
 }
+
+func TestAPausedGroupGoesBackWhenATargetCannotStart(t *testing.T) {
+	bubble(t, func(t *testing.T, store *batontest.Store) {
+		m, group := line(t, store, 6)
+		start(t, store, baton.Config{ID: "broken", OnActive: brokenHook}, 0)
+		must(t, group.Pause(t.Context()))
+		asked := time.Now()
+		if active, err := group.Handover(t.Context(), "broken"); err == nil || active.ID != "m0" {
+			t.Errorf("the handover returned %+v, %v", active, err)
+		}
+		if took := (<-m[0].terms).began.Sub(asked); took > lease/100 {
+			t.Errorf("the role came back after %v", took)
+		}
+
+		// Once a target has started, the role is its own.
+		slow := start(t, store, baton.Config{ID: "slow", TakeoverDelay: time.Second}, 0)
+		_, err := group.Handover(t.Context(), "slow")
+		must(t, err)
+		slow.leave()
+		assertNoTerm(t, m...)
+	})
+}
+
+func TestACordonFailsWhenItsLastStandbyGoes(t *testing.T) {
+	bubble(t, func(t *testing.T, store *batontest.Store) {
+		_, group := line(t, store, 1)
+		start(t, store, baton.Config{ID: "broken", OnActive: brokenHook}, 0)
+		if err := group.Cordon(t.Context(), "m0", baton.CordonOptions{}); !errors.Is(err, baton.ErrNoActive) {
+			t.Errorf("the cordon returned %v", err)
+		}
+	})
+}

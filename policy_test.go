@@ -232,3 +232,33 @@ func TestAReleaseWaitsForAHoldAndGivesNoNewOne(t *testing.T) {
 		assertPrevious(t, second, "a", true)
 	})
 }
+
+func TestAMemberDoesNotStandUntilItsStandbyHookHasSucceeded(t *testing.T) {
+	bubble(t, func(t *testing.T, store *batontest.Store) {
+		var stuck switchable
+		stuck.down.Store(true)
+		a := start(t, store, baton.Config{ID: "a", OnStandby: func(ctx context.Context, _ *baton.Term) error { return stuck.health().Check(ctx) }}, 0)
+		<-a.terms
+		store.Handover("g")
+		assertNoTerm(t, a)
+		if status, _ := a.Group().Status(t.Context()); len(status.Members) != 1 || status.Members[0].Healthy {
+			t.Errorf("the status is %+v", status)
+		}
+		stuck.down.Store(false)
+		assertPrevious(t, <-a.terms, "a", false)
+	})
+}
+
+func brokenHook(context.Context, *baton.Term) error { return errors.New("broken") }
+
+func TestAMemberThatKeepsFailingPreemptsEverMoreRarely(t *testing.T) {
+	bubble(t, func(t *testing.T, store *batontest.Store) {
+		a := start(t, store, baton.Config{ID: "a"}, 0)
+		start(t, store, baton.Config{ID: "b", Priority: 1, PreemptAfter: time.Second, OnActive: brokenHook}, 0)
+		time.Sleep(10 * time.Minute)
+		// At once, at once again, and after one and three minutes.
+		if outages := len(a.terms) - 1; outages != 4 {
+			t.Errorf("a was unseated %d times", outages)
+		}
+	})
+}

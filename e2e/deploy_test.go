@@ -53,6 +53,8 @@ command: [sh, -c, 'echo "running as $BATON_ID"; sleep 600']
 		assertEqual(t, "that a line is JSON", json.Valid([]byte(line)), true)
 	}
 	assertRefused(t, c.Baton("run", "--config", writeFile(t, "group: g\nleese: 1s\n")), 2, `line 2: the key "leese" is unknown; did you mean "lease"?`)
+	assertRefused(t, c.Baton("run", "--config", writeFile(t, "group: g\nlease: 10\n")), 2, `, key lease: --lease "10" is not`)
+	mustRun(t, cluster.Command(c.Binary, "run", "--store", c.Store, "--config", writeFile(t, "group: g\nhealth-http: nonsense\n"), "--health-cmd=true", "true"))
 }
 
 func TestAnIdleStandbyLogsNothing(t *testing.T) {

@@ -164,3 +164,42 @@ func TestHooksNeverRunTogetherWhileTheRoleFlaps(t *testing.T) {
 	a.await("/active", 200)
 	log.await(append(want, "a active", "a done")...)
 }
+
+func TestAFailedStandbyHookIsRepeatedAndBenchesTheMember(t *testing.T) {
+	t.Parallel()
+	c, log, mended := onFiles(t, lease), newHookLog(t), filepath.Join(t.TempDir(), "mended")
+	a := joinSidecar(t, c, "a", "--on-standby", "[ -e "+mended+" ] && "+log.note("$BATON_TOKEN"))
+	a.await("/active", 200)
+	token := c.Status().Active.Token
+	joinSidecar(t, c, "b")
+	c.MustSteer("handover")
+	a.expect("/ready", 503, "unhealthy")
+	touch(t, mended)
+	a.await("/standby", 200)
+	log.await(fmt.Sprint("a ", token))
+}
+
+func TestARestartedMemberRunsTheStandbyHookThatItsGuardCouldNot(t *testing.T) {
+	onEachStore(t, sturdy, func(t *testing.T, c *cluster.Cluster) {
+		log := newHookLog(t)
+		c.Flags = []string{"--on-standby", log.note("standby")}
+		joinSidecar(t, c, "a").await("/active", 200)
+		b := joinSidecar(t, c, "b")
+		c.KillHost("a")
+		a := joinSidecar(t, c, "a", "--priority=-1")
+		log.await("a standby")
+		b.await("/active", 200)
+
+		// It knows from the history too, and leaves a live namesake's service alone.
+		a.Signal(syscall.SIGTERM)
+		a.ExitCode()
+		joinSidecar(t, c, "a")
+		log.await("a standby")
+		joinSidecar(t, c, "b")
+		job := b.hold()
+		for range 6 {
+			job.await("active")
+		}
+		assertEqual(t, "the hooks", fmt.Sprint(log.lines()), "[]")
+	})
+}

@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -34,6 +35,7 @@ func TestHandoverCordonAndPause(t *testing.T) {
 			c.Join(id)
 		}
 		assertRefused(t, c.Steer("handover", "--to=z"), 1, `no member "z"`)
+		assertRefused(t, c.Steer("handover", "f"), 2, "--to ID")
 		assertContains(t, c.MustSteer("handover", "--to=f"), "f is active")
 		next("f")
 
@@ -159,4 +161,15 @@ func TestWatchFollowsWithoutJoining(t *testing.T) {
 		assertEqual(t, "the active member", last.Active.ID, odd)
 		c.AwaitMembers(odd, "a")
 	})
+}
+
+func TestWatchRepeatsAFailedCommandAndNamesNoMemberThatIsStarting(t *testing.T) {
+	t.Parallel()
+	c, gate := onFiles(t, endless), filepath.Join(t.TempDir(), "gate")
+	c.Join("a", "--on-active", awaitFile(gate))
+	rig.Wait(t, "the takeover", func() bool { return c.Status().Active != nil })
+	script := rig.Start(t, cluster.Command(c.Binary, "watch", "--store", c.Store, "--group", cluster.Group, "--exec", `echo "[$BATON_ACTIVE_ID]"; false`))
+	awaitOutput(t, script, "[]\n[]\n")
+	touch(t, gate)
+	awaitOutput(t, script, "[a]")
 }

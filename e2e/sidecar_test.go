@@ -5,6 +5,7 @@ package e2e
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -165,6 +166,8 @@ func TestAHoldIsToldOfALostTerm(t *testing.T) {
 	job.await("ended")
 	a.expect("/active", 503)
 	a.await("/ready", 503)
+	// Out of touch, it does not wait for a switch. The client would give up first.
+	a.expect("/hold?wait=1m", 503, "offline")
 }
 
 func TestTheRoleMovesWhenASidecarsServiceDies(t *testing.T) {
@@ -217,4 +220,21 @@ func TestACommandIsCheckedOnlyWhileItRunsAndAfterItsGrace(t *testing.T) {
 		t.Errorf("the first term was %+v", ended)
 	}
 	assertEqual(t, "who checked", fmt.Sprint(slices.Compact(log.lines())), "[a check]")
+}
+
+func TestAServiceThatDiesUnderAHoldEndsTheTermUnclean(t *testing.T) {
+	t.Parallel()
+	c, up := onFiles(t, endless), filepath.Join(t.TempDir(), "up")
+	touch(t, up)
+	a := joinSidecar(t, c, "a", "--health-cmd", "test -e "+up, "--health-interval=1h", "--health-rise=1", "--stop-timeout=1m")
+	a.await("/active", 200)
+	job := a.hold()
+	job.await("active")
+	assertContains(t, job.lines.Text(), `"valid_ms":60000`)
+	a.Signal(syscall.SIGTERM)
+	job.await("draining")
+	rig.Must(t, errors.Join(os.Remove(up), job.Close()))
+	a.ExitCode()
+	ended := c.History()[0]
+	assertEqual(t, "the end", fmt.Sprint(ended.Clean, ": ", ended.Reason), "false: the service failed as the term ended")
 }

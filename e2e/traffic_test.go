@@ -71,7 +71,16 @@ func TestTheBillingExampleBehindNginxAndHAProxy(t *testing.T) {
 		return n
 	}
 
+	// A standby that hangs costs nothing, during a switch either.
+	site.MustSteer("handover", "--to=app3")
+	site.Freeze("app1")
 	planned := startLoad(t, site, "planned", false)
+	for _, to := range []string{"app2", "app3"} {
+		planned.awaitMore(t)
+		site.MustSteer("handover", "--to", to)
+	}
+	planned.awaitMore(t)
+	site.Thaw("app1")
 	for _, to := range []string{"app2", "app1", "app3", "app2", "app3", "app1"} {
 		planned.awaitMore(t)
 		site.MustSteer("handover", "--to", to)

@@ -10,10 +10,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/rig"
 	"github.com/baton-ha/baton/internal/rig/cluster"
 )
@@ -32,6 +35,7 @@ type Site struct {
 	Services       map[string]*rig.Process
 
 	t                 testing.TB
+	haproxy           *rig.Process
 	classes           string
 	services, sidecar map[string]string
 }
@@ -112,7 +116,8 @@ func (s *Site) startNginx() string {
 	}
 	main := "daemon off; master_process off; pid pid; events {} http { access_log off; " + temporary + " include site.conf; }"
 	rig.Must(s.t, os.WriteFile(filepath.Join(folder, "nginx.conf"), []byte(main), 0o600))
-	return s.balance(address, "/usr/sbin/nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf")
+	rig.Start(s.t, exec.Command("/usr/sbin/nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf"))
+	return s.awaitInvoices(address)
 }
 
 func (s *Site) startHAProxy() string {
@@ -122,14 +127,29 @@ func (s *Site) startHAProxy() string {
 		checks = append(checks, id+":8080 check port 8008", id+":8080 check port "+rig.Port(s.sidecar[id]))
 	}
 	config := s.write("haproxy.cfg", "packaging/haproxy.cfg", append(append(checks, s.hosts()...), "bind :80", "bind "+address)...)
-	return s.balance(address, "/usr/sbin/haproxy", "-db", "-n", "500", "-f", config)
+	s.haproxy = rig.Start(s.t, exec.Command("/usr/sbin/haproxy", "-db", "-n", "500", "-f", config))
+	return s.awaitInvoices(address)
 }
 
-func (s *Site) balance(address, program string, args ...string) string {
-	rig.Start(s.t, exec.Command(program, args...))
+func (s *Site) awaitInvoices(address string) string {
 	url := "http://" + address + "/invoices"
 	rig.AwaitStatus(s.t, url, http.StatusOK)
 	return url
+}
+
+// Freeze stops a host's service, and waits until its sidecar and HAProxy know.
+func (s *Site) Freeze(id string) {
+	s.Services[id].Signal(syscall.SIGSTOP)
+	s.haproxy.AwaitLog("ready/" + id + " is DOWN")
+}
+
+// Thaw undoes Freeze.
+func (s *Site) Thaw(id string) {
+	s.Services[id].Signal(syscall.SIGCONT)
+	s.haproxy.AwaitLog("ready/" + id + " is UP")
+	rig.Wait(s.t, id+"'s new seat", func() bool {
+		return slices.ContainsFunc(s.Status().Members, func(m baton.MemberStatus) bool { return m.ID == id && m.Healthy })
+	})
 }
 
 // Crash kills a host's service and sidecar at one stroke.
