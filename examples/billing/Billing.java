@@ -23,7 +23,9 @@ public final class Billing {
 
     private Billing() {}
 
-    public static void main(String[] args) throws IOException {
+    public static void main(String[] args) throws IOException, SQLException {
+        // A standby connects now, so that a takeover does not wait for the driver to load.
+        query("SELECT count(*) FROM invoices");
         InetSocketAddress address = new InetSocketAddress(System.getProperty("host", "127.0.0.1"), Integer.getInteger("port", 8080));
         HttpServer server = HttpServer.create(address, 128);
         server.createContext("/health", exchange -> answer(exchange, 200, "up"));
