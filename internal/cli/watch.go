@@ -48,27 +48,12 @@ func watch(ctx context.Context, c *cli.Command, group *baton.Group) error {
 	}
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	show := func(status baton.Status) error {
-		line, err := statusLine(status)
-		if err == nil {
-			_, err = os.Stdout.Write(line)
-		}
-		return err
-	}
-	if script := text(c, "exec"); script != "" {
-		latest := make(chan baton.Status, 1)
+	script, latest := text(c, "exec"), make(chan baton.Status, 1)
+	if script != "" {
 		var reacting sync.WaitGroup
 		reacting.Go(func() { keepReacting(ctx, script, limit, latest) })
 		defer reacting.Wait()
 		defer stop()
-		show = func(status baton.Status) error {
-			select {
-			case <-latest:
-			default:
-			}
-			latest <- status
-			return nil
-		}
 	}
 	began := false
 	for status, err := range group.Watch(ctx) {
@@ -79,7 +64,19 @@ func watch(ctx context.Context, c *cli.Command, group *baton.Group) error {
 			continue
 		}
 		began = true
-		if err := show(status); err != nil {
+		if script != "" {
+			select {
+			case <-latest:
+			default:
+			}
+			latest <- status
+			continue
+		}
+		line, err := statusLine(status)
+		if err == nil {
+			_, err = os.Stdout.Write(line)
+		}
+		if err != nil {
 			return err
 		}
 	}
