@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -204,6 +206,27 @@ func TestTheMemberSendsTermForAFrozenGuard(t *testing.T) {
 	awaitOutput(t, a, "ready")
 	rig.Must(t, syscall.Kill(c.Guard("a"), syscall.SIGSTOP))
 	awaitOutput(t, a, "stopping")
+}
+
+func TestAGuardThatThawsAfterTheMembersTermDoesNotEndTheMember(t *testing.T) {
+	t.Parallel()
+	c := onFiles(t, lease)
+	a := c.Launch("a", c.MemberCommand("a", shell(`trap "exit 0" TERM; echo $$; while :; do sleep 1 & wait; done`)))
+	// The thawed guard meets the command's exit and its own deadline in either order.
+	for round := range 8 {
+		rig.Wait(t, "the next term", func() bool { return len(strings.Fields(a.Stdout())) > round || a.Exited() })
+		if a.Exited() {
+			t.Fatal("the member took its own TERM for the command's wish to leave")
+		}
+		guard := c.Guard("a")
+		command, err := strconv.Atoi(strings.Fields(a.Stdout())[round])
+		rig.Must(t, err)
+		rig.Must(t, syscall.Kill(guard, syscall.SIGSTOP))
+		rig.Wait(t, "the command's exit", func() bool { return !rig.Running(command) })
+		if slices.Contains(rig.Children(a.PID()), guard) {
+			_ = syscall.Kill(guard, syscall.SIGCONT)
+		}
+	}
 }
 
 func TestADescendantThatSurvivesKillEndsTheMemberWithNoRelease(t *testing.T) {

@@ -75,7 +75,7 @@ public final class CuratorMember {
             if (!latch.hasLeadership()) {
                 return;
             }
-            acts.write((token + suffix + now + "\n").getBytes(StandardCharsets.UTF_8));
+            acts.write(("+ " + token + suffix + now + "\n").getBytes(StandardCharsets.UTF_8));
             if (resigning) {
                 return;
             }

@@ -46,7 +46,7 @@ def main(servers: str, path: str, member: str, acts_path: str) -> None:
             now = uptime()
             if disturbed.is_set():
                 return
-            os.write(acts, f"{token} {member} {os.getpid()} {now}\n".encode())
+            os.write(acts, f"+ {token} {member} {os.getpid()} {now}\n".encode())
             if resigning:
                 return
             resigning = resign.acquire(timeout=0.01)

@@ -45,14 +45,19 @@ func scanAllProcesses() func(parent int) []int {
 
 // parentOf returns zero for a process that is gone.
 func parentOf(pid int) int {
+	parent, _ := stateOf(pid)
+	return parent
+}
+
+func stateOf(pid int) (parent int, exited bool) {
 	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	// The name before these fields may itself hold spaces and brackets.
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
 	if len(fields) < 2 {
-		return 0
+		return 0, true
 	}
-	parent, _ := strconv.Atoi(string(fields[1]))
-	return parent
+	parent, _ = strconv.Atoi(string(fields[1]))
+	return parent, string(fields[0]) == "Z"
 }
 
 func numbered(folder string) []int {

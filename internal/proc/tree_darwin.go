@@ -28,4 +28,4 @@ func (r *Reaper) killRest(group int, spare *Child) bool {
 }
 
 // SignalChild does nothing on macOS, where a process cannot be pinned while its parent is checked.
-func (*Child) SignalChild(int, syscall.Signal) {}
+func (*Child) SignalChild(int, syscall.Signal) bool { return false }

@@ -82,12 +82,13 @@ func killChild(parent, pid int, killBelow func(int)) {
 	}
 }
 
-// SignalChild signals a process, if it is a child of c.
-func (c *Child) SignalChild(pid int, sig syscall.Signal) {
-	if handle, err := os.FindProcess(pid); err == nil {
-		if parentOf(pid) == c.PID {
-			_ = handle.Signal(sig) // One that cannot be signalled is seen not to exit.
-		}
-		_ = handle.Release()
+// SignalChild signals a process if it is a child of c, and reports whether it was still running.
+func (c *Child) SignalChild(pid int, sig syscall.Signal) bool {
+	handle, err := os.FindProcess(pid)
+	if err != nil {
+		return false
 	}
+	defer handle.Release() //nolint:errcheck // It fails only if released twice.
+	parent, exited := stateOf(pid)
+	return parent == c.PID && handle.Signal(sig) == nil && !exited
 }

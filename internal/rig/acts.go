@@ -19,7 +19,7 @@ import (
 
 // Acts is a log that members append a line to for everything they do:
 //
-//	TOKEN ID PID UPTIME_NS
+//	+ TOKEN ID PID UPTIME_NS
 //
 // When the test ends, it fails if two terms overlapped or a token fell.
 type Acts struct {
@@ -103,7 +103,8 @@ func (a *Acts) Terms() []Term {
 }
 
 func (a *Acts) add(line string) {
-	fields := strings.Fields(line)
+	// A kill can cut a write short at a page's end, and the next act then shares its line.
+	fields := strings.Fields(line[strings.LastIndexByte(line, '+')+1:])
 	if len(fields) != 4 {
 		a.t.Fatalf("bad act %q", line)
 	}

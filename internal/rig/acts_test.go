@@ -13,6 +13,7 @@ func TestJudge(t *testing.T) {
 		fine bool
 	}{
 		"in turn":           {"1 a 7 10\n1 a 7 20\n2 b 8 21\n", true},
+		"a torn act":        {"+ 1 a 7 10\n+ 1+ 2 b 8 21\n+ 3 a 7 22\n", true},
 		"a late act":        {"1 a 7 10\n2 b 8 21\n1 a 7 22\n", false},
 		"a late grandchild": {"1 a 7 10\n2 b 8 21\n1 a 9 22\n", false},
 		"a lower token":     {"2 a 7 10\n1 b 8 21\n", false},

@@ -19,6 +19,7 @@ func (s *Supervisor) perform(term *member.Term, o order, sick <-chan struct{}) (
 	guard.send(o)
 
 	stop, over := term.Context().Done(), term.Over()
+	asked := false
 	var impatience, abandon <-chan time.Time
 	if o.Step != stepCommand {
 		// A hook that is cut short leaves things half done, so only the lease stops one.
@@ -36,7 +37,7 @@ func (s *Supervisor) perform(term *member.Term, o order, sick <-chan struct{}) (
 				if s.config.Command.none() {
 					return ending{}, s.overrule(guard, term)
 				}
-				guard.process.SignalChild(int(guard.command.Load()), syscall.SIGTERM)
+				asked = guard.process.SignalChild(int(guard.command.Load()), syscall.SIGTERM)
 			}
 			abandon = time.After(s.config.Member.StopTimeout + killTimeout)
 		case <-over:
@@ -66,6 +67,8 @@ func (s *Supervisor) perform(term *member.Term, o order, sick <-chan struct{}) (
 			if end.Survivors {
 				return ending{}, s.overrule(guard, term)
 			}
+			// A guard that thaws may see the exit before it learns why.
+			end.Asked = end.Asked || asked
 			return end, nil
 		}
 	}

@@ -73,7 +73,7 @@ func main() {
 		for resigning := false; ; {
 			// The time comes before the check, so a freeze between them is no overlap.
 			if now := int64(clock.Now()); now < validUntil.Load() {
-				fmt.Fprintln(acts, leader["rev"], id, os.Getpid(), now)
+				fmt.Fprintln(acts, "+", leader["rev"], id, os.Getpid(), now)
 			}
 			if resigning {
 				break

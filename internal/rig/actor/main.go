@@ -61,5 +61,5 @@ func main() {
 }
 
 func act(acts *os.File) {
-	fmt.Fprintln(acts, os.Getenv("BATON_TOKEN"), os.Getenv("BATON_ID"), os.Getpid(), int64(clock.Now()))
+	fmt.Fprintln(acts, "+", os.Getenv("BATON_TOKEN"), os.Getenv("BATON_ID"), os.Getpid(), int64(clock.Now()))
 }

@@ -49,7 +49,7 @@ func run(store, leaseText, id, actsPath string) error {
 		for resigning := false; ; {
 			// The time comes before the check, so a freeze between them is no overlap.
 			if now := clock.Now(); term.Check() == nil {
-				fmt.Fprintln(acts, term.Token(), id, os.Getpid(), int64(now))
+				fmt.Fprintln(acts, "+", term.Token(), id, os.Getpid(), int64(now))
 			}
 			if resigning {
 				return nil
