@@ -17,11 +17,8 @@ import (
 	"time"
 )
 
-// Acts is a log that members append a line to for everything they do:
-//
-//	+ TOKEN ID PID UPTIME_NS
-//
-// When the test ends, it fails if two terms overlapped or a token fell.
+// Acts is a log to which members append "+ TOKEN ID PID UPTIME_NS" for everything
+// they do. When the test ends, it fails if two terms overlapped or a token fell.
 type Acts struct {
 	Path string
 
