@@ -74,19 +74,7 @@ func (g *Group) Status(ctx context.Context) (Status, error) {
 }
 
 func (g *Group) inspect(ctx context.Context, handle store.Group) (store.Inspection, error) {
-	seen, err := observe(ctx, g.client, func() (store.Inspection, error) { return handle.Inspect(ctx) })
-	if seen.Record != nil && seen.Age >= 0 {
-		seen.Age += seen.Record.Aged.Duration()
-	}
-	return seen, err
-}
-
-// timeLeft returns how long the record's term is valid unless it is renewed.
-func timeLeft(seen store.Inspection) time.Duration {
-	if r := seen.Record; r != nil && r.State == store.Held && seen.Age >= 0 {
-		return max(election.Validity(r.Lease.Duration())-seen.Age, 0)
-	}
-	return 0
+	return observe(ctx, g.client, func() (store.Inspection, error) { return handle.Inspect(ctx) })
 }
 
 func (g *Group) statusOf(seen store.Inspection) Status {
@@ -100,7 +88,7 @@ func (g *Group) statusOf(seen store.Inspection) Status {
 	}
 	for _, m := range seen.Members {
 		role := RoleStandby
-		if m.Process == r.Process && timeLeft(seen) > 0 {
+		if m.Process == r.Process && election.TimeLeft(seen) > 0 {
 			role = RoleActive
 			status.Active = &Active{ID: r.ID, Token: r.Token, Address: r.Address, Since: r.Since, Starting: r.Starting}
 		}

@@ -51,7 +51,7 @@ func (g *Group) steer(ctx context.Context, decide func(Status, *store.Policy) er
 		}
 		result.Paused, result.Cordoned = policy.Paused, policy.Cordoned
 		// An inspection can take longer than a renewal, so it may have been overtaken by one.
-		from, age := seen.Snapshot, seen.Age+time.Since(read)
+		from, age := seen.Snapshot, seen.SinceRenewal()+time.Since(read)
 		if seen.Age < 0 {
 			age = record.Lease.Duration()
 		}

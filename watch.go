@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -96,14 +97,14 @@ func (w *watcher) look(ctx context.Context) (Status, error) {
 	case same && now.Revision == w.seen.Revision && (w.lapses.IsZero() || time.Now().Before(w.lapses)):
 	case same && w.renewedBy(now):
 		w.seen.Snapshot, w.seen.Age = now, 0
-		w.lapses = time.Now().Add(timeLeft(w.seen))
+		w.lapses = time.Now().Add(election.TimeLeft(w.seen))
 	default:
 		seen, err := w.group.inspect(ctx, w.handle)
 		if err != nil {
 			return Status{}, err
 		}
 		w.seen, w.seats, w.lapses = seen, seats, time.Time{}
-		if left := timeLeft(seen); left > 0 {
+		if left := election.TimeLeft(seen); left > 0 {
 			w.lapses = time.Now().Add(left)
 		}
 	}

@@ -66,9 +66,7 @@ func Endpoints(m *baton.Member, options Options) http.Handler {
 	for path, passes := range map[string]func(serving bool, s member.State) bool{
 		"/active":  func(serving bool, _ member.State) bool { return serving },
 		"/standby": func(_ bool, s member.State) bool { return stateName(false, s) == "standby" },
-		"/ready": func(serving bool, s member.State) bool {
-			return serving || (s.Joined || s.Holding) && s.Healthy && s.InTouch
-		},
+		"/ready":   func(serving bool, s member.State) bool { return serving || s.Healthy && s.Informed() },
 	} {
 		check := func(w http.ResponseWriter, _ *http.Request) {
 			term, state := e.member.Serving(), e.member.State()

@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"log/slog"
 	"strconv"
 	"strings"
@@ -108,11 +109,13 @@ func logger(c *cli.Command) (*slog.Logger, error) {
 	return logqueue.Stderr(logFormat(c), level), nil
 }
 
+// argumentFix is the key of a command's Metadata that says what to write in an argument's place.
+const argumentFix = "argument fix"
+
 func refuseArguments(c *cli.Command) error {
-	if c.Args().Present() && c.Name == "handover" {
-		return usagef("%s takes flags only; name the successor with --to ID", c.FullName())
-	} else if c.Args().Present() {
-		return usagef("%s takes flags only; see %[1]s --help", c.FullName())
+	if !c.Args().Present() {
+		return nil
 	}
-	return nil
+	fix, _ := c.Metadata[argumentFix].(string)
+	return usagef("%s takes flags only; %s", c.FullName(), cmp.Or(fix, "see "+c.FullName()+" --help"))
 }

@@ -80,7 +80,8 @@ A target that is absent, unhealthy or cordoned is refused, and nothing changes.
 
 Example:
    baton handover --group billing --to host-b`,
-		Flags: []cli.Flag{stringFlag("to", "", "the successor's `ID`, instead of the next in line")},
+		Flags:    []cli.Flag{stringFlag("to", "", "the successor's `ID`, instead of the next in line")},
+		Metadata: map[string]any{argumentFix: "name the successor with --to ID"},
 	}, func(ctx context.Context, c *cli.Command, group *baton.Group) (string, error) {
 		if c.IsSet("to") && text(c, "to") == "" {
 			return "", usagef("--to is empty; name a member, or leave it out for the next in line")

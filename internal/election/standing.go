@@ -19,6 +19,9 @@ type Standing struct {
 	HeldUntil time.Duration
 }
 
+// Informed reports whether the member will hear how a switch ends.
+func (s Standing) Informed() bool { return s.InTouch && (s.Joined || s.Holding) }
+
 // Standing describes the member after the last Step.
 func (m *Machine) Standing() Standing {
 	s := Standing{

@@ -35,6 +35,14 @@ type term struct {
 // Validity returns how long a term lasts from the sending of a swap (rule 2).
 func Validity(lease time.Duration) time.Duration { return lease * 9 / 10 }
 
+// TimeLeft returns how long an inspected term is valid unless it is renewed.
+func TimeLeft(seen store.Inspection) time.Duration {
+	if r := seen.Record; r != nil && r.State == store.Held && seen.Age >= 0 {
+		return max(Validity(r.Lease.Duration())-seen.SinceRenewal(), 0)
+	}
+	return 0
+}
+
 func (m *Machine) deadlines() Deadlines {
 	return Deadlines{Stop: m.term.confirmed + m.lease*3/4, Expire: m.term.confirmed + Validity(m.lease)}
 }

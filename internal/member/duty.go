@@ -94,9 +94,9 @@ func (i *inheritance) look(ctx context.Context) (unreleased bool, wait time.Dura
 		return false, 0, err
 	}
 	if r := seen.Record; r.ID == i.self.ID && r.Process != i.self.Process {
-		left := election.Validity(r.Lease.Duration()) - seen.Age - r.Aged.Duration()
+		left := election.TimeLeft(seen)
 		switch {
-		case r.State != store.Held || seen.Age < 0 || left <= 0:
+		case left == 0:
 			return r.State != store.Released, 0, nil
 		case i.held != nil && !i.held.SameSwap(*r):
 			// That process lives, and the hook would stop the service under it.

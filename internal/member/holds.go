@@ -83,9 +83,7 @@ func (m *Member) AwaitHold(ctx context.Context) (Hold, State, bool) {
 		if term := m.term.Load(); term != nil && term.Check() == nil {
 			over = term.over
 		}
-		// A member that is cut off would never hear how the switch ends.
-		informed := state.InTouch && (state.Joined || state.Holding)
-		if ok || state.OtherActive || over == nil && !informed {
+		if ok || state.OtherActive || over == nil && !state.Informed() {
 			return hold, state, ok
 		}
 		select {

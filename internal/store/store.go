@@ -175,6 +175,9 @@ type Inspection struct {
 	Members []Member
 }
 
+// SinceRenewal is Age, but counts from the holder's last swap and not an operator's.
+func (i Inspection) SinceRenewal() time.Duration { return i.Age + i.Record.Aged.Duration() }
+
 // Clocked is a store that brings its own clock, so that tests can use virtual time.
 type Clocked interface {
 	Now() time.Duration
