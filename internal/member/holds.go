@@ -81,7 +81,7 @@ func (m *Member) AwaitHold(ctx context.Context) (Hold, State, bool) {
 		hold, ok := m.Hold()
 		var over <-chan struct{}
 		if term := m.term.Load(); term != nil && term.Check() == nil {
-			over = term.over
+			over = term.Over()
 		}
 		if ok || state.OtherActive || over == nil && !state.Informed() {
 			return hold, state, ok

@@ -113,7 +113,7 @@ func (l *loop) step(event election.Event) {
 		case election.Call:
 			l.calls.Go(func() { l.send(l.call(action)) })
 		case election.Begin:
-			term = newTerm(l.alive, action, l.quick, l.send)
+			term = l.newTerm(action)
 			l.term.Store(term)
 			l.board.update(func(s *State) { s.Terms++ })
 			l.tellDeadlines(term)

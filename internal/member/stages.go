@@ -156,7 +156,7 @@ func (l *loop) finish(term *Term, activated bool, outcome Outcome) Outcome {
 	if open {
 		select {
 		case <-drained:
-		case <-term.over:
+		case <-term.Over():
 		}
 	}
 	if term.holds.overdue() {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/store"
 )
 
 var errTermOver = fmt.Errorf("%w: its work has returned", election.ErrTermLost)
@@ -23,7 +24,13 @@ type Term struct {
 	// state changes by compare-and-swap, so that an extension cannot undo an
 	// end that someone has already seen.
 	state atomic.Pointer[termState]
-	over  chan struct{}
+	// valid is done, with the cause, when the term is over.
+	valid      context.Context
+	invalidate context.CancelCauseFunc
+
+	values  store.Values
+	fence   store.Fence
+	writing chan struct{}
 
 	started atomic.Bool
 	holds   holds
@@ -35,12 +42,13 @@ type termState struct {
 	ended error
 }
 
-func newTerm(parent context.Context, begin election.Begin, now func() time.Duration, send func(...election.Event)) *Term {
+func (l *loop) newTerm(begin election.Begin) *Term {
 	t := &Term{
-		token: begin.Token, previous: begin.Previous, now: now, send: send,
-		over: make(chan struct{}),
+		token: begin.Token, previous: begin.Previous, now: l.quick, send: l.send,
+		values: l.group, fence: store.Fence{Process: l.Self().Process, Token: begin.Token}, writing: make(chan struct{}, 1),
 	}
-	t.ctx, t.stop = context.WithCancelCause(parent)
+	t.ctx, t.stop = context.WithCancelCause(l.alive)
+	t.valid, t.invalidate = context.WithCancelCause(context.WithoutCancel(l.alive))
 	t.state.Store(&termState{deadlines: begin.Deadlines})
 	return t
 }
@@ -78,7 +86,7 @@ func (t *Term) Context() context.Context { return t.ctx }
 func (t *Term) Resign(cause error) { t.send(election.Resign{Cause: cause}) }
 
 // Over is closed when the term is invalid.
-func (t *Term) Over() <-chan struct{} { return t.over }
+func (t *Term) Over() <-chan struct{} { return t.valid.Done() }
 
 // extend reports false if the term was found to have lapsed first.
 func (t *Term) extend(deadlines election.Deadlines) bool {
@@ -102,6 +110,6 @@ func (t *Term) end(cause error) {
 func (t *Term) finish(state *termState, cause error) {
 	if t.state.CompareAndSwap(state, &termState{deadlines: state.deadlines, ended: cause}) {
 		t.stop(cause)
-		close(t.over)
+		t.invalidate(cause)
 	}
 }

@@ -50,6 +50,8 @@ const (
 // Group is a handle on one group. A write that fails with anything but
 // ErrConflict may have been applied, or may yet be.
 type Group interface {
+	Values
+
 	// Read returns the record. With watch set, the next change to a record
 	// that exists is notified. Read writes nothing.
 	Read(ctx context.Context, watch bool) (Snapshot, error)

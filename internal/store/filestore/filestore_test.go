@@ -75,7 +75,7 @@ func write(t *testing.T, g *group, token int64) {
 func TestAWriterFrozenBeforeItsRenameBlocksNobodyAndThenFails(t *testing.T) {
 	g := openGroup(t)
 	write(t, g, 1)
-	frozen := filepath.Join(g.folder, pendingPrefix+"frozen")
+	frozen := filepath.Join(g.folder, string(pendingSwap)+"frozen")
 	must(t, os.WriteFile(frozen, []byte(`{"half writ`), 0o600))
 
 	write(t, g, 2)

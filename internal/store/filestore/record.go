@@ -4,11 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"io/fs"
-	mathrand "math/rand/v2"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/baton-ha/baton/internal/clock"
@@ -16,9 +13,8 @@ import (
 )
 
 const (
-	recordFile    = "lease.json"
-	pendingPrefix = "next-"
-	policyFile    = "policy"
+	recordFile = "lease.json"
+	policyFile = "policy"
 	// A folder has no connections or sessions to lose.
 	onlyLink, onlySession = 1, 1
 )
@@ -69,20 +65,12 @@ func (g *group) Read(ctx context.Context, watch bool) (store.Snapshot, error) {
 	return snapshot, err
 }
 
-var errRevoked = errors.New("another writer came between")
-
-func (g *group) Swap(ctx context.Context, swap store.Swap) (store.Revision, error) {
-	for pause := time.Millisecond; ; pause = min(2*pause, 32*time.Millisecond) {
-		if err := g.store.usable(ctx); err != nil {
-			return store.Revision{}, err
-		}
-		revision, err := g.trySwap(swap)
-		if !errors.Is(err, errRevoked) {
-			return revision, explain(err)
-		}
-		// Two writers can revoke each other; chance lets one go first.
-		time.Sleep(mathrand.N(pause))
-	}
+func (g *group) Swap(ctx context.Context, swap store.Swap) (revision store.Revision, err error) {
+	err = g.untilUnrevoked(ctx, func() (err error) {
+		revision, err = g.trySwap(swap)
+		return err
+	})
+	return revision, err
 }
 
 // trySwap is a compare-and-swap without a lock. A writer announces itself with
@@ -107,16 +95,17 @@ func (g *group) trySwap(swap store.Swap) (store.Revision, error) {
 			return store.Revision{}, err
 		}
 	}
-	pending := filepath.Join(g.folder, pendingPrefix+rand.Text())
+	kind, rivals := pendingSwap, []pendingKind{pendingSwap, pendingEnd}
+	if !swap.Renews() && !swap.Steers() {
+		kind, rivals = pendingEnd, append(rivals, pendingValues)
+	}
+	pending := filepath.Join(g.folder, string(kind)+rand.Text())
 	err := writeDurably(pending, store.Encode(next))
 	if err == nil {
-		err = g.commit(pending, swap.From.Revision)
+		err = g.commit(pending, rivals, swap.From.Revision)
 	}
 	if err != nil {
 		_ = os.Remove(pending) // The next writer removes it otherwise.
-		if errors.Is(err, fs.ErrNotExist) {
-			err = errRevoked
-		}
 		return store.Revision{}, err
 	}
 	if past, ok := swap.Retires(); ok {
@@ -132,17 +121,9 @@ func (g *group) trySwap(swap store.Swap) (store.Revision, error) {
 	return next.revision(), err
 }
 
-func (g *group) commit(pending string, expected store.Revision) error {
-	names, err := list(g.folder)
-	if err != nil {
+func (g *group) commit(pending string, rivals []pendingKind, expected store.Revision) error {
+	if err := g.revoke(pending, rivals...); err != nil {
 		return err
-	}
-	for _, name := range names {
-		if strings.HasPrefix(name, pendingPrefix) && name != filepath.Base(pending) {
-			if err := ignoreMissing(os.Remove(filepath.Join(g.folder, name))); err != nil {
-				return err
-			}
-		}
 	}
 	if err := g.compare(expected); err != nil {
 		return err
@@ -156,17 +137,6 @@ func (g *group) compare(expected store.Revision) error {
 		return store.ErrConflict
 	}
 	return err
-}
-
-// writeDurably syncs before the caller renames, or a power cut could leave an
-// empty record.
-func writeDurably(path string, data []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(append(data, '\n'))
-	return errors.Join(err, file.Sync(), file.Close())
 }
 
 func (g *group) Inspect(ctx context.Context) (store.Inspection, error) {

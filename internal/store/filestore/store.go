@@ -1,10 +1,11 @@
 // Package filestore keeps groups in a folder, for the processes of one host.
 //
 //	GROUP/lease.json        the record
-//	GROUP/next-*            a record about to replace it
+//	GROUP/next-*            a record or values about to be put in place
 //	GROUP/members/KEY.json  a seat, which counts while KEY.lock is locked
 //	GROUP/members/policy    touched after a change of policy, to wake the members
 //	GROUP/history/NN.json   a ring of past terms
+//	GROUP/SPACE/KEY.json    a value
 //
 // No process ever waits for a lock, so a frozen one blocks nobody. Files appear
 // by rename, so a crash leaves none half written.

@@ -31,6 +31,7 @@ type groupData struct {
 	marker  *owner
 	seats   []seat
 	history map[string]store.Past
+	values  map[valueKey][]byte
 }
 
 // owner is one session of one client.
@@ -58,7 +59,7 @@ func (s *Server) nextUnique() string {
 // data returns a group's data, made anew if it has none.
 func (s *Server) data(group string) *groupData {
 	if s.groups[group] == nil {
-		s.groups[group] = &groupData{history: make(map[string]store.Past)}
+		s.groups[group] = &groupData{history: make(map[string]store.Past), values: make(map[valueKey][]byte)}
 	}
 	return s.groups[group]
 }
@@ -146,7 +147,7 @@ func (s *Server) Backup() Backup {
 	backup := make(Backup)
 	for name, data := range s.groups {
 		copied := *data
-		copied.seats, copied.history = slices.Clone(data.seats), maps.Clone(data.history)
+		copied.seats, copied.history, copied.values = slices.Clone(data.seats), maps.Clone(data.history), maps.Clone(data.values)
 		backup[name] = copied
 	}
 	return backup
@@ -162,7 +163,7 @@ func (s *Server) Restore(backup Backup) {
 		data.seats = slices.DeleteFunc(slices.Clone(data.seats), func(candidate seat) bool {
 			return candidate.owner != candidate.owner.client.owner()
 		})
-		data.history = maps.Clone(data.history)
+		data.history, data.values = maps.Clone(data.history), maps.Clone(data.values)
 		s.groups[name] = &data
 	}
 }

@@ -49,6 +49,9 @@ func Run(t *testing.T, newBackend func(t *testing.T) Backend) {
 		"a change of policy is atomic and notified":      steering,
 		"the history keeps the last terms":               history,
 		"seats are described":                            description,
+		"values are stored, listed and deleted":          values,
+		"only the holder writes values":                  fencedValues,
+		"no value lands after its term's end":            racingValues,
 		"groups are separate":                            separateGroups,
 		"closed stores and ended contexts do nothing":    closedAndCancelled,
 	} {

@@ -6,6 +6,7 @@
 //	/baton/GROUP/members/*    ephemeral and sequential: the seats
 //	/baton/GROUP/members      touched by a change of policy, to wake the members
 //	/baton/GROUP/history/NN   a ring of past terms
+//	/baton/GROUP/SPACE/KEY    a value, whose write checks the record's version
 package zkstore
 
 import (

@@ -1,0 +1,60 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// ErrFenced means that a write was refused because its term does not hold the record.
+var ErrFenced = errors.New("the store has refused the write, because the term is released or superseded")
+
+// Space keeps one user's keys apart from another's.
+type Space string
+
+// The spaces.
+const (
+	StateSpace Space = "state"
+	CronSpace  Space = "cron"
+)
+
+// Values are a group's small pieces of data. A key has at most 120 bytes, which
+// are those of a group's name, or '~'.
+type Values interface {
+	// Keys lists a space in any order.
+	Keys(ctx context.Context, space Space) ([]string, error)
+	// Get returns the data of those keys that exist.
+	Get(ctx context.Context, space Space, keys []string) (map[string][]byte, error)
+	// Put writes values of distinct keys in order, each only while the fence
+	// holds. After an error, some first ones may have been applied. None is
+	// applied after those of a later Put that has succeeded.
+	Put(ctx context.Context, space Space, fence Fence, values []Value) error
+}
+
+// Value is a key's new data, or nil to delete it.
+type Value struct {
+	Key  string
+	Data []byte
+}
+
+// Fence names the term that writes. The zero Fence is an operator's, and always holds.
+type Fence struct {
+	Process string
+	Token   int64
+}
+
+// Holds reports whether a write may go ahead under a record, which may be nil.
+func (f Fence) Holds(record *Record) bool {
+	return f == Fence{} || record != nil && record.HeldBy(f.Process, f.Token)
+}
+
+// maxKey leaves room for a suffix, and for a file name that marks every capital.
+const maxKey = 100
+
+// ValidateKey checks a name that a user has chosen, and calls it what.
+func ValidateKey(what, key string) error {
+	if len(key) > maxKey || !groupName.MatchString(key) {
+		return fmt.Errorf("the %s %.120q is not valid; use 1 to %d of A-Z, a-z, 0-9, '_', '-' and '.', the last two not at the start", what, key, maxKey)
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+package zkstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// maxBatch keeps a transaction far below the packet limit, and short enough for
+// the renewal that queues behind it.
+const maxBatch = 128 << 10
+
+func (g *group) folder(space store.Space) string { return g.path + "/" + string(space) }
+
+func (g *group) Keys(ctx context.Context, space store.Space) ([]string, error) {
+	return withLink(ctx, g.client, func(link *session.Link) ([]string, error) { return children(ctx, link, g.folder(space), nil) })
+}
+
+func (g *group) Get(ctx context.Context, space store.Space, keys []string) (map[string][]byte, error) {
+	return withLink(ctx, g.client, func(link *session.Link) (map[string][]byte, error) {
+		paths, found := make([]string, len(keys)), make(map[string][]byte)
+		for i, key := range keys {
+			paths[i] = g.folder(space) + "/" + key
+		}
+		return found, readEach(ctx, link, paths, func(i int, node session.Node, err error) error {
+			found[keys[i]] = node.Data
+			return err
+		})
+	})
+}
+
+func (g *group) Put(ctx context.Context, space store.Space, fence store.Fence, values []store.Value) error {
+	_, err := withLink(ctx, g.client, func(link *session.Link) (none struct{}, err error) {
+		w := writing{group: g, link: link, folder: g.folder(space), fence: fence}
+		for len(values) > 0 && err == nil {
+			count := 0
+			for size := 0; count < len(values) && size < maxBatch; count++ {
+				size += len(link.Abs(w.folder)) + len(values[count].Key) + len(values[count].Data) + 100
+			}
+			err, values = w.commit(ctx, values[:count]), values[count:]
+		}
+		return none, err
+	})
+	return err
+}
+
+// writing is one Put.
+type writing struct {
+	*group
+	link   *session.Link
+	folder string
+	fence  store.Fence
+	// existing is nil until a transaction has shown that not all keys exist.
+	existing map[string]bool
+}
+
+func (w *writing) commit(ctx context.Context, values []store.Value) error {
+	for {
+		conditions, err := w.conditions(ctx)
+		if err != nil {
+			return err
+		}
+		_, err = w.link.Commit(ctx, slices.Concat(conditions, w.steps(values))...)
+		refusal, refused := errors.AsType[*session.Refusal](err)
+		if !refused || !outdated(err) || errors.Is(err, session.ErrNotEmpty) {
+			return err
+		}
+		// The usual cause is a renewal, which leaves the fence standing.
+		if refusal.Path == w.lease || refusal.Path == w.folder {
+			continue
+		}
+		if !slices.ContainsFunc(values, func(v store.Value) bool { return refusal.Path == w.folder+"/"+v.Key }) {
+			// The epoch's node has gone. The next renewal puts it back, or ends the term.
+			return err
+		}
+		keys, err := children(ctx, w.link, w.folder, nil)
+		if err != nil {
+			return err
+		}
+		w.existing = make(map[string]bool, len(keys))
+		for _, key := range keys {
+			w.existing[key] = true
+		}
+	}
+}
+
+// conditions returns the steps that make the server refuse a late write.
+func (w *writing) conditions(ctx context.Context) (ops []session.Op, err error) {
+	if w.fence != (store.Fence{}) {
+		record, node, err := w.load(ctx, w.link, nil)
+		if err != nil {
+			return nil, err
+		}
+		if record == nil || !w.fence.Holds(&record.Record) {
+			return nil, store.ErrFenced
+		}
+		ops = append(ops, session.Check(w.lease, node.Version), session.Check(w.epochs+"/"+record.Epoch, session.AnyVersion))
+	}
+	// The folder's version stops a write that was given up on an older connection.
+	node, err := w.link.Get(ctx, w.folder, nil)
+	if errors.Is(err, session.ErrNoNode) {
+		err = w.link.MakePath(ctx, w.folder)
+	}
+	return append(ops, session.Set(w.folder, nil, node.Version)), err
+}
+
+func (w *writing) steps(values []store.Value) (ops []session.Op) {
+	for _, value := range values {
+		switch path, exists := w.folder+"/"+value.Key, w.existing == nil || w.existing[value.Key]; {
+		case value.Data != nil && exists:
+			ops = append(ops, session.Set(path, value.Data, session.AnyVersion))
+		case value.Data != nil:
+			ops = append(ops, session.Create(path, value.Data, session.Persistent))
+		case exists:
+			ops = append(ops, session.Delete(path, session.AnyVersion))
+		}
+	}
+	return ops
+}
