@@ -7,6 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/baton-ha/baton/internal/logqueue"
+	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/stores"
 )
@@ -84,11 +85,11 @@ func (c *Client) Store() string { return c.store.Name() }
 
 // Group returns the group with a name of letters, digits, '_', '-' and '.'. The
 // group's methods report a name that is not valid.
-func (c *Client) Group(name string) *Group { return &Group{client: c, name: name} }
+func (c *Client) Group(name string) *Group { return (*Group)(outside.NewGroup(c.store, c.log, name)) }
 
 // Groups lists the store's groups by name. It waits for the store until ctx is done.
 func (c *Client) Groups(ctx context.Context) ([]string, error) {
-	return observe(ctx, c, func() ([]string, error) { return c.store.Groups(ctx) })
+	return outside.Repeat(ctx, c.store, func() ([]string, error) { return c.store.Groups(ctx) })
 }
 
 // Close disconnects. Let every [Member.Run] return first: one that is still

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -28,7 +29,7 @@ type HistoryEntry struct {
 // History returns the last 100 terms, oldest first, the present one included.
 // It waits for the store until ctx is done.
 func (g *Group) History(ctx context.Context) ([]HistoryEntry, error) {
-	handle, err := g.open(nil)
+	handle, err := g.inner().Open(nil)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +39,7 @@ func (g *Group) History(ctx context.Context) ([]HistoryEntry, error) {
 	if err != nil {
 		return nil, err
 	}
-	terms, err := observe(ctx, g.client, func() ([]store.Past, error) { return handle.History(ctx) })
+	terms, err := outside.Repeat(ctx, g.store(), func() ([]store.Past, error) { return handle.History(ctx) })
 	if err != nil {
 		return nil, err
 	}

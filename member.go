@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/outside"
 )
 
 // ErrNotActive means that the member is not serving, so a job was not started.
@@ -19,15 +20,15 @@ func (m *Member) inner() *member.Member { return (*member.Member)(m) }
 func (g *Group) NewMember(config Config) (*Member, error) {
 	var m *member.Member
 	settings := config.settings(func() *member.Member { return m })
-	settings.Group, settings.Logger = g.name, g.client.log
-	m, err := member.New(g.client.store, settings)
+	settings.Group, settings.Logger = g.Name(), g.inner().Logger()
+	m, err := member.New(g.store(), settings)
 	return (*Member)(m), err
 }
 
 // Group returns the member's group.
 func (m *Member) Group() *Group {
 	config := m.inner().Config()
-	return (&Client{store: m.inner().Store(), log: config.Logger}).Group(config.Group)
+	return (*Group)(outside.NewGroup(m.inner().Store(), config.Logger, config.Group))
 }
 
 // ID returns the member's ID.
@@ -40,9 +41,8 @@ func (m *Member) ID() string { return m.inner().Self().ID }
 // why. The role is released only after work has returned, so work must wait for
 // any goroutines that it started.
 //
-// After a lost term, a handover or a failed hook the member stands again.
-// Run leaves the group
-// and returns when:
+// After a lost term, a handover or a failed hook the member stands again. Run
+// leaves the group and returns when:
 //
 //   - work returns by itself. Run returns its error.
 //   - ctx is done. Run returns nil, unless work failed while stopping.

@@ -35,7 +35,7 @@ func (g *Group) Handover(ctx context.Context, to string) (Active, error) {
 	before, err := g.steer(ctx, func(status Status, policy *store.Policy) (err error) {
 		switch {
 		case to == "" && status.Active == nil:
-			return fmt.Errorf("%w in %s; name the member that should take the role", ErrNoActive, g.name)
+			return fmt.Errorf("%w in %s; name the member that should take the role", ErrNoActive, g.Name())
 		case to == "":
 			policy.Handover, err = handoverFrom(status, status.Active.ID)
 		case status.Active != nil && status.Active.ID == to && !policy.Handover.Asked && !policy.Cordons(to):
@@ -86,9 +86,9 @@ func (g *Group) Cordon(ctx context.Context, id string, options CordonOptions) er
 			return fmt.Errorf("%d IDs are cordoned, which is the limit; uncordon those that are gone", store.MaxCordons)
 		case options.Force:
 		case !slices.ContainsFunc(status.Members, func(m MemberStatus) bool { return m.ID == id }):
-			return refuse("%s has no member %q; check the ID in the status, or force the cordon for a host that is down", g.name, id)
+			return refuse("%s has no member %q; check the ID in the status, or force the cordon for a host that is down", g.Name(), id)
 		case last:
-			return refuse("no other member of %s could take the role; add or uncordon one, or force the cordon", g.name)
+			return refuse("no other member of %s could take the role; add or uncordon one, or force the cordon", g.Name())
 		}
 		policy.Cordoned = append(slices.Clone(policy.Cordoned), id)
 		if policy.Handover.To == id || status.Paused && status.Active != nil && status.Active.ID == id {
@@ -113,7 +113,7 @@ func (g *Group) Cordon(ctx context.Context, id string, options CordonOptions) er
 func (g *Group) Uncordon(ctx context.Context, id string) error {
 	_, err := g.steer(ctx, func(status Status, policy *store.Policy) error {
 		if !policy.Cordons(id) && !slices.ContainsFunc(status.Members, func(m MemberStatus) bool { return m.ID == id }) {
-			return refuse("%s has no member or cordon %q; check the ID in the status", g.name, id)
+			return refuse("%s has no member or cordon %q; check the ID in the status", g.Name(), id)
 		}
 		policy.Cordoned = slices.DeleteFunc(slices.Clone(policy.Cordoned), func(cordoned string) bool { return cordoned == id })
 		return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -100,12 +101,12 @@ func (g *Group) Get(ctx context.Context, key string) ([]byte, error) {
 	if err := store.ValidateKey("key", key); err != nil {
 		return nil, err
 	}
-	handle, err := g.open(nil)
+	handle, err := g.inner().Open(nil)
 	if err != nil {
 		return nil, err
 	}
 	defer handle.Close()
-	found, err := observe(ctx, g.client, func() (map[string][]byte, error) { return handle.Get(ctx, store.StateSpace, []string{key}) })
+	found, err := outside.Repeat(ctx, g.store(), func() (map[string][]byte, error) { return handle.Get(ctx, store.StateSpace, []string{key}) })
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -61,7 +62,7 @@ type MemberStatus struct {
 // Status reads the group's state without joining it. A holder whose lease has
 // run out is not reported as active. Status waits for the store until ctx is done.
 func (g *Group) Status(ctx context.Context) (Status, error) {
-	handle, err := g.open(nil)
+	handle, err := g.inner().Open(nil)
 	if err != nil {
 		return Status{}, err
 	}
@@ -74,7 +75,7 @@ func (g *Group) Status(ctx context.Context) (Status, error) {
 }
 
 func (g *Group) inspect(ctx context.Context, handle store.Group) (store.Inspection, error) {
-	return observe(ctx, g.client, func() (store.Inspection, error) { return handle.Inspect(ctx) })
+	return outside.Repeat(ctx, g.store(), func() (store.Inspection, error) { return handle.Inspect(ctx) })
 }
 
 func (g *Group) statusOf(seen store.Inspection) Status {
@@ -83,7 +84,7 @@ func (g *Group) statusOf(seen store.Inspection) Status {
 		r = *seen.Record
 	}
 	status := Status{
-		Store: g.client.Store(), Group: g.name, Paused: r.Policy.Paused,
+		Store: g.store().Name(), Group: g.Name(), Paused: r.Policy.Paused,
 		Cordoned: append([]string{}, r.Policy.Cordoned...), Members: []MemberStatus{},
 	}
 	for _, m := range seen.Members {

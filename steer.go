@@ -21,7 +21,7 @@ type steered struct {
 // steer changes the policy by compare-and-swap, so that decide has seen all that
 // its change applies to.
 func (g *Group) steer(ctx context.Context, decide func(Status, *store.Policy) error) (steered, error) {
-	handle, err := g.open(nil)
+	handle, err := g.inner().Open(nil)
 	if err != nil {
 		return steered{}, err
 	}
@@ -35,7 +35,7 @@ func (g *Group) steer(ctx context.Context, decide func(Status, *store.Policy) er
 		}
 		read, record := time.Now(), seen.Record
 		if record == nil {
-			return steered{}, refuse("%s has no group %q; check the store and the name", g.client.Store(), g.name)
+			return steered{}, refuse("%s has no group %q; check the store and the name", g.store().Name(), g.Name())
 		}
 		// Asking again would move the role a second time.
 		if unsure != nil && unsure.asked && record.Token != unsure.token && record.Policy.Paused == unsure.Paused && slices.Equal(record.Policy.Cordoned, unsure.Cordoned) {
@@ -64,9 +64,9 @@ func (g *Group) steer(ctx context.Context, decide func(Status, *store.Policy) er
 		case err == nil:
 			return result, nil
 		case store.Permanent(err):
-			return steered{}, fmt.Errorf("%s: %w", g.client.Store(), err)
+			return steered{}, fmt.Errorf("%s: %w", g.store().Name(), err)
 		case ctx.Err() != nil:
-			return steered{}, fmt.Errorf("%s did not confirm the change, which may have been made; check the status (%w)", g.client.Store(), ctx.Err())
+			return steered{}, fmt.Errorf("%s did not confirm the change, which may have been made; check the status (%w)", g.store().Name(), ctx.Err())
 		case !errors.Is(err, store.ErrConflict):
 			unsure = &result
 		}

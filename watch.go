@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -28,7 +29,7 @@ const (
 func (g *Group) Watch(ctx context.Context) iter.Seq2[Status, error] {
 	return func(yield func(Status, error) bool) {
 		changed := make(chan struct{}, 1)
-		handle, err := g.open(func(store.Change) {
+		handle, err := g.inner().Open(func(store.Change) {
 			select {
 			case changed <- struct{}{}:
 			default:
@@ -84,7 +85,7 @@ func (w *watcher) look(ctx context.Context) (Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, watchTimeout)
 	defer cancel()
 	var seats []store.Seat
-	now, err := observe(ctx, w.group.client, func() (snapshot store.Snapshot, err error) {
+	now, err := outside.Repeat(ctx, w.group.store(), func() (snapshot store.Snapshot, err error) {
 		if seats, err = w.handle.Line(ctx, true); err != nil {
 			return snapshot, err
 		}

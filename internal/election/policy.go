@@ -21,7 +21,7 @@ func previousOf(r store.Record) Previous {
 	if len(unfenced) == 0 {
 		return Previous{Holder: last, Clean: true}
 	}
-	return Previous{Holder: unfenced[len(unfenced)-1], Unfenced: unfenced}
+	return Previous{Holder: unfenced[len(unfenced)-1], Unfenced: unfenced, DataLost: r.State == store.Lost}
 }
 
 func withHolders(holders []store.Holder, more ...store.Holder) []store.Holder {

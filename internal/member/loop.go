@@ -70,6 +70,9 @@ func (l *loop) run() {
 		l.step(election.Health{})
 		l.calls.Go(func() { l.config.Health.Monitor(l.alive, health.ErrUnchecked, l.healthChanged) })
 	}
+	for _, beside := range l.beside {
+		l.calls.Go(func() { beside(l.alive) })
+	}
 	leave, follow := l.leave.Done(), l.follow
 	for l.step(election.Join{}); l.alive.Err() == nil; {
 		timer.Reset(min(l.machine.Wake()-l.exact(), time.Hour))

@@ -35,6 +35,7 @@ type Member struct {
 	followOnce sync.Once
 	board      board
 	rest       time.Duration
+	beside     []func(context.Context)
 }
 
 // New checks config and returns a member. It does no I/O.
