@@ -70,6 +70,9 @@ func dispatch(args []string) error {
 	switch {
 	case len(args) == 3 && args[1] == supervise.GuardArgument:
 		return failure(supervise.Guard(args[2]))
+	case len(args) > 5 && args[1] == supervise.KeeperArgument:
+		code, err := supervise.Keep(args[2], args[3], supervise.Command{Path: args[4], Args: args[5:]})
+		return exit{code, err}
 	case len(args) == 2 && args[1] == demo.WorkerArgument:
 		return failure(demo.Work())
 	}
@@ -92,6 +95,8 @@ func complain(err error) {
 	}
 }
 
+func warn(format string, args ...any) { complain(fmt.Errorf("warning: "+format, args...)) }
+
 func root() *cli.Command {
 	command := &cli.Command{
 		Name:    "baton",
@@ -104,7 +109,7 @@ func root() *cli.Command {
 
 Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member.`,
 		Commands: []*cli.Command{
-			runCommand(), statusCommand(), historyCommand(), watchCommand(), uiCommand(),
+			runCommand(), cronCommand(), statusCommand(), historyCommand(), watchCommand(), uiCommand(),
 			handoverCommand(), cordonCommand(), uncordonCommand(), pauseCommand(), resumeCommand(),
 			doctorCommand(), demoCommand(),
 		},
@@ -112,15 +117,21 @@ Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member.`,
 		ConfigureShellCompletionCommand: func(completion *cli.Command) { completion.Hidden = false },
 		// Main prints errors and chooses the code.
 		ExitErrHandler: func(context.Context, *cli.Command, error) {},
-		Action: func(_ context.Context, c *cli.Command) error {
-			if name := c.Args().First(); name != "" {
-				return usagef("there is no command %q; did you mean %q? See baton --help", name, cli.SuggestCommand(c.Commands, name))
-			}
-			return cli.ShowRootCommandHelp(c)
-		},
+		Action:         listCommands,
 	}
 	complete(command)
 	return command
+}
+
+// listCommands is the action of a command that only has others below it.
+func listCommands(_ context.Context, c *cli.Command) error {
+	if name := c.Args().First(); name != "" {
+		return usagef("there is no command %q; did you mean %q? See %s --help", name, cli.SuggestCommand(c.Commands, name), c.FullName())
+	}
+	if c == c.Root() {
+		return cli.ShowRootCommandHelp(c)
+	}
+	return cli.ShowSubcommandHelp(c)
 }
 
 // complete gives a command and those below it the config file, and their errors an exit code.

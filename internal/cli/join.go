@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton"
@@ -19,8 +20,11 @@ import (
 	"github.com/baton-ha/baton/internal/supervise"
 )
 
-// join runs a supervisor, and its port, until it exits.
-func join(ctx context.Context, c *cli.Command, config supervise.Config) error {
+// equip gives a supervisor its jobs, and returns their metrics.
+type equip func(*supervise.Supervisor) ([]prometheus.Collector, error)
+
+// join runs a supervisor, and its port, until it exits. Without jobs, equip is nil.
+func join(ctx context.Context, c *cli.Command, config supervise.Config, equip equip) error {
 	log := config.Member.Logger
 	defer logqueue.Flush(log)
 	if err := refuseForgottenStore(c); err != nil {
@@ -54,7 +58,11 @@ func join(ctx context.Context, c *cli.Command, config supervise.Config) error {
 			}
 		}()
 	})
+	options := batonhttp.Options{HoldFrom: holdFrom}
 	supervisor, err := supervise.New(s, config)
+	if err == nil && equip != nil {
+		options.Collectors, err = equip(supervisor)
+	}
 	if err != nil {
 		return badUsage(err)
 	}
@@ -63,7 +71,7 @@ func join(ctx context.Context, c *cli.Command, config supervise.Config) error {
 		if err != nil {
 			return err
 		}
-		endpoints := batonhttp.Endpoints((*baton.Member)(supervisor.Member()), batonhttp.Options{HoldFrom: holdFrom})
+		endpoints := batonhttp.Endpoints((*baton.Member)(supervisor.Member()), options)
 		defer serve(listener, endpoints, log)()
 		supervisor.Member().Logger().Info("answering HTTP", "address", listener.Addr().String())
 	}

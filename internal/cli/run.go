@@ -62,5 +62,5 @@ func run(ctx context.Context, c *cli.Command) error {
 	} else if config.Member.Health.Probe == nil && config.HealthCommand == "" && !c.Bool("no-health") {
 		return usagef("there is no command to run; put it after --. For a sidecar, give --health-http, --health-tcp or --health-cmd, or a dead service would keep the role; or say --no-health")
 	}
-	return join(ctx, c, config)
+	return join(ctx, c, config, nil)
 }

@@ -133,6 +133,9 @@ func printStatuses(c *cli.Command, client *baton.Client, statuses []baton.Status
 		if len(status.Cordoned) > 0 {
 			out.line("Cordon: %s", strings.Join(status.Cordoned, ", "))
 		}
+		if difference := jobSetDifference(status); difference != "" {
+			out.line("Cron:   %s", difference)
+		}
 		if len(status.Members) == 0 {
 			out.line("No members.")
 			continue

@@ -43,9 +43,12 @@ func (m *Member) Attach(a Attachment) error {
 	return nil
 }
 
+// ErrCutOff is returned by a job that its supervisor stopped, as the term is ending.
+var ErrCutOff = errors.New("the job was stopped, because the term is ending")
+
 // Drain returns the context for jobs that may finish after stop is done. It ends
 // a limit later, or as soon as the lease is in danger.
-func (t *Term) Drain(stop context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+func (t *Term) Drain(stop context.Context, limit time.Duration) (context.Context, context.CancelCauseFunc) {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(stop))
 	go func() {
 		select {
@@ -54,7 +57,7 @@ func (t *Term) Drain(stop context.Context, limit time.Duration) (context.Context
 		case <-ctx.Done():
 		}
 	}()
-	return ctx, func() { cancel(nil) }
+	return ctx, cancel
 }
 
 func (t *Term) awaitDrain(ctx context.Context, cause error, limit time.Duration) error {

@@ -52,6 +52,9 @@ func (v Values) current(err error) error {
 
 // Put writes values in order. After an error, some first ones may have been written.
 func (v Values) Put(ctx context.Context, values ...store.Value) error {
+	if len(values) == 0 {
+		return nil
+	}
 	// A write that is being repeated must not undo one that began after it.
 	select {
 	case v.term.writing <- struct{}{}:

@@ -78,6 +78,19 @@ func (r *Reaper) reap() bool {
 	}
 }
 
+// AwaitNone returns once no child is left, or ctx is done.
+func (r *Reaper) AwaitNone(ctx context.Context) {
+	for ctx.Err() == nil {
+		r.mu.Lock()
+		left := r.reap()
+		r.mu.Unlock()
+		if !left {
+			return
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+}
+
 // Spec describes a process to start. It inherits every file descriptor that is
 // not marked close-on-exec.
 type Spec struct {
@@ -88,13 +101,15 @@ type Spec struct {
 	Group int
 	// Files, if any, replace stdin, stdout and stderr.
 	Files []*os.File
+	// User, if set, is whom it runs as.
+	User *syscall.Credential
 	// DiesWithParent kills it, on Linux, when the calling thread ends.
 	DiesWithParent bool
 }
 
 // Start runs a process.
 func (r *Reaper) Start(spec Spec) (*Child, error) {
-	attributes := &syscall.SysProcAttr{Setpgid: true, Pgid: spec.Group}
+	attributes := &syscall.SysProcAttr{Setpgid: true, Pgid: spec.Group, Credential: spec.User}
 	if spec.DiesWithParent {
 		dieWithParent(attributes)
 	}

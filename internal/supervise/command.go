@@ -20,10 +20,10 @@ type Command struct {
 	Args []string
 }
 
-// none reports whether the member is a sidecar.
 func (c Command) none() bool { return c.Path == "" }
 
-func shell(script string) Command {
+// Shell returns the command that runs a script.
+func Shell(script string) Command {
 	return Command{Path: "/bin/sh", Args: []string{"sh", "-c", script}}
 }
 

@@ -16,15 +16,17 @@ import (
 	"github.com/baton-ha/baton/internal/proc"
 )
 
-var errNotByHand = errors.New("the guard is started by baton run, not by hand")
+var errNotByHand = errors.New("this part is started by baton itself, not by hand")
 
 // guard is the state of the guard process. It writes no log while a command
 // runs, because a full pipe must not delay a kill.
 type guard struct {
 	briefing
-	reaper  *proc.Reaper
-	reports *gob.Encoder
-	null    *os.File
+	reaper *proc.Reaper
+	null   *os.File
+	// outbox keeps a frozen member, which reads nothing, from delaying a kill.
+	outbox   []report
+	jobExits chan jobEnding
 
 	term guardedTerm
 	// running is nil between steps.
@@ -59,7 +61,7 @@ func Guard(descriptor string) error {
 	syscall.CloseOnExec(guardSocket)
 	socket := os.NewFile(uintptr(guardSocket), "member")
 
-	g := &guard{reports: gob.NewEncoder(socket)}
+	g := &guard{jobExits: make(chan jobEnding)}
 	decoder := gob.NewDecoder(socket)
 	if err := decoder.Decode(&g.briefing); err != nil {
 		return errNotByHand
@@ -74,7 +76,7 @@ func Guard(descriptor string) error {
 	if err != nil {
 		return err
 	}
-	return g.serve(receive[order](decoder), alarm)
+	return g.serve(receive[order](decoder), transmit(gob.NewEncoder(socket)), alarm)
 }
 
 // survive catches signals rather than ignore them, which the command would
@@ -103,8 +105,18 @@ func receive[T any](decoder *gob.Decoder) <-chan T {
 	return messages
 }
 
+func transmit(encoder *gob.Encoder) chan<- report {
+	reports := make(chan report)
+	go func() {
+		for r := range reports {
+			_ = encoder.Encode(r) // A member that is gone shows as the end of its orders.
+		}
+	}()
+	return reports
+}
+
 // serve obeys the member until it dismisses the guard, or has died and its term is finished.
-func (g *guard) serve(orders <-chan order, alarm *clock.Alarm) error {
+func (g *guard) serve(orders <-chan order, reports chan<- report, alarm *clock.Alarm) error {
 	for mayRelease := false; ; {
 		if g.advance(); g.orphaned && !g.term.open {
 			return g.outliveMember(mayRelease)
@@ -119,7 +131,16 @@ func (g *guard) serve(orders <-chan order, alarm *clock.Alarm) error {
 		if at := g.nextDeadline(); at != election.Never {
 			alarm.Set(at)
 		}
+		var oldest report
+		var out chan<- report
+		if len(g.outbox) > 0 {
+			oldest, out = g.outbox[0], reports
+		}
 		select {
+		case out <- oldest:
+			g.outbox = g.outbox[1:]
+		case end := <-g.jobExits:
+			g.jobExited(end)
 		case o, alive := <-orders:
 			if o.Kind == orderDismiss {
 				return nil
@@ -148,9 +169,7 @@ func (g *guard) serve(orders <-chan order, alarm *clock.Alarm) error {
 	}
 }
 
-func (g *guard) report(r report) {
-	_ = g.reports.Encode(r) // A member that is gone shows as the end of its orders.
-}
+func (g *guard) report(r report) { g.outbox = append(g.outbox, r) }
 
 func (g *guard) obey(o order) {
 	switch t := &g.term; o.Kind {
@@ -178,6 +197,12 @@ func (g *guard) obey(o order) {
 		g.askToStop()
 	case orderKill:
 		g.killLate()
+	case orderJob:
+		g.startJob(o)
+		g.report(report{Obeyed: true})
+	case orderStopJob:
+		g.stopJob(o.JobID)
+		g.report(report{Obeyed: true})
 	case orderSignal:
 		if r := g.running; r != nil && r.step == stepCommand && r.process != nil {
 			r.process.Signal(o.Signal)

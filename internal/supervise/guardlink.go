@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -31,6 +32,10 @@ type guardLink struct {
 	endings chan ending
 	pongs   chan uint64
 	pings   atomic.Uint64
+	// unanswered keeps a burst of jobs from filling orders, and from delaying a ping.
+	unanswered chan struct{}
+	// jobs holds a channel for the ending of each job, by its ID.
+	jobs sync.Map
 	// command is the PID of the latest step.
 	command atomic.Int64
 	// silent is set if the last ping went unanswered.
@@ -58,7 +63,10 @@ func startGuard(reaper *proc.Reaper, env []string, brief briefing) (*guardLink, 
 	if err != nil {
 		return nil, errors.Join(err, socket.Close())
 	}
-	g := &guardLink{process: process, orders: make(chan order, 256), endings: make(chan ending, 1), pongs: make(chan uint64, 1)}
+	g := &guardLink{
+		process: process, orders: make(chan order, 256), endings: make(chan ending, 1), pongs: make(chan uint64, 1),
+		unanswered: make(chan struct{}, 2),
+	}
 	go g.write(socket, brief)
 	go g.read(socket)
 
@@ -90,6 +98,12 @@ func (g *guardLink) read(socket *os.File) {
 		switch {
 		case r.Ended != nil:
 			g.endings <- *r.Ended
+		case r.Obeyed:
+			<-g.unanswered
+		case r.JobEnded != nil:
+			if waiting, ok := g.jobs.Load(r.JobEnded.ID); ok {
+				waiting.(chan ending) <- r.JobEnded.Ending
+			}
 		case r.Started != 0:
 			g.command.Store(int64(r.Started))
 		default:

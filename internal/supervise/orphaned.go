@@ -27,7 +27,7 @@ func (g *guard) outliveMember(mayRelease bool) error {
 			log.Error("a hook failed", "hook", stepStandby, "error", err)
 		}
 		// Only its hook can vouch that a sidecar's service has stopped.
-		mayRelease = !g.Command.none() || g.Hooks.OnStandby != "" && err == nil
+		mayRelease = !g.Command.none() || g.Jobs || g.Hooks.OnStandby != "" && err == nil
 	}
 	s, err := g.Store.Open(slog.New(slog.DiscardHandler))
 	if err != nil {

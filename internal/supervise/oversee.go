@@ -14,14 +14,22 @@ import (
 // member kills all that the guard ran, and returns an error. The term is given up
 // when sick is closed.
 func (s *Supervisor) perform(term *member.Term, o order, sick <-chan struct{}) (ending, error) {
+	return s.oversee(s.begin(o), term, o.Step, term.Context().Done(), sick)
+}
+
+func (s *Supervisor) begin(o order) *guardLink {
 	guard := s.guard.Load()
 	guard.command.Store(0)
 	guard.send(o)
+	return guard
+}
 
-	stop, over := term.Context().Done(), term.Over()
+// oversee is the waiting half of perform. The step is told to end when stop is closed.
+func (s *Supervisor) oversee(guard *guardLink, term *member.Term, step step, stop, sick <-chan struct{}) (ending, error) {
+	over := term.Over()
 	asked := false
 	var impatience, abandon <-chan time.Time
-	if o.Step != stepCommand {
+	if step != stepCommand {
 		// A hook that is cut short leaves things half done, so only the lease stops one.
 		stop, abandon = nil, time.After(s.config.Hooks.Timeout+killTimeout)
 	}
@@ -42,7 +50,7 @@ func (s *Supervisor) perform(term *member.Term, o order, sick <-chan struct{}) (
 			abandon = time.After(s.config.Member.StopTimeout + killTimeout)
 		case <-over:
 			over = nil
-			if o.Step == stepStandby && !guard.silent.Load() {
+			if step == stepStandby && !guard.silent.Load() {
 				continue
 			}
 			// The guard may be frozen, so the member does not rely on it. One that

@@ -24,11 +24,13 @@ const GuardArgument = "guard"
 // briefing is the member's first message. It travels over the socket because the
 // store's settings may hold secrets.
 type briefing struct {
-	Store       stores.Settings
-	LogFormat   string
-	Group, ID   string
-	Process     string
-	Command     Command
+	Store     stores.Settings
+	LogFormat string
+	Group, ID string
+	Process   string
+	Command   Command
+	// Jobs is set if the member has jobs in place of a command.
+	Jobs        bool
 	Hooks       Hooks
 	StopTimeout time.Duration
 	// ProcessGroup is the one that the command joins, or zero for its own.
@@ -48,7 +50,7 @@ type step string
 const (
 	stepFence    step = "fence"
 	stepActivate step = "on-active"
-	// A sidecar's stepCommand has no process, and lasts until it is stopped.
+	// Without a command, stepCommand lasts until it is stopped. Jobs run during it.
 	stepCommand step = "command"
 	stepStandby step = "on-standby"
 )
@@ -69,6 +71,9 @@ const (
 	orderStop
 	orderKill
 	orderSignal
+	// orderJob and orderStopJob are each answered by an Obeyed. A job's end follows later.
+	orderJob
+	orderStopJob
 	// orderDismiss says that the member is leaving in good order.
 	orderDismiss
 )
@@ -88,13 +93,24 @@ type order struct {
 	Activated bool
 	Ping      uint64
 	Signal    syscall.Signal
+	// JobID numbers a member's jobs, and Job comes with the order to start one.
+	JobID uint64
+	Job   *Job
 }
 
 // report is a message to the member. One field is set.
 type report struct {
-	Pong    uint64
-	Started int
-	Ended   *ending
+	Pong     uint64
+	Started  int
+	Ended    *ending
+	Obeyed   bool
+	JobEnded *jobEnding
+}
+
+// jobEnding says that a job has exited, or was not started.
+type jobEnding struct {
+	ID     uint64
+	Ending ending
 }
 
 // ending says that a step and all its descendants are gone. Those of a hook that

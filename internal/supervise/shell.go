@@ -20,7 +20,7 @@ func (s *Supervisor) runShell(ctx context.Context, script string, variables []st
 		return 0, err
 	}
 	defer null.Close()
-	command := shell(script)
+	command := Shell(script)
 	s.forking.Lock()
 	child, err := s.reaper.Start(proc.Spec{
 		Path: command.Path, Args: command.Args, Env: withVariables(s.config.Env, variables...), Files: []*os.File{null, output, output},

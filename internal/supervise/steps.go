@@ -25,7 +25,9 @@ type running struct {
 	step step
 	// process is nil if the step has none.
 	process *proc.Child
-	ending  ending
+	// jobs are those under way, by ID. It is nil in a step that takes none.
+	jobs   map[uint64]*guardedJob
+	ending ending
 	// killAt follows a TERM, and limit is a hook's time limit.
 	killAt, limit time.Duration
 	// alone is set once all that is not of this step has been killed.
@@ -49,6 +51,9 @@ func (g *guard) start(step step, variables []string) {
 	spec := proc.Spec{Env: withVariables(withVariables(os.Environ(), g.term.env...), variables...), DiesWithParent: true}
 	command := g.Command
 	if step == stepCommand {
+		if g.Jobs {
+			r.jobs = make(map[uint64]*guardedJob)
+		}
 		if spec.Group = g.ProcessGroup; command.none() {
 			return
 		}
@@ -58,7 +63,7 @@ func (g *guard) start(step step, variables []string) {
 			g.killAll()
 			return
 		}
-		command, r.limit = shell(script), clock.Now()+g.Hooks.Timeout
+		command, r.limit = Shell(script), clock.Now()+g.Hooks.Timeout
 		// Stdin and stdout are the command's.
 		spec.Files = []*os.File{g.null, os.Stderr, os.Stderr}
 	}
@@ -119,6 +124,8 @@ func (g *guard) askToStop() {
 	}
 	r.ending.Asked, r.killAt = true, clock.Now()+g.StopTimeout
 	switch {
+	case r.jobs != nil:
+		g.stopJobs()
 	case r.process == nil:
 		g.stepEnded()
 	case r.step == stepCommand:
@@ -131,7 +138,7 @@ func (g *guard) askToStop() {
 }
 
 func (g *guard) killLate() {
-	if r := g.stoppable(); r != nil && r.process == nil {
+	if r := g.stoppable(); r != nil && r.process == nil && r.jobs == nil {
 		g.askToStop()
 	} else if r != nil {
 		r.ending.Asked, r.ending.Killed = true, true

@@ -28,7 +28,7 @@ const (
 type Config struct {
 	// Member's StopTimeout is the time from TERM to KILL, and may be zero.
 	Member member.Config
-	// Command is empty for a sidecar.
+	// Command is empty for a sidecar, and for a member that has jobs.
 	Command Command
 	Hooks   Hooks
 	// HealthCommand is a shell command that stands in for the probe of Member's
@@ -59,6 +59,12 @@ type Supervisor struct {
 	// guardDied receives a guard that has exited while it was still wanted.
 	guardDied chan *guardLink
 	forking   sync.Mutex
+
+	// jobs, if set, is the work in place of a command.
+	jobs JobsWork
+	// jobStep is the latest step that takes jobs.
+	jobStep atomic.Pointer[jobStep]
+	jobIDs  atomic.Uint64
 
 	// These describe the term that ended the last spell in the group.
 	exitCode int
@@ -161,6 +167,9 @@ func (s *Supervisor) replaceGuard() error {
 		Store: s.config.Store, LogFormat: s.config.LogFormat,
 		Group: s.config.Member.Group, ID: s.member.Self().ID, Process: s.member.Self().Process,
 		Command: s.config.Command, Hooks: s.config.Hooks, StopTimeout: s.config.Member.StopTimeout,
+	}
+	if s.jobs != nil {
+		brief.Jobs, brief.StopTimeout = true, member.Grace
 	}
 	// Only the terminal's foreground group may read from it.
 	if s.terminal && proc.CanFindDescendants {

@@ -16,6 +16,8 @@ import (
 
 var errKilled = errors.New("the command did not stop in time and was killed; raise --stop-timeout, or make it exit on TERM")
 
+func (s *Supervisor) sidecar() bool { return s.config.Command.none() && s.jobs == nil }
+
 func (s *Supervisor) identity() []string {
 	return []string{"BATON_GROUP=" + s.config.Member.Group, "BATON_ID=" + s.member.Self().ID}
 }
@@ -62,6 +64,9 @@ func (s *Supervisor) hooks() member.Hooks {
 
 // work has the guard run the command, and returns when nothing of it is left.
 func (s *Supervisor) work(ctx context.Context, term *member.Term) member.Outcome {
+	if s.jobs != nil {
+		return s.workOnJobs(ctx, term)
+	}
 	sick, stopChecking := s.checkCommand(ctx)
 	end, err := s.perform(term, order{Kind: orderStart, Step: stepCommand}, sick)
 	stopChecking()
@@ -117,7 +122,7 @@ func (s *Supervisor) judge(ctx context.Context, term *member.Term, end ending) m
 // finish has a guard run the on-standby hook and kill what is left of the term.
 func (s *Supervisor) finish(term *member.Term, activated bool, outcome member.Outcome) member.Outcome {
 	due := activated && s.config.Hooks.OnStandby != ""
-	if s.config.Command.none() && outcome.Clean && term.WasHeld() && !s.stillHealthy() {
+	if s.sidecar() && outcome.Clean && term.WasHeld() && !s.stillHealthy() {
 		outcome.Clean, outcome.Reason = false, "the service failed as the term ended"
 	}
 	var end ending
@@ -140,7 +145,7 @@ func (s *Supervisor) finish(term *member.Term, activated bool, outcome member.Ou
 	if err != nil && due {
 		outcome.Clean, outcome.Reason = false, s.member.HookFailed(string(stepStandby), err)
 		// Nothing else says that a sidecar's service has stopped.
-		outcome.Unsure, outcome.Owed = s.config.Command.none(), true
+		outcome.Unsure, outcome.Owed = s.sidecar(), true
 		if s.failure == nil && errors.Is(context.Cause(term.Context()), election.ErrLeaving) {
 			s.failure = errors.New(outcome.Reason)
 		}

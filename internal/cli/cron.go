@@ -1,0 +1,118 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/urfave/cli/v3"
+
+	"github.com/baton-ha/baton/internal/crontab"
+	"github.com/baton-ha/baton/internal/scheduler"
+	"github.com/baton-ha/baton/internal/supervise"
+)
+
+func cronCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "cron",
+		Usage: "run jobs at set times, once for the whole group",
+		Description: `Examples:
+   baton cron next '30 2 * * MON-FRI'
+   baton cron run --store zk://zk1,zk2,zk3/prod --group nightly --crontab /etc/baton/crontab
+   baton cron history --store zk://zk1,zk2,zk3/prod --group nightly`,
+		Commands: []*cli.Command{cronRunCommand(), cronNextCommand(), cronHistoryCommand(), cronResetCommand()},
+		Action:   listCommands,
+	}
+}
+
+func scheduleFlags() []cli.Flag {
+	zone := stringFlag("zone", "", "the time `ZONE` of the schedule, such as Europe/Paris")
+	zone.DefaultText = "the host's"
+	return category("Job",
+		stringFlag("crontab", "", "a crontab `FILE` of jobs"),
+		boolFlag("system-crontab", "the crontab names a user before each command, as /etc/crontab does"),
+		zone,
+		stringFlag("dialect", "", "the `NAME` of the schedule's dialect: unix, spring or quartz; needed only where they differ"))
+}
+
+func cronRunCommand() *cli.Command {
+	name := stringFlag("name", "", "the job's `NAME` in the history")
+	name.DefaultText = "a hash of the schedule and the command"
+	return &cli.Command{
+		Name:      "run",
+		Usage:     "run a command on a schedule, or a crontab, while this member is active",
+		ArgsUsage: "[-- COMMAND [ARGUMENT...]]",
+		Description: `Start the same line on every host. Each scheduled time starts once, on the active
+member. A handover gives running jobs --stop-timeout to finish.
+
+A job gets BATON_JOB, BATON_SCHEDULED_TIME and BATON_ATTEMPT, and the variables of
+baton run. In a crontab, a line such as BATON_TIME_LIMIT=10m overrides a job flag for
+the jobs below it, and BATON_NAME names the next one.
+
+Examples:
+   baton cron run --group sync --schedule '0/30 * * * * ?' -- ./sync
+   baton cron run --store zk://zk1,zk2,zk3/prod --group nightly --crontab /etc/baton/crontab`,
+		StopOnNthArg:              new(1),
+		HideHelpCommand:           true,
+		DisableSliceFlagSeparator: true,
+		Flags: slices.Concat(memberFlags(), scheduleFlags(), category("Job",
+			stringFlag("schedule", "", "the cron `EXPRESSION` of the command after --"),
+			name,
+			stringFlag("catch-up", "1m", "the `TIME` by which a run may be late, though the latest may always be; or latest, or off"),
+			boolFlag("rerun", "start an interrupted run again, twice at most"),
+			stringFlag("overlap", string(scheduler.Wait), "the `POLICY` for a time that comes during a run: wait, skip or allow"),
+			stringFlag("time-limit", "", "the `TIME` after which a run gets TERM, and 5 s later KILL"),
+			stringFlag("on-failure", "", "a shell `COMMAND` for a run that failed, timed out or was interrupted"))),
+		Action: cronRun,
+	}
+}
+
+func cronRun(ctx context.Context, c *cli.Command) error {
+	config, err := supervisorConfig(c)
+	if err != nil {
+		return err
+	}
+	commands, warnings, err := cronCommands(c, commandOf(ctx, c))
+	if err != nil {
+		return err
+	}
+	return join(ctx, c, config, func(supervisor *supervise.Supervisor) ([]prometheus.Collector, error) {
+		jobs := make([]scheduler.Job, len(commands))
+		for i, command := range commands {
+			jobs[i] = command.job(supervisor, config.Hooks.Timeout)
+		}
+		s, err := scheduler.New(supervisor.Member(), jobs)
+		if err != nil {
+			return nil, err
+		}
+		log := supervisor.Member().Logger()
+		for _, warning := range warnings {
+			log.Warn(warning, "crontab", text(c, "crontab"))
+		}
+		for _, command := range commands[:min(len(commands), maxAnnounced)] {
+			log.Info("scheduled", "job", command.Name, "schedule", command.Schedule.String(), "next", command.Schedule.Next(time.Now()).Format(time.RFC3339))
+		}
+		supervisor.SetJobs(s.Work)
+		return []prometheus.Collector{s.Collector()}, nil
+	})
+}
+
+// maxAnnounced keeps a long crontab from flooding the log.
+const maxAnnounced = 100
+
+// jobSettings checks the job flags that a command has, and returns them as text too.
+func jobSettings(c *cli.Command) (settings crontab.Settings, given map[string]string, err error) {
+	given = make(map[string]string)
+	for _, name := range crontab.SettingNames {
+		if given[name] = text(c, name); name == "rerun" && c.Bool(name) {
+			given[name] = "true"
+		}
+		if err := settings.Set(name, given[name]); err != nil {
+			return settings, nil, usagef("bad --%s: %w", name, err)
+		}
+	}
+	return settings, given, nil
+}

@@ -1,0 +1,130 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/cron"
+	"github.com/baton-ha/baton/internal/outside"
+	"github.com/baton-ha/baton/internal/scheduler"
+)
+
+func cronHistoryCommand() *cli.Command {
+	return groupCommand(&cli.Command{
+		Name:  "history",
+		Usage: "list what became of each scheduled time",
+		Description: `A job keeps its last 1,000 entries, or fewer among more than 20 jobs. Warnings of
+members whose jobs differ, and of marks in the future, go to stderr.
+
+Example:
+   baton cron history --group nightly --job invoices`,
+		Flags: []cli.Flag{stringFlag("job", "", "show only the job of this `NAME`"), boolFlag("json", "print JSON")},
+	}, cronHistory)
+}
+
+func cronHistory(ctx context.Context, c *cli.Command, group *baton.Group) error {
+	status, err := ask(ctx, group.Status)
+	if err != nil {
+		return err
+	}
+	// The store has answered, and a large history may take it a while.
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	jobs, err := scheduler.Jobs(ctx, (*outside.Group)(group))
+	if err != nil {
+		return err
+	}
+	entries, err := cron.History(ctx, group, text(c, "job"))
+	if err != nil {
+		return err
+	}
+	if difference := jobSetDifference(status); difference != "" {
+		warn("%s", difference)
+	}
+	schedules := make(map[string]string)
+	for _, job := range jobs {
+		if schedules[job.Name] = job.Schedule + " " + job.Zone; job.Ahead {
+			warn("the job %s waits for its mark, %s, which is in the future; correct the clocks, then use baton cron reset", job.Name, timestamp(job.Mark))
+		}
+	}
+	if c.Bool("json") {
+		return printJSON(entries)
+	}
+	var out table
+	switch {
+	case len(jobs) == 0 && len(entries) == 0:
+		out.line("%s has had no jobs. baton status lists the groups that exist.", group.Name())
+	case len(entries) == 0:
+		out.line("No scheduled time has come yet.")
+	default:
+		out.row("SCHEDULED", "JOB", "MEMBER", "OUTCOME", "TOOK", "SCHEDULE")
+	}
+	for _, entry := range entries {
+		var took string
+		if entry.DurationMillis != nil {
+			took = (time.Duration(*entry.DurationMillis) * time.Millisecond).String()
+		}
+		out.row(timestamp(entry.Scheduled), entry.Job, entry.Member, describeOutcome(entry), took, schedules[entry.Job])
+	}
+	return out.print()
+}
+
+func describeOutcome(entry cron.Entry) string {
+	outcome := string(entry.Outcome)
+	if entry.Count > 1 {
+		outcome += fmt.Sprintf(", %d times until %s", entry.Count, timestamp(entry.Until))
+	}
+	if entry.ExitCode != 0 {
+		outcome += fmt.Sprint(", code ", entry.ExitCode)
+	}
+	if entry.Attempt > 1 {
+		outcome += fmt.Sprint(", attempt ", entry.Attempt)
+	}
+	return outcome
+}
+
+// jobSetDifference is empty unless the members have different jobs.
+func jobSetDifference(status baton.Status) string {
+	sets := make(map[string][]string)
+	for _, m := range status.Members {
+		digest := m.Metadata[scheduler.MetadataKey]
+		sets[digest] = append(sets[digest], m.ID)
+	}
+	if len(sets) < 2 {
+		return ""
+	}
+	var camps []string
+	for _, digest := range slices.Sorted(maps.Keys(sets)) {
+		camps = append(camps, strings.Join(sets[digest], ", "))
+	}
+	return "the members differ in their jobs, job settings or time zones (" + strings.Join(camps, " against ") + "); give them all the same"
+}
+
+func cronResetCommand() *cli.Command {
+	return operatorCommand(&cli.Command{
+		Name:  "reset",
+		Usage: "let jobs run again that wait because a clock was ahead",
+		Description: `A job's mark is the latest time claimed for it. A clock that was ahead leaves it in the
+future, and the job waits. Correct the clocks first. Times that have started are not
+started again.
+
+Example:
+   baton cron reset --group nightly`,
+		Flags: []cli.Flag{stringFlag("job", "", "reset only the job of this `NAME`")},
+	}, func(ctx context.Context, c *cli.Command, group *baton.Group) (string, error) {
+		jobs, err := cron.Reset(ctx, group, text(c, "job"))
+		if len(jobs) == 0 {
+			return "No mark is in the future, so nothing was reset.", err
+		}
+		return "Reset: " + strings.Join(jobs, ", "), err
+	})
+}

@@ -1,0 +1,174 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/baton-ha/baton/internal/crontab"
+	"github.com/baton-ha/baton/internal/schedule"
+	"github.com/baton-ha/baton/internal/scheduler"
+	"github.com/baton-ha/baton/internal/stores"
+	"github.com/baton-ha/baton/internal/supervise"
+)
+
+// cronCommandJob is a job whose work is a process.
+type cronCommandJob struct {
+	crontab.Job
+	process supervise.Job
+}
+
+// cronCommands returns the one job of --schedule, or those of --crontab.
+func cronCommands(c *cli.Command, args []string) (jobs []cronCommandJob, warnings []string, err error) {
+	switch expression := text(c, "schedule"); {
+	case text(c, "crontab") == "" && (expression == "" || len(args) == 0):
+		return nil, nil, usagef("there is no job to run; give --schedule 'EXPRESSION' and a command after --, or --crontab FILE")
+	case text(c, "crontab") == "":
+		job, err := singleJob(c, expression, args)
+		return []cronCommandJob{job}, nil, err
+	case expression != "" || len(args) > 0 || text(c, "name") != "":
+		return nil, nil, usagef("--crontab has the schedules, names and commands; drop --schedule, --name and the command")
+	}
+	file, err := readCrontab(c)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, job := range file.Jobs {
+		process, err := crontabProcess(job)
+		if err != nil {
+			return nil, nil, usagef("%s: line %d: %w", text(c, "crontab"), job.Line, err)
+		}
+		jobs = append(jobs, cronCommandJob{job, process})
+	}
+	return jobs, file.Warnings, nil
+}
+
+func singleJob(c *cli.Command, expression string, args []string) (job cronCommandJob, err error) {
+	if job.Settings, _, err = jobSettings(c); err != nil {
+		return job, err
+	}
+	job.Script = strings.Join(args, " ")
+	job.Name = cmp.Or(job.Name, scheduler.DefaultName(expression, job.Script))
+	if job.Schedule, err = schedule.Parse(expression, schedule.Options{Dialect: job.Dialect, Zone: job.Zone, Seed: job.Name}); err != nil {
+		return job, usagef("bad --schedule: %w", err)
+	}
+	if job.Schedule.Next(time.Now()).IsZero() {
+		return job, usagef("--schedule %q has no more times; check its year", expression)
+	}
+	if job.process.Command, err = supervise.FindCommand(args); err != nil {
+		return job, badUsage(err)
+	}
+	return job, nil
+}
+
+func readCrontab(c *cli.Command) (crontab.File, error) {
+	_, defaults, err := jobSettings(c)
+	if err != nil {
+		return crontab.File{}, err
+	}
+	content, err := stores.ReadText(text(c, "crontab"))
+	if err != nil {
+		return crontab.File{}, usagef("bad --crontab: %w", err)
+	}
+	file, err := crontab.Parse(content, crontab.Options{System: c.Bool("system-crontab"), Defaults: defaults})
+	if err != nil {
+		return file, usagef("%s: %w", text(c, "crontab"), err)
+	}
+	for _, job := range file.Jobs {
+		if name := strayUser(job); name != "" {
+			return file, usagef("%s: line %d: %s is a user and not a command; give --system-crontab, or remove the column of users", text(c, "crontab"), job.Line, name)
+		}
+	}
+	return file, nil
+}
+
+// strayUser returns the first word of a command if that can only be a user's name.
+func strayUser(job crontab.Job) string {
+	words := strings.Fields(job.Script)
+	if job.User != "" || len(words) < 2 || strings.Contains(words[0], "/") {
+		return ""
+	}
+	for _, folder := range filepath.SplitList(cmp.Or(job.Env["PATH"], os.Getenv("PATH"))) {
+		if _, err := os.Stat(filepath.Join(folder, words[0])); err == nil {
+			return ""
+		}
+	}
+	if _, err := user.Lookup(words[0]); err != nil {
+		return ""
+	}
+	return words[0]
+}
+
+// crontabProcess runs a line as cron would: by SHELL, as its user, in HOME.
+func crontabProcess(job crontab.Job) (process supervise.Job, err error) {
+	shell := cmp.Or(job.Env["SHELL"], "/bin/sh")
+	if process.Command, err = supervise.FindCommand([]string{shell, "-c", job.Script}); err != nil {
+		return process, fmt.Errorf("SHELL: %w", err)
+	}
+	env := map[string]string{"SHELL": shell}
+	home := os.Getenv("HOME")
+	if job.User != "" {
+		account, other, err := supervise.FindUser(job.User)
+		if err != nil {
+			return process, err
+		}
+		home, env["HOME"], env["LOGNAME"], env["USER"] = account.HomeDir, account.HomeDir, job.User, job.User
+		if other {
+			process.User = job.User
+		}
+	}
+	// A service's account often has no home.
+	if _, err := os.Stat(home); err != nil {
+		home = ""
+	}
+	maps.Copy(env, job.Env)
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		process.Env = append(process.Env, name+"="+env[name])
+	}
+	process.Folder, process.Stdin = cmp.Or(job.Env["HOME"], home), []byte(job.Stdin)
+	return process, nil
+}
+
+func (j cronCommandJob) job(supervisor *supervise.Supervisor, hookTimeout time.Duration) scheduler.Job {
+	launch := func(ctx context.Context, process supervise.Job, run scheduler.Run, variables ...string) error {
+		process.Env = slices.Concat(process.Env, variables, []string{
+			"BATON_JOB=" + run.Job, "BATON_SCHEDULED_TIME=" + run.Scheduled.Format(time.RFC3339), "BATON_ATTEMPT=" + strconv.Itoa(run.Attempt),
+		})
+		code, err := supervisor.Launch(ctx, process)
+		if err == nil && code != 0 {
+			return scheduler.ExitCode(code)
+		}
+		return err
+	}
+	// The digest is public, so it takes in the variables' names but not their values.
+	identity := fmt.Sprintf("%q", append(slices.Sorted(maps.Keys(j.Env)), j.User, j.Script, j.Stdin, j.OnFailure))
+	job := scheduler.Job{
+		Name: j.Name, Schedule: j.Schedule, Policy: j.Policy, Identity: identity, FailureTimeout: hookTimeout,
+		Do: func(ctx context.Context, run scheduler.Run) error { return launch(ctx, j.process, run) },
+	}
+	if j.OnFailure != "" {
+		hook := j.process
+		hook.Command, hook.Stdin = supervise.Shell(j.OnFailure), nil
+		job.OnFailure = func(ctx context.Context, run scheduler.Run, outcome scheduler.Outcome, err error) error {
+			var code string
+			if exit, ok := errors.AsType[scheduler.ExitCode](err); ok {
+				code = strconv.Itoa(int(exit))
+			}
+			return launch(ctx, hook, run, "BATON_OUTCOME="+string(outcome), "BATON_EXIT_CODE="+code)
+		}
+	}
+	return job
+}
