@@ -1,0 +1,100 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"testing"
+	"time"
+)
+
+func TestOverlapPolicies(t *testing.T) {
+	for overlap, want := range map[Overlap][]string{
+		Wait:  {"10 a succeeded", "20 a running"},
+		Skip:  {"10 a succeeded", "20 a skipped", "30 a skipped", "40 a running"},
+		Allow: {"10 a succeeded", "20 a running", "30 a running", "40 a running"},
+	} {
+		t.Run(string(overlap), func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.join("a", w.job("0/10 * * * * ?", 25*time.Second, Policy{Overlap: overlap}))
+				w.until(41)
+				w.assertHistory(want...)
+			})
+		})
+	}
+}
+
+func TestARunThatHangsShowsAsMissedTimes(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.join("a", w.job("* * * * *", time.Hour, Policy{}))
+		w.until(250)
+		w.assertHistory("60 a running", "120 a missed", "180 a missed")
+	})
+}
+
+func TestOverlappingRunsAreBounded(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.join("a", w.job("* * * * * ?", time.Hour, Policy{Overlap: Allow}))
+		w.until(200)
+		equal(w, "the number of starts", len(w.started()), 100)
+	})
+}
+
+func TestFailuresAreRecordedAndReported(t *testing.T) {
+	inWorld(t, func(w *world) {
+		job := w.job("0/10 * * * * ?", 0, Policy{TimeLimit: 2 * time.Second})
+		job.Do = func(ctx context.Context, run Run) error {
+			switch run.Scheduled.Second() {
+			case 10:
+				return ExitCode(7)
+			case 20:
+				<-ctx.Done()
+				return ctx.Err()
+			case 30:
+				panic("oops")
+			case 40:
+				runtime.Goexit()
+			case 50:
+				return ErrInterrupted
+			}
+			return nil
+		}
+		told := make(chan Outcome, 10)
+		job.OnFailure = func(_ context.Context, _ Run, outcome Outcome, _ error) error {
+			told <- outcome
+			return errors.New("no pager")
+		}
+		a := w.join("a", job)
+		w.until(61)
+		w.assertHistory("10 a failed", "20 a timed-out", "30 a failed", "40 a failed", "50 a failed", "60 a succeeded")
+		equal(w, "the exit code", w.history()[0].ExitCode, 7)
+		equal(w, "the reports", fmt.Sprint(len(told), <-told, " ", <-told), "5failed timed-out")
+		equal(w, "the number of failed hooks", a.member.State().HookFailures, 5)
+		w.assertMetric(a, "runs_total", 6)
+	})
+}
+
+func TestTheHistoryIsBounded(t *testing.T) {
+	for count, want := range map[int]int{1: 1005, 200: 105} {
+		t.Run(fmt.Sprint(count), func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				jobs := []Job{w.job("* * * * * ?", 0, Policy{})}
+				for i := 1; i < count; i++ {
+					jobs = append(jobs, w.job("@yearly", 0, Policy{}))
+					jobs[i].Name = fmt.Sprint("idle", i)
+				}
+				w.join("a", jobs...)
+				w.until(1205.5)
+				history := w.history()
+				equal(w, "the number of entries", len(history), want)
+				equal(w, "the oldest", history[0].Scheduled.Sub(w.began), time.Duration(1206-want)*time.Second)
+				values, err := observe(w.group())
+				w.must(err)
+				defer values.handle.Close()
+				keys, _ := values.Keys(w.Context())
+				equal(w, "the number of keys", len(keys), count+want/pageLength)
+			})
+		})
+	}
+}
