@@ -83,11 +83,12 @@ func TestAJobEverySecondThroughFiftyFaults(t *testing.T) {
 		// On a busy machine a lapse may move the role first, which is as good a fault.
 		func(string) { c.Steer("handover") },
 	}
+	var token int64
 	for range 50 {
 		var id string
-		rig.Wait(t, "an active member", func() bool {
-			if active := c.Status().Active; active != nil {
-				id = active.ID
+		rig.Wait(t, "a new term", func() bool {
+			if active := c.Status().Active; active != nil && active.Token > token {
+				id, token = active.ID, active.Token
 			}
 			return id != ""
 		})

@@ -63,7 +63,7 @@ type parser struct {
 	copies  map[string]int
 }
 
-var lineEnd = regexp.MustCompile(`\r\n?|\n`)
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // Parse reads a whole crontab. Its errors quote no command and no variable of the
 // user's, as those may hold secrets.
@@ -78,8 +78,8 @@ func Parse(text string, options Options) (File, error) {
 		}
 	}
 	var failures []error
-	for i, line := range lineEnd.Split(text, -1) {
-		p.line = i + 1
+	for line := range strings.Lines(lineEnds.Replace(text)) {
+		p.line++
 		if err := p.read(strings.TrimSpace(line)); err != nil {
 			failures = append(failures, fmt.Errorf("line %d: %w", p.line, err))
 		}

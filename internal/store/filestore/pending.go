@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/baton-ha/baton/internal/durable"
 )
 
 // pendingKind starts the name of a write that is about to be renamed into place.
@@ -59,11 +61,4 @@ func (g *group) untilUnrevoked(ctx context.Context, try func() error) error {
 
 // writeDurably syncs before the caller renames, or a power cut could leave an
 // empty file.
-func writeDurably(path string, data []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(append(slices.Clip(data), '\n'))
-	return errors.Join(err, file.Sync(), file.Close())
-}
+func writeDurably(path string, data []byte) error { return durable.Create(path, data, fileMode) }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/clock"
+	"github.com/baton-ha/baton/internal/durable"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -116,7 +117,7 @@ func (g *group) trySwap(swap store.Swap) (store.Revision, error) {
 	}
 	// A power cut ends every term anyway, so only the token need outlive it.
 	if swap.Takes() {
-		err = syncFolder(g.folder)
+		err = durable.SyncFolder(g.folder)
 	}
 	return next.revision(), err
 }

@@ -8,9 +8,6 @@ import (
 
 var errReadOnly, errNotFolder, errIsFolder error = windows.ERROR_WRITE_PROTECT, windows.ERROR_DIRECTORY, windows.ERROR_DIRECTORY_NOT_SUPPORTED
 
-// syncFolder does nothing, because Windows cannot sync a folder.
-func syncFolder(string) error { return nil }
-
 // networkFileSystem names the file system of path, unless it is local.
 func networkFileSystem(path string) (string, error) {
 	volume, err := windows.UTF16PtrFromString(filepath.VolumeName(path) + `\`)

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/baton-ha/baton/internal/durable"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -98,7 +99,7 @@ func (g *group) tryPut(space store.Space, fence store.Fence, values []store.Valu
 			return err
 		}
 	}
-	return syncFolder(folder)
+	return durable.SyncFolder(folder)
 }
 
 func (g *group) checkFence(fence store.Fence) error {
