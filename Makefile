@@ -7,7 +7,7 @@ LIBRARY := . ./batonhttp ./batontest ./cron ./fence/... ./examples/...
 
 TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build dist test sim soak lint cross bench screenshot
+.PHONY: build dist test sim mutants soak lint cross bench screenshot
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/baton ./cmd/baton
@@ -16,14 +16,18 @@ dist:
 	scripts/dist dist $(TARGETS)
 
 # One package at a time, so that a compiler does not starve a member of its lease.
+# Most tests only wait, so more run at once than there are cores.
 test:
 	@scripts/need-packages $(TEST_PACKAGES)
-	go test -race -count=1 -p 1 ./...
+	go test -race -count=1 -p 1 -parallel 5 ./...
 	$(MAKE) sim
 
 # The simulator has one goroutine a seed, so the race detector would only slow it.
 sim:
-	GOGC=800 go test -count=1 -v ./internal/sim -seeds $(SEEDS) -mutants
+	GOGC=800 go test -count=1 -v ./internal/sim -seeds $(SEEDS)
+
+mutants:
+	GOGC=800 go test -count=1 -v -run Mutant ./internal/sim -mutants
 
 soak:
 	@scripts/need-packages $(TEST_PACKAGES)

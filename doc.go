@@ -18,7 +18,7 @@
 //
 // A process can freeze between [Term.Check] and a write. A resource that must
 // never see a late write has to remember the highest [Term.Token] it has seen,
-// and refuse lower ones.
+// and refuse lower ones. Package fence does that.
 //
 // Running members keep the promise even if the store loses its data, within the
 // limits given in docs/guarantees.md.

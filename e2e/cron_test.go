@@ -220,6 +220,7 @@ BATON_NAME=broken
 	_, metrics := rig.Fetch("GET", "http://"+address+"/metrics", "")
 	assertContains(t, metrics, `baton_cron_missed_total{cron_job="greet",group="billing",id="a"} 0`,
 		`baton_cron_last_success_timestamp_seconds{cron_job="greet",group="billing",id="a"} 1.`)
+	assertContains(t, metrics, alertMetrics(t, true)...)
 
 	joinCron(c, "b", nil, "--crontab", writeFile(t, strings.Replace(crontab, "exit 7", "exit 8", 1))).AwaitLog("has other jobs")
 	a.AwaitLog("has other jobs")

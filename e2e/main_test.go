@@ -6,6 +6,8 @@ package e2e
 import (
 	"net/url"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -104,3 +106,9 @@ func awaitOutput(t *testing.T, p *rig.Process, text string) {
 }
 
 func shell(script string) []string { return []string{"sh", "-c", script} }
+
+// alertMetrics returns those that the packaged alerts use: cron's, or the rest.
+func alertMetrics(t *testing.T, ofCron bool) []string {
+	all := regexp.MustCompile(`baton_\w+`).FindAllString(rig.ReadSource(t, "packaging/alerts.yml"), -1)
+	return slices.DeleteFunc(all, func(name string) bool { return strings.HasPrefix(name, "baton_cron_") != ofCron })
+}

@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -102,7 +101,7 @@ func TestTheEndpointsFollowTheRole(t *testing.T) {
 		b.expect("/status", 200, `"group":"billing"`, fmt.Sprint(token))
 		b.expect("/metrics", 200, `baton_standby{group="billing",id="b"} 1`, `baton_active{group="billing",id="b"} 0`)
 		a.expect("/metrics", 200, `baton_active{group="billing",id="a"} 1`, `baton_terms_total{group="billing",id="a"} 1`)
-		a.expect("/metrics", 200, regexp.MustCompile(`baton_\w+`).FindAllString(rig.ReadSource(t, "packaging/alerts.yml"), -1)...)
+		a.expect("/metrics", 200, alertMetrics(t, false)...)
 
 		c.MustSteer("cordon", "a")
 		b.await("/active", 200)

@@ -61,3 +61,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Failover of {{ $labels.group }} is still paused. Run baton resume."
+      - alert: BatonCronFailed
+        expr: sum by (group, cron_job) (increase(baton_cron_runs_total{outcome=~"failed|timed-out|interrupted"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A run of {{ $labels.cron_job }} in {{ $labels.group }} did not succeed. See baton cron history."
+      - alert: BatonCronMissed
+        expr: sum by (group, cron_job) (increase(baton_cron_missed_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cron_job }} in {{ $labels.group }} has missed a time. See baton cron history."
+      - alert: BatonCronMarkAhead
+        expr: baton_cron_mark_ahead_seconds > 60
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.cron_job }} in {{ $labels.group }} waits because a clock was ahead. Correct it, and run baton cron reset."
+      - alert: BatonCronJobsDiffer
+        expr: max by (group) (baton_cron_differing_members) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The members of {{ $labels.group }} have different jobs. See baton status."

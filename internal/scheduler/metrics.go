@@ -35,6 +35,7 @@ func newMetrics(m *member.Member, jobs []Job) *metrics {
 	// A counter that first appears at 1 shows no increase.
 	for _, job := range jobs {
 		all.lastSuccess.WithLabelValues(job.Name)
+		all.lead.WithLabelValues(job.Name)
 		all.missed.WithLabelValues(job.Name)
 		for _, outcome := range []Outcome{Succeeded, Failed, TimedOut, Interrupted, Skipped} {
 			all.runs.WithLabelValues(job.Name, string(outcome))

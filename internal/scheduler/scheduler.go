@@ -37,7 +37,11 @@ func New(m *member.Member, jobs []Job) (*Scheduler, error) {
 // Work runs the jobs until ctx is done, and returns when the last run has.
 func (s *Scheduler) Work(ctx context.Context, term *member.Term) error {
 	// A standby must not go on reporting what it saw while active.
-	defer s.metrics.lead.Reset()
+	defer func() {
+		for _, job := range s.jobs {
+			s.metrics.lead.WithLabelValues(job.Name).Set(0)
+		}
+	}()
 	err := newShift(s, term).work(ctx)
 	if errors.Is(err, election.ErrTermLost) {
 		// The store may know before the member does, which must not take it for a resignation.
