@@ -27,7 +27,7 @@ func parseUndeclared(words []string) (*Schedule, error) {
 		return nil, fmt.Errorf("in Spring a day must be both %s and %s, in Unix it may be either, and Quartz refuses the pair; name the dialect spring, or write two jobs",
 			words[3], words[5])
 	case quartzErr != nil || len(spring.days.monthDays) == 0:
-		return spring, nil
+		return spring, nil //nolint:nilerr // Only one dialect has to accept it.
 	}
 	// Every kind of month comes round in 28 years.
 	for date := time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC); date.Year() < 2048; date = date.Add(day) {
