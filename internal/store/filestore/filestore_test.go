@@ -116,3 +116,22 @@ func TestANetworkFileSystemIsRefused(t *testing.T) {
 		t.Fatalf("Open returned %v", err)
 	}
 }
+
+func TestATakeoverShowsNoSoonerThanTheTermThatItRetires(t *testing.T) {
+	root := t.TempDir()
+	s, err := Open(root, quiet)
+	must(t, err)
+	defer s.Close()
+	g := s.Group("g", store.GroupOptions{})
+	defer g.Close()
+	for _, token := range []int64{1, 2, 2} {
+		from, err := g.Read(t.Context(), false)
+		must(t, err)
+		_, err = g.Swap(t.Context(), store.Swap{From: from, To: store.Record{State: store.Held, ID: "a", Process: "p", Token: token, Number: token, Lease: 1000}})
+		must(t, err)
+	}
+	must(t, os.RemoveAll(filepath.Join(root, "g", historyFolder)))
+	if history, err := g.History(t.Context()); len(history) != 1 || history[0].Token != 1 {
+		t.Errorf("before the term's file is written, the history is %v: %v", history, err)
+	}
+}

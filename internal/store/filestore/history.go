@@ -22,10 +22,18 @@ func (g *group) History(ctx context.Context) ([]store.Past, error) {
 	if err := g.store.usable(ctx); err != nil {
 		return nil, err
 	}
+	var history []store.Past
+	var newest string
+	// The history is of most use when the record is damaged.
+	if record, _ := g.load(); record != nil && record.Retired != nil {
+		history, newest = append(history, *record.Retired), record.Retired.Slot()+".json"
+	}
 	folder := filepath.Join(g.folder, historyFolder)
 	names, err := list(folder)
-	var history []store.Past
 	for _, name := range names {
+		if name == newest {
+			continue
+		}
 		data, err := os.ReadFile(filepath.Join(folder, name))
 		if ignoreMissing(err) != nil {
 			return nil, explain(err)

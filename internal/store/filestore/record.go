@@ -25,6 +25,8 @@ type fileRecord struct {
 	// Written is the host's uptime at the swap. It serves as the version, and
 	// tells the record's age whatever the wall clock does.
 	Written time.Duration `json:"written_ns"`
+	// Retired is the term before. A reader may see the takeover before that term's own file.
+	Retired *store.Past `json:"retired,omitempty"`
 }
 
 func (r *fileRecord) revision() store.Revision {
@@ -80,12 +82,19 @@ func (g *group) Swap(ctx context.Context, swap store.Swap) (revision store.Revis
 // and the other's rename fails, or the rename came first and its compare fails.
 func (g *group) trySwap(swap store.Swap) (store.Revision, error) {
 	// A writer that has already lost should not disturb the others.
-	if err := g.compare(swap.From.Revision); err != nil {
+	current, err := g.compare(swap.From.Revision)
+	if err != nil {
 		return store.Revision{}, err
 	}
 	next := &fileRecord{
 		StoredRecord: store.StoredRecord{Epoch: swap.From.Revision.Epoch, Record: swap.To},
 		Written:      clock.Now(),
+	}
+	past, retires := swap.Retires()
+	if retires {
+		next.Retired = &past
+	} else if current != nil {
+		next.Retired = current.Retired
 	}
 	if int64(next.Written) == swap.From.Revision.Version {
 		next.Written++
@@ -101,7 +110,7 @@ func (g *group) trySwap(swap store.Swap) (store.Revision, error) {
 		kind, rivals = pendingEnd, append(rivals, pendingValues)
 	}
 	pending := filepath.Join(g.folder, string(kind)+rand.Text())
-	err := writeDurably(pending, store.Encode(next))
+	err = writeDurably(pending, store.Encode(next))
 	if err == nil {
 		err = g.commit(pending, rivals, swap.From.Revision)
 	}
@@ -109,7 +118,7 @@ func (g *group) trySwap(swap store.Swap) (store.Revision, error) {
 		_ = os.Remove(pending) // The next writer removes it otherwise.
 		return store.Revision{}, err
 	}
-	if past, ok := swap.Retires(); ok {
+	if retires {
 		g.remember(past)
 	}
 	if swap.Steers() {
@@ -126,18 +135,18 @@ func (g *group) commit(pending string, rivals []pendingKind, expected store.Revi
 	if err := g.revoke(pending, rivals...); err != nil {
 		return err
 	}
-	if err := g.compare(expected); err != nil {
+	if _, err := g.compare(expected); err != nil {
 		return err
 	}
 	return os.Rename(pending, filepath.Join(g.folder, recordFile))
 }
 
-func (g *group) compare(expected store.Revision) error {
+func (g *group) compare(expected store.Revision) (*fileRecord, error) {
 	current, err := g.load()
 	if errors.Is(err, store.ErrUnreadable) || err == nil && current.revision() != expected {
-		return store.ErrConflict
+		return nil, store.ErrConflict
 	}
-	return err
+	return current, err
 }
 
 func (g *group) Inspect(ctx context.Context) (store.Inspection, error) {
