@@ -34,7 +34,8 @@ type Job struct {
 
 	// Do runs on a goroutine of its own, and must return once its context is done.
 	// That is at the time limit, when the term is lost, or when a handover has
-	// waited for the member's stop timeout. A panic counts as a failure.
+	// waited for the member's stop timeout. The run has then timed out or is interrupted,
+	// whatever Do returns. A panic counts as a failure.
 	Do func(ctx context.Context, run Run) error
 
 	// CatchUp is how late a time may start, one minute by default. The latest time

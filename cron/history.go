@@ -68,8 +68,8 @@ func History(ctx context.Context, group *baton.Group, job string) ([]Entry, erro
 }
 
 // Reset lets jobs run again that wait because a clock was once ahead: one job or,
-// if that is empty, all. Times that have started are not started again. It returns
-// the jobs that were waiting, once the active member has reset them.
+// if that is empty, all. Times that the history shows as started are not started again.
+// It returns the jobs that were waiting, once the active member has reset them.
 func Reset(ctx context.Context, group *baton.Group, job string) ([]string, error) {
 	return scheduler.Reset(ctx, (*outside.Group)(group), job)
 }

@@ -55,9 +55,7 @@ func awaitEntry(t *testing.T, c *cluster.Cluster, outcome cron.Outcome) (entry c
 func TestAJobEverySecondThroughFiftyFaults(t *testing.T) {
 	t.Parallel()
 	const short = 500 * time.Millisecond
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	random, ids := rand.New(rand.NewPCG(seed, 0)), []string{"a", "b", "c"}
+	ids := []string{"a", "b", "c"}
 	c, starts := onZooKeeper(t, short).Cluster, newHookLog(t)
 	c.Binary = rig.Build(t, "cmd/baton")
 	start := func(id string) {
@@ -80,10 +78,17 @@ func TestAJobEverySecondThroughFiftyFaults(t *testing.T) {
 			defer c.Members[id].Signal(syscall.SIGCONT)
 			rig.Wait(t, "a successor", func() bool { active := c.Status().Active; return active != nil && active.ID != id })
 		},
+		func(id string) {
+			guard := c.Guard(id)
+			_ = syscall.Kill(guard, syscall.SIGSTOP)
+			rig.Wait(t, "the frozen guard's replacement", func() bool { return !rig.Running(guard) })
+		},
 		// On a busy machine a lapse may move the role first, which is as good a fault.
 		func(string) { c.Steer("handover") },
 	}
 	var token int64
+	var dealt []string
+	defer func() { t.Logf("members and faults: %v", dealt) }()
 	for range 50 {
 		var id string
 		rig.Wait(t, "a new term", func() bool {
@@ -92,8 +97,10 @@ func TestAJobEverySecondThroughFiftyFaults(t *testing.T) {
 			}
 			return id != ""
 		})
-		time.Sleep(time.Duration(random.Int64N(int64(short))))
-		faults[random.IntN(len(faults))](id)
+		time.Sleep(rand.N(short))
+		fault := rand.N(len(faults))
+		dealt = append(dealt, fmt.Sprint(id, fault))
+		faults[fault](id)
 	}
 	end := time.Now()
 	rig.Wait(t, "the job to catch up", func() bool {
@@ -200,6 +207,19 @@ BATON_TIME_LIMIT=2s
 	a.ExitCode()
 }
 
+func TestAJobDiesWithItsKeeper(t *testing.T) {
+	t.Parallel()
+	c, pids := onFiles(t, endless), newHookLog(t)
+	joinCron(c, "a", shell("sleep 600 & "+pids.note("$PPID $!")+"; wait"), everySecond)
+	rig.Wait(t, "a run", func() bool { return len(pids.lines()) > 0 })
+	var keeper, child int
+	_, err := fmt.Sscanf(pids.lines()[0], "a %d %d", &keeper, &child)
+	rig.Must(t, err)
+	rig.Must(t, syscall.Kill(keeper, syscall.SIGKILL))
+	rig.Wait(t, "the job's child to die", func() bool { return !rig.Running(child) })
+	assertEqual(t, "the exit code", awaitEntry(t, c, cron.Failed).ExitCode, 137)
+}
+
 func TestACrontabRunsAsInCron(t *testing.T) {
 	t.Parallel()
 	c, home, address := onFiles(t, endless), t.TempDir(), rig.FreeAddress(t)
@@ -264,7 +284,7 @@ func TestCronNextAndRefusals(t *testing.T) {
 		"drop --schedule":           {"run", "--group=g", "--crontab", bad, "--", "true"},
 		"bad --overlap":             {"run", "--group=g", "--schedule=@daily", "--overlap=queue", "--", "true"},
 		"was not found":             {"run", "--group=g", "--schedule=@daily", "--", "no-such-program"},
-		"no more times":             {"run", "--group=g", "--schedule=0 0 0 * * ? 2020", "--", "true"},
+		"line 2: SHELL":             {"next", "--crontab", writeFile(t, "SHELL=/no/such\n@daily true")},
 	} {
 		p := c.Baton(append([]string{"cron"}, args...)...)
 		assertRefused(t, p, 2, want)

@@ -21,8 +21,8 @@ const (
 // SQL fences transactions by a row of the table baton_fence. It is safe for
 // concurrent use, and the transactions of one term do not wait for each other.
 type SQL struct {
-	// IdleTimeout is how long a transaction may pause between statements before
-	// the server ends it. That bounds how long the locks of a frozen member hold up
+	// IdleTimeout is how long a transaction may pause, between statements or in
+	// reading rows, before the server ends it. That bounds how long the locks of a frozen member hold up
 	// its successor. It defaults to 10 s, and is rounded up to whole seconds.
 	IdleTimeout time.Duration
 
@@ -134,7 +134,7 @@ func (f *SQL) transact(ctx context.Context, token int64, options *sql.TxOptions,
 	}
 	defer tx.Rollback() //nolint:errcheck // After a commit it has nothing to do.
 	seconds := (max(cmp.Or(f.IdleTimeout, defaultIdleTimeout), 1)-1)/time.Second + 1
-	if _, err := tx.ExecContext(ctx, fmt.Sprintf(f.dialect.limitIdling, min(int64(seconds), maxIdleSeconds))); err != nil {
+	if _, err := tx.ExecContext(ctx, fmt.Sprintf(f.dialect.prepare, min(int64(seconds), maxIdleSeconds))); err != nil {
 		return err
 	}
 	if err := work(tx); err != nil {
@@ -148,14 +148,14 @@ func (f *SQL) transact(ctx context.Context, token int64, options *sql.TxOptions,
 	return tx.Commit()
 }
 
-// restore keeps the idle timeout from going back into the pool with the connection.
+// restore keeps the transaction's settings from going back into the pool with the connection.
 func (f *SQL) restore(ctx context.Context, conn *sql.Conn) {
-	if f.dialect.restoreIdling == "" {
-		return
-	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), afterwards)
 	defer cancel()
-	if _, err := conn.ExecContext(ctx, f.dialect.restoreIdling); err != nil {
-		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // That error discards it.
+	for _, statement := range f.dialect.restore {
+		if _, err := conn.ExecContext(ctx, statement); err != nil {
+			_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // That error discards it.
+			return
+		}
 	}
 }

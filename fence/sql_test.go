@@ -3,8 +3,11 @@
 package fence_test
 
 import (
+	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 	"sync"
@@ -30,6 +33,8 @@ func TestSQL(t *testing.T) {
 			{"every isolation level refuses", isolationLevels},
 			{"a term's transactions run side by side", sideBySide},
 			{"a frozen transaction's locks are freed", frozenWithLocks},
+			{"so are those of one frozen among its rows", frozenAmongRows},
+			{"a deadlock does not end the fence", deadlock},
 			{"nothing older commits after a raise", raceRaises},
 			{"the manual's statements work", manual},
 		} {
@@ -84,7 +89,7 @@ func basics(t *testing.T, db database) {
 
 	db.SetMaxOpenConns(1)
 	defer db.SetMaxOpenConns(0)
-	show := map[string]string{"pgx": "SHOW idle_in_transaction_session_timeout", "mysql": "SELECT @@SESSION.wait_timeout"}[db.driver]
+	show := map[string]string{"pgx": "SHOW idle_in_transaction_session_timeout", "mysql": "SELECT concat(@@wait_timeout, @@net_write_timeout, @@autocommit)"}[db.driver]
 	before := db.query(t, show)
 	f.IdleTimeout = time.Minute
 	rig.Must(t, f.Tx(ctx, 8, nil, setOwner("eight")))
@@ -120,6 +125,59 @@ func frozenWithLocks(t *testing.T, db database) {
 	assertEqual(t, "the owner", db.query(t, "SELECT id FROM owner"), "successor")
 }
 
+func frozenAmongRows(t *testing.T, db database) {
+	ctx, cancel := context.WithTimeout(t.Context(), 40*time.Second)
+	defer cancel()
+	former := db.fence(t)
+	former.IdleTimeout = time.Second
+	many := map[string]string{"pgx": "generate_series(1, 1000) n", "mysql": "seq_1_to_1000"}[db.driver]
+	assertStale(t, former.Tx(ctx, 1, nil, func(tx *sql.Tx) error {
+		rig.Must(t, setOwner("former")(tx))
+		rows, err := tx.Query("SELECT repeat('x', 100000) FROM " + many) //nolint:gosec // The test's own constants.
+		rig.Must(t, err)
+		defer rows.Close()
+		rig.Must(t, db.fence(t).Tx(ctx, 2, nil, func(tx *sql.Tx) error {
+			_, err := tx.ExecContext(ctx, "UPDATE owner SET id = 'successor'")
+			return err
+		}))
+		return rows.Err()
+	}), 1, 2)
+}
+
+// deadlock has the former term repeat a statement that lost to its successor.
+func deadlock(t *testing.T, db database) {
+	ctx, f := t.Context(), db.fence(t)
+	db.exec(t, "CREATE TABLE other (n int)")
+	db.exec(t, "INSERT INTO other VALUES (0), (0), (0), (0), (0)")
+	if db.driver == "pgx" {
+		// PostgreSQL refuses all statements after an error, whoever the victim is.
+		assertStale(t, f.Tx(ctx, 1, nil, func(tx *sql.Tx) error {
+			_, _ = tx.Exec("SELECT 1/0")
+			return errors.Join(f.Tx(ctx, 2, nil, setOwner("successor")), setOwner("former")(tx))
+		}), 1, 2)
+	} else {
+		assertStale(t, f.Tx(ctx, 1, nil, func(tx *sql.Tx) error {
+			rig.Must(t, setOwner("former")(tx))
+			var successor errgroup.Group
+			locked := make(chan struct{})
+			successor.Go(func() error {
+				return f.Tx(ctx, 2, nil, func(tx *sql.Tx) error {
+					// Having changed more rows, this one is not the victim.
+					_, err := tx.Exec("UPDATE other SET n = 2")
+					close(locked)
+					return errors.Join(err, setOwner("successor")(tx))
+				})
+			})
+			<-locked
+			_, err := tx.Exec("UPDATE other SET n = 1")
+			assertEqual(t, "that it was a deadlock", strings.Contains(fmt.Sprint(err), "Deadlock"), true)
+			rig.Must(t, successor.Wait())
+			return setOwner("former")(tx)
+		}), 1, 2)
+	}
+	assertEqual(t, "the owner", db.query(t, "SELECT id FROM owner"), "successor")
+}
+
 func raceRaises(t *testing.T, db database) {
 	ctx, f := t.Context(), db.fence(t)
 	db.exec(t, "CREATE TABLE acts (n int)")
@@ -152,7 +210,7 @@ func manual(t *testing.T, db database) {
 	db.exec(t, "DROP TABLE baton_fence")
 	conn, err := db.Conn(t.Context())
 	rig.Must(t, err)
-	defer conn.Close()
+	defer conn.Raw(func(any) error { return driver.ErrBadConn }) //nolint:errcheck // That discards its settings.
 	for _, step := range []struct{ token, mark string }{{"5", "5"}, {"9", "9"}, {"7", "9"}} {
 		var mark string
 		for statement := range strings.SplitSeq(regexp.MustCompile(`--.*`).ReplaceAllString(strings.ReplaceAll(script, ":token", step.token), ""), ";") {

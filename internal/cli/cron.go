@@ -93,7 +93,9 @@ func cronRun(ctx context.Context, c *cli.Command) error {
 			log.Warn(warning, "crontab", text(c, "crontab"))
 		}
 		for _, command := range commands[:min(len(commands), maxAnnounced)] {
-			log.Info("scheduled", "job", command.Name, "schedule", command.Schedule.String(), "next", command.Schedule.Next(time.Now()).Format(time.RFC3339))
+			if next := command.Schedule.Next(time.Now()); !next.IsZero() {
+				log.Info("scheduled", "job", command.Name, "schedule", command.Schedule.String(), "next", next.Format(time.RFC3339))
+			}
 		}
 		supervisor.SetJobs(s.Work)
 		return []prometheus.Collector{s.Collector()}, nil

@@ -50,30 +50,32 @@ func cronHistory(ctx context.Context, c *cli.Command, group *baton.Group) error 
 	if difference := jobSetDifference(status); difference != "" {
 		warn("%s", difference)
 	}
-	schedules := make(map[string]string)
+	var out table
 	for _, job := range jobs {
-		if schedules[job.Name] = job.Schedule + " " + job.Zone; job.Ahead {
+		if wanted := text(c, "job"); wanted == "" || wanted == job.Name {
+			out.line("Job %s: %s, %s", job.Name, job.Schedule, job.Zone)
+		}
+		if job.Ahead {
 			warn("the job %s waits for its mark, %s, which is in the future; correct the clocks, then use baton cron reset", job.Name, timestamp(job.Mark))
 		}
 	}
 	if c.Bool("json") {
 		return printJSON(entries)
 	}
-	var out table
 	switch {
 	case len(jobs) == 0 && len(entries) == 0:
 		out.line("%s has had no jobs. baton status lists the groups that exist.", group.Name())
 	case len(entries) == 0:
 		out.line("No scheduled time has come yet.")
 	default:
-		out.row("SCHEDULED", "JOB", "MEMBER", "OUTCOME", "TOOK", "SCHEDULE")
+		out.row("SCHEDULED", "JOB", "MEMBER", "OUTCOME", "TOOK")
 	}
 	for _, entry := range entries {
 		var took string
 		if entry.DurationMillis != nil {
 			took = (time.Duration(*entry.DurationMillis) * time.Millisecond).String()
 		}
-		out.row(timestamp(entry.Scheduled), entry.Job, entry.Member, describeOutcome(entry), took, schedules[entry.Job])
+		out.row(entry.Scheduled.Format(time.RFC3339), entry.Job, entry.Member, describeOutcome(entry), took)
 	}
 	return out.print()
 }
@@ -81,7 +83,7 @@ func cronHistory(ctx context.Context, c *cli.Command, group *baton.Group) error 
 func describeOutcome(entry cron.Entry) string {
 	outcome := string(entry.Outcome)
 	if entry.Count > 1 {
-		outcome += fmt.Sprintf(", %d times until %s", entry.Count, timestamp(entry.Until))
+		outcome += fmt.Sprintf(", %d times until %s", entry.Count, entry.Until.Format(time.RFC3339))
 	}
 	if entry.ExitCode != 0 {
 		outcome += fmt.Sprint(", code ", entry.ExitCode)
@@ -114,8 +116,8 @@ func cronResetCommand() *cli.Command {
 		Name:  "reset",
 		Usage: "let jobs run again that wait because a clock was ahead",
 		Description: `A job's mark is the latest time claimed for it. A clock that was ahead leaves it in the
-future, and the job waits. Correct the clocks first. Times that have started are not
-started again.
+future, and the job waits. Correct the clocks first. Times that the history shows as
+started are not started again.
 
 Example:
    baton cron reset --group nightly`,

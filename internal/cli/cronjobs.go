@@ -42,6 +42,10 @@ func cronCommands(c *cli.Command, args []string) (jobs []cronCommandJob, warning
 	case expression != "" || len(args) > 0 || text(c, "name") != "":
 		return nil, nil, usagef("--crontab has the schedules, names and commands; drop --schedule, --name and the command")
 	}
+	return crontabCommands(c)
+}
+
+func crontabCommands(c *cli.Command) (jobs []cronCommandJob, warnings []string, err error) {
 	file, err := readCrontab(c)
 	if err != nil {
 		return nil, nil, err
@@ -61,12 +65,9 @@ func singleJob(c *cli.Command, expression string, args []string) (job cronComman
 		return job, err
 	}
 	job.Script = strings.Join(args, " ")
-	job.Name = cmp.Or(job.Name, scheduler.DefaultName(expression, job.Script))
+	job.Name = cmp.Or(job.Name, scheduler.DefaultName(job.Zone+" "+expression, job.Script))
 	if job.Schedule, err = schedule.Parse(expression, schedule.Options{Dialect: job.Dialect, Zone: job.Zone, Seed: job.Name}); err != nil {
 		return job, usagef("bad --schedule: %w", err)
-	}
-	if job.Schedule.Next(time.Now()).IsZero() {
-		return job, usagef("--schedule %q has no more times; check its year", expression)
 	}
 	if job.process.Command, err = supervise.FindCommand(args); err != nil {
 		return job, badUsage(err)

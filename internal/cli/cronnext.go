@@ -62,7 +62,7 @@ func cronNext(_ context.Context, c *cli.Command) error {
 	if each > maxUpcoming/len(jobs) {
 		return usagef("--count asks for more than %d times in all; ask for fewer", maxUpcoming)
 	}
-	var times []upcoming
+	times := []upcoming{}
 	for _, job := range jobs {
 		zone, _ := job.Schedule.Zone()
 		from, err := startTime(c, zone)
@@ -70,7 +70,9 @@ func cronNext(_ context.Context, c *cli.Command) error {
 			return err
 		}
 		next := job.Schedule.Next(from)
-		if next.IsZero() {
+		if next.IsZero() && job.Line > 0 {
+			warn("%s: line %d: the job has no more times", text(c, "crontab"), job.Line)
+		} else if next.IsZero() {
 			return usagef("the schedule %q never fires after %s; check its year", job.Schedule, from.Format(time.RFC3339))
 		}
 		for i := 0; i < each && !next.IsZero(); i, next = i+1, job.Schedule.Next(next) {
@@ -93,13 +95,13 @@ func cronNext(_ context.Context, c *cli.Command) error {
 }
 
 // jobsToShow also returns the default count.
-func jobsToShow(c *cli.Command) ([]crontab.Job, int, error) {
+func jobsToShow(c *cli.Command) ([]cronCommandJob, int, error) {
 	if text(c, "crontab") != "" && !c.Args().Present() {
-		file, err := readCrontab(c)
-		for _, warning := range file.Warnings {
+		jobs, warnings, err := crontabCommands(c)
+		for _, warning := range warnings {
 			warn("%s: %s", text(c, "crontab"), warning)
 		}
-		return file.Jobs, 1, err
+		return jobs, 1, err
 	}
 	if c.Args().Len() != 1 {
 		return nil, 0, usagef("give one schedule, in quotes so that the shell leaves it whole: baton cron next '30 2 * * *'; or give --crontab FILE")
@@ -112,7 +114,7 @@ func jobsToShow(c *cli.Command) ([]crontab.Job, int, error) {
 	if err != nil {
 		return nil, 0, badUsage(err)
 	}
-	return []crontab.Job{{Schedule: times}}, 5, nil
+	return []cronCommandJob{{Job: crontab.Job{Schedule: times}}}, 5, nil
 }
 
 // startTime reads --from, in the given zone unless it has an offset.

@@ -198,7 +198,7 @@ func (p *parser) addJob(line string) error {
 		job.User, command = cutWord(command)
 	}
 	if job.Name == "" {
-		job.Name = scheduler.DefaultName(expression, command)
+		job.Name = scheduler.DefaultName(job.Zone+" "+expression, strings.TrimSpace(job.User+" "+command))
 		if p.copies[job.Name]++; p.copies[job.Name] > 1 {
 			job.Name += "-" + strconv.Itoa(p.copies[job.Name])
 		}

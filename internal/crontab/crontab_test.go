@@ -41,7 +41,7 @@ func describe(file File) (text string) {
 func TestACrontabReadsTheSameHoweverItIsSaved(t *testing.T) {
 	const env = `map["GREETING":" hello # there " "SHELL":"/bin/bash"]`
 	want := `backup 1970-01-01T02:30:00+01:00 Europe/Paris {10m0s false  2h0m0s} "/usr/bin/backup  --all # not a comment" ` + env + "\n" +
-		scheduler.DefaultName("0/30 * * * * ?", "sync") + ` 1970-01-01T01:00:30+01:00 Europe/Paris {10m0s false skip 1m0s} "sync" ` + env + "\n"
+		scheduler.DefaultName("Europe/Paris 0/30 * * * * ?", "sync") + ` 1970-01-01T01:00:30+01:00 Europe/Paris {10m0s false skip 1m0s} "sync" ` + env + "\n"
 	for name, text := range map[string]string{
 		"as it is":        sample,
 		"CRLF":            strings.ReplaceAll(sample, "\n", "\r\n"),

@@ -166,8 +166,8 @@ type Previous struct {
 	Clean bool
 	// Unfenced are the holders, this one last, that may have left work running.
 	Unfenced []store.Holder
-	// DataLost says that the store may have forgotten what earlier terms wrote.
-	DataLost bool
+	// Loss is the record's.
+	Loss int64
 }
 
 // Deadlines are what follows unless the term is renewed.

@@ -19,9 +19,9 @@ func previousOf(r store.Record) Previous {
 		unfenced = withHolders(unfenced, last)
 	}
 	if len(unfenced) == 0 {
-		return Previous{Holder: last, Clean: true}
+		return Previous{Holder: last, Clean: true, Loss: r.Loss}
 	}
-	return Previous{Holder: unfenced[len(unfenced)-1], Unfenced: unfenced, DataLost: r.State == store.Lost}
+	return Previous{Holder: unfenced[len(unfenced)-1], Unfenced: unfenced, Loss: r.Loss}
 }
 
 func withHolders(holders []store.Holder, more ...store.Holder) []store.Holder {

@@ -108,6 +108,7 @@ func (m *Machine) nextRecord() (store.Record, bool) {
 		// The vanished holder's lease may be known only from its seat.
 		lost := r.newest
 		lost.State, lost.Process, lost.Lease, lost.Serial = store.Lost, "", store.MillisOf(r.longest), lost.Serial+1
+		lost.Loss = max(lost.Loss+1, m.now.Wall.UnixMilli())
 		// The record that looks older may have had a holder since the loss.
 		if r.Record != nil {
 			lost.Unfenced = withHolders(lost.Unfenced, previousOf(*r.Record).Unfenced...)
@@ -125,7 +126,7 @@ func (m *Machine) nextRecord() (store.Record, bool) {
 			State: store.Held, ID: m.Self.ID, Process: m.Self.Process, Address: m.Self.Address, Priority: m.Self.Priority,
 			Token: max(r.newest.Token+1, m.now.Wall.UnixMilli()), Lease: m.Self.Lease,
 			Since: now, Updated: now, Number: r.newest.Number + 1, Serial: r.newest.Serial + 1,
-			Starting: m.Staged, Unfenced: previousOf(*r.Record).Unfenced, LastServed: lastServed, Policy: policy,
+			Starting: m.Staged, Unfenced: previousOf(*r.Record).Unfenced, LastServed: lastServed, Policy: policy, Loss: r.Record.Loss,
 		}, true
 	case m.mayPreempt():
 		policy := r.Record.Policy

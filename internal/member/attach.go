@@ -15,6 +15,8 @@ const Grace = 5 * time.Second
 // Attachment is what a runner of jobs adds to the member that it works for.
 type Attachment struct {
 	Metadata map[string]string
+	// Overtime is for what may follow the last job of a drain.
+	Overtime time.Duration
 	// Beside runs for as long as the member does.
 	Beside func(context.Context)
 }
@@ -38,7 +40,7 @@ func (m *Member) Attach(a Attachment) error {
 		return err
 	}
 	m.machine.Self.Metadata = self.Metadata
-	m.machine.StopTimeout = m.config.StopTimeout + m.config.Overtime + Grace
+	m.machine.StopTimeout = m.config.StopTimeout + m.config.Overtime + Grace + a.Overtime
 	m.beside = append(m.beside, a.Beside)
 	return nil
 }

@@ -36,8 +36,8 @@ type Child struct {
 	Exited chan struct{}
 	Status syscall.WaitStatus
 
-	reaper *Reaper
-	leader bool
+	reaper             *Reaper
+	leader, takesGroup bool
 }
 
 // NewReaper makes this process the parent of its descendants' orphans.
@@ -72,7 +72,9 @@ func (r *Reaper) reap() bool {
 		delete(r.inherited, pid)
 		if child := r.children[pid]; child != nil {
 			delete(r.children, pid)
-			child.Status = status
+			if child.Status = status; child.takesGroup && status.Signaled() {
+				_ = syscall.Kill(-pid, syscall.SIGKILL) // The group may be empty.
+			}
 			close(child.Exited)
 		}
 	}
@@ -105,6 +107,8 @@ type Spec struct {
 	User *syscall.Credential
 	// DiesWithParent kills it, on Linux, when the calling thread ends.
 	DiesWithParent bool
+	// TakesGroup kills the group that it leads, if a signal ends it.
+	TakesGroup bool
 }
 
 // Start runs a process.
@@ -125,7 +129,7 @@ func (r *Reaper) Start(spec Spec) (*Child, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", spec.Path, err)
 	}
-	child := &Child{PID: pid, Exited: make(chan struct{}), reaper: r, leader: spec.Group == 0}
+	child := &Child{PID: pid, Exited: make(chan struct{}), reaper: r, leader: spec.Group == 0, takesGroup: spec.TakesGroup}
 	r.children[pid] = child
 	return child, nil
 }

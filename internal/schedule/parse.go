@@ -137,8 +137,11 @@ func (r reader) read(words []string) (*Schedule, error) {
 			return nil, err
 		}
 	}
-	starred := words[2][0] == '*' || words[2][0] == '/' || strings.HasPrefix(words[2], "0/")
-	s.elapsed = s.hours.size() == 24 || starred && s.hours.size() > 1
+	// As in cronie, a star in either field makes a job frequent rather than fixed.
+	starred := func(word string, values set) bool {
+		return values.size() > 1 && (word[0] == '*' || word[0] == '/' || strings.HasPrefix(word, "0/"))
+	}
+	s.elapsed = s.hours.size() == 24 || s.minutes.size() == 60 || starred(words[2], s.hours) || starred(words[1], s.minutes)
 	s.days, err = r.days(words[3], words[5])
 	return s, err
 }

@@ -170,7 +170,10 @@ func TestARestoredBackupStartsNothingAgain(t *testing.T) {
 		backup := w.server.Backup()
 		w.until(45)
 		w.server.Restore(backup)
+		// The first term after the loss ends before it has stored anything.
+		w.idleTerms.Store(1)
 		w.until(95)
+		equal(w, "that a term was idle", w.idleTerms.Load() < 0, true)
 		w.assertNoneTwice()
 		history := w.history()
 		equal(w, "the outcome of a forgotten run", history[1].Outcome, Missed)
@@ -279,12 +282,14 @@ func TestJobsThatChangeOrGo(t *testing.T) {
 			h.leave()
 		}
 		spell("a", 0, 65, w.job("* * * * *", 0, Policy{}))
-		// The new schedule owes nothing for 90 and 120.
+		// The new schedule owes nothing for 90, but the old one owed 120.
 		spell("b", 125, 155, w.job("0/30 * * * * ?", 0, Policy{}))
 		spell("c", 160, 185, other)
 		spell("d", 190, 215, w.job("0,30 * * * * ?", 0, Policy{}))
-		w.assertHistory("60 a succeeded", "150 b succeeded", "180 d missed", "210 d succeeded")
-		spell("e", 220, 221, other)
+		w.assertHistory("60 a succeeded", "120 b succeeded", "150 b succeeded", "180 d missed", "210 d succeeded")
+		spell("e", 245, 246, w.job("@daily", 0, Policy{}))
+		equal(w, "the old schedule's last time", w.history()[5].Outcome, Missed)
+		spell("e", 250, 251, other)
 		spell("f", 91*86400, 91*86400+1, other)
 		_, err := History(w.Context(), w.group(), "job")
 		equal(w, "that the job is forgotten", errors.Is(err, ErrNoJob), true)

@@ -29,6 +29,8 @@ type world struct {
 	lease  time.Duration
 	// offset is that of the next host's clock.
 	offset time.Duration
+	// idleTerms is how many of the next terms end at once.
+	idleTerms atomic.Int32
 
 	mu     sync.Mutex
 	starts []Run
@@ -80,10 +82,9 @@ func (w *world) job(expression string, takes time.Duration, policy Policy) Job {
 		w.mu.Unlock()
 		select {
 		case <-time.After(takes):
-			return nil
 		case <-ctx.Done():
-			return ctx.Err()
 		}
+		return nil
 	}}
 }
 
@@ -114,6 +115,9 @@ func (w *world) join(id string, jobs ...Job) *host {
 	var running sync.WaitGroup
 	running.Go(func() {
 		_ = m.Run(ctx, func(ctx context.Context, term *member.Term) member.Outcome {
+			if w.idleTerms.Add(-1) >= 0 {
+				return member.Outcome{Clean: true}
+			}
 			err := h.Work(ctx, term)
 			if err != nil {
 				h.failed <- err

@@ -58,6 +58,10 @@ type head struct {
 
 	// Mark is the time up to which all is accounted for. Moving it is the claim.
 	Mark time.Time `json:"mark"`
+	// Next is the first time after the mark, or zero if there is none.
+	Next time.Time `json:"next,omitzero"`
+	// Loss is the latest loss of the store's data that the mark allows for.
+	Loss int64 `json:"loss,omitzero"`
 	// Spent are the Unix times past the mark that were started before a reset.
 	Spent []int64 `json:"spent,omitempty"`
 	// Open are the runs under way, and those cut off that no successor has seen to.

@@ -14,6 +14,8 @@ import (
 const (
 	retiredFor = 90 * 24 * time.Hour
 	maxRetired = 1000
+	// The latest few keep all of it for a while, as a member may only be out of date.
+	wholeFor, maxWhole = 7 * 24 * time.Hour, 20
 )
 
 // reader is a term's or an observer's way to the group's cron space.
@@ -54,7 +56,10 @@ func (s *shift) load(ctx context.Context) error {
 			t.head = *stored
 		}
 		delete(heads, t.Name)
-		t.resume(s.term.Previous().DataLost)
+		before := t.Zone
+		if t.resume(s.term.Previous().Loss); before != "" && before != t.Zone {
+			s.log.Warn("a job's time zone has changed", "job", t.Name, "from", before, "to", t.Zone)
+		}
 		if own, _ := t.Job.Schedule.Zone(); schedule.ZoneName(own) != t.Zone {
 			s.log.Warn("a job runs in the time zone that the group first used, not this host's; name its zone to choose",
 				"job", t.Name, "zone", t.Zone, "host_zone", schedule.ZoneName(own))
@@ -77,8 +82,13 @@ func (s *shift) retire(heads map[string]*head, keys []string, now time.Time) (va
 	dropped := make(map[string]bool)
 	newestFirst := slices.SortedFunc(maps.Keys(heads), func(a, b string) int { return heads[b].Retired.Compare(heads[a].Retired) })
 	for i, job := range newestFirst {
-		if dropped[job] = i >= maxRetired || now.Sub(heads[job].Retired) > retiredFor; fresh[job] && !dropped[job] {
-			values = append(values, heads[job].turnPages(job, minPages)...)
+		h, keep := heads[job], int64(maxPages)
+		if i >= maxWhole || now.Sub(h.Retired) > wholeFor {
+			keep = minPages
+		}
+		dropped[job] = i >= maxRetired || now.Sub(h.Retired) > retiredFor
+		if !dropped[job] && (fresh[job] || h.NextPage-h.FirstPage > keep) {
+			values = append(values, h.turnPages(job, keep)...)
 		}
 	}
 	// In this order heads go last, so that no page is left without one.

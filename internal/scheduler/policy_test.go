@@ -98,3 +98,34 @@ func TestTheHistoryIsBounded(t *testing.T) {
 		})
 	}
 }
+
+func TestAFailureAtTheEndOfADrainIsStillReported(t *testing.T) {
+	inWorld(t, func(w *world) {
+		job, reported := w.job("* * * * *", 0, Policy{TimeLimit: time.Second}), make(chan error, 1)
+		job.Do = func(context.Context, Run) error { time.Sleep(12 * time.Second); return nil }
+		job.OnFailure = func(ctx context.Context, run Run, _ Outcome, _ error) error {
+			time.Sleep(50 * time.Second)
+			reported <- errors.Join(ctx.Err(), run.Term.Check())
+			return nil
+		}
+		a := w.join("a", job)
+		w.until(60.5)
+		a.leave()
+		equal(w, "what has cut the hook short", <-reported, nil)
+	})
+}
+
+func TestAMemberThatLacksAJobSparesItsHistoryForAWeek(t *testing.T) {
+	inWorld(t, func(w *world) {
+		other := w.job("@yearly", 0, Policy{})
+		other.Name = "other"
+		a := w.join("a", w.job("* * * * * ?", 0, Policy{}))
+		w.until(50.5)
+		a.leave()
+		for day, want := range []int{50, 20} {
+			w.until(51 + float64(day)*8*86400)
+			w.join("b", other).leave()
+			equal(w, "the number of entries", len(w.history()), want)
+		}
+	})
+}

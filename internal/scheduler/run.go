@@ -22,16 +22,16 @@ type result struct {
 }
 
 // start begins what a track's head, just stored, has claimed or settled.
-func (s *shift) start(ctx context.Context, t *track) {
+func (s *shift) start(t *track) {
 	for _, run := range t.interrupted {
 		if t.OnFailure != nil {
 			s.running++
-			go s.reportFailure(ctx, t.Job, s.describe(t, run), Interrupted, ErrInterrupted)
+			go s.reportFailure(t.Job, s.describe(t, run), Interrupted, ErrInterrupted)
 		}
 	}
 	for _, run := range t.claimed {
 		s.running++
-		go s.run(ctx, t, s.describe(t, run), run)
+		go s.run(t, s.describe(t, run), run)
 	}
 }
 
@@ -41,11 +41,11 @@ func (s *shift) describe(t *track, run Entry) Run {
 }
 
 // run may read no more of the track than its job.
-func (s *shift) run(runs context.Context, t *track, run Run, entry Entry) {
-	ctx := runs
+func (s *shift) run(t *track, run Run, entry Entry) {
+	ctx := s.runs
 	if t.TimeLimit > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(runs, t.TimeLimit, ErrTimeLimit)
+		ctx, cancel = context.WithTimeoutCause(ctx, t.TimeLimit, ErrTimeLimit)
 		defer cancel()
 	}
 	began := time.Now()
@@ -57,12 +57,13 @@ func (s *shift) run(runs context.Context, t *track, run Run, entry Entry) {
 		err = shielded(func() error { return t.Do(ctx, run) })
 	}
 	switch {
-	case err == nil:
-		entry.Outcome = Succeeded
+	// A job that was told to stop may return nil with its work half done.
 	case errors.Is(context.Cause(ctx), ErrTimeLimit):
 		entry.Outcome, err = TimedOut, ErrTimeLimit
-	case runs.Err() != nil || s.term.Check() != nil || errors.Is(err, member.ErrCutOff):
+	case s.runs.Err() != nil || s.term.Check() != nil || errors.Is(err, member.ErrCutOff):
 		entry.Outcome, err = Interrupted, ErrInterrupted
+	case err == nil:
+		entry.Outcome = Succeeded
 	default:
 		entry.Outcome = Failed
 	}
@@ -79,12 +80,12 @@ func (s *shift) run(runs context.Context, t *track, run Run, entry Entry) {
 	hooked := t.OnFailure != nil && err != nil && entry.Outcome != Interrupted
 	s.results <- result{track: t, run: entry, ended: s.now(), hooked: hooked}
 	if hooked {
-		s.reportFailure(runs, t.Job, run, entry.Outcome, err)
+		s.reportFailure(t.Job, run, entry.Outcome, err)
 	}
 }
 
-func (s *shift) reportFailure(ctx context.Context, job *Job, run Run, outcome Outcome, failure error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, job.FailureTimeout, fmt.Errorf("it was stopped after %v", job.FailureTimeout))
+func (s *shift) reportFailure(job *Job, run Run, outcome Outcome, failure error) {
+	ctx, cancel := context.WithTimeoutCause(s.hooks, job.FailureTimeout, fmt.Errorf("it was stopped after %v", job.FailureTimeout))
 	defer cancel()
 	if err := shielded(func() error { return job.OnFailure(ctx, run, outcome, failure) }); err != nil {
 		s.member.HookFailed("on-failure", cmp.Or(context.Cause(ctx), err))

@@ -31,7 +31,13 @@ func New(m *member.Member, jobs []Job) (*Scheduler, error) {
 		return nil, err
 	}
 	s := &Scheduler{Wall: time.Now, member: m, log: m.Logger(), jobs: jobs, digest: digest(jobs), metrics: newMetrics(m, jobs)}
-	return s, m.Attach(member.Attachment{Metadata: map[string]string{MetadataKey: s.digest}, Beside: s.comparePeers})
+	var overtime time.Duration
+	for _, job := range jobs {
+		if job.OnFailure != nil {
+			overtime = max(overtime, job.FailureTimeout+member.Grace)
+		}
+	}
+	return s, m.Attach(member.Attachment{Overtime: overtime, Metadata: map[string]string{MetadataKey: s.digest}, Beside: s.comparePeers})
 }
 
 // Work runs the jobs until ctx is done, and returns when the last run has.

@@ -27,6 +27,8 @@ type shift struct {
 	// keep is how many pages each job has.
 	keep int64
 
+	// runs ends when a drain is over. hooks outlasts that, and ends only with the lease.
+	runs, hooks context.Context
 	// running counts the goroutines that have yet to send on results.
 	running int
 	results chan result
@@ -43,7 +45,10 @@ func newShift(s *Scheduler, term *member.Term) *shift {
 }
 
 func (s *shift) work(stop context.Context) error {
-	runs, cancel := s.term.Drain(stop, s.member.Config().StopTimeout)
+	var stopRuns, stopHooks context.CancelCauseFunc
+	s.runs, stopRuns = s.term.Drain(stop, s.member.Config().StopTimeout)
+	s.hooks, stopHooks = s.term.Drain(stop, member.Forever)
+	cancel := func(cause error) { stopRuns(cause); stopHooks(cause) }
 	defer cancel(nil)
 	// A write is never given up, or a claim could stand with nobody to start it.
 	writes := context.WithoutCancel(stop)
@@ -53,19 +58,19 @@ func (s *shift) work(stop context.Context) error {
 	}
 	for err == nil && stop.Err() == nil {
 		now := s.plan()
-		if err = s.commit(writes, runs); err == nil {
+		if err = s.commit(writes); err == nil {
 			err = s.watchMarks(writes, now)
 		}
 		if err == nil {
 			s.await(stop.Done(), time.After(s.sleep(now)))
 		}
 	}
-	if s.running > 0 && err == nil && runs.Err() == nil {
+	if s.running > 0 && err == nil && s.runs.Err() == nil {
 		s.log.Info("waiting for the jobs that are running", "count", s.running, "limit", s.member.Config().StopTimeout)
 	}
 	for {
 		if err == nil {
-			err = s.commit(writes, runs)
+			err = s.commit(writes)
 		}
 		if s.running == 0 {
 			return err
@@ -94,7 +99,7 @@ func (s *shift) plan() (now time.Time) {
 }
 
 // commit stores the heads that have changed, and starts what they claim.
-func (s *shift) commit(writes, runs context.Context) error {
+func (s *shift) commit(writes context.Context) error {
 	var claiming, others []*track
 	for _, t := range s.tracks {
 		if len(t.claimed) > 0 {
@@ -112,7 +117,7 @@ func (s *shift) commit(writes, runs context.Context) error {
 			return err
 		}
 		for _, t := range batch {
-			s.start(runs, t)
+			s.start(t)
 			t.dirty, t.claimed, t.interrupted = false, nil, nil
 		}
 	}
@@ -124,8 +129,8 @@ func (s *shift) commit(writes, runs context.Context) error {
 func (s *shift) sleep(planned time.Time) time.Duration {
 	wake := planned.Add(longestSleep)
 	for _, t := range s.tracks {
-		if t.next.After(planned) && t.next.Before(wake) {
-			wake = t.next
+		if t.Next.After(planned) && t.Next.Before(wake) {
+			wake = t.Next
 		}
 	}
 	return min(wake.Sub(s.now()), longestSleep)

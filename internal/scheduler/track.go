@@ -21,8 +21,6 @@ type track struct {
 	head
 	// times is the job's schedule, in the zone that the group has agreed on.
 	times *schedule.Schedule
-	// next is the first time after the mark, or zero if there is none.
-	next time.Time
 
 	member string
 	token  int64
@@ -38,21 +36,29 @@ type track struct {
 	ahead bool
 }
 
-// resume takes the job over from earlier terms, if any. With doubt, the head may
-// not show all that they have started.
-func (t *track) resume(doubt bool) {
+// resume takes the job over from earlier terms, if any. loss is the record's.
+func (t *track) resume(loss int64) {
 	stored := t.head
 	t.chooseZone()
-	t.head.Schedule, t.Digest, t.Retired = t.times.String(), t.times.Digest(), time.Time{}
+	t.head.Schedule, t.Digest, t.Loss, t.Retired = t.times.String(), t.times.Digest(), loss, time.Time{}
 	changed := t.Digest != stored.Digest || t.Zone != stored.Zone
-	t.dirty = changed || len(t.Open) > 0 || t.HostZone != stored.HostZone || !stored.Retired.IsZero()
+	// After a loss, the head may not show all that has started.
+	unsure := stored.Loss != loss || !stored.Retired.IsZero()
+	t.dirty = changed || unsure || len(t.Open) > 0 || t.HostZone != stored.HostZone
 
-	// A schedule owes nothing from before its time.
-	if changed && t.Mark.Before(t.began) {
+	switch {
+	case !changed || t.Mark.After(t.began):
+		t.moveMark(t.Mark)
+	case !t.due(t.began):
+		// A schedule owes nothing from before its time.
 		t.moveMark(t.began.Truncate(time.Second))
+	default:
+		// But a deploy that spans a time of the old one must not lose it unseen.
+		if t.moveMark(stored.Next.Add(-time.Second)); !t.due(t.began) {
+			t.close(Entry{Scheduled: stored.Next, Outcome: Missed, Member: t.member})
+		}
 	}
-	t.moveMark(t.Mark)
-	if doubt || !stored.Retired.IsZero() {
+	if unsure {
 		t.pass(t.began, Missed)
 	}
 	t.interrupted, t.Open = t.Open, nil
@@ -76,14 +82,14 @@ func (t *track) chooseZone() {
 
 func (t *track) moveMark(to time.Time) {
 	t.dirty = t.dirty || !to.Equal(t.Mark)
-	t.Mark, t.next = to.UTC(), t.times.Next(to)
+	t.Mark, t.Next = to.UTC(), t.times.Next(to)
 	t.Spent = slices.DeleteFunc(t.Spent, func(at int64) bool { return at <= to.Unix() })
-	for slices.Contains(t.Spent, t.next.Unix()) {
-		t.next = t.times.Next(t.next)
+	for slices.Contains(t.Spent, t.Next.Unix()) {
+		t.Next = t.times.Next(t.Next)
 	}
 }
 
-func (t *track) due(now time.Time) bool { return !t.next.IsZero() && !t.next.After(now) }
+func (t *track) due(now time.Time) bool { return !t.Next.IsZero() && !t.Next.After(now) }
 
 // plan claims what is to start now, and closes what is never to. After a step of
 // the clock, the times that it jumped over were never owed.
@@ -91,7 +97,7 @@ func (t *track) plan(now time.Time, stepped bool) {
 	if !t.due(now) {
 		return
 	}
-	latest := t.times.Last(t.next, now)
+	latest := t.times.Last(t.Next, now)
 	oldest := latest
 	switch window := now.Add(-t.CatchUp); {
 	case t.CatchUp == CatchUpOff && (stepped || latest.Before(t.began)):
@@ -102,14 +108,14 @@ func (t *track) plan(now time.Time, stepped bool) {
 	t.skipOverlaps(now)
 	t.pass(oldest.Add(-time.Nanosecond), Missed)
 	for t.due(now) && (len(t.Open) == 0 || t.Overlap == Allow && len(t.Open) < maxOpen) {
-		t.open(t.next, 1, now)
-		t.moveMark(t.next)
+		t.open(t.Next, 1, now)
+		t.moveMark(t.Next)
 	}
 }
 
 // skipOverlaps closes a time that has come during a run, and any that waited before it.
 func (t *track) skipOverlaps(now time.Time) {
-	if t.Overlap == Skip && len(t.Open) > 0 && t.due(now) && t.times.Last(t.next, now).After(t.Open[0].Started) {
+	if t.Overlap == Skip && len(t.Open) > 0 && t.due(now) && t.times.Last(t.Next, now).After(t.Open[0].Started) {
 		t.pass(now, Skipped)
 	}
 }
@@ -119,13 +125,13 @@ func (t *track) pass(until time.Time, outcome Outcome) {
 	if !t.due(until) {
 		return
 	}
-	if count := t.times.Count(t.next, until); count > maxListed {
-		last := t.times.Last(t.next, until)
-		t.close(Entry{Scheduled: t.next, Until: last, Count: count, Outcome: outcome, Member: t.member})
+	if count := t.times.Count(t.Next, until); count > maxListed {
+		last := t.times.Last(t.Next, until)
+		t.close(Entry{Scheduled: t.Next, Until: last, Count: count, Outcome: outcome, Member: t.member})
 		t.moveMark(last)
 	}
-	for ; t.due(until); t.moveMark(t.next) {
-		t.close(Entry{Scheduled: t.next, Outcome: outcome, Member: t.member})
+	for ; t.due(until); t.moveMark(t.Next) {
+		t.close(Entry{Scheduled: t.Next, Outcome: outcome, Member: t.member})
 	}
 }
 

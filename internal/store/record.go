@@ -54,6 +54,9 @@ type Record struct {
 
 	// Policy is in the record so that no takeover can miss a change of it.
 	Policy Policy `json:"policy,omitzero"`
+	// Loss names the latest time that the store was found to have lost data. What was
+	// stored under another Loss may be out of date.
+	Loss int64 `json:"loss,omitempty"`
 	// Aged is how old the holder's last swap was when the policy was changed.
 	Aged Millis `json:"aged_ms,omitempty"`
 }

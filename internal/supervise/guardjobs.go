@@ -59,7 +59,7 @@ func (g *guard) startKeeper(job *Job) (*proc.Child, error) {
 	return g.reaper.Start(proc.Spec{
 		Path: self, Args: append([]string{os.Args[0], KeeperArgument, job.Folder, job.User, job.Command.Path}, job.Command.Args...),
 		Env:   withVariables(withVariables(inheritance(job), job.Env...), g.term.env...),
-		Files: []*os.File{stdin}, DiesWithParent: true,
+		Files: []*os.File{stdin}, DiesWithParent: true, TakesGroup: true,
 	})
 }
 
