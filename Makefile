@@ -19,7 +19,7 @@ dist:
 # Most tests only wait, so more run at once than there are cores.
 test:
 	@scripts/need-packages $(TEST_PACKAGES)
-	go test -race -count=1 -p 1 -parallel 5 ./...
+	go test -race -count=1 -p 1 -parallel 5 $$(go list ./... | grep -v /internal/sim)
 	$(MAKE) sim
 
 # The simulator has one goroutine a seed, so the race detector would only slow it.
@@ -31,7 +31,7 @@ mutants:
 
 soak:
 	@scripts/need-packages $(TEST_PACKAGES)
-	go test -tags soak -count=1 -timeout 1h -v -run Soak ./e2e
+	go test -tags soak -count=1 -timeout 1h -v -run 'Soak|TestEnsemble|ManyJoins' ./e2e -thorough
 
 lint:
 	go vet -tags bench,soak ./...

@@ -33,7 +33,7 @@ func TestEnsemble(t *testing.T) {
 		{"the active's leader is cut off", lease, serverCutOff("leader")},
 		{"each follower goes silent", sturdy, followersGoSilent},
 		{"the quorum is lost for three leases", lease, quorumLost},
-		{"the leader is killed 20 times", 10 * time.Second, leaderKilled},
+		{"the leader is killed again and again", 10 * time.Second, leaderKilled},
 	} {
 		t.Run(c.name, func(inner *testing.T) {
 			ensemble.Await(inner)
@@ -116,7 +116,7 @@ func quorumLost(t *testing.T, e *rig.Ensemble, z zooCluster) {
 
 func leaderKilled(t *testing.T, e *rig.Ensemble, z zooCluster) {
 	term := z.JoinThree()
-	for range 20 {
+	for range repeats(20) {
 		leader := e.InMode(t, "leader")
 		leader.Kill()
 		e.InMode(t, "leader")

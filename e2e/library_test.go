@@ -32,7 +32,7 @@ func liveHeap() uint64 {
 }
 
 // This test runs alone, because it counts the whole process's goroutines.
-func TestAThousandJoinsLeavesAndCancelledWaitsLeakNothing(t *testing.T) {
+func TestManyJoinsLeavesAndCancelledWaitsLeakNothing(t *testing.T) {
 	server := rig.StartZooKeeper(t)
 	client, err := baton.Open(server.Address, baton.WithLogger(slog.New(slog.DiscardHandler)))
 	rig.Must(t, err)
@@ -56,7 +56,7 @@ func TestAThousandJoinsLeavesAndCancelledWaitsLeakNothing(t *testing.T) {
 	rig.Must(t, run(t.Context(), "held", func(ctx context.Context, _ *baton.Term) error {
 		churn(100)
 		goroutines, heap, watches := runtime.NumGoroutine(), liveHeap(), server.Metric(t, "zk_watch_count")
-		churn(1000)
+		churn(repeats(1000))
 		rig.Wait(t, "the goroutines to end", func() bool { return runtime.NumGoroutine() <= goroutines })
 		// One watch kept per join would be 180 bytes each.
 		if grown := int64(liveHeap() - heap); grown > 100<<10 {

@@ -4,6 +4,7 @@
 package e2e
 
 import (
+	"flag"
 	"net/url"
 	"path/filepath"
 	"regexp"
@@ -18,6 +19,16 @@ import (
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
+
+var thorough = flag.Bool("thorough", false, "repeat in full what is otherwise sampled")
+
+// repeats returns a fifth of a count, except in a soak.
+func repeats(full int) int {
+	if *thorough {
+		return full
+	}
+	return full / 5
+}
 
 const (
 	lease = time.Second

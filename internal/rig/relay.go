@@ -146,16 +146,20 @@ func (r *Relay) serve(client net.Conn) {
 	if err != nil {
 		return
 	}
-	// doomed is guarded by r.mu.
-	doomed := false
+	// These are guarded by r.mu.
+	doomed, xid := false, uint32(0)
 	var replies sync.WaitGroup
 	replies.Go(func() {
 		defer client.Close()
 		r.copy(client, server, client, func(data []byte) []byte {
-			if doomed {
+			switch {
+			case !doomed:
+				return data
+			case holdsReply(data, xid):
 				return nil
 			}
-			return data
+			// Hanging up at an earlier message could keep the server from reading the request.
+			return []byte{}
 		})
 	})
 	greeted := false
@@ -167,7 +171,7 @@ func (r *Relay) serve(client net.Conn) {
 			r.dropNext = false
 			return nil
 		case r.trap != nil && r.trap(data):
-			doomed, r.trap, r.dropNext = true, nil, true
+			doomed, xid, r.trap, r.dropNext = true, binary.BigEndian.Uint32(data[4:]), nil, true
 			close(r.sprung)
 		}
 		greeted = true
@@ -175,6 +179,17 @@ func (r *Relay) serve(client net.Conn) {
 	})
 	_ = server.Close()
 	replies.Wait()
+}
+
+// holdsReply looks through whole frames: length, xid, and the rest.
+func holdsReply(frames []byte, xid uint32) bool {
+	for len(frames) >= 8 {
+		if binary.BigEndian.Uint32(frames[4:]) == xid {
+			return true
+		}
+		frames = frames[min(4+int(binary.BigEndian.Uint32(frames)), len(frames)):]
+	}
+	return false
 }
 
 // copy forwards until either end closes or filter, called under r.mu, returns nil.
