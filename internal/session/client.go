@@ -11,6 +11,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -41,6 +42,8 @@ type Config struct {
 	TLS *tls.Config
 	// FollowConfig replaces the servers with those of the ensemble's own configuration.
 	FollowConfig bool
+	// SessionTimeout, if set, is what to ask for. Otherwise that follows from the leases served.
+	SessionTimeout time.Duration
 	// Lookup resolves host names. The default is the system's resolver.
 	Lookup func(ctx context.Context, host string) ([]string, error)
 }
@@ -113,7 +116,7 @@ func (c *Client) shortestLease() time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.shortest == 0 {
-		return observerLease
+		return cmp.Or(c.config.SessionTimeout, observerLease)
 	}
 	return c.shortest
 }
@@ -130,7 +133,7 @@ func (c *Client) Link(ctx context.Context) (*Link, error) {
 		switch {
 		case closed:
 			return nil, ErrClosed
-		case link != nil && link.alive():
+		case link != nil && link.Alive():
 			return link, nil
 		}
 		select {
@@ -159,7 +162,7 @@ func (c *Client) noteFailure(err error) {
 // startSession needs c.mu.
 func (c *Client) startSession() {
 	c.sessions++
-	c.session = newSession(c, c.sessions, max(c.longest, minSessionTimeout))
+	c.session = newSession(c, c.sessions, cmp.Or(c.config.SessionTimeout, max(c.longest, minSessionTimeout)))
 	c.running.Go(c.session.run)
 }
 

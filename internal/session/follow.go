@@ -18,13 +18,13 @@ func (c *Client) followConfig(link *Link) {
 		}
 	}}
 	defer c.Forget(watcher)
-	for link.alive() {
+	for link.Alive() {
 		ctx, cancel := context.WithTimeout(link.session.ctx, 30*time.Second)
 		ensemble, err := link.Ensemble(ctx, watcher)
 		cancel()
 		servers := ensemble.clientAddresses(c.config.TLS != nil)
 		switch {
-		case !link.alive():
+		case !link.Alive():
 		case len(servers) > 0 && c.servers.set(servers):
 			c.config.Logger.Info("following the ensemble's configuration", "servers", strings.Join(servers, ","))
 		case len(servers) == 0 && !c.warnedOfConfig.Swap(true):

@@ -10,11 +10,17 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/baton-ha/baton/internal/clock"
 )
 
 var (
 	errSessionOver = errors.New("the session is over")
 	errSilent      = errors.New("the server does not answer")
+	// ErrLinkLost matches the error of a call whose connection has died, and
+	// ErrNotSent too if that was before the call.
+	ErrLinkLost = errors.New("lost the connection")
+	ErrNotSent  = errors.New("nothing was sent")
 )
 
 // Link is one connection of one session. Once it has died, its calls fail.
@@ -25,6 +31,8 @@ type Link struct {
 	Server string
 	// Timeout is the session timeout that the server granted.
 	Timeout time.Duration
+	// Owner is the session's ID, which its ephemeral nodes show.
+	Owner int64
 
 	session   *session
 	conn      net.Conn
@@ -37,8 +45,9 @@ type Link struct {
 	restored chan struct{}
 	open     atomic.Bool
 	// heard is when the server last sent anything, since born.
-	born  time.Time
-	heard atomic.Int64
+	born     time.Time
+	heard    atomic.Int64
+	contacts contacts
 
 	mu    sync.Mutex
 	calls sync.WaitGroup
@@ -51,11 +60,19 @@ func newLink(s *session, conn net.Conn, server string, patience time.Duration) *
 		Session: s.number, Server: server, session: s, conn: conn, patience: patience,
 		born: time.Now(), restores: s.watching.Load(), restored: make(chan struct{}), dead: make(chan struct{}),
 	}
+	l.contacts.vouched = clock.Now()
 	l.handshake = time.AfterFunc(patience, func() { l.cut(errSilent) })
 	return l
 }
 
-func (l *Link) alive() bool {
+// Dead is closed when the connection has died.
+func (l *Link) Dead() <-chan struct{} { return l.dead }
+
+// SessionOver is closed when the session has expired, or has been given up.
+func (l *Link) SessionOver() <-chan struct{} { return l.session.ctx.Done() }
+
+// Alive reports whether the link is still of use.
+func (l *Link) Alive() bool {
 	select {
 	case <-l.dead:
 		return false
@@ -83,7 +100,7 @@ func (l *Link) cut(cause error) {
 func (l *Link) enter() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	alive := l.alive()
+	alive := l.Alive()
 	if alive {
 		l.calls.Add(1)
 	}
@@ -97,7 +114,7 @@ func (l *Link) lost() error {
 	if cause == nil {
 		cause = errSessionOver
 	}
-	return fmt.Errorf("lost the connection to %s: %w", l.Server, cause)
+	return fmt.Errorf("%w to %s: %w", ErrLinkLost, l.Server, cause)
 }
 
 // call runs a library call, which takes no context, on its own goroutine. It
@@ -112,7 +129,7 @@ func call[T any](ctx context.Context, l *Link, do func(*zk.Conn) (T, error)) (T,
 		return none, err
 	}
 	if !l.enter() {
-		return none, l.lost()
+		return none, fmt.Errorf("%w, so %w", l.lost(), ErrNotSent)
 	}
 	done := make(chan result, 1)
 	answered := l.expectAnswer(l.session.latency.patience(ctx))
@@ -125,7 +142,7 @@ func call[T any](ctx context.Context, l *Link, do func(*zk.Conn) (T, error)) (T,
 	select {
 	case r := <-done:
 		// A reply from after the link's death may be to a voided request.
-		if !l.alive() {
+		if !l.Alive() {
 			return none, l.lost()
 		}
 		return r.value, r.err
@@ -148,7 +165,7 @@ func (l *Link) expectAnswer(patience time.Duration) (answered func()) {
 		mu.Lock()
 		defer mu.Unlock()
 		switch silent := time.Since(l.born) - max(sent, time.Duration(l.heard.Load())); {
-		case timer == nil || !l.alive():
+		case timer == nil || !l.Alive():
 		case silent < patience:
 			timer.Reset(patience - silent)
 		default:
@@ -161,7 +178,7 @@ func (l *Link) expectAnswer(patience time.Duration) (answered func()) {
 		defer mu.Unlock()
 		timer.Stop()
 		timer = nil
-		if l.alive() {
+		if l.Alive() {
 			l.session.latency.observe(time.Since(l.born) - sent)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,6 +18,8 @@ var (
 	ErrNodeExists = zk.ErrNodeExists
 	ErrBadVersion = zk.ErrBadVersion
 	ErrNotEmpty   = zk.ErrNotEmpty
+	// ErrTooLarge is the client's own refusal: the server would only hang up.
+	ErrTooLarge = errors.New("the request is too large")
 	// ErrDenied and ErrQuota last until someone changes a setting.
 	ErrDenied = errors.New("permission denied")
 	ErrQuota  = errors.New("a hard quota is used up")
@@ -25,20 +28,35 @@ var (
 // AnyVersion matches every version of a node.
 const AnyVersion = -1
 
-// Node is a node's data and state.
-type Node struct {
-	Data    []byte
-	Version int32
-	// Modified is by the clock of the ensemble's leader.
-	Modified time.Time
+// Stat is what the server knows of a node.
+type Stat struct {
+	// Created and Modified are by the clock of the ensemble's leader.
+	Created, Modified                    time.Time
+	CreatedZxid, ModifiedZxid            int64
+	Version, ChildrenVersion, ACLVersion int32
+	// Owner is the session of an ephemeral node, and otherwise zero.
+	Owner          int64
+	Size, Children int32
 }
 
-func nodeOf(data []byte, stat *zk.Stat) Node {
+func statOf(stat *zk.Stat) Stat {
 	if stat == nil {
-		return Node{}
+		return Stat{}
 	}
-	return Node{Data: data, Version: stat.Version, Modified: time.UnixMilli(stat.Mtime)}
+	return Stat{
+		Created: time.UnixMilli(stat.Ctime), Modified: time.UnixMilli(stat.Mtime), CreatedZxid: stat.Czxid, ModifiedZxid: stat.Mzxid,
+		Version: stat.Version, ChildrenVersion: stat.Cversion, ACLVersion: stat.Aversion,
+		Owner: stat.EphemeralOwner, Size: stat.DataLength, Children: stat.NumChildren,
+	}
 }
+
+// Node is a node's data and state.
+type Node struct {
+	Data []byte
+	Stat
+}
+
+func nodeOf(data []byte, stat *zk.Stat) Node { return Node{data, statOf(stat)} }
 
 // Abs returns a path as the server knows it.
 func (l *Link) Abs(name string) string { return path.Join(l.session.client.config.Chroot, name) }
@@ -65,6 +83,32 @@ func (l *Link) get(ctx context.Context, name string, w *Watcher) (Node, error) {
 	return node, l.explain("read", name, err)
 }
 
+// Exists reads a node's state. A watcher is fired by its next change, or its creation.
+func (l *Link) Exists(ctx context.Context, name string, w *Watcher) (Stat, bool, error) {
+	name = l.Abs(name)
+	stat, err := call(ctx, l, func(conn *zk.Conn) (stat *zk.Stat, err error) {
+		var exists bool
+		err = l.session.watches.read(watchKey{path: name}, w, func(arm bool) (err error) {
+			if arm {
+				exists, stat, _, err = conn.ExistsW(name)
+			} else {
+				exists, stat, err = conn.Exists(name)
+			}
+			return err
+		})
+		if !exists {
+			stat = nil
+		}
+		return stat, err
+	})
+	return statOf(stat), stat != nil, l.explain("read", name, err)
+}
+
+// Unwatch undoes Get's or Exists' watcher, at less cost than the client's Forget.
+func (l *Link) Unwatch(name string, w *Watcher) {
+	l.session.watches.forgetAt(watchKey{path: l.Abs(name)}, w)
+}
+
 // Children lists a node's children. A watcher is fired when they next change.
 func (l *Link) Children(ctx context.Context, name string, w *Watcher) ([]string, error) {
 	name = l.Abs(name)
@@ -82,123 +126,14 @@ func (l *Link) Children(ctx context.Context, name string, w *Watcher) ([]string,
 	return children, l.explain("list", name, err)
 }
 
-// Mode is the kind of node to create.
-type Mode int32
+var errThrottled = errors.New("the server is overloaded and is dropping requests")
 
-// The kinds of node.
-const (
-	Persistent          Mode = zk.FlagPersistent
-	Ephemeral           Mode = zk.FlagEphemeral
-	EphemeralSequential Mode = zk.FlagEphemeralSequential
-)
-
-// Op is one step of a transaction.
-type Op struct {
-	verb    string
-	path    string
-	data    []byte
-	mode    Mode
-	version int32
-}
-
-// Create makes a node that only this client's credentials may use, if it has any.
-func Create(path string, data []byte, mode Mode) Op {
-	return Op{verb: "create", path: path, data: data, mode: mode}
-}
-
-// Set replaces a node's data.
-func Set(path string, data []byte, version int32) Op {
-	return Op{verb: "write", path: path, data: data, version: version}
-}
-
-// Delete removes a node that has no children.
-func Delete(path string, version int32) Op { return Op{verb: "delete", path: path, version: version} }
-
-// Check fails the transaction unless the node exists with that version.
-func Check(path string, version int32) Op { return Op{verb: "check", path: path, version: version} }
-
-// Result is what one step did: the name that a Create made, or the state after a Set.
-type Result struct {
-	Name string
-	Node
-}
-
-// Refusal is a transaction that the server turned down, so that it changed nothing.
-type Refusal struct {
-	// Path is that of the step that failed, as it was given.
-	Path string
-	Err  error
-}
-
-func (r *Refusal) Error() string { return r.Err.Error() }
-func (r *Refusal) Unwrap() error { return r.Err }
-
-// Commit applies all the steps or none. After any error but a *Refusal, the
-// outcome is unknown.
-func (l *Link) Commit(ctx context.Context, ops ...Op) ([]Result, error) {
-	requests := make([]any, len(ops))
-	for i, op := range ops {
-		requests[i] = l.request(op, l.Abs(op.path))
-	}
-	responses, err := call(ctx, l, func(conn *zk.Conn) ([]zk.MultiResponse, error) { return conn.Multi(requests...) })
-	results := make([]Result, len(responses))
-	for i, response := range responses {
-		if response.Error != nil {
-			return nil, &Refusal{Path: ops[i].path, Err: l.explain(ops[i].verb, l.Abs(ops[i].path), response.Error)}
-		}
-		results[i] = Result{Name: path.Base(response.String), Node: nodeOf(nil, response.Stat)}
-	}
-	return results, l.explain(ops[0].verb, l.Abs(ops[0].path), err)
-}
-
-func (l *Link) request(op Op, name string) any {
-	switch op.verb {
-	case "create":
-		return &zk.CreateRequest{Path: name, Data: op.data, Acl: l.acl(), Flags: int32(op.mode)}
-	case "write":
-		return &zk.SetDataRequest{Path: name, Data: op.data, Version: op.version}
-	case "delete":
-		return &zk.DeleteRequest{Path: name, Version: op.version}
-	}
-	return &zk.CheckVersionRequest{Path: name, Version: op.version}
-}
-
-func (l *Link) acl() []zk.ACL {
-	if config := l.session.client.config; config.User != "" {
-		return zk.DigestACL(zk.PermAll, config.User, config.Password)
-	}
-	return zk.WorldACL(zk.PermAll)
-}
-
-// Touch commits a transaction that changes nothing. Unlike a read or a sync, it
-// needs the quorum and its disks.
-func (l *Link) Touch(ctx context.Context) error {
-	_, err := call(ctx, l, func(conn *zk.Conn) ([]zk.MultiResponse, error) {
-		return conn.Multi(&zk.CheckVersionRequest{Path: configPath, Version: AnyVersion})
-	})
-	return l.explain("check", configPath, err)
-}
-
-// MakePath creates a node and its missing parents, the chroot's too.
-func (l *Link) MakePath(ctx context.Context, name string) error { return l.makePath(ctx, l.Abs(name)) }
-
-// makePath starts at the leaf, because the parents' ACLs may forbid even trying.
-func (l *Link) makePath(ctx context.Context, name string) error {
-	create := func(conn *zk.Conn) (string, error) { return conn.Create(name, nil, zk.FlagPersistent, l.acl()) }
-	exists, err := call(ctx, l, func(conn *zk.Conn) (bool, error) {
-		exists, _, err := conn.Exists(name)
-		return exists, err
-	})
-	if exists || err != nil {
-		return l.explain("read", name, err)
-	}
-	if err := l.makePath(ctx, path.Dir(name)); err != nil {
-		return err
-	}
-	if _, err := call(ctx, l, create); !errors.Is(err, ErrNodeExists) {
-		return l.explain("create", name, err)
-	}
-	return nil
+// Passing reports whether a call failed for the sake of its connection or its
+// session, and not for what it asked.
+func Passing(err error) bool {
+	return slices.ContainsFunc([]error{
+		ErrLinkLost, errThrottled, zk.ErrConnectionClosed, zk.ErrNoServer, zk.ErrSessionExpired, zk.ErrSessionMoved, zk.ErrClosing,
+	}, func(passing error) bool { return errors.Is(err, passing) })
 }
 
 // explain puts an error in an operator's words.
@@ -217,7 +152,7 @@ func (l *Link) explain(verb, name string, err error) error {
 	case strings.HasSuffix(err.Error(), "unknown error: -125"):
 		return fmt.Errorf("%s %s: %w; raise it with ZooKeeper's setquota", verb, name, ErrQuota)
 	case strings.HasSuffix(err.Error(), "unknown error: -127"):
-		return fmt.Errorf("%s %s: the server is overloaded and is dropping requests", verb, name)
+		return fmt.Errorf("%s %s: %w", verb, name, errThrottled)
 	}
 	return fmt.Errorf("%s %s: %w", verb, name, err)
 }

@@ -37,7 +37,8 @@ type session struct {
 	authenticated atomic.Bool
 	// watching is set once the library holds a watch, and so will restore
 	// watches on every later connection.
-	watching atomic.Bool
+	watching  atomic.Bool
+	safeUntil atomic.Int64
 
 	mu sync.Mutex
 	// dialed is the latest link, and lastOpen the latest that callers were given.
@@ -115,7 +116,7 @@ func (s *session) dial(string, string, time.Duration) (net.Conn, error) {
 			link.cut(errSessionOver)
 			break
 		}
-		return &socket{Conn: conn, link: link}, nil
+		return newSocket(conn, link), nil
 	}
 	return nil, errSessionOver
 }
@@ -168,8 +169,10 @@ func (s *session) open(link *Link) error {
 	}
 
 	s.mu.Lock()
-	alive := link.alive()
+	alive := link.Alive()
 	if alive {
+		s.safeUntil.Store(min(s.safeUntil.Load(), int64(link.contacts.vouched+link.Timeout)))
+		link.Owner = s.conn.SessionID()
 		link.open.Store(true)
 		s.lastOpen = link
 		if s.expiry != nil {

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"bufio"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -18,6 +19,7 @@ const (
 	opDelete          = 2
 	opExists          = 3
 	opSetData         = 5
+	opSetACL          = 7
 	opMulti           = 14
 	opCreateContainer = 19
 	opSetAuth         = 100
@@ -33,7 +35,9 @@ var (
 // frame at a time: length, xid, operation, body.
 type socket struct {
 	net.Conn
-	link     *Link
+	link *Link
+	// replies saves the two system calls that the library makes for each.
+	replies  *bufio.Reader
 	greeting []byte
 	written  bool
 	restored bool
@@ -41,8 +45,12 @@ type socket struct {
 	early atomic.Bool
 }
 
+func newSocket(conn net.Conn, link *Link) *socket {
+	return &socket{Conn: conn, link: link, replies: bufio.NewReader(conn)}
+}
+
 func (s *socket) Read(p []byte) (int, error) {
-	n, err := s.Conn.Read(p)
+	n, err := s.replies.Read(p)
 	if n > 0 {
 		s.link.heard.Store(int64(time.Since(s.link.born)))
 	}
@@ -94,7 +102,7 @@ func (s *socket) Write(frame []byte) (int, error) {
 				s.restored = true
 				close(s.link.restored)
 			}
-		case opCreate, opDelete, opSetData, opMulti, opCreateContainer:
+		case opCreate, opDelete, opSetData, opSetACL, opMulti, opCreateContainer:
 			// No caller has this link yet, so the write was queued for an earlier one.
 			frame = void(frame)
 		}

@@ -15,7 +15,8 @@ func TestAReplyWaitsUntilTheWatchesAreRestored(t *testing.T) {
 		go func() { _, _ = io.Copy(io.Discard, server) }()
 		link := &Link{restores: true, restored: make(chan struct{}), dead: make(chan struct{})}
 		link.greeted.Store(true)
-		s, replies := &socket{Conn: client, link: link, written: true}, make(chan struct{}, 2)
+		s, replies := newSocket(client, link), make(chan struct{}, 2)
+		s.written = true
 		send := func(op uint32, answered bool, wantReplies int) {
 			t.Helper()
 			if _, err := s.Write(binary.BigEndian.AppendUint32(make([]byte, 8), op)); err != nil {

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/go-zookeeper/zk"
@@ -8,7 +9,19 @@ import (
 
 // Watcher is told when something that it watched has changed. Fire must not
 // block or call the client.
-type Watcher struct{ Fire func() }
+type Watcher struct {
+	Fire func()
+	// Tell, if set, is called in place of Fire for a change to a node.
+	Tell func(Change)
+}
+
+// Change is what fired a watch.
+type Change struct {
+	// Path is as the server knows it.
+	Path string
+	// Children tells a listing's watch from that on the data.
+	Children, Deleted bool
+}
 
 // watchTable shares one server-side watch per path and kind. The library cannot
 // remove a watch, and keeps memory for each time that one was set.
@@ -25,7 +38,7 @@ type watchKey struct {
 type watchEntry struct {
 	// armed is set once the server is known to hold the watch.
 	armed    bool
-	watchers map[*Watcher]bool
+	watchers []*Watcher
 }
 
 // read subscribes w and calls read, which must set the watch if arm is set.
@@ -39,10 +52,12 @@ func (t *watchTable) read(key watchKey, w *Watcher, read func(arm bool) error) e
 		if t.entries == nil {
 			t.entries = make(map[watchKey]*watchEntry)
 		}
-		entry = &watchEntry{watchers: make(map[*Watcher]bool)}
+		entry = new(watchEntry)
 		t.entries[key] = entry
 	}
-	entry.watchers[w] = true
+	if !slices.Contains(entry.watchers, w) {
+		entry.watchers = append(entry.watchers, w)
+	}
 	arm := !entry.armed
 	t.mu.Unlock()
 
@@ -54,7 +69,7 @@ func (t *watchTable) read(key watchKey, w *Watcher, read func(arm bool) error) e
 	if err == nil {
 		entry.armed = true
 	} else if !entry.armed {
-		delete(entry.watchers, w)
+		entry.drop(w)
 		if len(entry.watchers) == 0 && t.entries[key] == entry {
 			delete(t.entries, key)
 		}
@@ -65,23 +80,40 @@ func (t *watchTable) read(key watchKey, w *Watcher, read func(arm bool) error) e
 func (t *watchTable) fire(event zk.Event) {
 	switch event.Type {
 	case zk.EventNodeCreated, zk.EventNodeDataChanged:
-		t.fireKey(watchKey{path: event.Path})
+		t.tell(Change{Path: event.Path})
 	case zk.EventNodeChildrenChanged:
-		t.fireKey(watchKey{path: event.Path, children: true})
+		t.tell(Change{Path: event.Path, Children: true})
 	case zk.EventNodeDeleted:
-		t.fireKey(watchKey{path: event.Path})
-		t.fireKey(watchKey{path: event.Path, children: true})
+		t.tell(Change{Path: event.Path, Deleted: true})
+		t.tell(Change{Path: event.Path, Children: true, Deleted: true})
 	}
 }
 
-func (t *watchTable) fireKey(key watchKey) {
+func (t *watchTable) tell(change Change) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	key := watchKey{change.Path, change.Children}
+	if entry := t.entries[key]; entry != nil {
+		delete(t.entries, key)
+		for _, w := range entry.watchers {
+			if w.Tell != nil {
+				w.Tell(change)
+			} else {
+				w.Fire()
+			}
+		}
+	}
+}
+
+func (e *watchEntry) drop(watchers ...*Watcher) {
+	e.watchers = slices.DeleteFunc(e.watchers, func(w *Watcher) bool { return slices.Contains(watchers, w) })
+}
+
+func (t *watchTable) forgetAt(key watchKey, w *Watcher) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if entry := t.entries[key]; entry != nil {
-		delete(t.entries, key)
-		for w := range entry.watchers {
-			w.Fire()
-		}
+		entry.drop(w)
 	}
 }
 
@@ -89,8 +121,6 @@ func (t *watchTable) forget(watchers []*Watcher) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, entry := range t.entries {
-		for _, w := range watchers {
-			delete(entry.watchers, w)
-		}
+		entry.drop(watchers...)
 	}
 }

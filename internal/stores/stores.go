@@ -23,9 +23,13 @@ import (
 // Local names the file store in the user's state folder.
 const Local = "local"
 
+// ErrNotZooKeeper refuses another store, for what only ZooKeeper can do.
+var ErrNotZooKeeper = errors.New("this works only on ZooKeeper; name an ensemble, as in zk://host1,host2,host3/chroot")
+
 const (
-	maxURL = 16 << 10
-	forms  = "use zk://host1,host2,host3/chroot, file:///folder or local"
+	zooKeeper = "zk"
+	maxURL    = 16 << 10
+	forms     = "use zk://host1,host2,host3/chroot, file:///folder or local"
 )
 
 // Options are the settings that do not fit in a URL.
@@ -63,28 +67,20 @@ func Open(text string, options Options) (store.Store, error) {
 }
 
 func open(text string, options Options) (store.Store, error) {
-	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+	scheme, rest, err := split(text)
 	switch {
-	case text == "":
-		return nil, errors.New("the value is empty; " + forms)
-	case len(text) > maxURL:
-		return nil, fmt.Errorf("the value has %d bytes; keep it within %d", len(text), maxURL)
-	case placeholder.MatchString(text[strings.LastIndex(text, "@")+1:]):
-		return nil, errors.New("the value holds a variable that was not expanded; set it, or check the quoting")
-	case strings.EqualFold(text, Local):
+	case err != nil:
+		return nil, err
+	case scheme == "file" && rest == Local:
 		return openLocal(options)
-	case strings.HasPrefix(strings.ToLower(text), "file:"):
-		return openFile(text, options)
-	case strings.ContainsAny(text[:1], "/.~"):
-		return nil, errors.New("the value is a path; write a folder as file:///folder, with its full path")
-	}
-	match := schemePrefix.FindStringSubmatch(text)
-	if match == nil {
-		return openZooKeeper(text, options)
-	}
-	scheme, rest := strings.ToLower(match[1]), text[len(match[0]):]
-	if scheme == "zk" || scheme == "zookeeper" {
-		return openZooKeeper(rest, options)
+	case scheme == "file":
+		return openFile(rest, options)
+	case scheme == zooKeeper:
+		config, err := sessionConfig(rest, options)
+		if err != nil {
+			return nil, err
+		}
+		return zkstore.Open(config), nil
 	}
 	if opener, ok := registered.Load(scheme); ok {
 		return opener.(Opener)(rest, options)
@@ -92,10 +88,53 @@ func open(text string, options Options) (store.Store, error) {
 	return nil, fmt.Errorf("%s:// is not supported; %s", scheme, forms)
 }
 
-func openZooKeeper(text string, options Options) (store.Store, error) {
+// split returns the kind of store, and what its opener needs of the text.
+func split(text string) (scheme, rest string, err error) {
+	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+	switch {
+	case text == "":
+		return "", "", errors.New("the value is empty; " + forms)
+	case len(text) > maxURL:
+		return "", "", fmt.Errorf("the value has %d bytes; keep it within %d", len(text), maxURL)
+	case placeholder.MatchString(text[strings.LastIndex(text, "@")+1:]):
+		return "", "", errors.New("the value holds a variable that was not expanded; set it, or check the quoting")
+	case strings.EqualFold(text, Local):
+		return "file", Local, nil
+	case strings.HasPrefix(strings.ToLower(text), "file:"):
+		return "file", text, nil
+	case strings.ContainsAny(text[:1], "/.~"):
+		return "", "", errors.New("the value is a path; write a folder as file:///folder, with its full path")
+	}
+	match := schemePrefix.FindStringSubmatch(text)
+	if match == nil {
+		return zooKeeper, text, nil
+	}
+	if scheme = strings.ToLower(match[1]); scheme == "zookeeper" {
+		scheme = zooKeeper
+	}
+	return scheme, text[len(match[0]):], nil
+}
+
+// Ensemble reads a URL as Open does, but accepts only ZooKeeper's.
+func Ensemble(text string, options Options) (session.Config, error) {
+	scheme, rest, err := split(text)
+	if err == nil && scheme != zooKeeper {
+		err = ErrNotZooKeeper
+	}
+	var config session.Config
+	if err == nil {
+		config, err = sessionConfig(rest, options)
+	}
+	if err != nil {
+		return config, fmt.Errorf("bad store: %w", err)
+	}
+	return config, nil
+}
+
+func sessionConfig(text string, options Options) (none session.Config, err error) {
 	target, err := session.ParseTarget(text)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	if len(target.Ignored) > 0 {
 		options.Logger.Warn("ignoring options in the store's URL", "options", strings.Join(target.Ignored, ","))
@@ -103,16 +142,16 @@ func openZooKeeper(text string, options Options) (store.Store, error) {
 	switch {
 	case options.User == "" && options.Password == "":
 	case target.User != "":
-		return nil, errors.New("credentials are given both in the URL and apart from it; remove them from the URL")
+		return none, errors.New("credentials are given both in the URL and apart from it; remove them from the URL")
 	case options.User == "" || strings.Contains(options.User, ":"):
-		return nil, errors.New("the user's name is empty or has a colon; give the credentials as a user and a password")
+		return none, errors.New("the user's name is empty or has a colon; give the credentials as a user and a password")
 	default:
 		target.User, target.Password = options.User, options.Password
 	}
 	if len(options.Servers) > 0 {
 		target.Servers = options.Servers
 	}
-	return zkstore.Open(session.Config{Target: target, Logger: options.Logger, TLS: options.TLS, FollowConfig: options.FollowConfig}), nil
+	return session.Config{Target: target, Logger: options.Logger, TLS: options.TLS, FollowConfig: options.FollowConfig}, nil
 }
 
 func openFile(text string, options Options) (store.Store, error) {

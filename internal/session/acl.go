@@ -1,0 +1,49 @@
+package session
+
+import (
+	"context"
+
+	"github.com/go-zookeeper/zk"
+)
+
+// ACL is one entry of a node's access list.
+type ACL = zk.ACL
+
+// Digest returns the ID by which the digest scheme knows a user.
+func Digest(user, password string) string { return zk.DigestACL(zk.PermAll, user, password)[0].ID }
+
+// acl returns the given list or, if that is empty, the default for new nodes.
+func (l *Link) acl(given []ACL) []ACL {
+	switch config := l.session.client.config; {
+	case len(given) > 0:
+		return given
+	case config.User != "":
+		return zk.DigestACL(zk.PermAll, config.User, config.Password)
+	}
+	return zk.WorldACL(zk.PermAll)
+}
+
+// ACL reads a node's access list, and its version.
+func (l *Link) ACL(ctx context.Context, name string) ([]ACL, int32, error) {
+	type answer struct {
+		acl  []ACL
+		stat *zk.Stat
+	}
+	name = l.Abs(name)
+	got, err := call(ctx, l, func(conn *zk.Conn) (a answer, err error) {
+		a.acl, a.stat, err = conn.GetACL(name)
+		return a, err
+	})
+	return got.acl, statOf(got.stat).ACLVersion, l.explain("read the ACL of", name, err)
+}
+
+// SetACL replaces a node's access list.
+func (l *Link) SetACL(ctx context.Context, name string, acl []ACL, version int32) error {
+	const verb = "set the ACL of"
+	if err := l.checkSize(Op{verb: verb, path: name, acl: acl}); err != nil {
+		return err
+	}
+	name = l.Abs(name)
+	_, err := call(ctx, l, func(conn *zk.Conn) (*zk.Stat, error) { return conn.SetACL(name, acl, version) })
+	return l.explain(verb, name, err)
+}

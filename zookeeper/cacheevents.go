@@ -1,0 +1,116 @@
+package zookeeper
+
+import (
+	"context"
+	"iter"
+	"maps"
+	"slices"
+)
+
+// EventKind says what has happened to a cache.
+type EventKind string
+
+// The kinds of event. The last two have no node.
+const (
+	Added   EventKind = "added"
+	Updated EventKind = "updated"
+	Removed EventKind = "removed"
+	// Synced says that the reader has had all that the cache found on loading, or on catching up.
+	Synced EventKind = "synced"
+	// Stale says that the cache is cut off.
+	Stale EventKind = "stale"
+)
+
+// Event is a change to a cache.
+type Event struct {
+	Kind EventKind
+	// Node is as it was last told, if it is removed.
+	Node Node
+}
+
+// cacheReader holds no queue, only how each changed node was when it was last told.
+// So however slow it is, it costs no more than the cache itself.
+type cacheReader struct {
+	// told is nil for a reader that wants no events. Its nil values are nodes that were absent.
+	told  map[string]*Node
+	woken signal
+}
+
+func (r *cacheReader) note(path string, old, node *Node) {
+	switch told, pending := r.told[path]; {
+	case r.told == nil:
+	case !pending:
+		r.told[path] = old
+	case told == nil && node == nil:
+		delete(r.told, path)
+	}
+}
+
+func (c *Cache) subscribe(r *cacheReader) (cancel func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.readers[r] = true
+	if r.told != nil {
+		for path := range c.nodes {
+			r.told[path] = nil
+		}
+	}
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.readers, r)
+	}
+}
+
+// Events yields [Added] for each node there is, and then each change, until ctx is done
+// or the cache is closed. A parent is added before its children. A node that was deleted
+// and made anew is removed and added.
+//
+// A slow reader holds up nobody. It gets the net effect of the changes that it has missed.
+func (c *Cache) Events(ctx context.Context) iter.Seq[Event] {
+	return func(yield func(Event) bool) {
+		r := &cacheReader{told: make(map[string]*Node), woken: newSignal()}
+		defer c.subscribe(r)()
+		for wasStale := true; ; {
+			events, stale := c.collect(r)
+			if stale != wasStale {
+				events, wasStale = append(events, Event{Kind: map[bool]EventKind{true: Stale, false: Synced}[stale]}), stale
+			}
+			for _, event := range events {
+				if ctx.Err() != nil || c.life.Err() != nil || !yield(event) {
+					return
+				}
+			}
+			select {
+			case <-r.woken:
+			case <-ctx.Done():
+				return
+			case <-c.life.Done():
+				return
+			}
+		}
+	}
+}
+
+// collect returns the events that bring a reader up to date: removals from the leaves up, and then the rest.
+func (c *Cache) collect(r *cacheReader) (events []Event, stale bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var removals []Event
+	for _, path := range slices.Sorted(maps.Keys(r.told)) {
+		old, node := r.told[path], c.nodes[path]
+		if old != nil && (node == nil || node.CreatedZxid != old.CreatedZxid) {
+			removals, old = append(removals, Event{Removed, *old}), nil
+		}
+		switch {
+		case sameNode(old, node):
+		case old == nil:
+			events = append(events, Event{Added, *node})
+		default:
+			events = append(events, Event{Updated, *node})
+		}
+	}
+	r.told = make(map[string]*Node)
+	slices.Reverse(removals)
+	return append(removals, events...), c.stale()
+}

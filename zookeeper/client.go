@@ -1,0 +1,136 @@
+package zookeeper
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/baton-ha/baton/internal/logqueue"
+	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/stores"
+)
+
+// DefaultSessionTimeout is what a client asks for, unless told otherwise.
+const DefaultSessionTimeout = 10 * time.Second
+
+// Client keeps a session with an ensemble, and opens another when that expires. It
+// is safe for concurrent use.
+type Client struct {
+	session *session.Client
+	name    string
+	log     *slog.Logger
+
+	// life is done, with ErrClosed, once Close is called.
+	life    context.Context
+	end     context.CancelCauseFunc
+	mu      sync.Mutex
+	running sync.WaitGroup
+
+	states states
+	// contenders counts those who hold or wait, for whom the session must be confirmed.
+	contenders atomic.Int64
+}
+
+type settings struct {
+	stores.Options
+	timeout time.Duration
+}
+
+// Option changes how [Open] connects.
+type Option struct{ apply func(*settings) }
+
+// WithSessionTimeout asks for another timeout, from 100 ms to an hour. A stock
+// server grants from 4 s to 40 s.
+func WithSessionTimeout(timeout time.Duration) Option {
+	return Option{func(s *settings) { s.timeout = timeout }}
+}
+
+// WithLogger sends the log to logger rather than [slog.Default].
+func WithLogger(logger *slog.Logger) Option { return Option{func(s *settings) { s.Logger = logger }} }
+
+// WithCredentials authenticates with the digest scheme. New nodes can then be used
+// with these credentials only, unless they are given an ACL.
+func WithCredentials(user, password string) Option {
+	return Option{func(s *settings) { s.User, s.Password = user, password }}
+}
+
+// WithTLS connects over TLS. A nil config trusts the system's roots.
+func WithTLS(config *tls.Config) Option {
+	if config == nil {
+		config = new(tls.Config)
+	}
+	return Option{func(s *settings) { s.TLS = config }}
+}
+
+// WithFollowConfig follows the ensemble through a reconfig, by the addresses in /zookeeper/config.
+func WithFollowConfig() Option { return Option{func(s *settings) { s.FollowConfig = true }} }
+
+// Open returns a client for a connect string, such as "zk1,zk2,zk3/chroot" or the
+// same after "zk://". It connects in the background. All paths are below the chroot,
+// which is created when a node needs it.
+func Open(connect string, options ...Option) (*Client, error) {
+	s := settings{timeout: DefaultSessionTimeout}
+	for _, option := range options {
+		if option.apply != nil {
+			option.apply(&s)
+		}
+	}
+	if s.timeout < 100*time.Millisecond || s.timeout > time.Hour {
+		return nil, fmt.Errorf("a session timeout of %v is out of range; choose one from 100ms to 1h", s.timeout)
+	}
+	if s.Logger == nil {
+		s.Logger = slog.Default()
+	}
+	s.Logger = logqueue.New(s.Logger)
+	config, err := stores.Ensemble(connect, s.Options)
+	if err != nil {
+		return nil, err
+	}
+	config.SessionTimeout = s.timeout
+	c := &Client{session: session.New(config), name: config.String(), log: s.Logger}
+	c.states.now, c.states.readers = Connecting, make(map[*stateReader]bool)
+	c.life, c.end = context.WithCancelCause(context.Background())
+	c.spawn(c.keep)
+	return c, nil
+}
+
+// String names the ensemble and the chroot, without any credentials.
+func (c *Client) String() string { return c.name }
+
+// Close ends the session, which removes its ephemeral nodes at once if a server is
+// in reach. Release any holds first, as their work is not waited for.
+func (c *Client) Close() error {
+	c.mu.Lock()
+	c.end(ErrClosed)
+	c.mu.Unlock()
+	c.running.Wait()
+	c.session.Close()
+	logqueue.Flush(c.log)
+	return nil
+}
+
+// spawn runs work that ends with the client's life, and that Close waits for.
+func (c *Client) spawn(work func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.life.Err() == nil {
+		c.running.Go(work)
+	} else {
+		go work()
+	}
+}
+
+// bind returns a context that also ends with the client. It has no deadline, which
+// the session would take as reason to drop the connection that others rely on.
+func (c *Client) bind(ctx context.Context) (context.Context, func()) {
+	bound, cancel := context.WithCancelCause(c.life)
+	if ctx.Err() != nil {
+		cancel(ctx.Err())
+	}
+	stop := context.AfterFunc(ctx, func() { cancel(ctx.Err()) })
+	return bound, func() { stop(); cancel(nil) }
+}

@@ -1,0 +1,171 @@
+package zookeeper
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/baton-ha/baton/internal/session"
+)
+
+// Mode is a kind of node.
+type Mode int32
+
+// The kinds of node.
+const (
+	Persistent Mode = iota
+	// Ephemeral nodes go with their session.
+	Ephemeral
+	// Sequential nodes get ten digits added to their name.
+	Sequential
+	EphemeralSequential
+	// Container nodes are deleted by the server, some time after their last child.
+	Container
+)
+
+func (m Mode) ephemeral() bool { return m == Ephemeral || m == EphemeralSequential }
+
+func (m Mode) check(path string) error {
+	switch {
+	case m < Persistent || m > Container:
+		return fmt.Errorf("there is no mode %d; use one of the constants", m)
+	case m == Sequential || m == EphemeralSequential:
+		return checkPath(path + "0")
+	case path == "/":
+		return fmt.Errorf("%w: the root cannot be created; name a node below it", ErrBadPath)
+	}
+	return checkPath(path)
+}
+
+// CreateOptions describe a new node. The zero value is a persistent one.
+type CreateOptions struct {
+	Mode Mode
+	// ACL defaults to all permissions for the client's credentials or, without any, for anyone.
+	ACL []ACL
+	// Parents creates those that are missing, with the default ACL. ContainerParents
+	// does so too, but makes them containers.
+	Parents, ContainerParents bool
+	// Protected puts "_c_UUID-" before the name, as Curator does. By that the node is
+	// found after a lost reply, so exactly one is made. If the context ends first, it
+	// is deleted, unless the client is closed before that.
+	Protected bool
+}
+
+// Create makes a node, and returns its path.
+func (c *Client) Create(ctx context.Context, path string, data []byte, options CreateOptions) (created string, err error) {
+	if err := options.Mode.check(path); err != nil {
+		return "", err
+	}
+	if options.Protected {
+		created, _, err = c.createProtected(ctx, path, data, options)
+		return created, err
+	}
+	err = c.write(ctx, false, func(ctx context.Context, link *session.Link) (err error) {
+		created, err = createOn(ctx, link, path, data, options)
+		return err
+	})
+	return created, err
+}
+
+func createOn(ctx context.Context, link *session.Link, name string, data []byte, options CreateOptions) (string, error) {
+	for parent := path.Dir(name); ; {
+		var err error
+		results := []Result{{Path: name}}
+		if options.Mode == Container {
+			err = link.CreateContainer(ctx, name, data, rawACL(options.ACL))
+		} else {
+			results, err = commitOn(ctx, link, CreateOp(name, data, options.Mode, options.ACL...))
+		}
+		// This goes round again if the server has reaped a container meanwhile.
+		switch {
+		case err == nil:
+			return results[0].Path, nil
+		case errors.Is(err, ErrNoNode) && options.ContainerParents:
+			err = link.MakeContainers(ctx, parent)
+		case errors.Is(err, ErrNoNode) && (options.Parents || parent == "/"):
+			err = ignore(link.MakePath(ctx, parent), ErrNoNode)
+		default:
+			return "", err
+		}
+		if err != nil {
+			return "", fmt.Errorf("%w, so %w", err, session.ErrNotSent)
+		}
+	}
+}
+
+// createProtected also returns the link on which the node was made or found.
+func (c *Client) createProtected(ctx context.Context, name string, data []byte, options CreateOptions) (string, *session.Link, error) {
+	if err := ctx.Err(); err != nil {
+		return "", nil, err
+	}
+	id := make([]byte, 16)
+	_, _ = rand.Read(id) // It never fails.
+	parent, base := path.Split(name)
+	prefix := fmt.Sprintf("_c_%x-%x-%x-%x-%x-", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+
+	var created string
+	var on *session.Link
+	sent, done := false, make(chan error)
+	// This is never cut short, or a clean-up could overtake the create.
+	try := func(life context.Context, link *session.Link) (err error) {
+		if on, created = link, ""; sent {
+			created, err = findProtected(life, link, path.Clean(parent), prefix, options.Mode)
+		}
+		if err == nil && created == "" && ctx.Err() == nil {
+			sent = true
+			created, err = createOn(life, link, parent+prefix+base, data, options)
+		}
+		return err
+	}
+	c.spawn(func() {
+		err := c.repeat(ctx, func(_ context.Context, link *session.Link) error { return try(c.life, link) })
+		if err != nil && sent && ctx.Err() != nil {
+			err = c.repeat(context.Background(), try)
+		}
+		if ctx.Err() == nil {
+			select {
+			case done <- err:
+				return
+			case <-ctx.Done():
+			}
+		}
+		if created != "" {
+			_ = c.repeat(context.Background(), remove(created)) // Nobody is left to tell.
+		}
+	})
+	select {
+	case err := <-done:
+		if errors.Is(err, ErrClosed) && sent && !options.Mode.ephemeral() {
+			err = fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
+		}
+		return created, on, err
+	case <-ctx.Done():
+		return "", nil, fmt.Errorf("create %s: %s has not answered: %w", name, c.name, ctx.Err())
+	}
+}
+
+// findProtected returns the node that a create with a lost reply has made, if any.
+func findProtected(ctx context.Context, link *session.Link, parent, prefix string, mode Mode) (string, error) {
+	names, err := link.Children(ctx, parent, nil)
+	i := slices.IndexFunc(names, func(name string) bool { return strings.HasPrefix(name, prefix) })
+	if i < 0 {
+		return "", ignore(err, ErrNoNode)
+	}
+	found := path.Join(parent, names[i])
+	if !mode.ephemeral() {
+		return found, nil
+	}
+	stat, _, err := link.Exists(ctx, found, nil)
+	switch {
+	case err != nil:
+		return "", err
+	case stat.Owner != link.Owner:
+		// It is of a session that this client has given up, and will go without warning.
+		return "", remove(found)(ctx, link)
+	}
+	return found, nil
+}

@@ -1,0 +1,51 @@
+package zookeeper
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/baton-ha/baton/internal/session"
+)
+
+// Errors to test for with [errors.Is].
+var (
+	ErrNoNode     = session.ErrNoNode
+	ErrNodeExists = session.ErrNodeExists
+	ErrBadVersion = session.ErrBadVersion
+	ErrNotEmpty   = session.ErrNotEmpty
+	// ErrDenied means that an ACL forbids the call.
+	ErrDenied = session.ErrDenied
+	// ErrTooLarge means that a request was not sent, because it is over 1,023 KiB.
+	ErrTooLarge = session.ErrTooLarge
+	// ErrClosed means that the client, or the cache or registration, is closed.
+	ErrClosed = session.ErrClosed
+	// ErrBadPath means that a call was not sent, because its path is not valid.
+	ErrBadPath = errors.New("bad path")
+	// ErrOutcomeUnknown means that a write may or may not have been applied. If it was
+	// the context that ended, it may yet be. After any other error, it was not.
+	ErrOutcomeUnknown = errors.New("the outcome is unknown")
+)
+
+// checkPath applies the server's rules. That also keeps a path within the chroot.
+func checkPath(path string) error {
+	forbidden := func(r rune) bool { return unicode.IsControl(r) || r >= 0xd800 && r <= 0xf8ff || r >= 0xfff0 }
+	var fault string
+	switch closed := path + "/"; {
+	case path == "/":
+		return nil
+	case !strings.HasPrefix(path, "/"):
+		fault = "start it with a slash"
+	case strings.Contains(closed, "//"):
+		fault = "remove the doubled or final slash"
+	case strings.Contains(closed, "/./") || strings.Contains(closed, "/../"):
+		fault = `write it without "." and ".."`
+	case !utf8.ValidString(path) || strings.ContainsFunc(path, forbidden):
+		fault = "ZooKeeper takes no control characters or emoji, so encode them"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w %.200q; %s", ErrBadPath, path, fault)
+}

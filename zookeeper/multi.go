@@ -1,0 +1,107 @@
+package zookeeper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/baton-ha/baton/internal/session"
+)
+
+// Op is one step of [Client.Multi].
+type Op struct {
+	step session.Op
+	path string
+	// creates is set for a create, and fault if the step cannot be sent.
+	creates bool
+	fault   error
+}
+
+// CreateOp makes a node whose parent exists. It cannot make a container.
+func CreateOp(path string, data []byte, mode Mode, acl ...ACL) Op {
+	op := Op{session.Create(path, data, session.Mode(mode)).WithACL(rawACL(acl)), path, true, mode.check(path)}
+	if mode == Container {
+		op.fault = errors.New("a transaction cannot make a container; create it beforehand")
+	}
+	return op
+}
+
+// SetOp replaces a node's data if it has that version.
+func SetOp(path string, data []byte, version int32) Op {
+	return Op{step: session.Set(path, data, version), path: path, fault: checkPath(path)}
+}
+
+// DeleteOp removes a node that has that version, and no children.
+func DeleteOp(path string, version int32) Op {
+	return Op{step: session.Delete(path, version), path: path, fault: checkPath(path)}
+}
+
+// CheckOp fails the transaction unless a node has that version. A version starts
+// again at zero when its node is made anew.
+func CheckOp(path string, version int32) Op {
+	return Op{step: session.Check(path, version), path: path, fault: checkPath(path)}
+}
+
+// Result is what a step did.
+type Result struct {
+	// Path has the sequence number, after a sequential create.
+	Path string
+	// Stat is known only after a set.
+	Stat Stat
+}
+
+// OpError says which step made the server refuse a transaction.
+type OpError struct {
+	// Index counts from zero.
+	Index int
+	Err   error
+}
+
+func (e *OpError) Error() string { return fmt.Sprintf("step %d: %v", e.Index, e.Err) }
+
+// Unwrap returns the server's reason, such as [ErrBadVersion].
+func (e *OpError) Unwrap() error { return e.Err }
+
+// Multi applies all the steps, or none. A refusal is an [OpError].
+func (c *Client) Multi(ctx context.Context, ops ...Op) ([]Result, error) {
+	if len(ops) == 0 {
+		return nil, nil
+	}
+	results, err := c.commit(ctx, false, ops...)
+	if refusal, ok := errors.AsType[*session.Refusal](err); ok {
+		return nil, &OpError{refusal.Step, refusal.Err}
+	}
+	return results, err
+}
+
+func (c *Client) commit(ctx context.Context, idempotent bool, ops ...Op) (results []Result, err error) {
+	if i := slices.IndexFunc(ops, func(op Op) bool { return op.fault != nil || op.path == "" }); i >= 0 {
+		return nil, cmp.Or(ops[i].fault, checkPath(""))
+	}
+	err = c.write(ctx, idempotent, func(ctx context.Context, link *session.Link) (err error) {
+		results, err = commitOn(ctx, link, ops...)
+		return err
+	})
+	return results, err
+}
+
+func commitOn(ctx context.Context, link *session.Link, ops ...Op) ([]Result, error) {
+	steps := make([]session.Op, len(ops))
+	for i, op := range ops {
+		steps[i] = op.step
+	}
+	done, err := link.Commit(ctx, steps...)
+	if err != nil {
+		return nil, err
+	}
+	results := make([]Result, len(ops))
+	for i, op := range ops {
+		if results[i] = (Result{op.path, Stat(done[i].Stat)}); op.creates {
+			results[i].Path = path.Join(path.Dir(op.path), done[i].Name)
+		}
+	}
+	return results, nil
+}

@@ -1,0 +1,26 @@
+package zookeeper
+
+import (
+	"context"
+	"os"
+	"sync"
+)
+
+// Mutex is a fair lock that excludes Curator's InterProcessMutex too. It is not
+// reentrant: each call waits its turn, as another process would.
+type Mutex struct{ line line }
+
+var hostName = sync.OnceValues(os.Hostname)
+
+// Mutex returns the mutex at a path. Keep nothing else below it.
+func (c *Client) Mutex(path string) *Mutex {
+	host, _ := hostName() // It only tells people who holds.
+	return &Mutex{line{c, path, lockKind, []byte(host)}}
+}
+
+// Lock waits for the mutex, through lost connections and sessions. ctx bounds only the
+// wait. After an error, it has left the line.
+func (m *Mutex) Lock(ctx context.Context) (*Hold, error) { return m.line.acquire(ctx, true) }
+
+// TryLock is Lock, but fails with [ErrHeld] rather than wait for another holder.
+func (m *Mutex) TryLock(ctx context.Context) (*Hold, error) { return m.line.acquire(ctx, false) }

@@ -1,0 +1,141 @@
+package zookeeper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/baton-ha/baton/internal/session"
+)
+
+// AnyVersion matches every version of a node.
+const AnyVersion = -1
+
+// pipelined is how many requests one job has under way at once.
+const pipelined = 256
+
+// Stat is what the server knows of a node.
+type Stat struct {
+	// Created and Modified are by the clock of the ensemble's leader.
+	Created, Modified                    time.Time
+	CreatedZxid, ModifiedZxid            int64
+	Version, ChildrenVersion, ACLVersion int32
+	// Owner is the session of an ephemeral node, and otherwise zero.
+	Owner int64
+	// Size is that of the data, and Children is their number.
+	Size, Children int32
+}
+
+// Node is a node's data and state.
+type Node struct {
+	Path string
+	Data []byte
+	Stat
+}
+
+func (c *Client) read(ctx context.Context, path string, try attempt) error {
+	if err := checkPath(path); err != nil {
+		return err
+	}
+	return c.repeat(ctx, try)
+}
+
+// Get reads a node. Like every read, it may be a moment behind other clients'
+// writes, unless it follows [Client.Sync].
+func (c *Client) Get(ctx context.Context, path string) (node Node, err error) {
+	err = c.read(ctx, path, func(ctx context.Context, link *session.Link) error {
+		found, err := link.Get(ctx, path, nil)
+		node = Node{path, found.Data, Stat(found.Stat)}
+		return err
+	})
+	return node, err
+}
+
+// Exists reports whether there is a node, and its state.
+func (c *Client) Exists(ctx context.Context, path string) (stat Stat, exists bool, err error) {
+	err = c.read(ctx, path, func(ctx context.Context, link *session.Link) (err error) {
+		var found session.Stat
+		found, exists, err = link.Exists(ctx, path, nil)
+		stat = Stat(found)
+		return err
+	})
+	return stat, exists, err
+}
+
+// Children returns the sorted names of a node's children.
+func (c *Client) Children(ctx context.Context, path string) (names []string, err error) {
+	err = c.read(ctx, path, func(ctx context.Context, link *session.Link) (err error) {
+		names, err = link.Children(ctx, path, nil)
+		return err
+	})
+	slices.Sort(names)
+	return names, err
+}
+
+// Sync makes later reads show all that was committed before it. Unlike ZooKeeper's
+// own sync it goes through the quorum, so a server that is cut off cannot answer it.
+func (c *Client) Sync(ctx context.Context) error {
+	return c.repeat(ctx, func(ctx context.Context, link *session.Link) error { return link.Touch(ctx) })
+}
+
+// Set replaces a node's data if it has that version. With a version, it is repeated
+// after a lost reply, as it cannot be applied twice.
+func (c *Client) Set(ctx context.Context, path string, data []byte, version int32) (Stat, error) {
+	results, err := c.commit(ctx, version != AnyVersion, SetOp(path, data, version))
+	if err != nil {
+		return Stat{}, err
+	}
+	return results[0].Stat, nil
+}
+
+// Delete removes a node that has that version, and no children.
+func (c *Client) Delete(ctx context.Context, path string, version int32) error {
+	_, err := c.commit(ctx, false, DeleteOp(path, version))
+	return err
+}
+
+// DeleteAll removes a node, if it exists, and all below it. That is not atomic: it
+// goes on until they are gone, and after an error some may be.
+func (c *Client) DeleteAll(ctx context.Context, path string) error {
+	if path == "/" {
+		return fmt.Errorf("%w: the root is not deleted, in case the path was left unset; delete its children", ErrBadPath)
+	}
+	return c.read(ctx, path, func(ctx context.Context, link *session.Link) error { return deleteAll(ctx, link, path) })
+}
+
+// deleteAll has the leaves of one node under way at once, and so a bounded number of requests.
+func deleteAll(ctx context.Context, link *session.Link, parent string) error {
+	for {
+		if err := remove(parent)(ctx, link); !errors.Is(err, ErrNotEmpty) {
+			return err
+		}
+		names, err := link.Children(ctx, parent, nil)
+		if err != nil {
+			return ignore(err, ErrNoNode)
+		}
+		var leaves errgroup.Group
+		leaves.SetLimit(pipelined)
+		branches := make([]bool, len(names))
+		for i, name := range names {
+			leaves.Go(func() error {
+				err := remove(path.Join(parent, name))(ctx, link)
+				branches[i] = errors.Is(err, ErrNotEmpty)
+				return ignore(err, ErrNotEmpty)
+			})
+		}
+		err = leaves.Wait()
+		for i := 0; i < len(names) && err == nil; i++ {
+			if branches[i] {
+				err = deleteAll(ctx, link, path.Join(parent, names[i]))
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,158 @@
+package zookeeper
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/baton-ha/baton/internal/session"
+)
+
+// Registration is an ephemeral node that is put back after it is deleted or changed, and
+// after its session has expired.
+type Registration struct {
+	client *Client
+	path   string
+	woken  signal
+	stop   context.CancelFunc
+	done   chan struct{}
+
+	mu   sync.Mutex
+	data []byte
+	// waiting are told once the node has been brought up to date, or cannot be.
+	waiting []chan error
+	// foreign is set while the node is another session's.
+	foreign bool
+}
+
+// Register returns once the node exists. Missing parents are made as containers. If another
+// session has the path, such as that of this process before a restart, it waits for that to end.
+func (c *Client) Register(ctx context.Context, path string, data []byte) (*Registration, error) {
+	if err := Ephemeral.check(path); err != nil {
+		return nil, err
+	}
+	r := &Registration{client: c, path: path, woken: newSignal(), done: make(chan struct{})}
+	var keeping context.Context
+	keeping, r.stop = context.WithCancel(c.life)
+	stored := r.want(data)
+	c.spawn(func() { r.keep(keeping) })
+	if err := r.await(ctx, stored); err != nil {
+		_ = r.Close(ctx) // It goes on in the background.
+		return nil, err
+	}
+	return r, nil
+}
+
+// Set changes the node's data, and waits until that is stored. If it fails, the registration goes on trying.
+func (r *Registration) Set(ctx context.Context, data []byte) error { return r.await(ctx, r.want(data)) }
+
+func (r *Registration) want(data []byte) chan error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	stored := make(chan error, 1)
+	r.data, r.waiting = bytes.Clone(data), append(r.waiting, stored)
+	r.woken.send()
+	return stored
+}
+
+func (r *Registration) await(ctx context.Context, stored chan error) error {
+	defer func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.waiting = slices.DeleteFunc(r.waiting, func(c chan error) bool { return c == stored })
+	}()
+	select {
+	case err := <-stored:
+		return err
+	case <-r.done:
+		return ErrClosed
+	case <-ctx.Done():
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.foreign {
+		return fmt.Errorf("register %s: another session has it; give each process its own path (%w, %w)", r.path, ErrNodeExists, ctx.Err())
+	}
+	return fmt.Errorf("register %s: %s has not answered: %w", r.path, r.client.name, ctx.Err())
+}
+
+func (r *Registration) keep(ctx context.Context) {
+	defer close(r.done)
+	watcher := &session.Watcher{Fire: r.woken.send}
+	defer r.client.session.Forget(watcher)
+	var wait backoff
+	for ; ctx.Err() == nil; wait.pause(ctx) {
+		err := r.client.repeat(ctx, func(ctx context.Context, link *session.Link) error {
+			for ctx.Err() == nil {
+				if err := r.restore(link, watcher); err != nil {
+					return err
+				}
+				select {
+				case <-r.woken:
+				case <-link.Dead():
+				case <-ctx.Done():
+				}
+			}
+			return nil
+		})
+		if ctx.Err() == nil && wait.limit < longestPause {
+			r.client.log.Error("cannot keep a registration; trying on", "path", r.path, "error", err)
+			wait.limit = longestPause
+		}
+	}
+}
+
+// restore takes one step towards the wanted node. It is never cut short, or Close could
+// overtake a create.
+func (r *Registration) restore(link *session.Link, watcher *session.Watcher) error {
+	ctx := r.client.life
+	r.mu.Lock()
+	data, waiting := r.data, slices.Clone(r.waiting)
+	r.mu.Unlock()
+	var node session.Node
+	_, exists, err := link.Exists(ctx, r.path, watcher)
+	if exists {
+		node, err = link.Get(ctx, r.path, nil)
+	}
+	foreign := exists && err == nil && node.Owner != link.Owner
+	switch {
+	case err != nil:
+	case !exists:
+		_, err = createOn(ctx, link, r.path, data, CreateOptions{Mode: Ephemeral, ContainerParents: true})
+	case node.Owner == 0:
+		err = fmt.Errorf("register %s: it is a persistent node; delete it, or choose another path", r.path)
+	case !foreign && !bytes.Equal(node.Data, data):
+		_, err = link.Commit(ctx, session.Set(r.path, data, node.Version))
+	}
+	// Whoever came between has fired the watch.
+	if errors.Is(err, ErrNoNode) || errors.Is(err, ErrNodeExists) || errors.Is(err, ErrBadVersion) {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.foreign = foreign; !session.Passing(err) && (err != nil || !foreign) {
+		for _, stored := range waiting {
+			select {
+			case stored <- err:
+			default:
+			}
+		}
+	}
+	return err
+}
+
+// Close deletes the node. If ctx is done first, the client goes on trying.
+func (r *Registration) Close(ctx context.Context) error {
+	r.stop()
+	return r.client.tidy(ctx, func(ctx context.Context, link *session.Link) error {
+		<-r.done
+		stat, exists, err := link.Exists(ctx, r.path, nil)
+		if !exists || stat.Owner != link.Owner {
+			return err
+		}
+		return remove(r.path)(ctx, link)
+	})
+}

@@ -1,0 +1,105 @@
+package zookeeper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/baton-ha/baton/internal/session"
+)
+
+const firstPause, longestPause = 2 * time.Millisecond, time.Second
+
+// backoff spreads out the tries of many clients.
+type backoff struct{ limit time.Duration }
+
+func (b *backoff) pause(ctx context.Context) {
+	b.limit = min(max(2*b.limit, firstPause), longestPause)
+	select {
+	case <-time.After(b.limit/2 + rand.N(b.limit/2)):
+	case <-ctx.Done():
+	}
+}
+
+type attempt func(context.Context, *session.Link) error
+
+// repeat makes an attempt, on one connection after another, until the server has answered it.
+func (c *Client) repeat(ctx context.Context, try attempt) error {
+	ctx, cancel := c.bind(ctx)
+	defer cancel()
+	var wait backoff
+	for ; ctx.Err() == nil; wait.pause(ctx) {
+		link, err := c.session.Link(ctx)
+		if err != nil {
+			// Its own error may only say that the context is done.
+			if errors.Is(err, context.Canceled) || errors.Is(err, ErrClosed) {
+				return fmt.Errorf("%s has not answered: %w", c.name, context.Cause(ctx))
+			}
+			return fmt.Errorf("%w (%w)", err, context.Cause(ctx))
+		}
+		if err = try(ctx, link); !session.Passing(err) && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
+			return err
+		}
+	}
+	return fmt.Errorf("%s has not answered: %w", c.name, context.Cause(ctx))
+}
+
+// inDoubt reports whether a write that failed so may have been applied.
+func inDoubt(err error) bool {
+	_, refused := errors.AsType[*session.Refusal](err)
+	return !refused && !errors.Is(err, session.ErrNotSent) && (session.Passing(err) || errors.Is(err, context.Canceled))
+}
+
+// write repeats an attempt only while it is known not to have been applied or, if it
+// is idempotent, cannot be applied twice.
+func (c *Client) write(ctx context.Context, idempotent bool, try attempt) error {
+	var doubt error
+	err := c.repeat(ctx, func(ctx context.Context, link *session.Link) error {
+		err := try(ctx, link)
+		if !inDoubt(err) {
+			return err
+		}
+		if doubt = err; idempotent || ctx.Err() != nil {
+			return err
+		}
+		return ErrOutcomeUnknown
+	})
+	switch {
+	case err == nil || doubt == nil:
+		return err
+	case errors.Is(err, ErrOutcomeUnknown) || errors.Is(err, ErrBadVersion) || errors.Is(err, ErrNoNode):
+		// A refusal of the repeat must not pass for a refusal of the write.
+		err = doubt
+	}
+	return fmt.Errorf("%w: %w; read before you write again", ErrOutcomeUnknown, err)
+}
+
+// tidy does what must be done even if the caller stops waiting, and returns its
+// error or the context's.
+func (c *Client) tidy(ctx context.Context, try attempt) error {
+	done := make(chan error, 1)
+	c.spawn(func() { done <- c.repeat(context.Background(), try) })
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return fmt.Errorf("the node will be deleted once %s answers: %w", c.name, ctx.Err())
+	}
+}
+
+// remove deletes a node whose name is its creator's alone, so that repeating is safe.
+func remove(path string) attempt {
+	return func(ctx context.Context, link *session.Link) error {
+		_, err := link.Commit(ctx, session.Delete(path, AnyVersion))
+		return ignore(err, ErrNoNode)
+	}
+}
+
+func ignore(err, harmless error) error {
+	if errors.Is(err, harmless) {
+		return nil
+	}
+	return err
+}

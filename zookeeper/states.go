@@ -1,0 +1,162 @@
+package zookeeper
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/baton-ha/baton/internal/session"
+)
+
+// State is that of a client's connection.
+type State string
+
+// The states.
+const (
+	// Connecting lasts until the first connection.
+	Connecting State = "connecting"
+	Connected  State = "connected"
+	// Suspended means that the connection is gone, but the session may survive.
+	Suspended State = "suspended"
+	// Reconnected follows Suspended with the same session, and Lost with a new one.
+	Reconnected State = "reconnected"
+	// Lost means that the session has expired, or has been out of reach for its timeout.
+	Lost State = "lost"
+)
+
+// maxUnread is how many states a slow reader is told of one by one.
+const maxUnread = 16
+
+type states struct {
+	mu      sync.Mutex
+	now     State
+	readers map[*stateReader]bool
+}
+
+type stateReader struct {
+	unread []State
+	woken  signal
+}
+
+// signal wakes one goroutine, and never blocks the sender.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+func (s *states) set(state State) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.now = state
+	for r := range s.readers {
+		if len(r.unread) >= maxUnread {
+			r.unread = slices.Compact(slices.DeleteFunc(r.unread, func(s State) bool { return s != Lost }))
+		}
+		r.unread = append(r.unread, state)
+		r.woken.send()
+	}
+}
+
+// State returns the state now.
+func (c *Client) State() State {
+	c.states.mu.Lock()
+	defer c.states.mu.Unlock()
+	return c.states.now
+}
+
+// States yields the state now and each change, until ctx is done or the client is
+// closed. A reader that falls far behind skips some, but still learns of a loss.
+func (c *Client) States(ctx context.Context) iter.Seq[State] {
+	return func(yield func(State) bool) {
+		s, r := &c.states, &stateReader{woken: newSignal()}
+		s.mu.Lock()
+		s.readers[r], r.unread = true, []State{s.now}
+		s.mu.Unlock()
+		defer func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			delete(s.readers, r)
+		}()
+		for {
+			s.mu.Lock()
+			unread := r.unread
+			r.unread = nil
+			s.mu.Unlock()
+			for _, state := range unread {
+				if ctx.Err() != nil || !yield(state) {
+					return
+				}
+			}
+			select {
+			case <-r.woken:
+			case <-ctx.Done():
+				return
+			case <-c.life.Done():
+				return
+			}
+		}
+	}
+}
+
+// keep follows the connection for the client's life.
+func (c *Client) keep() {
+	link, err := c.session.Link(c.life)
+	for state := Connected; err == nil; state = Reconnected {
+		c.states.set(state)
+		c.beat(link)
+		if c.life.Err() != nil {
+			return
+		}
+		c.states.set(Suspended)
+		link, err = c.reconnect(link)
+	}
+}
+
+// beat finds a silent server sooner than the session's own pings would. While anyone
+// holds or waits, it goes through the quorum, and so extends their holds.
+func (c *Client) beat(link *session.Link) {
+	ticks := time.NewTicker(link.Timeout / 6)
+	defer ticks.Stop()
+	for {
+		// The session leaves a server that is silent for a fifth of this.
+		ctx, cancel := context.WithTimeout(c.life, link.Timeout*5/8)
+		if c.contenders.Load() > 0 {
+			_ = link.Touch(ctx) // The holds run out by themselves.
+		} else {
+			_ = link.Ping(ctx)
+		}
+		cancel()
+		select {
+		case <-ticks.C:
+		case <-link.Dead():
+			return
+		case <-c.life.Done():
+			return
+		}
+	}
+}
+
+func (c *Client) reconnect(last *session.Link) (*session.Link, error) {
+	ctx, cancel := context.WithCancel(c.life)
+	defer cancel()
+	go func() {
+		defer cancel()
+		select {
+		case <-last.SessionOver():
+		case <-ctx.Done():
+		}
+	}()
+	if link, err := c.session.Link(ctx); err == nil && link.Session == last.Session || c.life.Err() != nil {
+		return link, context.Cause(c.life)
+	}
+	c.states.set(Lost)
+	return c.session.Link(c.life)
+}
