@@ -111,7 +111,7 @@ Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member.`,
 		Commands: []*cli.Command{
 			runCommand(), cronCommand(), statusCommand(), historyCommand(), watchCommand(), uiCommand(),
 			handoverCommand(), cordonCommand(), uncordonCommand(), pauseCommand(), resumeCommand(),
-			doctorCommand(), demoCommand(),
+			zkCommand(), doctorCommand(), demoCommand(),
 		},
 		EnableShellCompletion:           true,
 		ConfigureShellCompletionCommand: func(completion *cli.Command) { completion.Hidden = false },

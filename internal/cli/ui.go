@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v3"
@@ -16,6 +17,7 @@ import (
 	"github.com/baton-ha/baton/internal/logqueue"
 	"github.com/baton-ha/baton/internal/stores"
 	"github.com/baton-ha/baton/internal/ui"
+	"github.com/baton-ha/baton/zookeeper"
 )
 
 func uiCommand() *cli.Command {
@@ -23,12 +25,14 @@ func uiCommand() *cli.Command {
 	address.Aliases = []string{"http"}
 	return &cli.Command{
 		Name:  "ui",
-		Usage: "serve a read-only dashboard of all groups",
+		Usage: "serve a read-only dashboard of all groups, and of ZooKeeper's nodes",
 		Description: `Example:
    baton ui --store zk://zk1,zk2,zk3/prod`,
 		HideHelpCommand: true,
-		Flags:           slices.Concat(storeFlags(localByDefault), []cli.Flag{address}),
-		Action:          dashboard,
+		Flags: slices.Concat(storeFlags(localByDefault), []cli.Flag{address,
+			boolFlag("tree", "show ZooKeeper's nodes and their data even on an address that is not loopback"),
+		}),
+		Action: dashboard,
 	}
 }
 
@@ -47,9 +51,18 @@ func dashboard(ctx context.Context, c *cli.Command) error {
 	}
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	board := ui.New(client)
+	private := isLoopback(listener.Addr().String())
+	// The tree may hold other applications' secrets.
+	var tree *zookeeper.Client
+	if strings.HasPrefix(client.Store(), "zk://") && (private || c.Bool("tree")) {
+		if tree, err = openEnsemble(c, logqueue.Stderr("text", slog.LevelWarn)); err != nil {
+			return err
+		}
+		defer tree.Close()
+	}
+	board := ui.New(client, tree)
 	handler := board.Handler()
-	if isLoopback(listener.Addr().String()) {
+	if private {
 		handler = onlyAsLocalhost(handler)
 	}
 	defer serve(listener, handler, logqueue.Stderr("text", slog.LevelWarn))()

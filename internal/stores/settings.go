@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/baton-ha/baton/internal/session"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -30,13 +31,26 @@ type Settings struct {
 
 // Open returns the store.
 func (s Settings) Open(logger *slog.Logger) (store.Store, error) {
-	config, err := s.TLSConfig()
+	options, err := s.Options(logger)
 	if err != nil {
 		return nil, err
 	}
-	return Open(s.URL, Options{
-		Logger: logger, User: s.User, Password: s.Password, TLS: config, FollowConfig: s.FollowConfig, Servers: s.Servers,
-	})
+	return Open(s.URL, options)
+}
+
+// Ensemble returns the settings of a session, for a store that must be ZooKeeper.
+func (s Settings) Ensemble(logger *slog.Logger) (session.Config, error) {
+	options, err := s.Options(logger)
+	if err != nil {
+		return session.Config{}, err
+	}
+	return Ensemble(s.URL, options)
+}
+
+// Options loads all that is not in the URL.
+func (s Settings) Options(logger *slog.Logger) (Options, error) {
+	config, err := s.TLSConfig()
+	return Options{Logger: logger, User: s.User, Password: s.Password, TLS: config, FollowConfig: s.FollowConfig, Servers: s.Servers}, err
 }
 
 // TLSConfig loads the certificates. It returns nil for plain TCP.

@@ -40,6 +40,7 @@ type guardedTerm struct {
 	token     int64
 	deadlines election.Deadlines
 	env       []string
+	node      string
 	// open is set until the member is told that it may release.
 	open bool
 	// activated makes the last step due, at the finish or when the lease runs low.
@@ -174,8 +175,8 @@ func (g *guard) report(r report) { g.outbox = append(g.outbox, r) }
 func (g *guard) obey(o order) {
 	switch t := &g.term; o.Kind {
 	case orderTerm:
-		if o.Token != t.token {
-			*t = guardedTerm{token: o.Token, env: o.Env, open: true}
+		if o.Token != t.token || o.Node != t.node {
+			*t = guardedTerm{token: o.Token, env: o.Env, node: o.Node, open: true}
 		}
 		// Two goroutines of the member tell a new guard of the term.
 		if o.Deadlines.Expire > t.deadlines.Expire {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/clock"
 	"github.com/baton-ha/baton/internal/logqueue"
+	"github.com/baton-ha/baton/internal/session"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -19,8 +20,12 @@ const cleanUpTimeout = 3 * time.Second
 // outliveMember does what a killed member cannot: release its term and give up
 // its seat. If any of it fails, the lease runs out instead.
 func (g *guard) outliveMember(mayRelease bool) error {
-	log := logqueue.Stderr(g.LogFormat, slog.LevelInfo).With("group", g.Group, "id", g.ID)
+	log := logqueue.Stderr(g.LogFormat, slog.LevelInfo)
 	defer logqueue.Flush(log)
+	if g.Group == "" {
+		return g.leaveRecipe(log.With("id", g.ID))
+	}
+	log = log.With("group", g.Group, "id", g.ID)
 	if t := g.term; mayRelease && t.activated {
 		err := t.last.hookError(g.Hooks.Timeout)
 		if err != nil {
@@ -49,6 +54,31 @@ func (g *guard) outliveMember(mayRelease bool) error {
 	} else {
 		log.Warn("the member has died; nothing that it started is running", "released", released)
 	}
+	return nil
+}
+
+// leaveRecipe deletes the node of the last hold, which would otherwise last as long as its session.
+func (g *guard) leaveRecipe(log *slog.Logger) error {
+	if g.term.node == "" {
+		return nil
+	}
+	config, err := g.Store.Ensemble(slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	client := session.New(config)
+	defer client.Close()
+	err = persist(cleanUpTimeout, func(ctx context.Context) error {
+		link, err := client.Link(ctx)
+		if err == nil {
+			_, err = link.Commit(ctx, session.Delete(g.term.node, session.AnyVersion))
+		}
+		if errors.Is(err, session.ErrNoNode) {
+			return nil
+		}
+		return err
+	})
+	log.Warn("the member has died; nothing that it started is running", "released", err == nil)
 	return nil
 }
 

@@ -3,17 +3,25 @@
 package supervise
 
 import (
+	"context"
 	"syscall"
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
-	"github.com/baton-ha/baton/internal/member"
 )
+
+// tenure is what the guard's deadlines come from: a term, or a hold of a recipe.
+type tenure interface {
+	Context() context.Context
+	Over() <-chan struct{}
+	Check() error
+	Resign(cause error)
+}
 
 // perform orders a step and waits for its end. If the guard fails at it, the
 // member kills all that the guard ran, and returns an error. The term is given up
 // when sick is closed.
-func (s *Supervisor) perform(term *member.Term, o order, sick <-chan struct{}) (ending, error) {
+func (s *Supervisor) perform(term tenure, o order, sick <-chan struct{}) (ending, error) {
 	return s.oversee(s.begin(o), term, o.Step, term.Context().Done(), sick)
 }
 
@@ -25,7 +33,7 @@ func (s *Supervisor) begin(o order) *guardLink {
 }
 
 // oversee is the waiting half of perform. The step is told to end when stop is closed.
-func (s *Supervisor) oversee(guard *guardLink, term *member.Term, step step, stop, sick <-chan struct{}) (ending, error) {
+func (s *Supervisor) oversee(guard *guardLink, term tenure, step step, stop, sick <-chan struct{}) (ending, error) {
 	over := term.Over()
 	asked := false
 	var impatience, abandon <-chan time.Time
@@ -59,7 +67,7 @@ func (s *Supervisor) oversee(guard *guardLink, term *member.Term, step step, sto
 			if s.config.Hooks.OnStandby == "" || guard.silent.Load() {
 				s.reaper.Sweep(int(guard.command.Load()), guard.process)
 			}
-			impatience = time.After(s.member.Self().Lease.Duration() / 40)
+			impatience = time.After(s.self.Lease.Duration() / 40)
 		case <-impatience:
 			if len(guard.endings) == 0 {
 				return ending{}, s.overrule(guard, term)
@@ -83,7 +91,7 @@ func (s *Supervisor) oversee(guard *guardLink, term *member.Term, step step, sto
 }
 
 // overrule replaces a guard that has not reported a step's end in time.
-func (s *Supervisor) overrule(guard *guardLink, term *member.Term) error {
+func (s *Supervisor) overrule(guard *guardLink, term tenure) error {
 	guard.retired.Store(true)
 	if s.killAll(guard, term) {
 		s.log.Warn("the guard did not answer; killed it and all that it ran, and started another guard")
@@ -95,11 +103,16 @@ func (s *Supervisor) overrule(guard *guardLink, term *member.Term) error {
 }
 
 // killAll reports whether everything died. If not, the term is never released.
-func (s *Supervisor) killAll(guard *guardLink, term *member.Term) bool {
+func (s *Supervisor) killAll(guard *guardLink, term tenure) bool {
 	err := killAll(s.reaper, int(guard.command.Load()))
 	if err != nil {
 		s.failure = err
-		// Renewals need the guard, so the term runs out.
+		// Renewals need the guard, so a term runs out. A recipe is held for as long as the survivor lives.
+		s.log.Error("not releasing", "error", err)
+		if s.member == nil {
+			_ = s.reaper.KillAll(context.Background(), 0)
+			return false
+		}
 		<-term.Over()
 	}
 	return err == nil

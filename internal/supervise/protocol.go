@@ -88,7 +88,9 @@ type order struct {
 	Env []string
 	// Servers, with a term, are where the store is now.
 	Servers []string
-	Step    step
+	// Node, with a term, is the one that holds a recipe.
+	Node string
+	Step step
 	// Activated, with a finish, tells a new guard that the on-standby hook is due.
 	Activated bool
 	Ping      uint64

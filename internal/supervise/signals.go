@@ -44,7 +44,7 @@ func (s *Supervisor) handleSignals(ctx context.Context) context.Context {
 }
 
 func (s *Supervisor) tellGuard(o order) {
-	if guard := s.guard.Load(); guard != nil && s.member.State().Holding {
+	if guard := s.guard.Load(); guard != nil && s.holding() {
 		guard.send(o)
 	}
 }

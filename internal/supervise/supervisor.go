@@ -49,9 +49,12 @@ type Config struct {
 type Supervisor struct {
 	config Config
 	store  store.Store
-	member *member.Member
-	log    *slog.Logger
-	reaper *proc.Reaper
+	// member is nil under a recipe.
+	member  *member.Member
+	self    store.Member
+	holding func() bool
+	log     *slog.Logger
+	reaper  *proc.Reaper
 	// terminal is set if the member has a controlling terminal.
 	terminal bool
 
@@ -93,7 +96,8 @@ func New(s store.Store, config Config) (*Supervisor, error) {
 	if sup.member, err = member.New(s, settings); err != nil {
 		return nil, err
 	}
-	sup.log = sup.member.Logger()
+	sup.log, sup.self = sup.member.Logger(), sup.member.Self()
+	sup.holding = func() bool { return sup.member.State().Holding }
 	return sup, nil
 }
 
@@ -103,6 +107,10 @@ func (s *Supervisor) Member() *member.Member { return s.member }
 // Run takes part in the election until the command exits or a signal ends it,
 // and returns the exit code. It takes over the process's signals and children.
 func (s *Supervisor) Run(ctx context.Context) (int, error) {
+	return s.run(ctx, func(ctx context.Context) error { return s.member.Run(ctx, s.work) })
+}
+
+func (s *Supervisor) run(ctx context.Context, takePart func(context.Context) error) (int, error) {
 	s.terminal = hasTerminal()
 	ctx = s.handleSignals(ctx)
 	var err error
@@ -115,7 +123,7 @@ func (s *Supervisor) Run(ctx context.Context) (int, error) {
 	defer func() { s.guard.Load().dismiss() }()
 
 	for {
-		err := s.stand(ctx)
+		err := s.stand(ctx, takePart)
 		if !s.config.Restart || ctx.Err() != nil || !errors.Is(err, errGuardDied) {
 			return s.exitCode, err
 		}
@@ -134,7 +142,7 @@ func (s *Supervisor) Run(ctx context.Context) (int, error) {
 }
 
 // stand is one spell in the group.
-func (s *Supervisor) stand(ctx context.Context) error {
+func (s *Supervisor) stand(ctx context.Context, takePart func(context.Context) error) error {
 	s.exitCode, s.failure = 0, nil
 	ctx, cancel := context.WithCancelCause(ctx)
 	watched := make(chan struct{})
@@ -150,7 +158,7 @@ func (s *Supervisor) stand(ctx context.Context) error {
 			}
 		}
 	}()
-	err := s.member.Run(ctx, s.work)
+	err := takePart(ctx)
 	cancel(nil)
 	<-watched
 	switch {
@@ -165,7 +173,7 @@ func (s *Supervisor) stand(ctx context.Context) error {
 func (s *Supervisor) replaceGuard() error {
 	brief := briefing{
 		Store: s.config.Store, LogFormat: s.config.LogFormat,
-		Group: s.config.Member.Group, ID: s.member.Self().ID, Process: s.member.Self().Process,
+		Group: s.config.Member.Group, ID: s.self.ID, Process: s.self.Process,
 		Command: s.config.Command, Hooks: s.config.Hooks, StopTimeout: s.config.Member.StopTimeout,
 	}
 	if s.jobs != nil {

@@ -19,7 +19,7 @@ var errKilled = errors.New("the command did not stop in time and was killed; rai
 func (s *Supervisor) sidecar() bool { return s.config.Command.none() && s.jobs == nil }
 
 func (s *Supervisor) identity() []string {
-	return []string{"BATON_GROUP=" + s.config.Member.Group, "BATON_ID=" + s.member.Self().ID}
+	return []string{"BATON_GROUP=" + s.config.Member.Group, "BATON_ID=" + s.self.ID}
 }
 
 func previous(holder store.Holder, clean bool) []string {
@@ -84,7 +84,7 @@ func (s *Supervisor) work(ctx context.Context, term *member.Term) member.Outcome
 }
 
 // judge decides what the command's end means for the member.
-func (s *Supervisor) judge(ctx context.Context, term *member.Term, end ending) member.Outcome {
+func (s *Supervisor) judge(ctx context.Context, term tenure, end ending) member.Outcome {
 	// Ctrl-C and some service managers signal the command and baton together, and
 	// the command may be the quicker to act on it.
 	if !end.Asked && (s.terminal || end.Code == exitInterrupted || end.Code == exitTerminated) {

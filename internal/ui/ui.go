@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/zookeeper"
 )
 
 const (
@@ -26,6 +27,8 @@ var embedded embed.FS
 // Dashboard follows a store, so that open pages add nothing to its load.
 type Dashboard struct {
 	client *baton.Client
+	// tree is nil unless nodes may be browsed.
+	tree *zookeeper.Client
 
 	mu      sync.Mutex
 	groups  map[string]*group
@@ -40,8 +43,8 @@ type group struct {
 }
 
 // New returns a dashboard that is empty until it is run.
-func New(client *baton.Client) *Dashboard {
-	return &Dashboard{client: client, groups: make(map[string]*group), trouble: "connecting"}
+func New(client *baton.Client, tree *zookeeper.Client) *Dashboard {
+	return &Dashboard{client: client, tree: tree, groups: make(map[string]*group), trouble: "connecting"}
 }
 
 // Run follows the store until ctx is done.
@@ -105,6 +108,7 @@ func (d *Dashboard) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(page))
 	mux.HandleFunc("GET /state.json", d.state)
+	mux.HandleFunc("GET /node.json", d.node)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -118,14 +122,20 @@ func (d *Dashboard) state(w http.ResponseWriter, _ *http.Request) {
 		Store  string    `json:"store"`
 		Now    time.Time `json:"now"`
 		Error  string    `json:"error,omitempty"`
+		Tree   bool      `json:"tree"`
 		Groups []group   `json:"groups"`
-	}{Store: d.client.Store(), Now: time.Now(), Groups: []group{}}
+	}{Store: d.client.Store(), Now: time.Now(), Tree: d.tree != nil, Groups: []group{}}
 	d.mu.Lock()
 	state.Error = d.trouble
 	for _, name := range slices.Sorted(maps.Keys(d.groups)) {
 		state.Groups = append(state.Groups, *d.groups[name])
 	}
 	d.mu.Unlock()
+	answer(w, http.StatusOK, state)
+}
+
+func answer(w http.ResponseWriter, code int, body any) {
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(state) // A page that has gone needs no answer.
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(body) // A page that has gone needs no answer.
 }

@@ -1,5 +1,7 @@
 // @ts-check
 
+import {byID, element, table} from "./elements.js";
+
 /**
  * @typedef {{id: string, role: string, healthy: boolean, cordoned: boolean, address: string,
  *   priority: number, metadata?: Record<string, string>}} Member
@@ -8,33 +10,11 @@
  * @typedef {{group: string, paused: boolean, cordoned: string[] | null, members: Member[] | null,
  *   active: {id: string, token: number, starting: boolean} | null, history: Term[] | null,
  *   error?: string}} Group
- * @typedef {{store: string, now: string, error?: string, groups: Group[]}} State
+ * @typedef {{store: string, now: string, error?: string, tree: boolean, groups: Group[]}} State
  */
 
 const refreshMs = 500;
 const timelineTerms = 20;
-
-/**
- * Strings become text nodes, so nothing that a member stored is ever parsed as markup.
- * @param {string} tag
- * @param {string} className
- * @param {...(Node | string)} children
- */
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), {className});
-  made.append(...children);
-  return made;
-}
-
-/**
- * @param {string[]} headings
- * @param {(Node | string)[][]} rows
- */
-function table(headings, rows) {
-  return element("table", "",
-    element("tr", "", ...headings.map(heading => element("th", "", heading))),
-    ...rows.map(row => element("tr", "", ...row.map(cell => element("td", "", cell)))));
-}
 
 /** @param {number} ms */
 function duration(ms) {
@@ -128,12 +108,10 @@ class Card {
 /** @type {Map<string, Card>} */
 let cards = new Map();
 
-/** @param {string} id */
-const byID = id => /** @type {HTMLElement} */ (document.getElementById(id));
-
 /** @param {State} state */
 function render(state) {
   byID("store").textContent = state.store;
+  byID("nodes").hidden = !state.tree;
   cards = new Map(state.groups.map(({group}) => [group, cards.get(group) ?? new Card()]));
   for (const group of state.groups) cards.get(group.group)?.update(group, Date.parse(state.now));
   const main = byID("groups"), sections = [...cards.values()].map(card => card.section);

@@ -1,0 +1,89 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/baton-ha/baton/internal/logqueue"
+	"github.com/baton-ha/baton/zookeeper"
+)
+
+func zkCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "zk",
+		Usage: "read ZooKeeper's nodes, and share Curator's latches and locks",
+		Description: `Paths are below the chroot of --store.
+
+Examples:
+   baton zk tree --store zk1,zk2,zk3 /services
+   baton zk latch --store zk1,zk2,zk3 /billing/leader -- ./billing-server`,
+		Commands: []*cli.Command{zkTreeCommand(), zkGetCommand(), zkWatchCommand(), zkLatchCommand(), zkLockCommand()},
+		Action:   listCommands,
+	}
+}
+
+func openEnsemble(c *cli.Command, log *slog.Logger, options ...zookeeper.Option) (*zookeeper.Client, error) {
+	if !c.IsSet("store") {
+		return nil, usagef("no ensemble is named; give --store zk://host1,host2,host3")
+	}
+	settings, err := storeSettings(c, "")
+	if err != nil {
+		return nil, err
+	}
+	options = append(options, zookeeper.WithLogger(log), zookeeper.WithCredentials(settings.User, settings.Password))
+	if config, err := settings.TLSConfig(); err != nil {
+		return nil, badUsage(err)
+	} else if config != nil {
+		options = append(options, zookeeper.WithTLS(config))
+	}
+	if settings.FollowConfig {
+		options = append(options, zookeeper.WithFollowConfig())
+	}
+	client, err := zookeeper.Open(settings.URL, options...)
+	if err != nil {
+		return nil, badUsage(err)
+	}
+	return client, nil
+}
+
+// nodePath forgives the final slash that people and shells add.
+func nodePath(argument string) string {
+	if path := strings.TrimSpace(argument); len(path) > 1 {
+		return strings.TrimSuffix(path, "/")
+	}
+	return argument
+}
+
+func blamePath(err error) error {
+	if errors.Is(err, zookeeper.ErrBadPath) {
+		return badUsage(err)
+	}
+	return err
+}
+
+// nodeCommand completes a command that reads at one path, which is optional if its usage says so.
+func nodeCommand(command *cli.Command, act func(context.Context, *cli.Command, *zookeeper.Client, string) error) *cli.Command {
+	command.HideHelpCommand = true
+	command.Flags = append(append(storeFlags(""), command.Flags...), boolFlag("json", "print JSON"))
+	command.Action = func(ctx context.Context, c *cli.Command) error {
+		path := "/"
+		if c.Args().Len() == 1 {
+			path = nodePath(c.Args().First())
+		} else if c.Args().Present() || !strings.HasPrefix(c.ArgsUsage, "[") {
+			return usagef("%s takes one path, as in: %[1]s /services", c.FullName())
+		}
+		client, err := openEnsemble(c, logqueue.Stderr("text", slog.LevelWarn))
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return blamePath(act(ctx, c, client, path))
+	}
+	return command
+}
