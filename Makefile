@@ -1,9 +1,9 @@
 # The race detector needs a C compiler.
-TEST_PACKAGES := gcc libc6-dev zookeeper nginx haproxy chromium postgresql mariadb-server redis-server libpostgresql-jdbc-java default-jdk-headless
-BENCH_PACKAGES := $(TEST_PACKAGES) libcurator-recipes-java python3-kazoo etcd-server
+TEST_PACKAGES := gcc libc6-dev zookeeper nginx haproxy chromium postgresql mariadb-server redis-server libpostgresql-jdbc-java default-jdk-headless libcurator-recipes-java
+BENCH_PACKAGES := $(TEST_PACKAGES) python3-kazoo etcd-server
 SEEDS := 10000
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-LIBRARY := . ./batonhttp ./batontest ./cron ./fence/... ./examples/...
+LIBRARY := . ./batonhttp ./batontest ./cron ./fence/... ./zookeeper ./examples/...
 
 TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
@@ -39,7 +39,7 @@ lint:
 	@scripts/need-packages flake8 mypy shellcheck default-jdk-headless libcurator-recipes-java prometheus
 	/usr/bin/flake8 --max-line-length 100 bench/peers
 	/usr/bin/mypy --strict --ignore-missing-imports --cache-dir /dev/null bench/peers
-	javac -Xlint:all,-classfile,-path -Werror -cp '/usr/share/java/curator-recipes.jar:/usr/share/java/curator-framework.jar:/usr/share/java/curator-client.jar' -d bin/classes bench/peers/*.java
+	javac -Xlint:all,-classfile,-path -Werror -cp '/usr/share/java/curator-recipes.jar:/usr/share/java/curator-framework.jar:/usr/share/java/curator-client.jar' -d bin/classes bench/peers/*.java internal/rig/curator/*.java
 	javac -Xlint:all -Werror -d bin/classes examples/billing/*.java
 	shellcheck .ci/run scripts/* packaging/postinst
 	promtool check rules packaging/alerts.yml

@@ -7,11 +7,10 @@ import (
 	"io"
 	"net/http"
 	"os/exec"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/baton-ha/baton/internal/clock"
 	"github.com/baton-ha/baton/internal/rig"
@@ -37,17 +36,9 @@ func batonContender(t *testing.T, zookeeper string) contender {
 }
 
 func curatorContender(t *testing.T, zookeeper string) contender {
-	classes := rig.Jars(t, "curator-recipes", "curator-framework", "curator-client", "guava", "zookeeper", "slf4j-nop")
-	compiled := t.TempDir()
-	if out, err := exec.Command("javac", "-nowarn", "-cp", classes, "-d", compiled, "peers/CuratorMember.java").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	// Java's clock leaves out the host's sleep, and the log's does not.
-	var monotonic unix.Timespec
-	rig.Must(t, unix.ClockGettime(unix.CLOCK_MONOTONIC, &monotonic))
-	offset := strconv.FormatInt(int64(clock.Now())-monotonic.Nano(), 10)
+	program, offset := rig.Curator(t, "bench/peers/CuratorMember.java"), rig.JavaClockOffset(t)
 	return contender{"Curator", zookeeper, func(address, path, id, acts string, warmUp int) *exec.Cmd {
-		return exec.Command("java", "-cp", compiled+":"+classes, "CuratorMember", address, path, id, acts, offset, strconv.Itoa(warmUp))
+		return exec.Command("java", slices.Concat(program, []string{address, path, id, acts, offset, strconv.Itoa(warmUp)})...)
 	}}
 }
 

@@ -71,7 +71,13 @@ func StartZooKeeper(t testing.TB, lines ...string) *ZooKeeper {
 
 var shared struct {
 	sync.Mutex
-	server *ZooKeeper
+	server           *ZooKeeper
+	lines, javaFlags []string
+}
+
+// ConfigureShared adds to the settings of the shared server, before the tests run.
+func ConfigureShared(lines []string, javaFlags ...string) {
+	shared.lines, shared.javaFlags = lines, javaFlags
 }
 
 // SharedZooKeeper returns a server that the tests of a package share, and so must not stop.
@@ -80,7 +86,8 @@ func SharedZooKeeper(t testing.TB) *ZooKeeper {
 	shared.Lock()
 	defer shared.Unlock()
 	if shared.server == nil {
-		z := newZooKeeper(t, filepath.Join(scratch, "zookeeper"))
+		z := newZooKeeper(t, filepath.Join(scratch, "zookeeper"), shared.lines...)
+		z.JavaFlags = append(z.JavaFlags, shared.javaFlags...)
 		z.Start(t)
 		mu.Lock()
 		atExit = append(atExit, z.Kill)

@@ -1,0 +1,218 @@
+//go:build linux
+
+package zookeeper_test
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"iter"
+	"maps"
+	"math/rand/v2"
+	"path"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/zookeeper"
+)
+
+var seed = flag.Uint64("seed", 0, "picks the changes of the property test; zero draws a seed")
+
+func (s site) cache(cache *zookeeper.Cache, err error) *zookeeper.Cache {
+	s.must(err)
+	s.must(cache.Ready(s.ctx))
+	return cache
+}
+
+func describe(event zookeeper.Event) string {
+	return strings.TrimSpace(fmt.Sprint(event.Kind, " ", event.Node.Path, " ", string(event.Node.Data)))
+}
+
+func TestACacheTellsOfChangesAndOfBeingCutOff(t *testing.T) {
+	s := newSite(t)
+	c, relay := s.relayed(brief)
+	writer := s.client()
+	s.create(writer, "/t/a", "1")
+	cache := s.cache(c.TreeCache("/t"))
+	var events journal
+	go func() {
+		for event := range cache.Events(s.ctx) {
+			events.add(describe(event))
+		}
+		events.add("ended")
+	}()
+	events.await(t, "added /t", "added /t/a 1", "synced")
+	_, err := writer.Set(s.ctx, "/t/a", []byte("2"), 0)
+	s.must(err)
+	events.await(t, "updated /t/a 2")
+
+	relay.BlackHole()
+	events.await(t, "stale")
+	s.must(writer.DeleteAll(s.ctx, "/t/a"))
+	s.create(writer, "/t/b", "3")
+	s.awaitState(c, zookeeper.Lost)
+	node, _ := cache.Get("/t/a")
+	equal(t, "the last view", fmt.Sprint(string(node.Data), cache.Stale()), "2true")
+	relay.Heal()
+	events.await(t, "removed /t/a 2", "added /t/b 3", "synced")
+	cache.Close()
+	events.await(t, "ended")
+	s.is(cache.Ready(s.ctx), zookeeper.ErrClosed)
+}
+
+func TestASlowReaderBlocksNobodyAndGetsTheNetEffect(t *testing.T) {
+	s := newSite(t)
+	c := s.client()
+	s.create(c, "/t/changed", "old")
+	s.create(c, "/t/remade", "old")
+	cache := s.cache(c.ChildrenCache("/t"))
+	next, stop := iter.Pull(cache.Events(s.ctx))
+	defer stop()
+	expect := func(wants ...string) {
+		for _, want := range wants {
+			event, _ := next()
+			equal(t, "the next event", describe(event), want)
+		}
+	}
+	expect("added /t/changed old", "added /t/remade old", "synced")
+	await := func(path, data string) {
+		rig.Wait(t, path, func() bool { node, _ := cache.Get(path); return string(node.Data) == data })
+	}
+	for i := range 50 {
+		passing := fmt.Sprint("/t/passing", i)
+		s.create(c, passing, "x")
+		await(passing, "x")
+		_, err := c.Multi(s.ctx, zookeeper.DeleteOp(passing, 0), zookeeper.SetOp("/t/changed", []byte(fmt.Sprint(i)), zookeeper.AnyVersion))
+		s.must(err)
+		await(passing, "")
+	}
+	_, err := c.Multi(s.ctx, zookeeper.DeleteOp("/t/remade", 0), zookeeper.CreateOp("/t/remade", []byte("new"), zookeeper.Persistent))
+	s.must(err)
+	await("/t/remade", "new")
+	await("/t/changed", "49")
+	equal(t, "the number of changes kept for the reader", cache.Unread(), 2)
+	expect("removed /t/remade old", "updated /t/changed 49", "added /t/remade new")
+}
+
+func TestACacheLeavesOutWhatItMayNotRead(t *testing.T) {
+	s := newSite(t)
+	c := s.client()
+	s.create(c, "/t/open", "")
+	s.create(s.client(zookeeper.WithCredentials("app", "secret")), "/t/private", "")
+	equal(t, "the number of nodes", len(s.cache(c.TreeCache("/")).Nodes()), 3)
+	cache, err := c.NodeCache("/t/private")
+	s.must(err)
+	s.is(cache.Ready(s.ctx), zookeeper.ErrDenied)
+}
+
+// mirror is a cache, and the view that its events alone give.
+type mirror struct {
+	cache *zookeeper.Cache
+	shows func(path string) bool
+
+	mu   sync.Mutex
+	told map[string]string
+}
+
+func version(node zookeeper.Node) string {
+	return fmt.Sprint(string(node.Data), node.CreatedZxid, node.ModifiedZxid)
+}
+
+func (m *mirror) follow(s site) {
+	for event := range m.cache.Events(s.ctx) {
+		m.mu.Lock()
+		if _, known := m.told[event.Node.Path]; event.Node.Path != "" {
+			equal(s, "that the node of "+describe(event)+" was known", known, event.Kind != zookeeper.Added)
+			if m.told[event.Node.Path] = version(event.Node); event.Kind == zookeeper.Removed {
+				delete(m.told, event.Node.Path)
+			}
+		}
+		m.mu.Unlock()
+	}
+}
+
+func (m *mirror) equals(truth map[string]string) bool {
+	want, cached := maps.Clone(truth), make(map[string]string)
+	maps.DeleteFunc(want, func(path, _ string) bool { return !m.shows(path) })
+	for _, node := range m.cache.Nodes() {
+		cached[node.Path] = version(node)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return maps.Equal(cached, want) && maps.Equal(m.told, want) && !m.cache.Stale()
+}
+
+func TestCachesEqualTheServerAfterRandomChanges(t *testing.T) {
+	s := newSite(t)
+	seed := cmp.Or(*seed, rand.Uint64N(1<<32))
+	t.Logf("-seed %d", seed)
+	random := rand.New(rand.NewPCG(seed, 0))
+	c, relay := s.relayed(time.Second)
+	admin := s.server.Admin(t)
+	admin.Put(s.chroot, "")
+	mirrors := []*mirror{
+		{cache: s.cache(c.NodeCache("/r/0")), shows: func(p string) bool { return p == "/r/0" }},
+		{cache: s.cache(c.ChildrenCache("/r")), shows: func(p string) bool { return path.Dir(p) == "/r" }},
+		{cache: s.cache(c.TreeCache("/r")), shows: func(string) bool { return true }},
+	}
+	for _, m := range mirrors {
+		m.told = make(map[string]string)
+		go m.follow(s)
+	}
+	changes := 0
+	change := func(count int) {
+		for goal := changes + count; changes < goal; {
+			node := s.chroot + "/r"
+			for range random.IntN(4) {
+				node += fmt.Sprint("/", random.IntN(4))
+			}
+			data := []byte(fmt.Sprint(changes))
+			var err error
+			switch choice := random.IntN(100); {
+			case choice < 45:
+				_, err = admin.Create(node, data, 0, zk.WorldACL(zk.PermAll))
+			case choice < 60:
+				_, err = admin.Set(node, data, -1)
+			case choice < 85:
+				err = admin.Delete(node, -1)
+			case choice < 97:
+				_, err = admin.Multi(&zk.DeleteRequest{Path: node, Version: -1}, &zk.CreateRequest{Path: node, Data: data, Acl: zk.WorldACL(zk.PermAll)})
+			case !admin.TryDeleteTree(node):
+				continue
+			}
+			if err == nil {
+				changes++
+			}
+		}
+	}
+	// A round ends with changes, so that a fault's own catching up cannot hide a lost watch.
+	for round := 0; changes < 10_000; round++ {
+		switch {
+		case round%25 == 10:
+			relay.BlackHole()
+			change(40)
+			s.awaitState(c, zookeeper.Lost)
+			relay.Heal()
+		case round%2 == 0:
+			for range 1 + random.IntN(3) {
+				relay.Reset()
+				change(random.IntN(10))
+			}
+		}
+		change(80)
+		truth := make(map[string]string)
+		for node := range admin.Tree(s.chroot + "/r") {
+			data, stat, err := admin.Get(node)
+			s.must(err)
+			truth[strings.TrimPrefix(node, s.chroot)] = fmt.Sprint(string(data), stat.Czxid, stat.Mzxid)
+		}
+		for i, m := range mirrors {
+			rig.Wait(t, fmt.Sprintf("cache %d to equal the server in round %d", i, round), func() bool { return m.equals(truth) })
+		}
+	}
+}

@@ -1,0 +1,194 @@
+//go:build linux
+
+package zookeeper_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/zookeeper"
+)
+
+func TestNodesAndVersions(t *testing.T) {
+	s := newSite(t)
+	c, ctx := s.client(), s.ctx
+	_, err := c.Create(ctx, "/a/b", nil, zookeeper.CreateOptions{})
+	s.is(err, zookeeper.ErrNoNode)
+	_, err = c.Create(ctx, "/a", []byte("one"), zookeeper.CreateOptions{})
+	s.must(err)
+	equal(t, "the node below the chroot", strings.HasPrefix(s.server.Admin(t).Tree(s.chroot)[s.chroot+"/a"], "one"), true)
+	_, err = c.Create(ctx, "/a", nil, zookeeper.CreateOptions{})
+	s.is(err, zookeeper.ErrNodeExists)
+	stat, err := c.Set(ctx, "/a", []byte("two"), 0)
+	equal(t, "the set", fmt.Sprint(stat.Version, stat.Size, err), "1 3 <nil>")
+	_, err = c.Set(ctx, "/a", nil, 0)
+	s.is(err, zookeeper.ErrBadVersion)
+	s.is(c.Delete(ctx, "/a", 0), zookeeper.ErrBadVersion)
+
+	other := s.client()
+	for i, node := range []struct {
+		path, want string
+		mode       zookeeper.Mode
+	}{{"/a/n-", "/a/n-0000000000", zookeeper.Sequential}, {"/a/", "/a/0000000001", zookeeper.EphemeralSequential}, {"/a/e", "/a/e", zookeeper.Ephemeral}} {
+		made, err := other.Create(ctx, node.path, nil, zookeeper.CreateOptions{Mode: node.mode})
+		s.must(err)
+		stat, exists, err := c.Exists(ctx, made)
+		equal(t, "the new node", fmt.Sprint(made, exists, stat.Owner != 0, err), fmt.Sprint(node.want, true, i > 0, nil))
+	}
+	s.must(other.Close())
+	_, err = other.Get(ctx, "/a")
+	s.is(err, zookeeper.ErrClosed)
+	equal(t, "the child that outlasts the session", s.awaitChildren(c, "/a", 1)[0], "n-0000000000")
+	s.is(c.Delete(ctx, "/a", 1), zookeeper.ErrNotEmpty)
+
+	for i := range 600 {
+		s.create(c, fmt.Sprintf("/a/%d/%d", i%300, i), "")
+	}
+	s.must(errors.Join(c.DeleteAll(ctx, "/a"), c.DeleteAll(ctx, "/a")))
+	s.awaitChildren(c, "/", 0)
+}
+
+func TestMultiIsAtomic(t *testing.T) {
+	s := newSite(t)
+	c := s.client()
+	s.create(c, "/a", "old")
+	ops := []zookeeper.Op{zookeeper.SetOp("/a", []byte("new"), 0), zookeeper.CreateOp("/a/n", nil, zookeeper.Sequential), zookeeper.CheckOp("/a", 7)}
+	_, err := c.Multi(s.ctx, ops...)
+	s.is(err, zookeeper.ErrBadVersion)
+	refusal, _ := errors.AsType[*zookeeper.OpError](err)
+	equal(t, "the refused step and the data", fmt.Sprint(refusal.Index, s.data(c, "/a")), "2old")
+	results, err := c.Multi(s.ctx, ops[:2]...)
+	s.must(err)
+	equal(t, "the results", fmt.Sprint(results[0].Stat.Version, results[1].Path), "1/a/n0000000000")
+	_, err = c.Multi(s.ctx, zookeeper.CreateOp("/c", nil, zookeeper.Container))
+	equal(t, "that a container is refused", strings.Contains(fmt.Sprint(err), "cannot make a container"), true)
+}
+
+func TestACLs(t *testing.T) {
+	s := newSite(t)
+	stranger, owner := s.client(), s.client(zookeeper.WithCredentials("app", "secret"))
+	s.create(stranger, "/open", "")
+	s.create(owner, "/private", "data")
+	_, err := stranger.Get(s.ctx, "/private")
+	s.is(err, zookeeper.ErrDenied)
+	acl, version, err := owner.ACL(s.ctx, "/private")
+	s.must(err)
+	equal(t, "the default ACL", acl[0], zookeeper.Digest(zookeeper.PermAll, "app", "secret"))
+	acl = append(acl, zookeeper.Anyone(zookeeper.PermRead))
+	s.is(owner.SetACL(s.ctx, "/private", acl, version+1), zookeeper.ErrBadVersion)
+	s.must(owner.SetACL(s.ctx, "/private", acl, version))
+	_, err = owner.Create(s.ctx, "/shown", []byte("too"), zookeeper.CreateOptions{ACL: acl})
+	s.must(err)
+	equal(t, "what a stranger reads", s.data(stranger, "/private")+s.data(stranger, "/shown"), "datatoo")
+	_, err = stranger.Set(s.ctx, "/shown", nil, zookeeper.AnyVersion)
+	s.is(err, zookeeper.ErrDenied)
+}
+
+func TestBadRequestsAreNotSent(t *testing.T) {
+	s := newSite(t)
+	c := s.client()
+	for _, path := range []string{"", "a", "/a/", "/a//b", "/../escape", "/a/.", "/a\n", "/😀", "/\xff"} {
+		_, err := c.Create(s.ctx, path, nil, zookeeper.CreateOptions{Parents: true})
+		s.is(err, zookeeper.ErrBadPath)
+		_, err = c.Get(s.ctx, path)
+		s.is(err, zookeeper.ErrBadPath)
+		_, err = c.Mutex(path).Lock(s.ctx)
+		s.is(err, zookeeper.ErrBadPath)
+	}
+	s.is(c.DeleteAll(s.ctx, "/"), zookeeper.ErrBadPath)
+	s.create(c, "/large", strings.Repeat("x", 1<<20-1300))
+	half := zookeeper.SetOp("/large", make([]byte, 1<<19), zookeeper.AnyVersion)
+	_, err := c.Multi(s.ctx, half, half)
+	s.is(err, zookeeper.ErrTooLarge)
+	_, err = c.Create(s.ctx, "/larger", make([]byte, 1<<20), zookeeper.CreateOptions{Mode: zookeeper.Container})
+	s.is(err, zookeeper.ErrTooLarge)
+	equal(t, "the state", c.State(), zookeeper.Connected)
+	_, err = zookeeper.Open("file:///tmp")
+	equal(t, "that another store is refused", strings.Contains(fmt.Sprint(err), "only on ZooKeeper"), true)
+}
+
+func TestAWriteWhoseReplyIsLostIsAppliedOnce(t *testing.T) {
+	s := newSite(t)
+	c, relay := s.relayed(2 * brief)
+	s.create(c, "/q", "")
+	relay.LoseReply("/q/plain-")
+	_, err := c.Create(s.ctx, "/q/plain-", nil, zookeeper.CreateOptions{Mode: zookeeper.Sequential})
+	s.is(err, zookeeper.ErrOutcomeUnknown)
+
+	relay.LoseReply("-safe-")
+	made, err := c.Create(s.ctx, "/q/safe-", nil, zookeeper.CreateOptions{Mode: zookeeper.EphemeralSequential, Protected: true})
+	s.must(err)
+	equal(t, "that "+made+" has Curator's form", regexp.MustCompile(`^/q/_c_[-0-9a-f]{36}-safe-0000000001$`).MatchString(made), true)
+	s.awaitChildren(c, "/q", 2)
+
+	counter := c.Counter("/count")
+	_, err = counter.Add(s.ctx, 1)
+	s.must(err)
+	relay.LoseReply("/count")
+	_, err = counter.Add(s.ctx, 1)
+	s.is(err, zookeeper.ErrOutcomeUnknown)
+	value, err := counter.Get(s.ctx)
+	equal(t, "the counter", fmt.Sprint(value, err), "2 <nil>")
+}
+
+func TestCallsOutlastAnOutageAndStatesTellOfIt(t *testing.T) {
+	s := newSite(t)
+	c, relay := s.relayed(brief)
+	s.create(c, "/a", "data")
+	s.awaitState(c, zookeeper.Connected)
+	var states journal
+	go func() {
+		for state := range c.States(s.ctx) {
+			states.add(string(state))
+		}
+	}()
+	states.await(t, "connected")
+	relay.Reset()
+	states.await(t, "suspended", "reconnected")
+
+	relay.BlackHole()
+	var read journal
+	go func() { read.add(s.data(c, "/a")) }()
+	states.await(t, "suspended", "lost")
+	done, cancel := context.WithCancel(s.ctx)
+	cancel()
+	err := c.Delete(done, "/a", zookeeper.AnyVersion)
+	equal(t, "that an unsent write is not in doubt", errors.Is(err, context.Canceled) && !errors.Is(err, zookeeper.ErrOutcomeUnknown), true)
+	relay.Heal()
+	states.await(t, "reconnected")
+	read.await(t, "data")
+}
+
+func TestContainersAreReapedAndMadeAgain(t *testing.T) {
+	s := newSite(t)
+	c, admin := s.client(), s.server.Admin(t)
+	hold, err := c.Mutex("/locks/a/b").Lock(s.ctx)
+	s.must(errors.Join(err, hold.Release(s.ctx)))
+	rig.Wait(t, "the reaper", func() bool { return s.data(c, "/locks") == "no node" })
+
+	// This reaper strikes between every two calls that it can.
+	reaping, stop := context.WithCancel(s.ctx)
+	defer stop()
+	reaped := make(chan int)
+	go func() {
+		count := 0
+		for i := 0; reaping.Err() == nil; i++ {
+			if admin.Delete(s.chroot+[]string{"/locks/a/b", "/locks/a", "/locks"}[i%3], -1) == nil {
+				count++
+			}
+		}
+		reaped <- count
+	}()
+	for range 100 {
+		hold, err := c.Mutex("/locks/a/b").Lock(s.ctx)
+		s.must(err)
+		s.must(hold.Release(s.ctx))
+	}
+	stop()
+	equal(t, "that parents were reaped", <-reaped > 10, true)
+}
