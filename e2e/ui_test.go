@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"flag"
+	"fmt"
 	"net/http"
 	"os"
 	"strings"
@@ -54,6 +55,26 @@ func (b browser) await(texts ...string) {
 	}
 }
 
+// browseNodes follows links down to a node, and returns to the groups.
+func browseNodes(page browser, c zooCluster, url, markup string) {
+	t, name := page.t, markup+"#?&%"
+	admin := c.server.Admin(t)
+	admin.Put(c.chroot+"/app/"+name, "first")
+	rig.Must(t, chromedp.Do(page.ctx, chromedp.Navigate(page.evaluate(`document.querySelector("#nodes:not([hidden])").href`))))
+	for _, link := range []string{"app", name} {
+		page.await(link)
+		page.evaluate(fmt.Sprintf(`[...document.querySelectorAll("li a")].find(a => a.textContent === %q).click()`, link))
+	}
+	page.await("first")
+	admin.Put(c.chroot+"/app/"+name, "now "+markup)
+	page.await("now " + markup)
+	assertEqual(t, "the injected elements", page.evaluate(`document.querySelectorAll("img, b").length`), "0")
+	status, _ := rig.Fetch("GET", url+"node.json?path=/../..", "")
+	assertEqual(t, "the answer for a path above the chroot", status, 400)
+	rig.Must(t, chromedp.Do(page.ctx, chromedp.Navigate(url)))
+	page.await("failover paused")
+}
+
 func TestTheDashboardIsLiveAndKeepsNamesAsText(t *testing.T) {
 	c := onZooKeeper(t, endless)
 	page, server := openDashboard(t, c.Cluster)
@@ -72,6 +93,7 @@ func TestTheDashboardIsLiveAndKeepsNamesAsText(t *testing.T) {
 	assertEqual(t, "the outside requests", page.evaluate(`performance.getEntriesByType("resource").filter(r => !r.name.startsWith(location.origin)).length`), "0")
 
 	url := strings.TrimSpace(server.Stdout())
+	browseNodes(page, c, url, markup)
 	status, _ := rig.Fetch("POST", url+"state.json", "")
 	assertEqual(t, "the status of a POST", status, http.StatusMethodNotAllowed)
 	server.Kill()
