@@ -16,8 +16,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// Short ticks allow short sessions, and containers are reaped at once.
-	rig.ConfigureShared([]string{"tickTime=200", "maxSessionTimeout=600000"}, "-Dznode.container.checkIntervalMs=20", "-Dznode.container.maxPerMinute=6000000")
+	// Short ticks allow short sessions, and containers are reaped at once. This server never crashes.
+	rig.ConfigureShared([]string{"tickTime=200", "maxSessionTimeout=600000", "forceSync=no"}, "-Dznode.container.checkIntervalMs=20", "-Dznode.container.maxPerMinute=6000000")
 	rig.Main(m)
 }
 
