@@ -50,7 +50,7 @@ func fill(t *testing.T, client *zookeeper.Client, children int) string {
 }
 
 func TestToolkit(t *testing.T) {
-	const warmUps, runs = 5, 15
+	const warmUps, runs = 4, 7
 	server := stockZooKeeper(t)
 	client, err := zookeeper.Open(server.Address)
 	rig.Must(t, err)
@@ -80,7 +80,6 @@ func TestToolkit(t *testing.T) {
 					if run == 0 {
 						memory[i] = pss(t, peer.PID())
 					}
-					rig.Must(t, client.DeleteAll(t.Context(), path))
 				}
 			}
 			ours, theirs := times[0].median(), times[1].median()

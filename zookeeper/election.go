@@ -15,12 +15,12 @@ type Election struct{ line line }
 // LeaderLatch returns an election that Curator's LeaderLatch can take part in. id names
 // this participant to the others.
 func (c *Client) LeaderLatch(path, id string) *Election {
-	return &Election{line{c, path, latchKind, []byte(id)}}
+	return &Election{line{client: c, path: path, kind: latchKind, payload: []byte(id)}}
 }
 
 // LeaderSelector returns an election that Curator's LeaderSelector can take part in.
 func (c *Client) LeaderSelector(path, id string) *Election {
-	return &Election{line{c, path, lockKind, []byte(id)}}
+	return &Election{line{client: c, path: path, kind: lockKind, payload: []byte(id)}}
 }
 
 // Lead joins the line and waits to be first, through lost connections and sessions.

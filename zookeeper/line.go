@@ -24,6 +24,8 @@ type line struct {
 	// kind is what Curator puts before the sequence number.
 	kind    string
 	payload []byte
+	// eager contenders wake one turn early, so that their own turn needs no listing.
+	eager bool
 }
 
 const (
@@ -147,23 +149,29 @@ func (p *place) await(ctx context.Context, link *session.Link, wait bool) error 
 		return fmt.Errorf("the sequence numbers of %s are used up; stop its users, and delete it", p.path)
 	}
 	p.touched.Store(true)
-	for {
-		ahead, err := p.look(ctx, link)
-		switch {
-		case err != nil:
-			return err
-		case len(ahead) == 0:
-			return p.confirm(ctx, link)
-		case !wait:
+	ahead, err := p.look(ctx, link)
+	for err == nil && len(ahead) > 0 {
+		if !wait {
 			return ErrHeld
 		}
-		if deleted, err := p.awaitChange(ctx, link, path.Join(p.path, ahead[len(ahead)-1])); err != nil {
-			return err
-		} else if deleted && len(ahead) == 1 {
+		watched := len(ahead) - 1
+		if p.eager {
+			watched = max(watched-1, 0)
+		}
+		var deleted bool
+		switch deleted, err = p.awaitChange(ctx, link, path.Join(p.path, ahead[watched])); {
+		case err != nil:
+		case deleted && watched == 0:
 			// Nobody can have joined ahead, so there is no need to look again.
-			return p.confirm(ctx, link)
+			ahead = ahead[1:]
+		default:
+			ahead, err = p.look(ctx, link)
 		}
 	}
+	if err != nil {
+		return err
+	}
+	return p.confirm(ctx, link)
 }
 
 // look returns the names ahead in the line.
@@ -186,6 +194,10 @@ func (p *place) awaitChange(ctx context.Context, link *session.Link, ahead strin
 	_, err = link.Get(ctx, ahead, p.watcher)
 	if err != nil {
 		return errors.Is(err, ErrNoNode), ignore(err, ErrNoNode)
+	}
+	// Its signal may have been taken while another node was being watched.
+	if p.deleted.Load() {
+		return false, errPlaceLost
 	}
 	select {
 	case <-p.woken:

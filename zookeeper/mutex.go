@@ -15,7 +15,7 @@ var hostName = sync.OnceValues(os.Hostname)
 // Mutex returns the mutex at a path. Keep nothing else below it.
 func (c *Client) Mutex(path string) *Mutex {
 	host, _ := hostName() // It only tells people who holds.
-	return &Mutex{line{c, path, lockKind, []byte(host)}}
+	return &Mutex{line{client: c, path: path, kind: lockKind, payload: []byte(host), eager: true}}
 }
 
 // Lock waits for the mutex, through lost connections and sessions. ctx bounds only the
