@@ -17,10 +17,10 @@ import (
 var (
 	errSessionOver = errors.New("the session is over")
 	errSilent      = errors.New("the server does not answer")
-	// ErrLinkLost matches the error of a call whose connection has died, and
-	// ErrNotSent too if that was before the call.
+	// ErrLinkLost matches the error of a call whose connection has died.
 	ErrLinkLost = errors.New("lost the connection")
-	ErrNotSent  = errors.New("nothing was sent")
+	// ErrNotSent matches it too if that was before the call.
+	ErrNotSent = errors.New("nothing was sent")
 )
 
 // Link is one connection of one session. Once it has died, its calls fail.

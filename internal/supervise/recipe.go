@@ -46,15 +46,15 @@ func RunRecipe(ctx context.Context, config Config, recipe Recipe) (int, error) {
 			holding.Store(false)
 			lost := context.Cause(hold.Context())
 			releasing, cancel := context.WithTimeout(context.Background(), cleanUpTimeout)
-			err = hold.Release(releasing)
+			released := hold.Release(releasing) == nil
 			cancel()
 			if lost == nil && outcome.Reason != "" {
 				lost = errors.New(outcome.Reason)
 			}
-			s.log.Info("no longer holding", "reason", cmp.Or(lost, election.ErrLeaving), "released", err == nil)
+			s.log.Info("no longer holding", "reason", cmp.Or(lost, election.ErrLeaving), "released", released)
 			switch {
 			case outcome.Leave || s.failure != nil:
-				return nil
+				return s.failure
 			case ctx.Err() != nil:
 				return ctx.Err()
 			case !recipe.Rejoin:
