@@ -80,6 +80,7 @@ func TestZKLockRunsOnceOrFails(t *testing.T) {
 	assertRefused(t, z.Baton("zk", "lock", "--wait=0", "/leader", "--", "true"), 1, "is held")
 	assertRefused(t, z.Baton("zk", "lock", "--wait=1s", "/leader", "--", "true"), 1, "after 1s")
 	waiter := z.contend(t, "lock", "b", 2, shell("true"))
+	assertContains(t, z.Baton("zk", "tree", "--data", "/leader").Stdout(), "(ephemeral) = a\n  _c_")
 	waiter.Signal(syscall.SIGTERM)
 	assertRefused(t, waiter, 1, "before the command had finished")
 	z.server.Admin(t).DeleteTree(z.chroot + "/leader")

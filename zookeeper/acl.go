@@ -62,7 +62,7 @@ func (c *Client) SetACL(ctx context.Context, path string, acl []ACL, version int
 	if len(acl) == 0 {
 		return errors.New("the ACL is empty; give it an entry, such as Anyone(PermRead)")
 	}
-	return c.write(ctx, version != AnyVersion, func(ctx context.Context, link *session.Link) error {
+	return c.write(ctx, func(ctx context.Context, link *session.Link) error {
 		return link.SetACL(ctx, path, rawACL(acl), version)
 	})
 }

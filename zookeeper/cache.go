@@ -39,7 +39,7 @@ func (c *Client) NodeCache(path string) (*Cache, error) { return c.newCache(path
 // ChildrenCache returns a cache of a node's children, with their data.
 func (c *Client) ChildrenCache(path string) (*Cache, error) { return c.newCache(path, 1, 1) }
 
-// TreeCache returns a cache of a node and all below it. What an ACL hides is left out.
+// TreeCache returns a cache of a node and all below it. What an ACL hides is left out, and tried again every 5 s.
 func (c *Client) TreeCache(path string) (*Cache, error) { return c.newCache(path, 0, math.MaxInt) }
 
 func (c *Client) newCache(root string, top, bottom int) (*Cache, error) {

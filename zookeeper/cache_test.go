@@ -103,11 +103,15 @@ func TestACacheLeavesOutWhatItMayNotRead(t *testing.T) {
 	s := newSite(t)
 	c := s.client()
 	s.create(c, "/t/open", "")
-	s.create(s.client(zookeeper.WithCredentials("app", "secret")), "/t/private", "")
-	equal(t, "the number of nodes", len(s.cache(c.TreeCache("/")).Nodes()), 3)
+	owner := s.client(zookeeper.WithCredentials("app", "secret"))
+	s.create(owner, "/t/private", "")
+	tree := s.cache(c.TreeCache("/"))
+	equal(t, "the number of nodes", len(tree.Nodes()), 3)
 	cache, err := c.NodeCache("/t/private")
 	s.must(err)
 	s.is(cache.Ready(s.ctx), zookeeper.ErrDenied)
+	s.must(owner.SetACL(s.ctx, "/t/private", []zookeeper.ACL{zookeeper.Anyone(zookeeper.PermRead)}, 0))
+	rig.Wait(t, "the opened node", func() bool { return len(tree.Nodes()) == 4 && len(cache.Nodes()) == 1 })
 }
 
 // mirror is a cache, and the view that its events alone give.

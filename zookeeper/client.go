@@ -33,6 +33,8 @@ type Client struct {
 	states states
 	// contenders counts those who hold or wait, for whom the session must be confirmed.
 	contenders atomic.Int64
+	// registered has the paths of the registrations.
+	registered sync.Map
 }
 
 type settings struct {

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/baton-ha/baton/internal/rig"
 	"github.com/baton-ha/baton/zookeeper"
@@ -134,6 +135,22 @@ func TestAWriteWhoseReplyIsLostIsAppliedOnce(t *testing.T) {
 	s.is(err, zookeeper.ErrOutcomeUnknown)
 	value, err := counter.Get(s.ctx)
 	equal(t, "the counter", fmt.Sprint(value, err), "2 <nil>")
+}
+
+func TestAProtectedCreateThatCannotBeSettledSaysSo(t *testing.T) {
+	s := newSite(t)
+	c, relay := s.relayed(endless)
+	_, err := c.Create(s.ctx, "/blind", nil, zookeeper.CreateOptions{ACL: []zookeeper.ACL{zookeeper.Anyone(zookeeper.PermCreate)}})
+	s.must(err)
+	relay.LoseReply("/blind/")
+	_, err = c.Create(s.ctx, "/blind/n", nil, zookeeper.CreateOptions{Protected: true})
+	s.is(err, zookeeper.ErrOutcomeUnknown)
+
+	relay.BlackHole()
+	waiting, cancel := context.WithTimeout(s.ctx, 200*time.Millisecond)
+	defer cancel()
+	_, err = c.Create(waiting, "/n", nil, zookeeper.CreateOptions{Protected: true})
+	s.is(err, zookeeper.ErrOutcomeUnknown)
 }
 
 func TestCallsOutlastAnOutageAndStatesTellOfIt(t *testing.T) {

@@ -50,8 +50,9 @@ type CreateOptions struct {
 	// does so too, but makes them containers.
 	Parents, ContainerParents bool
 	// Protected puts "_c_UUID-" before the name, as Curator does. By that the node is
-	// found after a lost reply, so exactly one is made. If the context ends first, it
-	// is deleted, unless the client is closed before that.
+	// found after a lost reply, so only one is made, unless another client deletes it
+	// before that. If the context ends first, the outcome is unknown, and the client
+	// deletes the node if it stays open for long enough.
 	Protected bool
 }
 
@@ -61,10 +62,16 @@ func (c *Client) Create(ctx context.Context, path string, data []byte, options C
 		return "", err
 	}
 	if options.Protected {
+		if err := ctx.Err(); err != nil {
+			return "", err
+		}
 		created, _, err = c.createProtected(ctx, path, data, options)
+		if err != nil && !errors.Is(err, ErrOutcomeUnknown) && (errors.Is(err, ErrClosed) || errors.Is(err, ctx.Err())) {
+			err = unknown(err)
+		}
 		return created, err
 	}
-	err = c.write(ctx, false, func(ctx context.Context, link *session.Link) (err error) {
+	err = c.write(ctx, func(ctx context.Context, link *session.Link) (err error) {
 		created, err = createOn(ctx, link, path, data, options)
 		return err
 	})
@@ -92,7 +99,7 @@ func createOn(ctx context.Context, link *session.Link, name string, data []byte,
 			return "", err
 		}
 		if err != nil {
-			return "", fmt.Errorf("%w, so %w", err, session.ErrNotSent)
+			return "", beforeWrite{err}
 		}
 	}
 }
@@ -114,6 +121,9 @@ func (c *Client) createProtected(ctx context.Context, name string, data []byte, 
 	try := func(life context.Context, link *session.Link) (err error) {
 		if on, created = link, ""; sent {
 			created, err = findProtected(life, link, path.Clean(parent), prefix, options.Mode)
+			if err != nil && !session.Passing(err) && life.Err() == nil {
+				err = unknown(err)
+			}
 		}
 		if err == nil && created == "" && ctx.Err() == nil {
 			sent = true
@@ -134,17 +144,14 @@ func (c *Client) createProtected(ctx context.Context, name string, data []byte, 
 			}
 		}
 		if created != "" {
-			_ = c.repeat(context.Background(), remove(created)) // Nobody is left to tell.
+			_ = c.tidy(context.Background(), remove(created)) // It logs a failure.
 		}
 	})
 	select {
 	case err := <-done:
-		if errors.Is(err, ErrClosed) && sent && !options.Mode.ephemeral() {
-			err = fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
-		}
 		return created, on, err
 	case <-ctx.Done():
-		return "", nil, fmt.Errorf("create %s: %s has not answered: %w", name, c.name, ctx.Err())
+		return "", nil, fmt.Errorf("create %s: stopped waiting on %s: %w", name, c.name, ctx.Err())
 	}
 }
 

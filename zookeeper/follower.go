@@ -9,11 +9,14 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-ha/baton/internal/session"
 )
+
+const hiddenRetry = 5 * time.Second
 
 // follower keeps a cache up to date. Only a node's own read says whether it is there; a
 // listing just finds new names. So a change at any moment fires a watch that is still to be seen to.
@@ -22,6 +25,8 @@ type follower struct {
 	watcher *session.Watcher
 	// known has one more than the czxid of each node read on this link, and zero for one yet to be.
 	known map[string]int64
+	// hidden are the nodes that an ACL denies. No watch tells when that changes.
+	hidden sync.Map
 
 	firedMu sync.Mutex
 	fired   map[session.Change]bool
@@ -60,6 +65,8 @@ func (f *follower) follow(ctx context.Context, link *session.Link) error {
 		f.known[path] = 0
 	}
 	f.takeFired(link)
+	retry := time.NewTicker(hiddenRetry)
+	defer retry.Stop()
 	reads, lists := slices.Collect(maps.Keys(f.known)), []string(nil)
 	for {
 		for len(reads)+len(lists) > 0 {
@@ -75,7 +82,11 @@ func (f *follower) follow(ctx context.Context, link *session.Link) error {
 		if f.synced != link {
 			f.update(func() { f.synced, f.failure = link, nil })
 		}
+		var hidden []string
 		select {
+		case <-retry.C:
+			f.hidden.Range(func(path, _ any) bool { hidden = append(hidden, path.(string)); return true })
+			f.hidden.Clear()
 		case <-f.woken:
 		case <-link.Dead():
 			return session.ErrLinkLost
@@ -83,6 +94,7 @@ func (f *follower) follow(ctx context.Context, link *session.Link) error {
 			return ctx.Err()
 		}
 		reads, lists = f.takeFired(link)
+		reads = slices.Compact(slices.Sorted(slices.Values(append(reads, hidden...))))
 	}
 }
 
@@ -118,8 +130,9 @@ func fetch[T any](paths []string, request func(path string) (T, error)) ([]T, er
 
 // excuse lets a node be absent. That goes for one that an ACL hides too, unless it is the root.
 func (f *follower) excuse(path string, err error) error {
-	if path != f.root {
-		err = ignore(err, ErrDenied)
+	if path != f.root && errors.Is(err, ErrDenied) {
+		f.hidden.Store(path, true)
+		return nil
 	}
 	return ignore(err, ErrNoNode)
 }

@@ -117,23 +117,51 @@ func TestAHolderNoticesThatItsNodeWasDeleted(t *testing.T) {
 func TestAWaiterWhoseNodeIsDeletedJoinsAgain(t *testing.T) {
 	s := newSite(t)
 	c := s.client()
-	first := <-s.lead(c, "a")
-	second := s.lead(s.client(), "b")
-	var ops []zookeeper.Op
-	for _, name := range s.awaitChildren(c, "/leader", 2) {
-		ops = append(ops, zookeeper.DeleteOp("/leader/"+name, zookeeper.AnyVersion))
+	first, second := <-s.lead(c, "a"), s.lead(s.client(), "b")
+	names := slices.DeleteFunc(s.awaitChildren(c, "/leader", 2), func(name string) bool { return name == path.Base(first.Path()) })
+	s.must(c.Delete(s.ctx, "/leader/"+names[0], zookeeper.AnyVersion))
+	s.awaitChildren(c, "/leader", 2)
+	s.must(first.Release(s.ctx))
+	hold := <-second
+	s.must(hold.Check())
+	equal(t, "that it leads on its old node", path.Base(hold.Path()) == names[0], false)
+}
+
+func TestAMutexHoldsWhicheverWaitersGiveUp(t *testing.T) {
+	s := newSite(t)
+	c := s.client()
+	for _, order := range [][]int{{0, 1, 2}, {2, 1, 0}, {1, 0, 2}, {1, 2, 0}} {
+		holder, err := c.Mutex("/m").Lock(s.ctx)
+		s.must(err)
+		var cancels []context.CancelFunc
+		held := make(chan *zookeeper.Hold, 4)
+		for i := range 4 {
+			ctx, cancel := context.WithCancel(s.ctx)
+			cancels = append(cancels, cancel)
+			go func() {
+				if hold, err := c.Mutex("/m").Lock(ctx); err == nil {
+					s.is(holder.Check(), zookeeper.ErrHoldLost)
+					held <- hold
+				}
+			}()
+			s.awaitChildren(c, "/m", i+2)
+		}
+		for gone, i := range order {
+			cancels[i]()
+			s.awaitChildren(c, "/m", 4-gone)
+		}
+		s.must(errors.Join(c.Sync(s.ctx), c.Sync(s.ctx), holder.Release(s.ctx)))
+		s.must((<-held).Release(s.ctx))
 	}
-	third := s.lead(s.client(), "c")
-	s.awaitChildren(c, "/leader", 3)
-	_, err := c.Multi(s.ctx, ops...)
-	s.must(err)
-	hold := <-third
-	s.is(first.Check(), zookeeper.ErrHoldLost)
-	s.must(hold.Release(s.ctx))
-	// It may have led for an instant, if it heard of the first deletion before its own.
-	if next := <-second; next.Check() == nil {
-		equal(t, "that it has a new node", next.Token() > hold.Token(), true)
-	}
+}
+
+func TestRecipesThatDoNotExcludeEachOtherAreNotMixed(t *testing.T) {
+	s := newSite(t)
+	c := s.client()
+	hold := <-s.lead(c, "a")
+	_, err := c.Mutex("/leader").Lock(s.ctx)
+	equal(t, "that the mutex is refused", strings.Contains(fmt.Sprint(err), "use the recipe that the others do"), true)
+	s.must(hold.Check())
 }
 
 func TestAHoldOutlastsManySessionTimeoutsAndAReconnect(t *testing.T) {
@@ -227,6 +255,11 @@ func TestARegistrationComesBack(t *testing.T) {
 	s.must(err)
 	equal(t, "the data", s.data(operator, path), "one")
 	await := func(data string) { rig.Wait(t, data, func() bool { return s.data(operator, path) == data }) }
+	s.must(operator.Delete(s.ctx, path, zookeeper.AnyVersion))
+	await("one")
+	_, err = c.Register(s.ctx, path, nil)
+	s.is(err, zookeeper.ErrNodeExists)
+	s.is(r.Set(s.ctx, make([]byte, 2<<20)), zookeeper.ErrTooLarge)
 	s.must(operator.Delete(s.ctx, path, zookeeper.AnyVersion))
 	await("one")
 	s.must(r.Set(s.ctx, []byte("two")))

@@ -186,6 +186,13 @@ func (p *place) look(ctx context.Context, link *session.Link) ([]string, error) 
 	if i < 0 {
 		return nil, errPlaceLost
 	}
+	// Curator sorts the other kind's nodes last, so each kind would have its own holder.
+	other := map[string]string{latchKind: lockKind, lockKind: latchKind}[p.kind]
+	for _, name := range names {
+		if _, number, found := strings.Cut(name, "-"+other); found && number < p.rank(p.node) {
+			return nil, fmt.Errorf("%s has the node %s, and latches do not exclude selectors or mutexes; use the recipe that the others do", p.path, name)
+		}
+	}
 	return names[:i], nil
 }
 

@@ -70,18 +70,18 @@ func (c *Client) Multi(ctx context.Context, ops ...Op) ([]Result, error) {
 	if len(ops) == 0 {
 		return nil, nil
 	}
-	results, err := c.commit(ctx, false, ops...)
+	results, err := c.commit(ctx, ops...)
 	if refusal, ok := errors.AsType[*session.Refusal](err); ok {
 		return nil, &OpError{refusal.Step, refusal.Err}
 	}
 	return results, err
 }
 
-func (c *Client) commit(ctx context.Context, idempotent bool, ops ...Op) (results []Result, err error) {
+func (c *Client) commit(ctx context.Context, ops ...Op) (results []Result, err error) {
 	if i := slices.IndexFunc(ops, func(op Op) bool { return op.fault != nil || op.path == "" }); i >= 0 {
 		return nil, cmp.Or(ops[i].fault, checkPath(""))
 	}
-	err = c.write(ctx, idempotent, func(ctx context.Context, link *session.Link) (err error) {
+	err = c.write(ctx, func(ctx context.Context, link *session.Link) (err error) {
 		results, err = commitOn(ctx, link, ops...)
 		return err
 	})

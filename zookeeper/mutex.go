@@ -18,6 +18,13 @@ func (c *Client) Mutex(path string) *Mutex {
 	return &Mutex{line{client: c, path: path, kind: lockKind, payload: []byte(host), eager: true}}
 }
 
+// WithID returns the same mutex, for a user whose nodes show id rather than the host's name.
+func (m *Mutex) WithID(id string) *Mutex {
+	named := *m
+	named.line.payload = []byte(id)
+	return &named
+}
+
 // Lock waits for the mutex, through lost connections and sessions. ctx bounds only the
 // wait. After an error, it has left the line.
 func (m *Mutex) Lock(ctx context.Context) (*Hold, error) { return m.line.acquire(ctx, true) }

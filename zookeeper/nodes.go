@@ -83,10 +83,9 @@ func (c *Client) Sync(ctx context.Context) error {
 	return c.repeat(ctx, func(ctx context.Context, link *session.Link) error { return link.Touch(ctx) })
 }
 
-// Set replaces a node's data if it has that version. With a version, it is repeated
-// after a lost reply, as it cannot be applied twice.
+// Set replaces a node's data if it has that version.
 func (c *Client) Set(ctx context.Context, path string, data []byte, version int32) (Stat, error) {
-	results, err := c.commit(ctx, version != AnyVersion, SetOp(path, data, version))
+	results, err := c.commit(ctx, SetOp(path, data, version))
 	if err != nil {
 		return Stat{}, err
 	}
@@ -95,7 +94,7 @@ func (c *Client) Set(ctx context.Context, path string, data []byte, version int3
 
 // Delete removes a node that has that version, and no children.
 func (c *Client) Delete(ctx context.Context, path string, version int32) error {
-	_, err := c.commit(ctx, false, DeleteOp(path, version))
+	_, err := c.commit(ctx, DeleteOp(path, version))
 	return err
 }
 

@@ -2,11 +2,13 @@ package zookeeper
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/baton-ha/baton/internal/session"
 )
@@ -19,6 +21,7 @@ type Registration struct {
 	woken  signal
 	stop   context.CancelFunc
 	done   chan struct{}
+	closed atomic.Bool
 
 	mu   sync.Mutex
 	data []byte
@@ -31,8 +34,11 @@ type Registration struct {
 // Register returns once the node exists. Missing parents are made as containers. If another
 // session has the path, such as that of this process before a restart, it waits for that to end.
 func (c *Client) Register(ctx context.Context, path string, data []byte) (*Registration, error) {
-	if err := Ephemeral.check(path); err != nil {
+	if err := cmp.Or(Ephemeral.check(path), checkRegistration(path, data)); err != nil {
 		return nil, err
+	}
+	if _, taken := c.registered.LoadOrStore(path, true); taken {
+		return nil, fmt.Errorf("register %s: this client has done so; use that registration's Set (%w)", path, ErrNodeExists)
 	}
 	r := &Registration{client: c, path: path, woken: newSignal(), done: make(chan struct{})}
 	var keeping context.Context
@@ -40,14 +46,29 @@ func (c *Client) Register(ctx context.Context, path string, data []byte) (*Regis
 	stored := r.want(data)
 	c.spawn(func() { r.keep(keeping) })
 	if err := r.await(ctx, stored); err != nil {
-		_ = r.Close(ctx) // It goes on in the background.
+		leaving, cancel := context.WithTimeout(context.Background(), leavePatience)
+		defer cancel()
+		_ = r.Close(leaving) // It goes on in the background.
 		return nil, err
 	}
 	return r, nil
 }
 
-// Set changes the node's data, and waits until that is stored. If it fails, the registration goes on trying.
-func (r *Registration) Set(ctx context.Context, data []byte) error { return r.await(ctx, r.want(data)) }
+// Set changes the node's data, and waits until that is stored. If ctx is done first, the registration goes on trying.
+func (r *Registration) Set(ctx context.Context, data []byte) error {
+	if err := checkRegistration(r.path, data); err != nil {
+		return err
+	}
+	return r.await(ctx, r.want(data))
+}
+
+// checkRegistration comes first, since data that can never be stored would keep the node from coming back.
+func checkRegistration(path string, data []byte) error {
+	if limit := session.MaxRequest - 4<<10 - len(path); len(data) > limit {
+		return fmt.Errorf("register %s: %w, at %d bytes; keep it within %d", path, ErrTooLarge, len(data), limit)
+	}
+	return nil
+}
 
 func (r *Registration) want(data []byte) chan error {
 	r.mu.Lock()
@@ -83,13 +104,14 @@ func (r *Registration) keep(ctx context.Context) {
 	defer close(r.done)
 	watcher := &session.Watcher{Fire: r.woken.send}
 	defer r.client.session.Forget(watcher)
-	var wait backoff
+	wait, failing := backoff{longestPause}, false
 	for ; ctx.Err() == nil; wait.pause(ctx) {
 		err := r.client.repeat(ctx, func(ctx context.Context, link *session.Link) error {
 			for ctx.Err() == nil {
 				if err := r.restore(link, watcher); err != nil {
 					return err
 				}
+				failing = false
 				select {
 				case <-r.woken:
 				case <-link.Dead():
@@ -98,9 +120,9 @@ func (r *Registration) keep(ctx context.Context) {
 			}
 			return nil
 		})
-		if ctx.Err() == nil && wait.limit < longestPause {
+		if ctx.Err() == nil && !failing {
 			r.client.log.Error("cannot keep a registration; trying on", "path", r.path, "error", err)
-			wait.limit = longestPause
+			failing = true
 		}
 	}
 }
@@ -146,13 +168,20 @@ func (r *Registration) restore(link *session.Link, watcher *session.Watcher) err
 
 // Close deletes the node. If ctx is done first, the client goes on trying.
 func (r *Registration) Close(ctx context.Context) error {
+	// A second call must not delete the node of a later registration.
+	if r.closed.Swap(true) {
+		return nil
+	}
 	r.stop()
 	return r.client.tidy(ctx, func(ctx context.Context, link *session.Link) error {
 		<-r.done
 		stat, exists, err := link.Exists(ctx, r.path, nil)
-		if !exists || stat.Owner != link.Owner {
-			return err
+		if exists && stat.Owner == link.Owner {
+			err = remove(r.path)(ctx, link)
 		}
-		return remove(r.path)(ctx, link)
+		if !session.Passing(err) {
+			r.client.registered.Delete(r.path)
+		}
+		return err
 	})
 }

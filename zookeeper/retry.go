@@ -1,6 +1,7 @@
 package zookeeper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,44 +44,53 @@ func (c *Client) repeat(ctx context.Context, try attempt) error {
 			return err
 		}
 	}
-	return fmt.Errorf("%s has not answered: %w", c.name, context.Cause(ctx))
+	return fmt.Errorf("stopped waiting on %s: %w", c.name, context.Cause(ctx))
 }
+
+// beforeWrite is the failure of a step that only prepares for the write.
+type beforeWrite struct{ error }
+
+func (e beforeWrite) Unwrap() error { return e.error }
 
 // inDoubt reports whether a write that failed so may have been applied.
 func inDoubt(err error) bool {
 	_, refused := errors.AsType[*session.Refusal](err)
-	return !refused && !errors.Is(err, session.ErrNotSent) && (session.Passing(err) || errors.Is(err, context.Canceled))
+	_, early := errors.AsType[beforeWrite](err)
+	return !refused && !early && !errors.Is(err, session.ErrNotSent) && (session.Passing(err) || errors.Is(err, context.Canceled))
 }
 
-// write repeats an attempt only while it is known not to have been applied or, if it
-// is idempotent, cannot be applied twice.
-func (c *Client) write(ctx context.Context, idempotent bool, try attempt) error {
+// write repeats an attempt only while it is known not to have been applied. Even a
+// version does not make a repeat safe, as it starts again when a node is made anew.
+func (c *Client) write(ctx context.Context, try attempt) error {
 	var doubt error
 	err := c.repeat(ctx, func(ctx context.Context, link *session.Link) error {
 		err := try(ctx, link)
-		if !inDoubt(err) {
-			return err
+		if inDoubt(err) {
+			doubt, err = cmp.Or(context.Cause(ctx), err), nil
 		}
-		if doubt = err; idempotent || ctx.Err() != nil {
-			return err
-		}
-		return ErrOutcomeUnknown
-	})
-	switch {
-	case err == nil || doubt == nil:
 		return err
-	case errors.Is(err, ErrOutcomeUnknown) || errors.Is(err, ErrBadVersion) || errors.Is(err, ErrNoNode):
-		// A refusal of the repeat must not pass for a refusal of the write.
-		err = doubt
+	})
+	if doubt != nil {
+		return unknown(doubt)
 	}
-	return fmt.Errorf("%w: %w; read before you write again", ErrOutcomeUnknown, err)
+	return err
+}
+
+func unknown(cause error) error {
+	return fmt.Errorf("%w: %w; read before you write again", ErrOutcomeUnknown, cause)
 }
 
 // tidy does what must be done even if the caller stops waiting, and returns its
 // error or the context's.
 func (c *Client) tidy(ctx context.Context, try attempt) error {
 	done := make(chan error, 1)
-	c.spawn(func() { done <- c.repeat(context.Background(), try) })
+	c.spawn(func() {
+		err := c.repeat(context.Background(), try)
+		if err != nil && !errors.Is(err, ErrClosed) {
+			c.log.Error("cannot delete a node, which stays until the session ends", "error", err)
+		}
+		done <- err
+	})
 	select {
 	case err := <-done:
 		return err

@@ -28,6 +28,16 @@ Examples:
 	}
 }
 
+func ensembleFlags() []cli.Flag {
+	flags := storeFlags("")
+	for _, flag := range flags {
+		if store, ok := flag.(*cli.StringFlag); ok && store.Name == "store" {
+			store.Usage = "the `URL` of the ensemble: zk://host1,host2/chroot (required)"
+		}
+	}
+	return flags
+}
+
 func openEnsemble(c *cli.Command, log *slog.Logger, options ...zookeeper.Option) (*zookeeper.Client, error) {
 	if !c.IsSet("store") {
 		return nil, usagef("no ensemble is named; give --store zk://host1,host2,host3")
@@ -54,8 +64,8 @@ func openEnsemble(c *cli.Command, log *slog.Logger, options ...zookeeper.Option)
 
 // nodePath forgives the final slash that people and shells add.
 func nodePath(argument string) string {
-	if path := strings.TrimSpace(argument); len(path) > 1 {
-		return strings.TrimSuffix(path, "/")
+	if len(argument) > 1 {
+		return strings.TrimSuffix(argument, "/")
 	}
 	return argument
 }
@@ -70,7 +80,7 @@ func blamePath(err error) error {
 // nodeCommand completes a command that reads at one path, which is optional if its usage says so.
 func nodeCommand(command *cli.Command, act func(context.Context, *cli.Command, *zookeeper.Client, string) error) *cli.Command {
 	command.HideHelpCommand = true
-	command.Flags = append(append(storeFlags(""), command.Flags...), boolFlag("json", "print JSON"))
+	command.Flags = append(append(ensembleFlags(), command.Flags...), boolFlag("json", "print JSON"))
 	command.Action = func(ctx context.Context, c *cli.Command) error {
 		path := "/"
 		if c.Args().Len() == 1 {

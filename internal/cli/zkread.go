@@ -139,6 +139,7 @@ func (w *treeWalk) visit(ctx context.Context, paths []string, level int) error {
 			continue
 		}
 		children, err := ask(ctx, func(ctx context.Context) ([]string, error) { return w.client.Children(ctx, node.Path) })
+		nodeview.Sort(children)
 		for i, name := range children {
 			children[i] = path.Join(node.Path, name)
 		}

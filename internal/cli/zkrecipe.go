@@ -47,8 +47,8 @@ Example:
 	}, lockRecipe)
 }
 
-func lockRecipe(c *cli.Command, client *zookeeper.Client, path, _ string) (supervise.Recipe, error) {
-	mutex := client.Mutex(path)
+func lockRecipe(c *cli.Command, client *zookeeper.Client, path, id string) (supervise.Recipe, error) {
+	mutex := client.Mutex(path).WithID(id)
 	if text(c, "wait") == "" {
 		return supervise.Recipe{Acquire: mutex.Lock}, nil
 	}
@@ -75,7 +75,7 @@ func recipeCommand(command *cli.Command, recipe recipeMaker) *cli.Command {
 	id.DefaultText = "the host's name"
 	// Flags may follow the path, but those after the command's name are the command's.
 	command.ArgsUsage, command.HideHelpCommand, command.StopOnNthArg = "PATH -- COMMAND [ARGUMENT...]", true, new(2)
-	command.Flags = slices.Concat(storeFlags(""), logFlags(), command.Flags, []cli.Flag{
+	command.Flags = slices.Concat(ensembleFlags(), logFlags(), command.Flags, []cli.Flag{
 		id,
 		stringFlag("session-timeout", zookeeper.DefaultSessionTimeout.String(), "the `TIME` after which a dead host's node goes; the server may adjust it"),
 		stringFlag("stop-timeout", member.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL"),

@@ -3,6 +3,8 @@ package nodeview
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -49,4 +51,17 @@ func Of(node zookeeper.Node, limit int) Node {
 // IsText reports whether data can be shown as it is.
 func IsText(data []byte) bool {
 	return utf8.Valid(data) && !strings.ContainsFunc(string(data), func(r rune) bool { return unicode.IsControl(r) && !strings.ContainsRune("\t\r\n", r) })
+}
+
+var protected = regexp.MustCompile(`^_c_[-0-9a-f]{36}-`)
+
+// Sort orders children by name, but without Curator's random prefix, so that a line shows its first first.
+func Sort(names []string) {
+	bare := func(name string) string {
+		if strings.HasPrefix(name, "_c_") {
+			return protected.ReplaceAllString(name, "")
+		}
+		return name
+	}
+	slices.SortStableFunc(names, func(a, b string) int { return strings.Compare(bare(a), bare(b)) })
 }

@@ -36,6 +36,7 @@ func RunRecipe(ctx context.Context, config Config, recipe Recipe) (int, error) {
 	}
 	return s.run(ctx, func(ctx context.Context) error {
 		for {
+			s.log.Info("waiting for its turn")
 			hold, err := recipe.Acquire(ctx)
 			if err != nil {
 				return err
@@ -51,7 +52,7 @@ func RunRecipe(ctx context.Context, config Config, recipe Recipe) (int, error) {
 			if lost == nil && outcome.Reason != "" {
 				lost = errors.New(outcome.Reason)
 			}
-			s.log.Info("no longer holding", "reason", cmp.Or(lost, election.ErrLeaving), "released", released)
+			s.log.Info("no longer holding", "reason", cmp.Or(lost, errors.New("told to stop")), "released", released)
 			switch {
 			case outcome.Leave || s.failure != nil:
 				return s.failure

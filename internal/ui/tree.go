@@ -35,6 +35,7 @@ func (d *Dashboard) node(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		body.Node, body.Cut = new(nodeview.Of(node, maxData)), len(node.Data) > maxData
 		body.Names, err = d.tree.Children(ctx, node.Path)
+		nodeview.Sort(body.Names)
 		body.Names = body.Names[:min(len(body.Names), maxChildren)]
 	}
 	code := http.StatusServiceUnavailable
