@@ -168,7 +168,7 @@ func TestCachesEqualTheServerAfterRandomChanges(t *testing.T) {
 		m.told = make(map[string]string)
 		go m.follow(s)
 	}
-	changes := 0
+	changes, exists := 0, map[string]bool{s.chroot: true}
 	change := func(count int) {
 		for goal := changes + count; changes < goal; {
 			node := s.chroot + "/r"
@@ -176,22 +176,29 @@ func TestCachesEqualTheServerAfterRandomChanges(t *testing.T) {
 				node += fmt.Sprint("/", random.IntN(4))
 			}
 			data := []byte(fmt.Sprint(changes))
+			open := zk.WorldACL(zk.PermAll)
 			var err error
 			switch choice := random.IntN(100); {
-			case choice < 45:
-				_, err = admin.Create(node, data, 0, zk.WorldACL(zk.PermAll))
-			case choice < 60:
-				_, err = admin.Set(node, data, -1)
-			case choice < 85:
-				err = admin.Delete(node, -1)
-			case choice < 97:
-				_, err = admin.Multi(&zk.DeleteRequest{Path: node, Version: -1}, &zk.CreateRequest{Path: node, Data: data, Acl: zk.WorldACL(zk.PermAll)})
-			case !admin.TryDeleteTree(node):
+			case !exists[node] && !exists[path.Dir(node)]:
 				continue
+			case !exists[node]:
+				_, err = admin.Create(node, data, 0, open)
+				exists[node] = true
+			case choice < 3:
+				admin.DeleteTree(node)
+				maps.DeleteFunc(exists, func(p string, _ bool) bool { return strings.HasPrefix(p, node) })
+			case choice < 30:
+				_, err = admin.Set(node, data, -1)
+			case exists[node+"/0"] || exists[node+"/1"] || exists[node+"/2"] || exists[node+"/3"]:
+				continue
+			case choice < 80:
+				err = admin.Delete(node, -1)
+				delete(exists, node)
+			default:
+				_, err = admin.Multi(&zk.DeleteRequest{Path: node, Version: -1}, &zk.CreateRequest{Path: node, Data: data, Acl: open})
 			}
-			if err == nil {
-				changes++
-			}
+			s.must(err)
+			changes++
 		}
 	}
 	// A round ends with changes, so that a fault's own catching up cannot hide a lost watch.
