@@ -20,7 +20,7 @@ dist:
 test:
 	@scripts/need-packages $(TEST_PACKAGES)
 	go test -race -count=1 -p 1 -parallel 5 $$(go list ./... | grep -v /internal/sim)
-	$(MAKE) sim
+	$(MAKE) sim SEEDS=1000
 
 # The simulator has one goroutine a seed, so the race detector would only slow it.
 sim:

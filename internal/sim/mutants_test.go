@@ -16,7 +16,7 @@ var mutants = flag.Bool("mutants", false, "check that the simulator notices each
 // TestMutants compiles the election with one rule taken out, and expects a seed to fail.
 func TestMutants(t *testing.T) {
 	if !*mutants {
-		t.Skip("make sim runs this")
+		t.Skip("make mutants runs this")
 	}
 	for _, mutant := range []struct{ name, file, rule, without, symptom string }{
 		{"2: counting from the reply", "term.go", "t.confirmed = renewed.sent", "t.confirmed = m.now.Clock", "both hold"},
