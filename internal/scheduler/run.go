@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"time"
 
 	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/shield"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -54,7 +54,7 @@ func (s *shift) run(t *track, run Run, entry Entry) {
 	err := s.term.Check()
 	if err == nil {
 		s.log.Debug("a job has started", "job", run.Job, "scheduled", run.Scheduled, "attempt", run.Attempt)
-		err = shielded(func() error { return t.Do(ctx, run) })
+		err = shield.Call(func() error { return t.Do(ctx, run) })
 	}
 	switch {
 	// A job that was told to stop may return nil with its work half done.
@@ -87,26 +87,10 @@ func (s *shift) run(t *track, run Run, entry Entry) {
 func (s *shift) reportFailure(job *Job, run Run, outcome Outcome, failure error) {
 	ctx, cancel := context.WithTimeoutCause(s.hooks, job.FailureTimeout, fmt.Errorf("it was stopped after %v", job.FailureTimeout))
 	defer cancel()
-	if err := shielded(func() error { return job.OnFailure(ctx, run, outcome, failure) }); err != nil {
+	if err := shield.Call(func() error { return job.OnFailure(ctx, run, outcome, failure) }); err != nil {
 		s.member.HookFailed("on-failure", cmp.Or(context.Cause(ctx), err))
 	}
 	s.results <- result{}
-}
-
-// shielded keeps one job's panic, or exit of its goroutine, from the others.
-func shielded(call func() error) error {
-	done := make(chan error)
-	go func() {
-		err := errors.New("its goroutine exited")
-		defer func() {
-			if value := recover(); value != nil {
-				err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
-			}
-			done <- err
-		}()
-		err = call()
-	}()
-	return <-done
 }
 
 // tell logs and counts an entry that is closed.

@@ -23,17 +23,23 @@ const root = "/baton"
 
 // Store is one session's view of an ensemble.
 type Store struct {
-	name   string
+	config session.Config
 	client *session.Client
 }
 
 // Open returns a store that connects when it is first used.
 func Open(config session.Config) *Store {
-	return &Store{name: config.String(), client: session.New(config)}
+	return &Store{config: config, client: session.New(config)}
 }
 
 // Name implements store.Store.
-func (s *Store) Name() string { return s.name }
+func (s *Store) Name() string { return s.config.String() }
+
+// Config returns the settings for another session with the same ensemble.
+func (s *Store) Config() session.Config { return s.config }
+
+// Path returns that of a group's node.
+func Path(group string) string { return root + "/" + group }
 
 // Group implements store.Store.
 func (s *Store) Group(name string, options store.GroupOptions) store.Group {
@@ -44,7 +50,7 @@ func (s *Store) Group(name string, options store.GroupOptions) store.Group {
 			}
 		}}
 	}
-	path := root + "/" + name
+	path := Path(name)
 	g := &group{
 		client: s.client, path: path,
 		lease: path + "/lease", epochs: path + "/epoch", active: path + "/active", members: path + "/members",

@@ -87,17 +87,29 @@ func (w *writing) commit(ctx context.Context, values []store.Value) error {
 	}
 }
 
+// TermChecks returns the steps that fail a transaction once a term is over, or has been renewed.
+func (s *Store) TermChecks(ctx context.Context, link *session.Link, name string, fence store.Fence) ([]session.Op, error) {
+	path := Path(name)
+	return (&group{lease: path + "/lease", epochs: path + "/epoch"}).termChecks(ctx, link, fence)
+}
+
+func (g *group) termChecks(ctx context.Context, link *session.Link, fence store.Fence) ([]session.Op, error) {
+	record, node, err := g.load(ctx, link, nil)
+	if err != nil {
+		return nil, err
+	}
+	if record == nil || !fence.Holds(&record.Record) {
+		return nil, store.ErrFenced
+	}
+	return []session.Op{session.Check(g.lease, node.Version), session.Check(g.epochs+"/"+record.Epoch, session.AnyVersion)}, nil
+}
+
 // conditions returns the steps that make the server refuse a late write.
 func (w *writing) conditions(ctx context.Context) (ops []session.Op, err error) {
 	if w.fence != (store.Fence{}) {
-		record, node, err := w.load(ctx, w.link, nil)
-		if err != nil {
+		if ops, err = w.termChecks(ctx, w.link, w.fence); err != nil {
 			return nil, err
 		}
-		if record == nil || !w.fence.Holds(&record.Record) {
-			return nil, store.ErrFenced
-		}
-		ops = append(ops, session.Check(w.lease, node.Version), session.Check(w.epochs+"/"+record.Epoch, session.AnyVersion))
 	}
 	// The folder's version stops a write that was given up on an older connection.
 	node, err := w.link.Get(ctx, w.folder, nil)

@@ -1,0 +1,178 @@
+package taskqueue
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// Overview is a queue's load.
+type Overview struct {
+	// Backlog counts the attempts that no living worker has.
+	Backlog int            `json:"backlog"`
+	Workers []WorkerStatus `json:"workers"`
+}
+
+// WorkerStatus describes a worker. One that is draining has no capacity.
+type WorkerStatus struct {
+	ID       string `json:"id"`
+	Capacity int    `json:"capacity"`
+	Running  int    `json:"running"`
+}
+
+// desk is a worker's node: what it says of itself, and what it has been assigned.
+type desk struct {
+	ID       string `json:"id"`
+	Capacity int    `json:"capacity"`
+	// Hold is the path of the node that shows that it is alive.
+	Hold string `json:"hold"`
+
+	path    string
+	alive   bool
+	tickets []string
+}
+
+func (d desk) Validate() error {
+	if d.Hold == "" {
+		return errors.New("it names no hold")
+	}
+	return nil
+}
+
+func (d *desk) readState(ctx context.Context, link *session.Link, w *session.Watcher) error {
+	node, err := link.Get(ctx, d.path, w)
+	if err == nil {
+		err = store.Decode("the node "+link.Abs(d.path), node.Data, d)
+	}
+	if err == nil {
+		_, err = link.Get(ctx, d.Hold, w)
+	}
+	d.alive = err == nil
+	return ignoreMissing(err)
+}
+
+func (d *desk) readTickets(ctx context.Context, link *session.Link, w *session.Watcher) (err error) {
+	d.tickets, err = link.Children(ctx, d.path, w)
+	return ignoreMissing(err)
+}
+
+func (q *Queue) desks(ctx context.Context, link *session.Link) ([]desk, error) {
+	names, err := list(ctx, link, q.workersPath(), nil)
+	desks := make([]desk, len(names))
+	return desks, errors.Join(err, each(names, func(i int, name string) error {
+		desks[i].path = q.workersPath() + "/" + name
+		return errors.Join(desks[i].readState(ctx, link, nil), desks[i].readTickets(ctx, link, nil))
+	}))
+}
+
+// Overview counts the backlog, and lists the workers by ID.
+func (q *Queue) Overview(ctx context.Context) (overview Overview, err error) {
+	err = q.repeat(ctx, func(ctx context.Context, link *session.Link) error {
+		overview = Overview{Workers: []WorkerStatus{}}
+		if overview.Backlog, err = q.waiting.length(ctx, link); err != nil {
+			return err
+		}
+		desks, err := q.desks(ctx, link)
+		for _, d := range desks {
+			if d.alive {
+				overview.Workers = append(overview.Workers, WorkerStatus{d.ID, d.Capacity, len(d.tickets)})
+			} else {
+				overview.Backlog += len(d.tickets)
+			}
+		}
+		return err
+	})
+	slices.SortFunc(overview.Workers, func(a, b WorkerStatus) int { return cmp.Compare(a.ID, b.ID) })
+	return overview, err
+}
+
+// showRunning amends the tasks that a living worker has.
+func (q *Queue) showRunning(ctx context.Context, link *session.Link, tasks []Task) error {
+	pending := make(map[string]*Task)
+	for i := range tasks {
+		if tasks[i].State == Pending {
+			pending[tasks[i].ID] = &tasks[i]
+		}
+	}
+	if len(pending) == 0 {
+		return nil
+	}
+	desks, err := q.desks(ctx, link)
+	for _, d := range desks {
+		for _, name := range d.tickets {
+			if t, _ := parseTicket(name); d.alive && pending[t.id] != nil && pending[t.id].Round == t.round {
+				pending[t.id].State, pending[t.id].Attempt, pending[t.id].Worker = Running, t.attempt, d.ID
+			}
+		}
+	}
+	return err
+}
+
+// Get returns a task as it stands.
+func (q *Queue) Get(ctx context.Context, id string) (Task, error) {
+	tasks := make([]Task, 1)
+	err := q.repeat(ctx, func(ctx context.Context, link *session.Link) (err error) {
+		if tasks[0], err = q.read(ctx, link, id, nil); err != nil {
+			return err
+		}
+		return q.showRunning(ctx, link, tasks)
+	})
+	return tasks[0], err
+}
+
+// Wait returns a task once it has ended.
+func (q *Queue) Wait(ctx context.Context, id string) (task Task, err error) {
+	watcher, woken := newWatcher()
+	err = q.repeat(ctx, func(ctx context.Context, link *session.Link) (err error) {
+		// A watch on a task that has ended would stay until the clean-up.
+		if task, err = q.read(ctx, link, id, nil); err != nil || task.State.Final() {
+			return err
+		}
+		defer link.Unwatch(q.taskPath(id), watcher)
+		for watched := false; err == nil && !task.State.Final(); watched = true {
+			if watched {
+				if err = woken.await(ctx, link, nil); err == nil {
+					task, err = q.read(ctx, link, id, nil)
+				}
+			}
+			if err == nil && !task.State.Final() {
+				task, err = q.read(ctx, link, id, watcher)
+			}
+		}
+		return err
+	})
+	return task, err
+}
+
+// List returns all tasks in order of submission, without their payloads and results.
+func (q *Queue) List(ctx context.Context) (all []Task, err error) {
+	var shards []string
+	err = q.repeat(ctx, func(ctx context.Context, link *session.Link) (err error) {
+		shards, err = list(ctx, link, q.root+"/all", nil)
+		return err
+	})
+	for i := 0; i < len(shards) && err == nil; i++ {
+		var tasks []Task
+		err = q.repeat(ctx, func(ctx context.Context, link *session.Link) error {
+			ids, err := list(ctx, link, q.root+"/all/"+shards[i], nil)
+			tasks = make([]Task, len(ids))
+			return errors.Join(err, each(ids, func(i int, id string) (err error) {
+				tasks[i], err = q.read(ctx, link, id, nil)
+				if tasks[i].Payload, tasks[i].Result = nil, nil; errors.Is(err, ErrNoTask) {
+					return nil
+				}
+				return err
+			}))
+		})
+		all = append(all, slices.DeleteFunc(tasks, func(task Task) bool { return task.ID == "" })...)
+	}
+	if err == nil {
+		err = q.repeat(ctx, func(ctx context.Context, link *session.Link) error { return q.showRunning(ctx, link, all) })
+	}
+	slices.SortFunc(all, func(a, b Task) int { return cmp.Or(a.Submitted.Compare(b.Submitted), cmp.Compare(a.Place, b.Place)) })
+	return all, err
+}

@@ -1,0 +1,158 @@
+// Package taskqueue is the master/worker system. Below a group's node:
+//
+//	tasks/all/XX/ID          a task, and in the end its result; XX is the start of its ID
+//	tasks/queue/N/TICKET     an attempt that waits
+//	tasks/workers/W/TICKET   an attempt that is assigned; W has the worker's capacity
+//	tasks/present/W/*        ephemeral: the hold without which W is written off
+//	tasks/ended/N/*          the tasks that ended together, for the clean-up
+package taskqueue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/baton-ha/baton/internal/outside"
+	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/store/zkstore"
+	"github.com/baton-ha/baton/internal/stores"
+)
+
+// A transaction stays within these, far below the packet limit, and short for whoever queues behind it.
+const (
+	batchLength = 250
+	batchBytes  = 256 << 10
+)
+
+// Queue is a group's tasks. It has a session of its own, so that no renewal waits behind its traffic.
+type Queue struct {
+	store   *zkstore.Store
+	session *session.Client
+	group   string
+	root    string
+	log     *slog.Logger
+
+	waiting, ended *shelf
+}
+
+// Open does no I/O.
+func Open(group *outside.Group) (*Queue, error) {
+	s, ok := group.Store().(*zkstore.Store)
+	if !ok {
+		return nil, fmt.Errorf("%s cannot hold tasks: %w", group.Store().Name(), stores.ErrNotZooKeeper)
+	}
+	if err := store.ValidateGroup(group.Name()); err != nil {
+		return nil, err
+	}
+	root := zkstore.Path(group.Name()) + "/tasks"
+	return &Queue{
+		store: s, session: session.New(s.Config()), group: group.Name(), root: root, log: group.Logger(),
+		waiting: &shelf{path: root + "/queue"}, ended: &shelf{path: root + "/ended"},
+	}, nil
+}
+
+// Close ends the session.
+func (q *Queue) Close() { q.session.Close() }
+
+func (q *Queue) taskPath(id string) string { return q.root + "/all/" + id[:2] + "/" + id }
+func (q *Queue) workersPath() string       { return q.root + "/workers" }
+
+// repeat makes a try, on one connection after another, until the server has answered it.
+// Every write here is refused if it is repeated.
+func (q *Queue) repeat(ctx context.Context, try func(context.Context, *session.Link) error) error {
+	// The session would take a deadline as reason to drop a connection that is only busy.
+	calls, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	for {
+		link, err := q.session.Link(calls)
+		if err == nil {
+			err = try(calls, link)
+		}
+		switch {
+		case err != nil && ctx.Err() != nil && (link == nil || errors.Is(err, context.Canceled) || session.Passing(err)):
+			return fmt.Errorf("%s has not answered: %w", q.store.Name(), ctx.Err())
+		case !session.Passing(err):
+			return err
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+// each makes many requests at once.
+func each[T any](items []T, request func(i int, item T) error) error {
+	var requests errgroup.Group
+	requests.SetLimit(128)
+	for i, item := range items {
+		requests.Go(func() error { return request(i, item) })
+	}
+	return requests.Wait()
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, session.ErrNoNode) {
+		return nil
+	}
+	return err
+}
+
+// list takes a missing node for an empty one, and watches for it to come.
+func list(ctx context.Context, link *session.Link, path string, w *session.Watcher) ([]string, error) {
+	for {
+		names, err := link.Children(ctx, path, w)
+		if !errors.Is(err, session.ErrNoNode) || w == nil {
+			return names, ignoreMissing(err)
+		}
+		if _, exists, err := link.Exists(ctx, path, w); !exists {
+			return nil, err
+		}
+	}
+}
+
+func (q *Queue) read(ctx context.Context, link *session.Link, id string, w *session.Watcher) (Task, error) {
+	if !idForm.MatchString(id) {
+		return Task{}, fmt.Errorf("%w: %.40q is not an ID; give the 24 digits that the submission returned", ErrNoTask, id)
+	}
+	node, err := link.Get(ctx, q.taskPath(id), w)
+	if errors.Is(err, session.ErrNoNode) {
+		return Task{}, fmt.Errorf("%w: %s is not in %s; check the group, or keep results for longer", ErrNoTask, id, q.group)
+	} else if err != nil {
+		return Task{}, err
+	}
+	task := Task{ID: id, version: node.Version}
+	err = store.Decode("the node "+link.Abs(q.taskPath(id)), node.Data, &task)
+	return task, err
+}
+
+// signal wakes one goroutine, and never blocks the sender.
+type signal chan struct{}
+
+func (s signal) send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+func newWatcher() (*session.Watcher, signal) {
+	woken := make(signal, 1)
+	return &session.Watcher{Fire: woken.send}, woken
+}
+
+// await returns nil once it is woken, or the time, which may be nil, is up.
+func (s signal) await(ctx context.Context, link *session.Link, timeUp <-chan time.Time) error {
+	select {
+	case <-s:
+	case <-timeUp:
+	case <-link.Dead():
+		return session.ErrLinkLost
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	return nil
+}

@@ -1,0 +1,62 @@
+package taskqueue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// Cancel ends a task that has not ended. Its ticket stays, for a worker to throw away.
+func (q *Queue) Cancel(ctx context.Context, id string) error {
+	return q.change(ctx, id, func(task *Task) ([]item, error) {
+		switch task.State {
+		case Cancelled:
+			return nil, nil
+		case Pending:
+			task.State, task.Finished = Cancelled, store.Stamp(time.Now())
+			return []item{q.noteEnded(map[string]int32{id: task.version + 1})}, nil
+		}
+		return nil, fmt.Errorf("%w: %s has ended as %s, so there is nothing to cancel", ErrWrongState, id, task.State)
+	})
+}
+
+// Retry queues a task again that has failed or was cancelled, with all its retries.
+func (q *Queue) Retry(ctx context.Context, id string) error {
+	round := -1
+	return q.change(ctx, id, func(task *Task) ([]item, error) {
+		switch {
+		case round >= 0 && task.Round > round:
+			// The reply was lost.
+			return nil, nil
+		case task.State != Failed && task.State != Cancelled:
+			return nil, fmt.Errorf("%w: %s is %s; only a failed or cancelled task can be retried", ErrWrongState, id, task.State)
+		}
+		round = task.Round
+		task.State, task.Round, task.Base, task.Failures, task.Finished = Pending, round+1, task.Attempt, 0, time.Time{}
+		return []item{q.enqueue(ticket{id: id, round: task.Round, attempt: task.Attempt + 1})}, nil
+	})
+}
+
+// change stores a task as edit has left it, with the items that edit returns, if there are any.
+func (q *Queue) change(ctx context.Context, id string, edit func(*Task) ([]item, error)) error {
+	return q.repeat(ctx, func(ctx context.Context, link *session.Link) error {
+		for {
+			task, err := q.read(ctx, link, id, nil)
+			if err != nil {
+				return err
+			}
+			items, err := edit(&task)
+			if len(items) == 0 {
+				return err
+			}
+			err = commit(ctx, link, []session.Op{session.Set(q.taskPath(id), store.Encode(task), task.version)}, items)
+			if !errors.Is(err, session.ErrBadVersion) && !errors.Is(err, session.ErrNoNode) {
+				return err
+			}
+		}
+	})
+}

@@ -1,0 +1,121 @@
+package taskqueue
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// maxShard bounds a listing of tasks, and so a group to about a million of them, results included.
+const maxShard = 4000
+
+// Submit stores tasks in order, and returns the IDs of those that are durable.
+func (q *Queue) Submit(ctx context.Context, specs []Spec) (ids []string, err error) {
+	now, tasks := store.Stamp(time.Now()), make([]Task, len(specs))
+	for i, spec := range specs {
+		if err := spec.validate(); err != nil {
+			return nil, err
+		}
+		tasks[i] = Task{
+			ID: spec.newID(), State: Pending, Payload: spec.Payload, Retries: spec.Retries, Submitted: now, Place: i,
+			Backoff: store.MillisOf(spec.Backoff), TimeLimit: store.MillisOf(spec.TimeLimit),
+		}
+	}
+	if len(tasks) == 0 {
+		return nil, nil
+	}
+	if err := q.repeat(ctx, func(ctx context.Context, link *session.Link) error { return q.checkRoom(ctx, link, tasks) }); err != nil {
+		return nil, err
+	}
+	for len(tasks) > 0 {
+		count, size, seen := 0, 0, make(map[string]bool)
+		// A key that comes twice waits for the next batch, which finds its task.
+		for ; count < min(len(tasks), batchLength) && size < batchBytes && !seen[tasks[count].ID]; count++ {
+			seen[tasks[count].ID], size = true, size+len(tasks[count].Payload)*4/3
+		}
+		if err := q.repeat(ctx, func(ctx context.Context, link *session.Link) error { return q.add(ctx, link, tasks[:count]) }); err != nil {
+			return ids, err
+		}
+		for _, task := range tasks[:count] {
+			ids = append(ids, task.ID)
+		}
+		tasks = tasks[count:]
+	}
+	return ids, nil
+}
+
+func (q *Queue) checkRoom(ctx context.Context, link *session.Link, tasks []Task) error {
+	// IDs are spread evenly, so one shard speaks for all.
+	shard, _, err := link.Exists(ctx, path.Dir(q.taskPath(tasks[0].ID)), nil)
+	if err == nil && shard.Children >= maxShard {
+		return fmt.Errorf("%w: %s holds about a million tasks and results; keep results for less long", ErrFull, q.group)
+	}
+	boxes, _, boxesErr := link.Exists(ctx, q.waiting.path, nil)
+	if err = errors.Join(err, boxesErr); err != nil || 2*boxLength*int(boxes.Children)+len(tasks) <= MaxBacklog {
+		return err
+	}
+	backlog, err := q.waiting.length(ctx, link)
+	if err == nil && backlog+len(tasks) > MaxBacklog {
+		return fmt.Errorf("%w: %d tasks wait, and %d more would pass the limit of %d; add workers, or submit fewer", ErrFull, backlog, len(tasks), MaxBacklog)
+	}
+	return err
+}
+
+// add stores those of the tasks that do not exist.
+func (q *Queue) add(ctx context.Context, link *session.Link, tasks []Task) error {
+	for len(tasks) > 0 {
+		var steps []session.Op
+		var items []item
+		for _, task := range tasks {
+			steps = append(steps, session.Create(q.taskPath(task.ID), store.Encode(task), session.Persistent))
+			items = append(items, q.enqueue(ticket{id: task.ID, attempt: 1}))
+		}
+		switch err := commit(ctx, link, steps, items); {
+		case errors.Is(err, session.ErrNoNode):
+			if err := q.makeShards(ctx, link); err != nil {
+				return err
+			}
+		case errors.Is(err, session.ErrNodeExists):
+			if tasks, err = q.dropStored(ctx, link, tasks); err != nil {
+				return err
+			}
+		default:
+			return err
+		}
+	}
+	return nil
+}
+
+func (q *Queue) enqueue(t ticket) item { return item{shelf: q.waiting, name: t.name()} }
+
+func (q *Queue) makeShards(ctx context.Context, link *session.Link) error {
+	if err := link.MakePath(ctx, q.root+"/all"); err != nil {
+		return err
+	}
+	return each(make([]bool, 256), func(i int, _ bool) error { return link.MakePath(ctx, fmt.Sprintf("%s/all/%02x", q.root, i)) })
+}
+
+// dropStored leaves out the tasks that a lost reply or an earlier use of their key has made.
+func (q *Queue) dropStored(ctx context.Context, link *session.Link, tasks []Task) ([]Task, error) {
+	tasks = slices.Clone(tasks)
+	err := each(tasks, func(i int, task Task) error {
+		switch stored, err := q.read(ctx, link, task.ID, nil); {
+		case errors.Is(err, ErrNoTask):
+		case err != nil:
+			return err
+		case !bytes.Equal(stored.Payload, task.Payload):
+			return fmt.Errorf("%w, that of the task %s; choose another key", ErrKeyReused, task.ID)
+		default:
+			tasks[i].ID = ""
+		}
+		return nil
+	})
+	return slices.DeleteFunc(tasks, func(task Task) bool { return task.ID == "" }), err
+}
