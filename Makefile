@@ -3,7 +3,7 @@ TEST_PACKAGES := gcc libc6-dev zookeeper nginx haproxy chromium postgresql maria
 BENCH_PACKAGES := $(TEST_PACKAGES) python3-kazoo etcd-server
 SEEDS := 10000
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-LIBRARY := . ./batonhttp ./batontest ./cron ./fence/... ./zookeeper ./examples/...
+LIBRARY := . ./batonhttp ./batontest ./cron ./fence/... ./tasks ./zookeeper ./examples/...
 
 TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 

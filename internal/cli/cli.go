@@ -70,8 +70,8 @@ func dispatch(args []string) error {
 	switch {
 	case len(args) == 3 && args[1] == supervise.GuardArgument:
 		return failure(supervise.Guard(args[2]))
-	case len(args) > 5 && args[1] == supervise.KeeperArgument:
-		code, err := supervise.Keep(args[2], args[3], supervise.Command{Path: args[4], Args: args[5:]})
+	case len(args) > 6 && args[1] == supervise.KeeperArgument:
+		code, err := supervise.Keep(args[2] == "true", args[3], args[4], supervise.Command{Path: args[5], Args: args[6:]})
 		return exit{code, err}
 	case len(args) == 2 && args[1] == demo.WorkerArgument:
 		return failure(demo.Work())
@@ -109,7 +109,7 @@ func root() *cli.Command {
 
 Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member.`,
 		Commands: []*cli.Command{
-			runCommand(), cronCommand(), statusCommand(), historyCommand(), watchCommand(), uiCommand(),
+			runCommand(), cronCommand(), taskCommand(), statusCommand(), historyCommand(), watchCommand(), uiCommand(),
 			handoverCommand(), cordonCommand(), uncordonCommand(), pauseCommand(), resumeCommand(),
 			zkCommand(), doctorCommand(), demoCommand(),
 		},

@@ -148,9 +148,9 @@ func (j cronCommandJob) job(supervisor *supervise.Supervisor, hookTimeout time.D
 		process.Env = slices.Concat(process.Env, variables, []string{
 			"BATON_JOB=" + run.Job, "BATON_SCHEDULED_TIME=" + run.Scheduled.Format(time.RFC3339), "BATON_ATTEMPT=" + strconv.Itoa(run.Attempt),
 		})
-		code, err := supervisor.Launch(ctx, process)
-		if err == nil && code != 0 {
-			return scheduler.ExitCode(code)
+		exit, err := supervisor.Launch(ctx, process)
+		if err == nil && exit.Code != 0 {
+			return scheduler.ExitCode(exit.Code)
 		}
 		return err
 	}

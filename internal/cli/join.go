@@ -16,6 +16,8 @@ import (
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/batonhttp"
 	"github.com/baton-ha/baton/internal/logqueue"
+	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/stores"
 	"github.com/baton-ha/baton/internal/supervise"
 )
@@ -25,6 +27,28 @@ type equip func(*supervise.Supervisor) ([]prometheus.Collector, error)
 
 // join runs a supervisor, and its port, until it exits. Without jobs, equip is nil.
 func join(ctx context.Context, c *cli.Command, config supervise.Config, equip equip) error {
+	return attend(c, config, func(s store.Store, config supervise.Config) (a attendance, err error) {
+		supervisor, err := supervise.New(s, config)
+		if err != nil {
+			return a, err
+		}
+		if equip != nil {
+			a.collectors, err = equip(supervisor)
+		}
+		a.member, a.run = supervisor.Member(), func() (int, error) { return supervisor.Run(ctx) }
+		return a, err
+	})
+}
+
+// attendance is a member that is ready to run.
+type attendance struct {
+	member     *member.Member
+	collectors []prometheus.Collector
+	run        func() (code int, err error)
+}
+
+// attend opens the store and the port of the member that prepare makes, and runs it.
+func attend(c *cli.Command, config supervise.Config, prepare func(store.Store, supervise.Config) (attendance, error)) error {
 	log := config.Member.Logger
 	defer logqueue.Flush(log)
 	if err := refuseForgottenStore(c); err != nil {
@@ -58,11 +82,7 @@ func join(ctx context.Context, c *cli.Command, config supervise.Config, equip eq
 			}
 		}()
 	})
-	options := batonhttp.Options{HoldFrom: holdFrom}
-	supervisor, err := supervise.New(s, config)
-	if err == nil && equip != nil {
-		options.Collectors, err = equip(supervisor)
-	}
+	a, err := prepare(s, config)
 	if err != nil {
 		return badUsage(err)
 	}
@@ -71,11 +91,11 @@ func join(ctx context.Context, c *cli.Command, config supervise.Config, equip eq
 		if err != nil {
 			return err
 		}
-		endpoints := batonhttp.Endpoints((*baton.Member)(supervisor.Member()), options)
+		endpoints := batonhttp.Endpoints((*baton.Member)(a.member), batonhttp.Options{HoldFrom: holdFrom, Collectors: a.collectors})
 		defer serve(listener, endpoints, log)()
-		supervisor.Member().Logger().Info("answering HTTP", "address", listener.Addr().String())
+		a.member.Logger().Info("answering HTTP", "address", listener.Addr().String())
 	}
-	code, err := supervisor.Run(ctx)
+	code, err := a.run()
 	if err == nil && code != 0 {
 		return exit{code: code}
 	}

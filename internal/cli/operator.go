@@ -21,11 +21,15 @@ func groupCommand(command *cli.Command, act func(context.Context, *cli.Command, 
 	command.HideHelpCommand = true
 	command.Flags = slices.Concat(storeFlags(localByDefault), []cli.Flag{stringFlag("group", "", "the `NAME` of the group (required)")}, command.Flags)
 	command.Action = func(ctx context.Context, c *cli.Command) error {
-		if c.ArgsUsage == "" {
+		switch one := c.Args().Len() == 1 && memberArgument(c) != ""; {
+		case c.ArgsUsage == "":
 			if err := refuseArguments(c); err != nil {
 				return err
 			}
-		} else if c.Args().Len() != 1 || memberArgument(c) == "" {
+		case one || strings.HasPrefix(c.ArgsUsage, "["):
+		case c.ArgsUsage == "TASK":
+			return usagef("%s takes one task's ID, as baton task submit printed it", c.FullName())
+		default:
 			return usagef("%s takes one member's ID, as in: %[1]s --group billing host-a", c.FullName())
 		}
 		if text(c, "group") == "" {

@@ -127,7 +127,7 @@ func runRecipe(ctx context.Context, c *cli.Command, makeRecipe recipeMaker) erro
 	}
 	config.Env = publicEnvironment(client.String())
 	go reportConnection(ctx, client, m.Logger)
-	code, err := supervise.RunRecipe(ctx, config, recipe)
+	code, err := supervise.ForRecipe(config).RunRecipe(ctx, recipe)
 	switch {
 	case errors.Is(err, context.Canceled) && recipe.Rejoin:
 		return nil

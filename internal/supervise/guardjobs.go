@@ -4,6 +4,7 @@ package supervise
 
 import (
 	"os"
+	"strconv"
 	"syscall"
 
 	"github.com/baton-ha/baton/internal/clock"
@@ -20,26 +21,32 @@ func (g *guard) startJob(o order) {
 	r := g.stoppable()
 	// The order may have waited in the socket while this process was frozen.
 	if r == nil || r.jobs == nil || r.ending.Asked || o.Token != g.term.token || clock.Now() >= g.term.deadlines.Stop {
-		g.report(report{JobEnded: &jobEnding{o.JobID, ending{Asked: true}}})
+		g.report(report{JobEnded: &jobEnding{ID: o.JobID, Ending: ending{Asked: true}}})
 		// The member takes a refusal to mean that the step is ending.
 		if r != nil && r.jobs != nil && o.Token == g.term.token {
 			g.askToStop()
 		}
 		return
 	}
-	keeper, err := g.startKeeper(o.Job)
+	output, err := newCapture(o.Job)
+	var keeper *proc.Child
+	if err == nil {
+		keeper, err = g.startKeeper(o.Job, output.files)
+		output.begin()
+	}
 	if err != nil {
-		g.report(report{JobEnded: &jobEnding{o.JobID, ending{Code: exitCannotRun, Failure: err.Error()}}})
+		g.report(report{JobEnded: &jobEnding{ID: o.JobID, Ending: ending{Code: exitCannotRun, Failure: err.Error()}}})
 		return
 	}
 	r.jobs[o.JobID] = &guardedJob{keeper: keeper}
 	go func() {
 		<-keeper.Exited
-		g.jobExits <- jobEnding{o.JobID, ending{Code: keeper.ExitCode()}}
+		stdout, stderr := output.finish()
+		g.jobExits <- jobEnding{o.JobID, ending{Code: keeper.ExitCode()}, stdout, stderr}
 	}()
 }
 
-func (g *guard) startKeeper(job *Job) (*proc.Child, error) {
+func (g *guard) startKeeper(job *Job, output []*os.File) (*proc.Child, error) {
 	self, err := proc.Self()
 	if err != nil {
 		return nil, err
@@ -57,9 +64,9 @@ func (g *guard) startKeeper(job *Job) (*proc.Child, error) {
 		}()
 	}
 	return g.reaper.Start(proc.Spec{
-		Path: self, Args: append([]string{os.Args[0], KeeperArgument, job.Folder, job.User, job.Command.Path}, job.Command.Args...),
+		Path: self, Args: append([]string{os.Args[0], KeeperArgument, strconv.FormatBool(output != nil), job.Folder, job.User, job.Command.Path}, job.Command.Args...),
 		Env:   withVariables(withVariables(inheritance(job), job.Env...), g.term.env...),
-		Files: []*os.File{stdin}, DiesWithParent: true, TakesGroup: true,
+		Files: append([]*os.File{stdin}, output...), DiesWithParent: true, TakesGroup: true,
 	})
 }
 

@@ -102,7 +102,7 @@ func (g *guardLink) read(socket *os.File) {
 			<-g.unanswered
 		case r.JobEnded != nil:
 			if waiting, ok := g.jobs.Load(r.JobEnded.ID); ok {
-				waiting.(chan ending) <- r.JobEnded.Ending
+				waiting.(chan jobEnding) <- *r.JobEnded
 			}
 		case r.Started != 0:
 			g.command.Store(int64(r.Started))

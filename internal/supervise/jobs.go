@@ -22,6 +22,15 @@ type Job struct {
 	// Folder is where it runs, and User as whom, unless they are empty.
 	Folder, User string
 	Stdin        []byte
+	// Stdout and Stderr, if set, are how many bytes to return of the start of the one
+	// and the end of the other. Such a job's descendants die with it.
+	Stdout, Stderr int
+}
+
+// Exit is how a job has ended.
+type Exit struct {
+	Code           int
+	Stdout, Stderr []byte
 }
 
 // jobStep is the part of a term in which a guard takes jobs.
@@ -39,7 +48,7 @@ type jobStep struct {
 func (s *Supervisor) SetJobs(work JobsWork) { s.jobs = work }
 
 // workOnJobs runs the work while the guard takes jobs. Whichever ends first ends the other.
-func (s *Supervisor) workOnJobs(ctx context.Context, term *member.Term) member.Outcome {
+func (s *Supervisor) workOnJobs(ctx context.Context, term tenure, work func(context.Context) error) member.Outcome {
 	step := &jobStep{guard: s.begin(order{Kind: orderStart, Step: stepCommand}), token: term.Token(), over: make(chan struct{}), stopping: ctx}
 	s.jobStep.Store(step)
 	workCtx, cancel := context.WithCancelCause(ctx)
@@ -47,7 +56,7 @@ func (s *Supervisor) workOnJobs(ctx context.Context, term *member.Term) member.O
 	var failure error
 	go func() {
 		defer close(returned)
-		failure = s.jobs(workCtx, term)
+		failure = work(workCtx)
 	}()
 	end, err := s.oversee(step.guard, term, stepCommand, returned, nil)
 	cancel(election.ErrNotRenewed)
@@ -68,11 +77,11 @@ func (s *Supervisor) workOnJobs(ctx context.Context, term *member.Term) member.O
 	return member.Outcome{Clean: true}
 }
 
-// Launch runs a job, for the work that SetJobs was given, and returns its exit code.
+// Launch runs a job, for the work that SetJobs was given, and returns its exit.
 // If ctx is done first, the job and its descendants get TERM, and KILL after the
 // grace. It returns once they are gone.
-func (s *Supervisor) Launch(ctx context.Context, job Job) (code int, err error) {
-	step, id, ended := s.jobStep.Load(), s.jobIDs.Add(1), make(chan ending, 1)
+func (s *Supervisor) Launch(ctx context.Context, job Job) (Exit, error) {
+	step, id, ended := s.jobStep.Load(), s.jobIDs.Add(1), make(chan jobEnding, 1)
 	step.guard.jobs.Store(id, ended)
 	defer step.guard.jobs.Delete(id)
 	stop := ctx.Done()
@@ -84,24 +93,25 @@ func (s *Supervisor) Launch(ctx context.Context, job Job) (code int, err error) 
 			turn = nil
 		case <-stop:
 			if turn != nil {
-				return 0, context.Cause(ctx)
+				return Exit{}, context.Cause(ctx)
 			}
 			stop, next, turn = nil, order{Kind: orderStopJob, JobID: id}, step.guard.unanswered
 		case <-step.over:
 			if len(ended) == 0 {
-				return 0, member.ErrCutOff
+				return Exit{}, member.ErrCutOff
 			}
-		case end := <-ended:
+		case report := <-ended:
+			end, exit := report.Ending, Exit{report.Ending.Code, report.Stdout, report.Stderr}
 			switch {
 			case end.Failure != "":
-				return end.Code, errors.New(end.Failure)
+				return exit, errors.New(end.Failure)
 			case end.Asked:
 				if end.Code == exitKilled && step.stopping.Err() != nil {
 					step.killed.Store(true)
 				}
-				return end.Code, member.ErrCutOff
+				return exit, member.ErrCutOff
 			}
-			return end.Code, nil
+			return exit, nil
 		}
 	}
 }

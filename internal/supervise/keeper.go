@@ -15,13 +15,13 @@ import (
 )
 
 // KeeperArgument is the first argument that makes the binary the keeper of one
-// job. A folder, a user, a program and its arguments follow.
+// job. Whether to sweep, a folder, a user, a program and its arguments follow.
 const KeeperArgument = "job-keeper"
 
 // Keep is the keeper's main function, and returns the job's exit code. A keeper
 // adopts its job's orphans, so that one job can be stopped whole while others run.
-// Those of a job that exits by itself pass to the guard, and last as long as the term.
-func Keep(folder, user string, command Command) (code int, err error) {
+// Those of a job that exits by itself are swept or else pass to the guard, until the term ends.
+func Keep(sweep bool, folder, user string, command Command) (code int, err error) {
 	// It signals its process group, which must hold no stranger.
 	group := os.Getpid()
 	if syscall.Getpgrp() != group {
@@ -51,6 +51,10 @@ func Keep(folder, user string, command Command) (code int, err error) {
 	}
 	select {
 	case <-job.Exited:
+		// Where the group is all there is to kill, this process would die too, and its code be lost.
+		if sweep && proc.CanFindDescendants {
+			_ = reaper.KillAll(context.Background(), group)
+		}
 		return job.ExitCode(), nil
 	case <-stop:
 	}

@@ -12,6 +12,7 @@ import (
 
 // tenure is what the guard's deadlines come from: a term, or a hold of a recipe.
 type tenure interface {
+	Token() int64
 	Context() context.Context
 	Over() <-chan struct{}
 	Check() error

@@ -111,8 +111,9 @@ type report struct {
 
 // jobEnding says that a job has exited, or was not started.
 type jobEnding struct {
-	ID     uint64
-	Ending ending
+	ID             uint64
+	Ending         ending
+	Stdout, Stderr []byte
 }
 
 // ending says that a step and all its descendants are gone. Those of a hook that

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -24,25 +25,36 @@ type Recipe struct {
 	Acquire func(context.Context) (*zookeeper.Hold, error)
 	// Rejoin runs the command again after a lost hold, which is otherwise a failure.
 	Rejoin bool
+	// Around, if set, is given the whole of the supervision to call.
+	Around func(context.Context, func(context.Context) error) error
+	// Jobs, if set, is the work in place of a command. It starts its processes through Launch.
+	Jobs func(context.Context, *zookeeper.Hold) error
 }
 
-// RunRecipe is Run for a command under a recipe. Of config's member it takes the ID,
+// ForRecipe returns a supervisor to run by RunRecipe. Of config's member it takes the ID,
 // the stop timeout and the logger, and as the lease the session timeout.
-func RunRecipe(ctx context.Context, config Config, recipe Recipe) (int, error) {
-	var holding atomic.Bool
-	s := &Supervisor{
-		config: config, guardDied: make(chan *guardLink), log: config.Member.Logger, holding: holding.Load,
+func ForRecipe(config Config) *Supervisor {
+	return &Supervisor{
+		config: config, guardDied: make(chan *guardLink), log: config.Member.Logger,
 		self: store.Member{ID: config.Member.ID, Lease: store.MillisOf(config.Member.Lease)},
 	}
-	return s.run(ctx, func(ctx context.Context) error {
+}
+
+// RunRecipe is Run under a recipe.
+func (s *Supervisor) RunRecipe(ctx context.Context, recipe Recipe) (int, error) {
+	var holding atomic.Bool
+	s.recipe, s.holding = recipe, holding.Load
+	takePart := func(ctx context.Context) error {
+		// A worker's hold is no turn in a line, and only clutters its log.
+		level := map[bool]slog.Level{true: slog.LevelDebug}[recipe.Jobs != nil]
 		for {
-			s.log.Info("waiting for its turn")
+			s.log.Log(ctx, level, "waiting for its turn")
 			hold, err := recipe.Acquire(ctx)
 			if err != nil {
 				return err
 			}
 			holding.Store(true)
-			s.log.Info("holding", "node", hold.Path(), "token", hold.Token())
+			s.log.Log(ctx, level, "holding", "node", hold.Path(), "token", hold.Token())
 			outcome := s.runHeld(ctx, hold)
 			holding.Store(false)
 			lost := context.Cause(hold.Context())
@@ -62,7 +74,11 @@ func RunRecipe(ctx context.Context, config Config, recipe Recipe) (int, error) {
 				return fmt.Errorf("the command was stopped before it had finished: %w", lost)
 			}
 		}
-	})
+	}
+	if recipe.Around == nil {
+		return s.run(ctx, takePart)
+	}
+	return s.run(ctx, func(ctx context.Context) error { return recipe.Around(ctx, takePart) })
 }
 
 // held is a hold as the guard's overseer sees it.
@@ -90,14 +106,19 @@ func (s *Supervisor) runHeld(leave context.Context, hold *zookeeper.Hold) (outco
 	s.announceHold(guard, hold)
 	var helpers sync.WaitGroup
 	helpers.Go(func() { s.relayDeadlines(guard, h, done) })
-	helpers.Go(func() { h.watchGuard(guard) })
+	helpers.Go(func() { h.watchGuard(guard, done) })
 	// Nothing of this hold may reach the guard during the next.
 	defer helpers.Wait()
 	defer close(done)
 	defer h.stop(nil)
-	end, err := s.perform(h, order{Kind: orderStart, Step: stepCommand}, nil)
-	if err == nil {
+	var end ending
+	var err error
+	if s.recipe.Jobs != nil {
+		outcome = s.workOnJobs(h.ctx, h, func(ctx context.Context) error { return s.recipe.Jobs(ctx, hold) })
+	} else if end, err = s.perform(h, order{Kind: orderStart, Step: stepCommand}, nil); err == nil {
 		outcome = s.judge(h.ctx, h, end)
+	}
+	if err == nil && guard == s.guard.Load() && !guard.exited() {
 		_, err = s.perform(h, order{Kind: orderFinish, Step: stepStandby}, nil)
 	}
 	if err != nil {
@@ -129,13 +150,17 @@ func (s *Supervisor) relayDeadlines(guard *guardLink, h *held, done <-chan struc
 		case <-done:
 			return
 		}
+		// Jobs end only through the guard, so their drain would wait for ever.
+		if s.recipe.Jobs != nil && guard.silent.Load() {
+			break
+		}
 	}
 	close(h.over)
 }
 
 // watchGuard gives up the hold if the guard is silent: it could not stop the command if the member died too.
-func (h *held) watchGuard(guard *guardLink) {
-	for h.ctx.Err() == nil {
+func (h *held) watchGuard(guard *guardLink, done <-chan struct{}) {
+	for {
 		// Not the hold's context, whose end would pass for the guard's silence.
 		answering, cancel := context.WithTimeout(context.Background(), 16*h.period)
 		err := guard.ping(answering)
@@ -144,7 +169,8 @@ func (h *held) watchGuard(guard *guardLink) {
 		}
 		select {
 		case <-time.After(4 * h.period):
-		case <-h.ctx.Done():
+		case <-done:
+			return
 		}
 	}
 }

@@ -50,6 +50,7 @@ type Supervisor struct {
 	config Config
 	store  store.Store
 	// member is nil under a recipe.
+	recipe  Recipe
 	member  *member.Member
 	self    store.Member
 	holding func() bool
@@ -176,7 +177,7 @@ func (s *Supervisor) replaceGuard() error {
 		Group: s.config.Member.Group, ID: s.self.ID, Process: s.self.Process,
 		Command: s.config.Command, Hooks: s.config.Hooks, StopTimeout: s.config.Member.StopTimeout,
 	}
-	if s.jobs != nil {
+	if s.jobs != nil || s.recipe.Jobs != nil {
 		brief.Jobs, brief.StopTimeout = true, member.Grace
 	}
 	// Only the terminal's foreground group may read from it.

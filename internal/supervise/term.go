@@ -65,7 +65,7 @@ func (s *Supervisor) hooks() member.Hooks {
 // work has the guard run the command, and returns when nothing of it is left.
 func (s *Supervisor) work(ctx context.Context, term *member.Term) member.Outcome {
 	if s.jobs != nil {
-		return s.workOnJobs(ctx, term)
+		return s.workOnJobs(ctx, term, func(ctx context.Context) error { return s.jobs(ctx, term) })
 	}
 	sick, stopChecking := s.checkCommand(ctx)
 	end, err := s.perform(term, order{Kind: orderStart, Step: stepCommand}, sick)

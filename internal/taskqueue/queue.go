@@ -49,11 +49,16 @@ func Open(group *outside.Group) (*Queue, error) {
 	if err := store.ValidateGroup(group.Name()); err != nil {
 		return nil, err
 	}
-	root := zkstore.Path(group.Name()) + "/tasks"
+	return (&Queue{store: s, session: session.New(s.Config()), log: group.Logger()}).Sibling(group.Name()), nil
+}
+
+// Sibling returns the queue of a group with a valid name, on this one's session.
+func (q *Queue) Sibling(group string) *Queue {
+	root := zkstore.Path(group) + "/tasks"
 	return &Queue{
-		store: s, session: session.New(s.Config()), group: group.Name(), root: root, log: group.Logger(),
+		store: q.store, session: q.session, log: q.log, group: group, root: root,
 		waiting: &shelf{path: root + "/queue"}, ended: &shelf{path: root + "/ended"},
-	}, nil
+	}
 }
 
 // Close ends the session.

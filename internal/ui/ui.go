@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/outside"
+	"github.com/baton-ha/baton/internal/taskqueue"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
@@ -38,6 +40,7 @@ type Dashboard struct {
 type group struct {
 	baton.Status
 	History []baton.HistoryEntry `json:"history"`
+	Tasks   *taskqueue.Overview  `json:"tasks,omitempty"`
 	Error   string               `json:"error,omitempty"`
 	stop    context.CancelFunc
 }
@@ -51,6 +54,10 @@ func New(client *baton.Client, tree *zookeeper.Client) *Dashboard {
 func (d *Dashboard) Run(ctx context.Context) {
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
+	queues, _ := taskqueue.Open((*outside.Group)(d.client.Group("any"))) // Other stores have no tasks.
+	if queues != nil {
+		defer queues.Close()
+	}
 	for ctx.Err() == nil {
 		listing, cancel := context.WithTimeout(ctx, readTimeout)
 		names, err := d.client.Groups(listing)
@@ -73,6 +80,7 @@ func (d *Dashboard) Run(ctx context.Context) {
 			}
 		}
 		d.mu.Unlock()
+		d.countTasks(ctx, queues, names)
 
 		select {
 		case <-time.After(listInterval):
@@ -92,6 +100,21 @@ func (d *Dashboard) follow(ctx context.Context, source *baton.Group, g *group) {
 			g.Status, g.History = status, history
 		}
 		d.mu.Unlock()
+	}
+}
+
+// countTasks leaves the last count standing after a failure, which the list of groups reports.
+func (d *Dashboard) countTasks(ctx context.Context, queues *taskqueue.Queue, names []string) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	for i := 0; i < len(names) && queues != nil; i++ {
+		if overview, err := queues.Sibling(names[i]).Overview(ctx); err == nil {
+			d.mu.Lock()
+			if g := d.groups[names[i]]; overview.Backlog+len(overview.Workers) > 0 || g.Tasks != nil {
+				g.Tasks = &overview
+			}
+			d.mu.Unlock()
+		}
 	}
 }
 

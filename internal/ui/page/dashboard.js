@@ -7,9 +7,10 @@ import {byID, element, table} from "./elements.js";
  *   priority: number, metadata?: Record<string, string>}} Member
  * @typedef {{id: string, token: number, started: string, ended: string | null, reason: string,
  *   clean: boolean, gap_ms: number | null}} Term
+ * @typedef {{backlog: number, workers: {id: string, capacity: number, running: number}[]}} Tasks
  * @typedef {{group: string, paused: boolean, cordoned: string[] | null, members: Member[] | null,
  *   active: {id: string, token: number, starting: boolean} | null, history: Term[] | null,
- *   error?: string}} Group
+ *   tasks?: Tasks, error?: string}} Group
  * @typedef {{store: string, now: string, error?: string, tree: boolean, groups: Group[]}} State
  */
 
@@ -83,6 +84,14 @@ function historyTable(history) {
   ]));
 }
 
+/** @param {Tasks} tasks */
+function taskSummary({backlog, workers}) {
+  return [
+    element("p", backlog && !workers.length ? "bad" : "", `Tasks waiting: ${backlog.toLocaleString("en")}. Workers: ${workers.length}.`),
+    ...workers.length ? [table(["Worker", "Running", "Capacity"], workers.map(w => [w.id, String(w.running), String(w.capacity || "draining")]))] : [],
+  ];
+}
+
 /** A group's part of the page. Only its timeline is redrawn while nothing changes, so text stays selected. */
 class Card {
   top = element("div", "");
@@ -100,7 +109,7 @@ class Card {
     this.chart.replaceChildren(timeline(history.slice(-timelineTerms), now));
     if (content === this.shown) return;
     this.shown = content;
-    this.top.replaceChildren(heading(group), memberTable(group.members ?? []));
+    this.top.replaceChildren(heading(group), memberTable(group.members ?? []), ...group.tasks ? taskSummary(group.tasks) : []);
     this.past.replaceChildren(historyTable(history));
   }
 }

@@ -1,0 +1,150 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/urfave/cli/v3"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/term"
+
+	"github.com/baton-ha/baton/internal/taskqueue"
+	"github.com/baton-ha/baton/tasks"
+)
+
+// maxLinesFile bounds what one submission puts into the servers' memory.
+const maxLinesFile = 256 << 20
+
+func taskSubmitCommand() *cli.Command {
+	return queueCommand(&cli.Command{
+		Name:      "submit",
+		Usage:     "store tasks, and print an ID for each",
+		ArgsUsage: "[PAYLOAD]",
+		Description: `A task is durable once its ID is printed.
+
+Examples:
+   baton task submit --group thumbs --key photo-17 --retries 3 photos/17.jpg
+   find photos -name '*.jpg' | baton task submit --group thumbs --lines - --wait`,
+		Flags: []cli.Flag{
+			stringFlag("lines", "", "make a task of each line of this `FILE` that is not blank; - is stdin"),
+			stringFlag("key", "", "a `TEXT` that makes a repeated submission return the same tasks"),
+			stringFlag("retries", "0", "the `NUMBER` of further attempts after failures"),
+			stringFlag("backoff", "1s", "the `TIME` before the first retry, which then doubles"),
+			stringFlag("time-limit", "", "the `TIME` after which an attempt is stopped, and has failed"),
+			// BATON_WAIT is a length of time for other commands.
+			&cli.BoolFlag{Name: "wait", Usage: "wait until all have ended, and exit with 1 unless all are done"},
+		},
+	}, taskSubmit)
+}
+
+func taskSubmit(ctx context.Context, c *cli.Command, queue *tasks.Queue) error {
+	specs, err := taskSpecs(c)
+	if err != nil {
+		return badUsage(err)
+	}
+	ids, err := queue.SubmitAll(ctx, specs)
+	if len(ids) > 0 {
+		if _, err := fmt.Println(strings.Join(ids, "\n")); err != nil {
+			return err
+		}
+	}
+	if err != nil || !c.Bool("wait") {
+		return err
+	}
+	return awaitTasks(ctx, queue, ids)
+}
+
+func taskSpecs(c *cli.Command) ([]tasks.Spec, error) {
+	spec := tasks.Spec{Key: text(c, "key")}
+	var failures [3]error
+	if spec.Retries, failures[0] = strconv.Atoi(text(c, "retries")); failures[0] != nil {
+		failures[0] = fmt.Errorf("--retries %q is not a count; write a whole number from 0 up", text(c, "retries"))
+	}
+	spec.Backoff, failures[1] = positiveDuration(c, "backoff")
+	spec.TimeLimit, failures[2] = optionalDuration(c, "time-limit")
+	switch err := cmp.Or(failures[:]...); {
+	case err != nil:
+		return nil, err
+	case c.IsSet("key") && spec.Key == "":
+		return nil, errors.New("--key is empty; give it a value, or drop it")
+	case text(c, "lines") == "" && c.Args().Len() == 1:
+		spec.Payload = []byte(c.Args().First())
+		return []tasks.Spec{spec}, nil
+	case text(c, "lines") == "" || c.Args().Present():
+		return nil, errors.New("give one payload, in quotes if it has spaces; or give --lines FILE")
+	}
+	lines, err := readLines(text(c, "lines"))
+	specs := slices.Repeat([]tasks.Spec{spec}, len(lines))
+	for i, line := range lines {
+		if specs[i].Payload = line; spec.Key != "" {
+			specs[i].Key = spec.Key + "\n" + strconv.Itoa(i)
+		}
+	}
+	return specs, err
+}
+
+func readLines(name string) (lines [][]byte, err error) {
+	file := os.Stdin
+	if name != "-" {
+		if file, err = os.Open(name); err != nil {
+			return nil, fmt.Errorf("bad --lines: %w; check the path", err)
+		}
+		defer file.Close()
+	}
+	scanner, number, size := bufio.NewScanner(file), 1, 0
+	scanner.Buffer(nil, 2*taskqueue.MaxPayload)
+	for ; scanner.Scan() && len(scanner.Bytes()) <= taskqueue.MaxPayload; number++ {
+		line := bytes.TrimPrefix(scanner.Bytes(), []byte("\ufeff"))
+		switch size += len(line); {
+		case bytes.IndexByte(line, 0) >= 0:
+			return nil, fmt.Errorf("%s: line %d is not text; save the file as UTF-8", name, number)
+		case len(lines) == taskqueue.MaxBacklog || size > maxLinesFile:
+			return nil, fmt.Errorf("%s has more than %d lines or %d MiB; submit it in parts", name, taskqueue.MaxBacklog, maxLinesFile>>20)
+		case len(bytes.TrimSpace(line)) > 0:
+			lines = append(lines, bytes.Clone(line))
+		}
+	}
+	if errors.Is(scanner.Err(), bufio.ErrTooLong) || len(scanner.Bytes()) > taskqueue.MaxPayload {
+		return nil, fmt.Errorf("%s: line %d is too large; keep a payload within %d bytes", name, number, taskqueue.MaxPayload)
+	}
+	return lines, scanner.Err()
+}
+
+func awaitTasks(ctx context.Context, queue *tasks.Queue, ids []string) error {
+	bar := progressbar.DefaultSilent(int64(len(ids)))
+	if term.IsTerminal(int(os.Stderr.Fd())) && len(ids) > 0 {
+		bar = progressbar.Default(int64(len(ids)), "tasks")
+	}
+	var mu sync.Mutex
+	var unfinished []string
+	waits, ctx := errgroup.WithContext(ctx)
+	waits.SetLimit(256)
+	for _, id := range ids {
+		waits.Go(func() error {
+			task, err := queue.Wait(ctx, id)
+			mu.Lock()
+			defer mu.Unlock()
+			if task.State != tasks.Done {
+				unfinished = append(unfinished, whyNoResult(task))
+			}
+			_ = bar.Add(1) // A bar that cannot be drawn is no reason to stop.
+			return err
+		})
+	}
+	if err := waits.Wait(); err != nil || len(unfinished) == 0 {
+		return err
+	}
+	return fmt.Errorf("%d of %d tasks have no result, as baton task list shows; for one, %s", len(unfinished), len(ids), unfinished[0])
+}

@@ -1,0 +1,105 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/urfave/cli/v3"
+
+	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/supervise"
+	"github.com/baton-ha/baton/internal/taskqueue"
+)
+
+func taskWorkerCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "worker",
+		Usage:     "run a command for each task, and stand for master",
+		ArgsUsage: "-- COMMAND [ARGUMENT...]",
+		Description: `The command gets the payload on stdin, and BATON_TASK_ID and BATON_ATTEMPT. If it exits
+with 0, its stdout is the result. A task runs at least once, so the command must be safe
+to repeat. TERM gives running commands --stop-timeout to finish.
+
+Example:
+   baton task worker --store zk://zk1,zk2,zk3/prod --group thumbs --concurrency 4 -- ./thumbnail`,
+		StopOnNthArg:              new(1),
+		HideHelpCommand:           true,
+		DisableSliceFlagSeparator: true,
+		Flags: append(memberFlags(), category("Tasks",
+			stringFlag("concurrency", "1", "the `NUMBER` of tasks to run at once"),
+			stringFlag("keep-for", "24h", "the `TIME` for which the master keeps tasks that have ended"))...),
+		Action: taskWorker,
+	}
+}
+
+func taskWorker(ctx context.Context, c *cli.Command) error {
+	config, err := supervisorConfig(c)
+	if err != nil {
+		return err
+	}
+	if hooks := config.Hooks; hooks.Fence+hooks.OnActive+hooks.OnStandby+config.HealthCommand != "" {
+		return usagef("a worker runs no hooks and no --health-cmd, because it works whether or not it is the master; drop them")
+	}
+	var settings taskqueue.Config
+	if settings.Concurrency, err = count(c, "concurrency"); err != nil {
+		return err
+	}
+	if settings.KeepFor, err = positiveDuration(c, "keep-for"); err != nil {
+		return err
+	}
+	args := commandOf(ctx, c)
+	if len(args) == 0 {
+		return usagef("there is no command to run for each task; put it after --")
+	}
+	command, err := supervise.FindCommand(args)
+	if err != nil {
+		return badUsage(err)
+	}
+	return attend(c, config, func(s store.Store, config supervise.Config) (a attendance, err error) {
+		// With it, a stop timeout of zero is not taken for the default.
+		config.Member.Overtime = member.Grace
+		if a.member, err = member.New(s, config.Member); err != nil {
+			return a, err
+		}
+		// The guard covers the worker's hold. The master's writes are fenced, and need none.
+		config.Member.ID, config.Member.Group, config.Member.Logger = a.member.Self().ID, "", a.member.Logger()
+		supervisor := supervise.ForRecipe(config)
+		settings.Handle = runTask(supervisor, command, a.member.Config().Group)
+		worker, err := taskqueue.NewWorker(a.member, settings)
+		if err != nil {
+			return a, err
+		}
+		a.collectors, a.run = []prometheus.Collector{worker.Collector()}, func() (int, error) {
+			defer worker.Close()
+			_, err := supervisor.RunRecipe(ctx, supervise.Recipe{Acquire: worker.Enlist, Jobs: worker.Serve, Around: worker.Beside, Rejoin: true})
+			if errors.Is(err, context.Canceled) {
+				err = nil
+			}
+			return 0, err
+		}
+		return a, nil
+	})
+}
+
+func runTask(supervisor *supervise.Supervisor, command supervise.Command, group string) func(context.Context, taskqueue.Attempt) ([]byte, error) {
+	return func(ctx context.Context, attempt taskqueue.Attempt) ([]byte, error) {
+		exit, err := supervisor.Launch(ctx, supervise.Job{
+			// One byte more shows that the result is too large.
+			Command: command, Stdin: attempt.Payload, Stdout: taskqueue.MaxResult + 1, Stderr: taskqueue.MaxDetail,
+			Env: []string{"BATON_GROUP=" + group, "BATON_TASK_ID=" + attempt.ID, "BATON_ATTEMPT=" + strconv.Itoa(attempt.Number)},
+		})
+		if err == nil && exit.Code != 0 {
+			err = fmt.Errorf("the command exited with code %d", exit.Code)
+		}
+		if err != nil {
+			return nil, &taskqueue.CommandError{Cause: err, ExitCode: exit.Code, Stderr: exit.Stderr}
+		}
+		return exit.Stdout, nil
+	}
+}

@@ -1,0 +1,70 @@
+//go:build linux || darwin
+
+package supervise
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"time"
+)
+
+// capture reads a job's output. For a job that wants none of it back, it does nothing.
+type capture struct {
+	job *Job
+	// files are the job's ends of the pipes.
+	files, readers []*os.File
+	reading        sync.WaitGroup
+	stdout, stderr []byte
+}
+
+func newCapture(job *Job) (*capture, error) {
+	c := &capture{job: job}
+	for i := 0; i < 2 && job.Stdout+job.Stderr > 0; i++ {
+		reader, writer, err := os.Pipe()
+		if err != nil {
+			for _, file := range append(c.files, c.readers...) {
+				err = errors.Join(err, file.Close())
+			}
+			return nil, err
+		}
+		c.readers, c.files = append(c.readers, reader), append(c.files, writer)
+	}
+	return c, nil
+}
+
+// begin follows the job's start, or the failure of that.
+func (c *capture) begin() {
+	if c.files == nil {
+		return
+	}
+	_ = errors.Join(c.files[0].Close(), c.files[1].Close()) // The job has its own copies.
+	c.reading.Go(func() {
+		defer c.readers[0].Close()
+		c.stdout, _ = io.ReadAll(io.LimitReader(c.readers[0], int64(c.job.Stdout)))
+		_, _ = io.Copy(io.Discard, c.readers[0])
+	})
+	c.reading.Go(func() {
+		defer c.readers[1].Close()
+		_, _ = io.Copy(c, c.readers[1])
+	})
+}
+
+// Write keeps the end of stderr.
+func (c *capture) Write(more []byte) (int, error) {
+	c.stderr = append(c.stderr, more...)
+	c.stderr = c.stderr[max(len(c.stderr)-c.job.Stderr, 0):]
+	return len(more), nil
+}
+
+// finish follows the job's end. It gives up on a pipe that some process has escaped with.
+func (c *capture) finish() (stdout, stderr []byte) {
+	defer time.AfterFunc(killTimeout, func() {
+		for _, reader := range c.readers {
+			_ = reader.Close()
+		}
+	}).Stop()
+	c.reading.Wait()
+	return c.stdout, c.stderr
+}
