@@ -85,3 +85,14 @@ func TestATasksCommandIsDeadBeforeItsNextAttempt(t *testing.T) {
 		})
 	}
 }
+
+func TestTheChecksumsExample(t *testing.T) {
+	t.Parallel()
+	store, program, folder := onZooKeeper(t, lease).Store, rig.Build(t, "examples/checksums"), rig.Source("packaging")
+	rig.Start(t, cluster.Command(program, store))
+	sums := rig.Start(t, cluster.Command(program, store, folder))
+	assertEqual(t, "the exit code", sums.ExitCode(), 0)
+	check := rig.Start(t, cluster.Command("sha256sum", "--check", "--strict", writeFile(t, sums.Stdout())))
+	assertEqual(t, "sha256sum's exit code", check.ExitCode(), 0)
+	assertContains(t, check.Stdout(), "alerts.yml: OK")
+}
