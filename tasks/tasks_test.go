@@ -92,7 +92,7 @@ func (s site) work(address string, member baton.Config, config tasks.WorkerConfi
 }
 
 func (s site) worker(id string, concurrency int, handle handler) (stop func()) {
-	return s.work(s.server.Address, baton.Config{ID: id, Lease: time.Minute, StopTimeout: time.Minute}, tasks.WorkerConfig{Concurrency: concurrency, Handle: handle})
+	return s.work(s.server.Address, baton.Config{ID: id, Lease: 10 * time.Minute, StopTimeout: 10 * time.Minute}, tasks.WorkerConfig{Concurrency: concurrency, Handle: handle})
 }
 
 func (s site) submit(spec tasks.Spec) string {

@@ -54,7 +54,7 @@ func Open(group *outside.Group) (*Queue, error) {
 
 // Sibling returns the queue of a group with a valid name, on this one's session.
 func (q *Queue) Sibling(group string) *Queue {
-	root := zkstore.Path(group) + "/tasks"
+	root := zkstore.Path(group) + "/" + zkstore.TasksNode
 	return &Queue{
 		store: q.store, session: q.session, log: q.log, group: group, root: root,
 		waiting: &shelf{path: root + "/queue"}, ended: &shelf{path: root + "/ended"},

@@ -56,7 +56,8 @@ func (g *group) Read(ctx context.Context, watch bool) (store.Snapshot, error) {
 			// A bare group node is no trace: operators make one to set an ACL or a quota.
 			traces, err := children(ctx, link, g.path, nil)
 			if !slices.Contains(traces, "lease") {
-				snapshot.Trace = len(traces) > 0
+				// Nor are tasks, which may be submitted before any member has run.
+				snapshot.Trace = slices.ContainsFunc(traces, func(name string) bool { return name != TasksNode })
 				return snapshot, err
 			}
 		}

@@ -38,6 +38,9 @@ func (s *Store) Name() string { return s.config.String() }
 // Config returns the settings for another session with the same ensemble.
 func (s *Store) Config() session.Config { return s.config }
 
+// TasksNode is the child of a group's node that holds its tasks.
+const TasksNode = "tasks"
+
 // Path returns that of a group's node.
 func Path(group string) string { return root + "/" + group }
 
