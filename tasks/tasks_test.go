@@ -249,10 +249,10 @@ func TestACutOffWorkerStopsBeforeItsTaskMovesAndItsResultIsVoid(t *testing.T) {
 	}})
 	id := s.submit(tasks.Spec{})
 	first := <-began
-	stop := s.worker("b", 1, func(context.Context, tasks.Attempt) ([]byte, error) {
+	stop := s.work(s.server.Address, baton.Config{ID: "b", Lease: time.Second}, tasks.WorkerConfig{Handle: func(context.Context, tasks.Attempt) ([]byte, error) {
 		s.equal("that the first attempt was told to stop", first.Err() != nil, true)
 		return []byte("by b"), nil
-	})
+	}})
 	relay.BlackHole()
 	s.equal("the task", s.ended(id), "done 2 by b")
 	relay.Heal()
