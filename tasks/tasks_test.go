@@ -236,10 +236,25 @@ func TestCancellation(t *testing.T) {
 	s.must(s.Cancel(s.ctx, running))
 	s.equal("the cause", <-seen, tasks.ErrCancelled.Error())
 	s.equal("the next task", s.ended(s.submit(tasks.Spec{})), "done 1 ")
-	s.equal("the cancelled task", s.ended(running), "cancelled 0 ")
+	s.equal("the cancelled task", s.ended(running), "cancelled 1 ")
 }
 
-func TestACutOffWorkerStopsBeforeItsTaskMovesAndItsResultIsVoid(t *testing.T) {
+func TestAKeyMayBeUsedAgainWhileItsOldTicketWaits(t *testing.T) {
+	s := newSite(t)
+	spec := tasks.Spec{Key: "k"}
+	id := s.submit(spec)
+	s.must(s.Cancel(s.ctx, id))
+	// As the clean-up would.
+	s.server.Admin(t).DeleteTree(s.chroot + "/baton/g/tasks/all/" + id[:2] + "/" + id)
+	s.submit(spec)
+	var runs atomic.Int32
+	stop := s.worker("a", 4, func(context.Context, tasks.Attempt) ([]byte, error) { runs.Add(1); return nil, nil })
+	s.equal("the task", s.ended(id), "done 1 ")
+	stop()
+	s.equal("the number of runs", runs.Load(), int32(1))
+}
+
+func TestACutOffWorkerStopsBeforeItsTaskMoves(t *testing.T) {
 	s := newSite(t)
 	relay, began, finish := rig.NewRelay(t, s.server.Address), make(chan context.Context, 5), make(chan struct{})
 	s.work(relay.Address, baton.Config{ID: "a", Lease: time.Second}, tasks.WorkerConfig{Handle: func(ctx context.Context, _ tasks.Attempt) ([]byte, error) {

@@ -17,6 +17,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"syscall"
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/tasks"
@@ -32,7 +33,7 @@ func run(args []string) error {
 	if len(args) < 1 || len(args) > 2 {
 		return errors.New("usage: checksums STORE [FOLDER]")
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	client, err := baton.Open(args[0])
 	if err != nil {
@@ -57,12 +58,13 @@ func work(ctx context.Context, group *baton.Group) error {
 	return worker.Run(ctx)
 }
 
-func hash(_ context.Context, attempt tasks.Attempt) ([]byte, error) {
+func hash(ctx context.Context, attempt tasks.Attempt) ([]byte, error) {
 	file, err := os.Open(string(attempt.Payload))
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
 	digest := sha256.New()
 	_, err = io.Copy(digest, file)
 	return digest.Sum(nil), err

@@ -27,6 +27,9 @@ type CommandError struct {
 func (e *CommandError) Error() string { return e.Cause.Error() }
 func (e *CommandError) Unwrap() error { return e.Cause }
 
+// hopeless is a failure that no retry follows.
+type hopeless struct{ error }
+
 // outcome is an attempt's end. Without a task, its ticket is just thrown away.
 type outcome struct {
 	ticket ticket
@@ -48,8 +51,7 @@ func (s *spell) attempt(t ticket) {
 		// The ticket stays, so that the task is not lost to a worker that cannot read it.
 		s.log.Error("cannot read a task, which keeps one of this worker's places until it restarts", "task", t.id, "error", err)
 	case t.attempt-task.Base-task.Failures > maxLost:
-		task.Retries = task.Failures
-		s.conclude(t, task, nil, fmt.Errorf("%d workers were lost while they had it", maxLost))
+		s.conclude(t, task, nil, hopeless{fmt.Errorf("%d workers were lost or stopped while they had it", maxLost)})
 	default:
 		s.handle(t, task)
 	}
@@ -77,8 +79,7 @@ func (s *spell) handle(t ticket, task Task) {
 	case cause != nil || errors.Is(err, member.ErrCutOff):
 		s.log.Warn("a task was cut off, and will run again", "task", t.id, "attempt", t.attempt, "reason", cmp.Or(cause, err))
 	case err == nil && len(result) > MaxResult:
-		task.Retries = task.Failures
-		s.conclude(t, task, nil, fmt.Errorf("the result is %w; keep it within %d bytes, or store it elsewhere and return its address", ErrTooLarge, MaxResult))
+		s.conclude(t, task, nil, hopeless{fmt.Errorf("the result is %w; keep it within %d bytes, or store it elsewhere and return its address", ErrTooLarge, MaxResult)})
 	default:
 		s.conclude(t, task, result, err)
 	}
@@ -113,7 +114,8 @@ func (s *spell) conclude(t ticket, task Task, result []byte, err error) {
 		if command, ok := errors.AsType[*CommandError](err); ok {
 			task.ExitCode, task.Stderr = command.ExitCode, strings.ToValidUTF8(string(command.Stderr), "?")
 		}
-		if task.Failures++; task.Failures > task.Retries {
+		_, final := errors.AsType[hopeless](err)
+		if task.Failures++; final || task.Failures > task.Retries {
 			task.State = Failed
 		}
 		s.log.Warn("a task's attempt has failed", "task", t.id, "attempt", t.attempt, "final", task.State.Final(), "error", err)

@@ -13,6 +13,9 @@ import (
 	"github.com/baton-ha/baton/internal/store"
 )
 
+// maxConflicts in quick succession are no race, but damage that a person must hear of.
+const maxConflicts = 100
+
 // reign is a master's means to write, for one goroutine.
 type reign struct {
 	*Queue
@@ -50,10 +53,16 @@ func (w *Worker) lead(ctx context.Context, term *member.Term) member.Outcome {
 	for _, duty := range []func(context.Context, *session.Link, *reign) error{dispatch, w.cleanUp} {
 		duties.Go(func() error {
 			r := &reign{Queue: w.Queue, fence: fence}
-			for {
+			for conflicts := 1; ; conflicts++ {
+				began := time.Now()
 				// Each try starts from what is stored, so a view that has gone wrong is simply dropped.
 				err := w.repeat(ctx, func(ctx context.Context, link *session.Link) error { return duty(ctx, link, r) })
 				if !errors.Is(err, session.ErrNoNode) && !errors.Is(err, session.ErrNodeExists) && !errors.Is(err, session.ErrNotEmpty) {
+					return err
+				}
+				if time.Since(began) > time.Minute {
+					conflicts = 0
+				} else if conflicts == maxConflicts {
 					return err
 				}
 				time.Sleep(time.Millisecond)

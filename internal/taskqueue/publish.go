@@ -10,14 +10,25 @@ import (
 	"github.com/baton-ha/baton/internal/store"
 )
 
+const linger = 5 * time.Millisecond
+
 // publish stores an outcome, with all others that are there. Each deletes its ticket, so it
 // is refused once the master has given that to another, and if it is repeated.
 func (s *spell) publish(first outcome) error {
 	batch, size := []outcome{first}, first.size()
-	for len(s.outcomes) > 0 && len(batch) < batchLength && size < batchBytes {
-		batch = append(batch, <-s.outcomes)
-		size += batch[len(batch)-1].size()
+	// Tasks that came together often end together, and a commit costs the server more than its steps.
+	for timeUp := time.After(linger); int64(len(batch)) < s.unpublished.Load() && len(batch) < batchLength && size < batchBytes; {
+		select {
+		case next, open := <-s.outcomes:
+			if open {
+				batch, size = append(batch, next), size+next.size()
+				continue
+			}
+		case <-timeUp:
+		}
+		break
 	}
+	defer s.unpublished.Add(-int64(len(batch)))
 	return s.repeat(s.held, func(ctx context.Context, link *session.Link) error {
 		for len(batch) > 0 {
 			steps, owners, items := s.steps(batch)

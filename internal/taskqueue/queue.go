@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/session"
@@ -38,6 +39,7 @@ type Queue struct {
 	log     *slog.Logger
 
 	waiting, ended *shelf
+	adding         *semaphore.Weighted
 }
 
 // Open does no I/O.
@@ -57,7 +59,7 @@ func (q *Queue) Sibling(group string) *Queue {
 	root := zkstore.Path(group) + "/" + zkstore.TasksNode
 	return &Queue{
 		store: q.store, session: q.session, log: q.log, group: group, root: root,
-		waiting: &shelf{path: root + "/queue"}, ended: &shelf{path: root + "/ended"},
+		waiting: &shelf{path: root + "/queue"}, ended: &shelf{path: root + "/ended"}, adding: semaphore.NewWeighted(boxLength / 2),
 	}
 }
 

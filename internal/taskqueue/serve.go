@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/baton-ha/baton/internal/session"
@@ -24,6 +25,8 @@ type spell struct {
 	// begun has the tickets of the last listing. One leaves only by a listing, so an old listing cannot start it again.
 	begun    map[string]bool
 	outcomes chan outcome
+	// unpublished counts the attempts whose outcomes may yet come.
+	unpublished atomic.Int64
 }
 
 var errDrained = errors.New("the worker is stopping, and its stop timeout has passed")
@@ -95,6 +98,7 @@ func (s *spell) take(ctx context.Context, link *session.Link) error {
 		listed := make(map[string]bool, len(names))
 		for _, name := range names {
 			if t, ok := parseTicket(name); ok && !s.begun[name] {
+				s.unpublished.Add(1)
 				s.attempts.Go(func() { s.attempt(t) })
 			}
 			listed[name] = true

@@ -12,11 +12,18 @@ import (
 
 // Cancel ends a task that has not ended. Its ticket stays, for a worker to throw away.
 func (q *Queue) Cancel(ctx context.Context, id string) error {
+	seen, err := q.Get(ctx, id)
+	if err != nil {
+		return err
+	}
 	return q.change(ctx, id, func(task *Task) ([]item, error) {
 		switch task.State {
 		case Cancelled:
 			return nil, nil
 		case Pending:
+			if seen.State == Running && seen.Attempt > task.Attempt {
+				task.Attempt, task.Worker = seen.Attempt, seen.Worker
+			}
 			task.State, task.Finished = Cancelled, store.Stamp(time.Now())
 			return []item{q.noteEnded(map[string]int32{id: task.version + 1})}, nil
 		}
@@ -35,7 +42,10 @@ func (q *Queue) Retry(ctx context.Context, id string) error {
 		case task.State != Failed && task.State != Cancelled:
 			return nil, fmt.Errorf("%w: %s is %s; only a failed or cancelled task can be retried", ErrWrongState, id, task.State)
 		}
-		round = task.Round
+		// An attempt that began as the task was cancelled may have had the next number.
+		if round = task.Round; task.State == Cancelled {
+			task.Attempt++
+		}
 		task.State, task.Round, task.Base, task.Failures, task.Finished = Pending, round+1, task.Attempt, 0, time.Time{}
 		return []item{q.enqueue(ticket{id: id, round: task.Round, attempt: task.Attempt + 1})}, nil
 	})

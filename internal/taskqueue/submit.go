@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"path"
 	"slices"
 	"time"
@@ -24,14 +25,27 @@ func (q *Queue) Submit(ctx context.Context, specs []Spec) (ids []string, err err
 			return nil, err
 		}
 		tasks[i] = Task{
-			ID: spec.newID(), State: Pending, Payload: spec.Payload, Retries: spec.Retries, Submitted: now, Place: i,
+			ID: spec.newID(), State: Pending, Payload: spec.Payload, Retries: spec.Retries, Submitted: now, Place: i, Round: rand.IntN(1 << 30),
 			Backoff: store.MillisOf(spec.Backoff), TimeLimit: store.MillisOf(spec.TimeLimit),
 		}
 	}
 	if len(tasks) == 0 {
 		return nil, nil
 	}
-	if err := q.repeat(ctx, func(ctx context.Context, link *session.Link) error { return q.checkRoom(ctx, link, tasks) }); err != nil {
+	keyed := slices.ContainsFunc(specs, func(spec Spec) bool { return spec.Key != "" })
+	err = q.repeat(ctx, func(ctx context.Context, link *session.Link) error {
+		full := q.checkRoom(ctx, link, tasks)
+		if !keyed || !errors.Is(full, ErrFull) || len(tasks) > MaxBacklog {
+			return full
+		}
+		// A repeat needs room only for what is missing.
+		missing, err := q.dropStored(ctx, link, tasks)
+		if err != nil || len(missing) == 0 {
+			return err
+		}
+		return q.checkRoom(ctx, link, missing)
+	})
+	if err != nil {
 		return nil, err
 	}
 	for len(tasks) > 0 {
@@ -70,12 +84,18 @@ func (q *Queue) checkRoom(ctx context.Context, link *session.Link, tasks []Task)
 
 // add stores those of the tasks that do not exist.
 func (q *Queue) add(ctx context.Context, link *session.Link, tasks []Task) error {
+	// All that is under way when a box fills lands in it.
+	count := int64(len(tasks))
+	if err := q.adding.Acquire(ctx, count); err != nil {
+		return err
+	}
+	defer q.adding.Release(count)
 	for len(tasks) > 0 {
 		var steps []session.Op
 		var items []item
 		for _, task := range tasks {
 			steps = append(steps, session.Create(q.taskPath(task.ID), store.Encode(task), session.Persistent))
-			items = append(items, q.enqueue(ticket{id: task.ID, attempt: 1}))
+			items = append(items, q.enqueue(ticket{id: task.ID, round: task.Round, attempt: 1}))
 		}
 		switch err := commit(ctx, link, steps, items); {
 		case errors.Is(err, session.ErrNoNode):

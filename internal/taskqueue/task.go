@@ -96,7 +96,8 @@ type Task struct {
 	// Place orders the tasks of one submission.
 	Place int `json:"place,omitzero"`
 
-	// Round counts an operator's retries. What is queued or assigned for an earlier round is void.
+	// Round rises with an operator's retry, and a ticket of another round is void. It starts
+	// at random, because a ticket may outlive its task, whose key may be used again.
 	Round int `json:"round,omitzero"`
 	// Attempt is the last one to end, Base that before this round, and Failures those of this round.
 	Attempt  int `json:"attempt,omitzero"`
