@@ -40,16 +40,16 @@ func newBacklog(t *testing.T, server *rig.ZooKeeper, count int) backlog {
 	return b
 }
 
-func (b backlog) workers() *rig.Process {
-	return rig.Start(b.t, exec.Command(rig.Build(b.t, "internal/rig/taskworker"), "-store", b.store, "-workers=4", "-concurrency=8"))
+func (b backlog) workers(concurrency int) *rig.Process {
+	return rig.Start(b.t, exec.Command(rig.Build(b.t, "internal/rig/taskworker"), "-store", b.store, "-workers=4", fmt.Sprint("-concurrency=", concurrency)))
 }
 
 // rate returns the tasks a second up to the given one, from the workers' start, and stops them.
-func (b backlog) rate(count int) float64 {
+func (b backlog) rate(count, concurrency int) float64 {
 	rig.Build(b.t, "internal/rig/taskworker")
-	began, workers := time.Now(), b.workers()
+	began, workers := time.Now(), b.workers(concurrency)
 	// Tasks are assigned in order, so the last few hundred are the last to end.
-	for i := count - 1; i >= count-200; i-- {
+	for i := count - 1; i >= count-600; i-- {
 		task, err := b.Wait(b.t.Context(), b.ids[i])
 		if err != nil || task.State != tasks.Done {
 			b.t.Fatalf("%+v: %v", task, err)
@@ -74,18 +74,19 @@ func bestRate(t *testing.T, peer measurer, count int, shapes ...[2]int) (best fl
 func TestTasks(t *testing.T) {
 	server := stockZooKeeper(t)
 	// This warms up the server.
-	newBacklog(t, server, 10_000).rate(10_000)
+	newBacklog(t, server, 10_000).rate(10_000, 64)
 	curator := startMeasurer(t, exec.Command("java", append(rig.Curator(t, "bench/peers/CuratorQueue.java"), server.Address)...))
 	curator.take(t, rig.Chroot(), 3000, 4, 8)
-	ofCurator, curatorShape := bestRate(t, curator, 3000, [2]int{1, 32}, [2]int{4, 1}, [2]int{4, 8})
+	ofCurator, curatorShape := bestRate(t, curator, 3000, [2]int{1, 32}, [2]int{4, 1}, [2]int{4, 8}, [2]int{1, 256}, [2]int{4, 64})
 	kazoo := startMeasurer(t, exec.Command("/usr/bin/python3", "peers/kazoo_queue.py", server.Address))
 	ofKazoo, kazooShape := bestRate(t, kazoo, 300, [2]int{1, 1}, [2]int{4, 1})
-	ours := newBacklog(t, server, 10_000).rate(10_000)
-	judge("Tasks: 5 times the faster peer", ours >= 5*max(ofCurator, ofKazoo), "%.0f a second; Curator %.0f with %v clients and threads, kazoo %.0f with %v",
+	ours := newBacklog(t, server, 10_000).rate(10_000, 64)
+	judge("Tasks: 5 times the faster peer", ours >= 5*max(ofCurator, ofKazoo), "%.0f a second with 4 workers of 64; Curator %.0f with %v clients and threads, kazoo %.0f with %v",
 		ours, ofCurator, curatorShape, ofKazoo, kazooShape)
+	report("Tasks a second with 4 workers of 8", int(newBacklog(t, server, 10_000).rate(10_000, 8)))
 
 	long := newBacklog(t, server, 100_000)
-	behind := long.rate(10_000)
+	behind := long.rate(10_000, 64)
 	judge("Tasks: within 20% with a backlog of 100,000", behind >= 0.8*ours, "%.0f a second against %.0f", behind, ours)
 
 	// The first task that has not run shows when the next master has assigned, and more.
@@ -93,7 +94,7 @@ func TestTasks(t *testing.T) {
 	for task, _ := long.Get(t.Context(), long.ids[next]); task.State == tasks.Done; task, _ = long.Get(t.Context(), long.ids[next]) {
 		next++
 	}
-	long.workers()
+	long.workers(64)
 	task, err := long.Wait(t.Context(), long.ids[next])
 	rig.Must(t, err)
 	status, err := long.group.Status(t.Context())

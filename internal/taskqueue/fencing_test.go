@@ -1,0 +1,78 @@
+//go:build linux
+
+package taskqueue
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"testing"
+
+	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/stores"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+// idleWorker is one that is not run, so that a test can make its writes at the wrong time.
+func idleWorker(t *testing.T) (*Worker, *session.Link) {
+	quiet := slog.New(slog.DiscardHandler)
+	s, err := stores.Open(rig.SharedZooKeeper(t).Address+rig.Chroot(), stores.Options{Logger: quiet})
+	rig.Must(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	m, err := member.New(s, member.Config{Group: "g", Logger: quiet})
+	rig.Must(t, err)
+	w, err := NewWorker(m, Config{Handle: func(context.Context, Attempt) ([]byte, error) { return nil, nil }})
+	rig.Must(t, err)
+	t.Cleanup(w.Close)
+	link, err := w.session.Link(t.Context())
+	rig.Must(t, err)
+	return w, link
+}
+
+func TestADeposedMasterChangesNothing(t *testing.T) {
+	w, link := idleWorker(t)
+	var r *reign
+	write := func(name string) error {
+		return r.commit(t.Context(), link, []session.Op{session.Create(name, nil, session.Persistent)})
+	}
+	rig.Must(t, w.member.Run(t.Context(), func(_ context.Context, term *member.Term) member.Outcome {
+		r = &reign{Queue: w.Queue, fence: store.Fence{Process: w.member.Self().Process, Token: term.Token()}}
+		rig.Must(t, write("/in-time"))
+		return member.Outcome{Clean: true, Leave: true}
+	}))
+	// Its checks are still those of its term, as after a freeze.
+	err := write("/late")
+	if _, exists, _ := link.Exists(t.Context(), "/late", nil); exists || !errors.Is(err, store.ErrFenced) {
+		t.Errorf("the late write gave %v, and was applied: %t", err, exists)
+	}
+}
+
+func TestAResultCountsOnlyWithItsTicket(t *testing.T) {
+	w, link := idleWorker(t)
+	ids, err := w.Submit(t.Context(), make([]Spec, 2))
+	rig.Must(t, err)
+	s := &spell{Worker: w, held: t.Context(), desk: desk{path: w.workersPath() + "/w"}, outcomes: make(chan outcome, 2)}
+	for i, id := range ids {
+		task, err := w.Get(t.Context(), id)
+		rig.Must(t, err)
+		given := ticket{id: id, round: task.Round, attempt: 1}
+		// The first task's ticket has gone to another worker.
+		if i > 0 {
+			rig.Must(t, link.MakePath(t.Context(), s.desk.path+"/"+given.name()))
+		}
+		s.unpublished.Add(1)
+		s.conclude(given, task, []byte("result"), nil)
+	}
+	for len(s.outcomes) > 0 {
+		rig.Must(t, s.publish(<-s.outcomes))
+	}
+	for i, want := range []State{Pending, Done} {
+		if task, err := w.Get(t.Context(), ids[i]); task.State != want {
+			t.Errorf("task %d is %s, want %s: %v", i, task.State, want, err)
+		}
+	}
+}
