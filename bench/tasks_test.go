@@ -89,16 +89,25 @@ func TestTasks(t *testing.T) {
 	behind := long.rate(10_000, 64)
 	judge("Tasks: within 20% with a backlog of 100,000", behind >= 0.8*ours, "%.0f a second against %.0f", behind, ours)
 
-	// The first task that has not run shows when the next master has assigned, and more.
-	next := 10_000
-	for task, _ := long.Get(t.Context(), long.ids[next]); task.State == tasks.Done; task, _ = long.Get(t.Context(), long.ids[next]) {
-		next++
+	// The next master finds the desks of workers that were killed in full flight.
+	doomed := long.workers(64)
+	_, err := long.Wait(t.Context(), long.ids[15_000])
+	rig.Must(t, err)
+	doomed.Kill()
+	// The first task that nobody has had shows when that master has assigned, and more.
+	next := 15_000
+	for run := 0; run < 1000; next++ {
+		task, err := long.Get(t.Context(), long.ids[next])
+		rig.Must(t, err)
+		if run++; task.State != tasks.Pending {
+			run = 0
+		}
 	}
 	long.workers(64)
-	task, err := long.Wait(t.Context(), long.ids[next])
+	task, err := long.Wait(t.Context(), long.ids[next-500])
 	rig.Must(t, err)
 	status, err := long.group.Status(t.Context())
 	rig.Must(t, err)
 	took := task.Finished.Sub(status.Active.Since)
-	judge("Tasks: a new master assigns within 2 s, with that backlog", took < 2*time.Second, "its first task had ended %s into its term", ms(took))
+	judge("Tasks: a new master assigns within 2 s, with that backlog", took < 2*time.Second, "after a kill, the 500th task in line had ended %s into its term", ms(took))
 }

@@ -85,10 +85,16 @@ func TestTheDashboardIsLiveAndKeepsNamesAsText(t *testing.T) {
 	joinSidecar(t, c.Cluster, "sick", "--group=reports", "--health-cmd=false")
 	page.await("a is active", markup+"="+markup, "reports", "no active member", "unhealthy")
 
+	task(c.Cluster, "submit", "--group=thumbs", "x")
+	page.await("Tasks waiting: 1. Workers: 0.")
+	joinWorker(c.Cluster, "w", []string{"sleep", "600"}, "--group=thumbs", "--concurrency=37")
+	page.await("Tasks waiting: 0. Workers: 1.", "w137")
+	c.Members["w"].Kill()
+
 	c.Members["a"].Kill()
 	c.MustSteer("pause")
 	page.await(markup+" is active", "unclean: the member was killed", "failover paused")
-	assertEqual(t, "the bars", page.evaluate(`[...document.querySelectorAll(".term")].filter(e => e.offsetWidth).map(e => e.className).sort()`), "term present,term unclean")
+	assertEqual(t, "the bars", page.evaluate(`[...document.querySelector("section").querySelectorAll(".term")].filter(e => e.offsetWidth).map(e => e.className).sort()`), "term present,term unclean")
 	assertEqual(t, "the injected elements", page.evaluate(`document.querySelectorAll("img, b").length + document.title`), "0baton")
 	assertEqual(t, "the outside requests", page.evaluate(`performance.getEntriesByType("resource").filter(r => !r.name.startsWith(location.origin)).length`), "0")
 

@@ -169,6 +169,27 @@ func TestAKeyOrALostReplyMakesOneTask(t *testing.T) {
 	s.equal("the backlog", fmt.Sprint(overview.Backlog, err), "6 <nil>")
 }
 
+func TestALostReplyDoublesNoResultAndNoRetry(t *testing.T) {
+	s := newSite(t)
+	id, relay := s.submit(tasks.Spec{}), rig.NewRelay(t, s.server.Address)
+	lost := relay.LoseReply(`"failed"`)
+	var runs atomic.Int32
+	stop := s.work(relay.Address, baton.Config{Lease: time.Minute}, tasks.WorkerConfig{Handle: func(context.Context, tasks.Attempt) ([]byte, error) {
+		return nil, fmt.Errorf("run %d", runs.Add(1))
+	}})
+	<-lost
+	s.equal("the task", s.ended(id), "failed 1 run 1")
+
+	other := rig.NewRelay(t, s.server.Address)
+	lost = other.LoseReply(`"pending"`)
+	s.must(s.queue(other.Address).Retry(s.ctx, id))
+	<-lost
+	s.equal("the task", s.ended(id), "failed 2 run 2")
+	stop()
+	overview, err := s.Overview(s.ctx)
+	s.equal("the runs and the backlog", fmt.Sprint(runs.Load(), overview.Backlog, err), "2 0 <nil>")
+}
+
 func TestFailuresRetriesAndLimits(t *testing.T) {
 	s := newSite(t)
 	var first time.Time

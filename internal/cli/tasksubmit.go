@@ -9,11 +9,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/urfave/cli/v3"
@@ -39,6 +42,7 @@ Examples:
    find photos -name '*.jpg' | baton task submit --group thumbs --lines - --wait`,
 		Flags: []cli.Flag{
 			stringFlag("lines", "", "make a task of each line of this `FILE` that is not blank; - is stdin"),
+			stringFlag("payload-file", "", "make one task of all the bytes of this `FILE`; - is stdin"),
 			stringFlag("key", "", "a `TEXT` that makes a repeated submission return the same tasks"),
 			stringFlag("retries", "0", "the `NUMBER` of further attempts after failures"),
 			stringFlag("backoff", "1s", "the `TIME` before the first retry, which then doubles"),
@@ -54,7 +58,13 @@ func taskSubmit(ctx context.Context, c *cli.Command, queue *tasks.Queue) error {
 	if err != nil {
 		return badUsage(err)
 	}
-	ids, err := queue.SubmitAll(ctx, specs)
+	// After Ctrl-C the tasks that are stored must still be named.
+	submitting, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	ids, err := queue.SubmitAll(submitting, specs)
+	if err != nil && submitting.Err() != nil {
+		err = fmt.Errorf("interrupted after %d of %d tasks, and some more may be stored; --key makes a repeat safe", len(ids), len(specs))
+	}
+	stop()
 	if len(ids) > 0 {
 		if _, err := fmt.Println(strings.Join(ids, "\n")); err != nil {
 			return err
@@ -74,18 +84,34 @@ func taskSpecs(c *cli.Command) ([]tasks.Spec, error) {
 	}
 	spec.Backoff, failures[1] = positiveDuration(c, "backoff")
 	spec.TimeLimit, failures[2] = optionalDuration(c, "time-limit")
-	switch err := cmp.Or(failures[:]...); {
-	case err != nil:
+	if err := cmp.Or(cmp.Or(failures[:]...), taskqueue.Spec(spec).Validate()); err != nil {
 		return nil, err
+	}
+	linesFile, payloadFile := text(c, "lines"), text(c, "payload-file")
+	switch sources := c.Args().Len() + min(len(linesFile), 1) + min(len(payloadFile), 1); {
 	case c.IsSet("key") && spec.Key == "":
 		return nil, errors.New("--key is empty; give it a value, or drop it")
-	case text(c, "lines") == "" && c.Args().Len() == 1:
+	case sources != 1:
+		return nil, errors.New("give one payload, in quotes if it has spaces; or --payload-file FILE, or --lines FILE")
+	case c.Args().Present():
 		spec.Payload = []byte(c.Args().First())
-		return []tasks.Spec{spec}, nil
-	case text(c, "lines") == "" || c.Args().Present():
-		return nil, errors.New("give one payload, in quotes if it has spaces; or give --lines FILE")
+		return []tasks.Spec{spec}, taskqueue.Spec(spec).Validate()
 	}
-	lines, err := readLines(text(c, "lines"))
+	name, file := linesFile+payloadFile, os.Stdin
+	var err error
+	if name != "-" {
+		if file, err = os.Open(name); err != nil {
+			return nil, fmt.Errorf("%w; check the path", err)
+		}
+		defer file.Close()
+	}
+	if payloadFile != "" {
+		if spec.Payload, err = io.ReadAll(io.LimitReader(file, taskqueue.MaxPayload+1)); len(spec.Payload) > taskqueue.MaxPayload {
+			err = fmt.Errorf("%s is too large; keep a payload within %d bytes, or store it elsewhere and send its address", name, taskqueue.MaxPayload)
+		}
+		return []tasks.Spec{spec}, err
+	}
+	lines, err := readLines(name, file)
 	specs := slices.Repeat([]tasks.Spec{spec}, len(lines))
 	for i, line := range lines {
 		if specs[i].Payload = line; spec.Key != "" {
@@ -95,14 +121,7 @@ func taskSpecs(c *cli.Command) ([]tasks.Spec, error) {
 	return specs, err
 }
 
-func readLines(name string) (lines [][]byte, err error) {
-	file := os.Stdin
-	if name != "-" {
-		if file, err = os.Open(name); err != nil {
-			return nil, fmt.Errorf("bad --lines: %w; check the path", err)
-		}
-		defer file.Close()
-	}
+func readLines(name string, file io.Reader) (lines [][]byte, err error) {
 	scanner, number, size := bufio.NewScanner(file), 1, 0
 	scanner.Buffer(nil, 2*taskqueue.MaxPayload)
 	for ; scanner.Scan() && len(scanner.Bytes()) <= taskqueue.MaxPayload; number++ {

@@ -76,3 +76,20 @@ func TestAResultCountsOnlyWithItsTicket(t *testing.T) {
 		}
 	}
 }
+
+func TestATaskThatKeepsLosingItsWorkersFails(t *testing.T) {
+	w, _ := idleWorker(t)
+	ids, err := w.Submit(t.Context(), make([]Spec, 1))
+	rig.Must(t, err)
+	task, err := w.Get(t.Context(), ids[0])
+	rig.Must(t, err)
+	hold, err := w.Enlist(t.Context())
+	rig.Must(t, err)
+	s := &spell{Worker: w, runs: t.Context(), hold: hold, outcomes: make(chan outcome, 1)}
+	for attempt, want := range map[int]State{maxLost: Done, maxLost + 1: Failed} {
+		s.attempt(ticket{id: task.ID, round: task.Round, attempt: attempt})
+		if got := (<-s.outcomes).task.State; got != want {
+			t.Errorf("attempt %d left the task %s, want %s", attempt, got, want)
+		}
+	}
+}

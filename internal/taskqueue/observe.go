@@ -128,22 +128,18 @@ func (q *Queue) Get(ctx context.Context, id string) (Task, error) {
 func (q *Queue) Wait(ctx context.Context, id string) (task Task, err error) {
 	watcher, woken := newWatcher()
 	err = q.repeat(ctx, func(ctx context.Context, link *session.Link) (err error) {
-		// A watch on a task that has ended would stay until the clean-up.
-		if task, err = q.read(ctx, link, id, nil); err != nil || task.State.Final() {
-			return err
-		}
 		defer link.Unwatch(q.taskPath(id), watcher)
-		for watched := false; err == nil && !task.State.Final(); watched = true {
-			if watched {
-				if err = woken.await(ctx, link, nil); err == nil {
-					task, err = q.read(ctx, link, id, nil)
+		for {
+			// The first look sets no watch, which on a task that has ended would stay until the clean-up.
+			for _, w := range []*session.Watcher{nil, watcher} {
+				if task, err = q.read(ctx, link, id, w); err != nil || task.State.Final() {
+					return err
 				}
 			}
-			if err == nil && !task.State.Final() {
-				task, err = q.read(ctx, link, id, watcher)
+			if err = woken.await(ctx, link, nil); err != nil {
+				return err
 			}
 		}
-		return err
 	})
 	return task, err
 }

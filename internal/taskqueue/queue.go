@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -30,6 +31,9 @@ const (
 	batchBytes  = 256 << 10
 )
 
+// patience outlasts an election among the servers.
+const patience = 3 * time.Second
+
 // Queue is a group's tasks. It has a session of its own, so that no renewal waits behind its traffic.
 type Queue struct {
 	store   *zkstore.Store
@@ -40,6 +44,7 @@ type Queue struct {
 
 	waiting, ended *shelf
 	adding         *semaphore.Weighted
+	warned         atomic.Bool
 }
 
 // Open does no I/O.
@@ -77,7 +82,7 @@ func (q *Queue) repeat(ctx context.Context, try func(context.Context, *session.L
 	defer cancel()
 	defer context.AfterFunc(ctx, cancel)()
 	for {
-		link, err := q.session.Link(calls)
+		link, err := q.link(calls)
 		if err == nil {
 			err = try(calls, link)
 		}
@@ -89,6 +94,20 @@ func (q *Queue) repeat(ctx context.Context, try func(context.Context, *session.L
 		}
 		time.Sleep(5 * time.Millisecond)
 	}
+}
+
+// link waits for a connection, and says so once in an outage that lasts.
+func (q *Queue) link(ctx context.Context) (*session.Link, error) {
+	defer time.AfterFunc(patience, func() {
+		if !q.warned.Swap(true) {
+			q.log.Warn("the store is out of reach, so tasks wait for it", "store", q.store.Name())
+		}
+	}).Stop()
+	link, err := q.session.Link(ctx)
+	if err == nil {
+		q.warned.Store(false)
+	}
+	return link, err
 }
 
 // each makes many requests at once.

@@ -21,7 +21,7 @@ const maxShard = 4000
 func (q *Queue) Submit(ctx context.Context, specs []Spec) (ids []string, err error) {
 	now, tasks := store.Stamp(time.Now()), make([]Task, len(specs))
 	for i, spec := range specs {
-		if err := spec.validate(); err != nil {
+		if err := spec.Validate(); err != nil {
 			return nil, err
 		}
 		tasks[i] = Task{

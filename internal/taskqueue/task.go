@@ -61,7 +61,8 @@ type Spec struct {
 	Backoff, TimeLimit time.Duration
 }
 
-func (s Spec) validate() error {
+// Validate checks s against the limits.
+func (s Spec) Validate() error {
 	switch {
 	case len(s.Payload) > MaxPayload:
 		return fmt.Errorf("the payload is %w, at %d bytes; keep it within %d, or store it elsewhere and send its address", ErrTooLarge, len(s.Payload), MaxPayload)
