@@ -5,6 +5,8 @@ package bench
 import (
 	"fmt"
 	"os/exec"
+	"slices"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -40,62 +42,77 @@ func newBacklog(t *testing.T, server *rig.ZooKeeper, count int) backlog {
 	return b
 }
 
-func (b backlog) workers(concurrency int) *rig.Process {
-	return rig.Start(b.t, exec.Command(rig.Build(b.t, "internal/rig/taskworker"), "-store", b.store, "-workers=4", fmt.Sprint("-concurrency=", concurrency)))
+// shape is a number of workers, each with its own connections, and the tasks that each runs at once.
+type shape struct{ workers, concurrency int }
+
+func (s shape) String() string { return fmt.Sprint(s.workers, " × ", s.concurrency) }
+
+func (b backlog) workers(s shape) *rig.Process {
+	return rig.Start(b.t, exec.Command(rig.Build(b.t, "internal/rig/taskworker"),
+		"-store", b.store, fmt.Sprint("-workers=", s.workers), fmt.Sprint("-concurrency=", s.concurrency)))
 }
 
-// rate returns the tasks a second up to the given one, from the workers' start, and stops them.
-func (b backlog) rate(count, concurrency int) float64 {
+// rate returns the tasks a second, from the workers' start until 10,000 results can be read.
+func (b backlog) rate(s shape) float64 {
+	const count = 10_000
 	rig.Build(b.t, "internal/rig/taskworker")
-	began, workers := time.Now(), b.workers(concurrency)
-	// Tasks are assigned in order, so the last few hundred are the last to end.
-	for i := count - 1; i >= count-600; i-- {
-		task, err := b.Wait(b.t.Context(), b.ids[i])
-		if err != nil || task.State != tasks.Done {
-			b.t.Fatalf("%+v: %v", task, err)
-		}
+	began, workers := time.Now(), b.workers(s)
+	// Tasks are assigned in order, so the last few hundred are the last to end. They are
+	// read together, because behind a longer backlog each read queues with the work that goes on.
+	_, err := b.Wait(b.t.Context(), b.ids[count-1])
+	rig.Must(b.t, err)
+	var waits sync.WaitGroup
+	for _, id := range b.ids[count-2*s.workers*s.concurrency : count] {
+		waits.Go(func() {
+			if task, err := b.Wait(b.t.Context(), id); task.State != tasks.Done {
+				b.t.Errorf("%+v: %v", task, err)
+			}
+		})
 	}
-	rate := float64(count) / time.Since(began).Seconds()
+	waits.Wait()
+	rate := count / time.Since(began).Seconds()
 	workers.Signal(syscall.SIGTERM)
 	workers.ExitCode()
 	return rate
 }
 
-// bestRate tries a peer with several numbers of clients and threads, as its consumers get in each other's way.
-func bestRate(t *testing.T, peer measurer, count int, shapes ...[2]int) (best float64, shape [2]int) {
-	for _, s := range shapes {
-		if rate := float64(count) / peer.take(t, rig.Chroot(), count, s[0], s[1]).Seconds(); rate > best {
-			best, shape = rate, s
-		}
-	}
-	return best, shape
+func medianOfThree(measure func() float64) float64 {
+	return slices.Sorted(slices.Values([]float64{measure(), measure(), measure()}))[1]
 }
 
 func TestTasks(t *testing.T) {
-	server := stockZooKeeper(t)
-	// This warms up the server.
-	newBacklog(t, server, 10_000).rate(10_000, 64)
+	server, pool := stockZooKeeper(t), shape{4, 64}
 	curator := startMeasurer(t, exec.Command("java", append(rig.Curator(t, "bench/peers/CuratorQueue.java"), server.Address)...))
-	curator.take(t, rig.Chroot(), 3000, 4, 8)
-	ofCurator, curatorShape := bestRate(t, curator, 3000, [2]int{1, 32}, [2]int{4, 1}, [2]int{4, 8}, [2]int{1, 256}, [2]int{4, 64})
 	kazoo := startMeasurer(t, exec.Command("/usr/bin/python3", "peers/kazoo_queue.py", server.Address))
-	ofKazoo, kazooShape := bestRate(t, kazoo, 300, [2]int{1, 1}, [2]int{4, 1})
-	ours := newBacklog(t, server, 10_000).rate(10_000, 64)
-	judge("Tasks: 5 times the faster peer", ours >= 5*max(ofCurator, ofKazoo), "%.0f a second with 4 workers of 64; Curator %.0f with %v clients and threads, kazoo %.0f with %v",
-		ours, ofCurator, curatorShape, ofKazoo, kazooShape)
-	report("Tasks a second with 4 workers of 8", int(newBacklog(t, server, 10_000).rate(10_000, 8)))
+	peer := func(peer measurer, count int, s shape) float64 {
+		return medianOfThree(func() float64 {
+			return float64(count) / peer.take(t, rig.Chroot(), count, s.workers, s.concurrency).Seconds()
+		})
+	}
+	ours := func(backlog int, s shape) float64 {
+		return medianOfThree(func() float64 { return newBacklog(t, server, backlog).rate(s) })
+	}
+	// These warm up the JVMs.
+	ours(10_000, pool)
+	peer(curator, 3000, shape{1, 256})
+	// kazoo's consumers only get in each other's way, so it has the shape that suits it.
+	ofKazoo := max(peer(kazoo, 300, shape{1, 1}), peer(kazoo, 300, shape{4, 1}))
+	for _, s := range []shape{{4, 8}, pool, {1, 256}} {
+		ofBaton, ofCurator := ours(10_000, s), peer(curator, 3000, s)
+		judge(fmt.Sprintf("Tasks, %v: 5 times the faster peer", s), ofBaton >= 5*max(ofCurator, ofKazoo),
+			"%.0f a second; Curator %.0f, kazoo %.0f", ofBaton, ofCurator, ofKazoo)
+	}
+	short, behind := ours(10_000, pool), ours(100_000, pool)
+	judge("Tasks: within 20% with a backlog of 100,000", behind >= 0.8*short, "%.0f a second against %.0f", behind, short)
 
-	long := newBacklog(t, server, 100_000)
-	behind := long.rate(10_000, 64)
-	judge("Tasks: within 20% with a backlog of 100,000", behind >= 0.8*ours, "%.0f a second against %.0f", behind, ours)
-
+	long := newBacklog(t, server, 110_000)
 	// The next master finds the desks of workers that were killed in full flight.
-	doomed := long.workers(64)
-	_, err := long.Wait(t.Context(), long.ids[15_000])
+	doomed := long.workers(pool)
+	_, err := long.Wait(t.Context(), long.ids[5000])
 	rig.Must(t, err)
 	doomed.Kill()
 	// The first task that nobody has had shows when that master has assigned, and more.
-	next := 15_000
+	next := 5000
 	for run := 0; run < 1000; next++ {
 		task, err := long.Get(t.Context(), long.ids[next])
 		rig.Must(t, err)
@@ -103,7 +120,7 @@ func TestTasks(t *testing.T) {
 			run = 0
 		}
 	}
-	long.workers(64)
+	long.workers(pool)
 	task, err := long.Wait(t.Context(), long.ids[next-500])
 	rig.Must(t, err)
 	status, err := long.group.Status(t.Context())
