@@ -30,34 +30,46 @@ func (e *CommandError) Unwrap() error { return e.Cause }
 // hopeless is a failure that no retry follows.
 type hopeless struct{ error }
 
-// outcome is an attempt's end. Without a task, its ticket is just thrown away.
-type outcome struct {
-	ticket ticket
-	task   *Task
+// assignment is a ticket on a worker's desk. Only the publisher may look into its lot.
+type assignment struct {
+	ticket
+	lot *lot
 }
 
-func (s *spell) attempt(t ticket) {
+// outcome is an attempt's end. Without a task, its ticket is just thrown away.
+type outcome struct {
+	assignment
+	task *Task
+}
+
+func (s *spell) attempt(t assignment) {
 	var task Task
-	err := s.repeat(s.runs, func(ctx context.Context, link *session.Link) (err error) {
-		task, err = s.read(ctx, link, t.id, nil)
-		return err
-	})
+	var err error
+	if t.Copy != nil {
+		task = *t.Copy
+		task.ID = t.ID
+	} else {
+		err = s.repeat(s.runs, func(ctx context.Context, link *session.Link) (err error) {
+			task, err = s.read(ctx, link, t.ID, nil)
+			return err
+		})
+	}
 	switch {
 	// The process may have been frozen since the ticket came.
 	case s.runs.Err() != nil || s.hold.Check() != nil:
-	case errors.Is(err, ErrNoTask) || err == nil && (task.State != Pending || task.Round != t.round):
-		s.outcomes <- outcome{ticket: t}
+	case errors.Is(err, ErrNoTask) || err == nil && (task.State != Pending || task.Round != t.Round):
+		s.outcomes <- outcome{assignment: t}
 	case err != nil:
 		// The ticket stays, so that the task is not lost to a worker that cannot read it.
-		s.log.Error("cannot read a task, which keeps one of this worker's places until it restarts", "task", t.id, "error", err)
-	case t.attempt-task.Base-task.Failures > maxLost:
+		s.log.Error("cannot read a task, which keeps one of this worker's places until it restarts", "task", t.ID, "error", err)
+	case t.Attempt-task.Base-task.Failures > maxLost:
 		s.conclude(t, task, nil, hopeless{fmt.Errorf("%d workers were lost or stopped while they had it", maxLost)})
 	default:
 		s.handle(t, task)
 	}
 }
 
-func (s *spell) handle(t ticket, task Task) {
+func (s *spell) handle(t assignment, task Task) {
 	ctx, cancel := context.WithCancelCause(s.runs)
 	defer cancel(nil)
 	defer time.AfterFunc(watchAfter, func() { s.watchForCancel(ctx, task, cancel) }).Stop()
@@ -66,18 +78,18 @@ func (s *spell) handle(t ticket, task Task) {
 	}
 	var result []byte
 	err := shield.Call(func() (err error) {
-		result, err = s.Handle(ctx, Attempt{t.id, t.attempt, task.Payload})
+		result, err = s.Handle(ctx, Attempt{t.ID, t.Attempt, task.Payload})
 		return err
 	})
 	// A handler that was told to stop may return nil with its work half done.
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, ErrCancelled):
-		s.outcomes <- outcome{ticket: t}
+		s.outcomes <- outcome{assignment: t}
 	case errors.Is(cause, ErrTimeLimit):
 		command, _ := errors.AsType[*CommandError](err)
 		s.conclude(t, task, nil, &CommandError{Cause: cause, Stderr: cmp.Or(command, new(CommandError)).Stderr})
 	case cause != nil || errors.Is(err, member.ErrCutOff):
-		s.log.Warn("a task was cut off, and will run again", "task", t.id, "attempt", t.attempt, "reason", cmp.Or(cause, err))
+		s.log.Warn("a task was cut off, and will run again", "task", t.ID, "attempt", t.Attempt, "reason", cmp.Or(cause, err))
 	case err == nil && len(result) > MaxResult:
 		s.conclude(t, task, nil, hopeless{fmt.Errorf("the result is %w; keep it within %d bytes, or store it elsewhere and return its address", ErrTooLarge, MaxResult)})
 	default:
@@ -105,8 +117,8 @@ func (s *spell) watchForCancel(ctx context.Context, task Task, cancel context.Ca
 	})
 }
 
-func (s *spell) conclude(t ticket, task Task, result []byte, err error) {
-	task.Attempt, task.Worker, task.Error, task.ExitCode, task.Stderr = t.attempt, s.desk.ID, "", 0, ""
+func (s *spell) conclude(t assignment, task Task, result []byte, err error) {
+	task.Attempt, task.Worker, task.Error, task.ExitCode, task.Stderr = t.Attempt, s.desk.ID, "", 0, ""
 	if err == nil {
 		task.State, task.Result = Done, result
 	} else {
@@ -118,7 +130,7 @@ func (s *spell) conclude(t ticket, task Task, result []byte, err error) {
 		if task.Failures++; final || task.Failures > task.Retries {
 			task.State = Failed
 		}
-		s.log.Warn("a task's attempt has failed", "task", t.id, "attempt", t.attempt, "final", task.State.Final(), "error", err)
+		s.log.Warn("a task's attempt has failed", "task", t.ID, "attempt", t.Attempt, "final", task.State.Final(), "error", err)
 	}
 	if task.State.Final() {
 		task.Finished = store.Stamp(time.Now())

@@ -74,7 +74,7 @@ func (w *Worker) expire(ctx context.Context, link *session.Link, r *reign, path 
 	for {
 		err := r.commit(ctx, link, steps)
 		refusal, refused := errors.AsType[*session.Refusal](err)
-		if !refused || refusal.Step < 1 || !errors.Is(err, session.ErrBadVersion) && !errors.Is(err, session.ErrNoNode) {
+		if !refused || refusal.Step < 1 || !isConflict(err) {
 			return err
 		}
 		steps = slices.Delete(steps, refusal.Step, refusal.Step+1)

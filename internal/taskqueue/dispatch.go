@@ -2,6 +2,7 @@ package taskqueue
 
 import (
 	"context"
+	"crypto/rand"
 	"maps"
 	"slices"
 	"sync"
@@ -77,54 +78,64 @@ func (d *dispatcher) refresh(ctx context.Context, all bool) error {
 			err = w.readState(ctx, d.link, d.watcher)
 		}
 		if err == nil && (unread || children(w.path)) {
-			err = w.readTickets(ctx, d.link, d.watcher)
+			err = w.listLots(ctx, d.link, d.watcher)
 		}
-		if err == nil && (unread || wasAlive) && !w.alive && len(w.tickets) > 0 {
-			d.log.Warn("a worker has gone; its tasks go to others", "worker", w.ID, "tasks", len(w.tickets))
+		if err == nil && (unread || wasAlive) && !w.alive && len(w.lots) > 0 {
+			d.log.Warn("a worker has gone; its tasks go to others", "worker", w.ID, "tasks", countTickets(w.lots))
 		}
 		return err
 	})
 }
 
 // plan returns the next transaction, and changes the view as if that had been applied.
-func (d *dispatcher) plan(ctx context.Context) (steps []session.Op, err error) {
-	var living []*desk
-	room := 0
+func (d *dispatcher) plan(ctx context.Context) ([]session.Op, error) {
+	free, room := make(map[*desk]int), 0
 	for _, w := range d.desks {
-		if w.alive && w.free() > 0 {
-			living, room = append(living, w), room+w.free()
+		if places := w.Capacity - countTickets(w.lots); w.alive && places > 0 {
+			free[w], room = places, min(room+places, batchLength)
 		}
 	}
-	room = min(room, batchLength)
-	assign := func(from string, t ticket) {
-		w := slices.MaxFunc(living, func(a, b *desk) int { return a.free() - b.free() })
-		t.notBefore = 0
-		w.tickets, room = append(w.tickets, t.name()), room-1
-		steps = append(steps, session.Delete(from, session.AnyVersion), session.Create(w.path+"/"+t.name(), nil, session.Persistent))
+	// A dead worker's tasks have waited longest.
+	orphans, steps, err := d.writeOff(ctx, room)
+	if err != nil {
+		return nil, err
 	}
-	// A dead worker's tasks have waited longest. Taking its ticket away is what voids its result.
-	for name, w := range d.desks {
-		for ; !w.alive && len(w.tickets) > 0 && room > 0; w.tickets = w.tickets[1:] {
-			if t, ok := parseTicket(w.tickets[0]); ok {
-				t.attempt++
-				assign(w.path+"/"+w.tickets[0], t)
-			} else {
-				steps = append(steps, session.Delete(w.path+"/"+w.tickets[0], session.AnyVersion))
-			}
+	due, taking, err := d.view.take(ctx, d, room-len(orphans))
+	steps = append(steps, taking...)
+	living, given := slices.Collect(maps.Keys(free)), make(map[*desk][]ticket)
+	for _, t := range append(orphans, due...) {
+		w := slices.MaxFunc(living, func(a, b *desk) int { return free[a] - free[b] })
+		free[w], given[w] = free[w]-1, append(given[w], t)
+	}
+	for w, tickets := range given {
+		for some := range slices.Chunk(tickets, lotLength) {
+			l := newLot(w.path, some)
+			w.lots, steps = append(w.lots, l), append(steps, l.create())
 		}
-		if !w.alive && len(w.tickets) == 0 {
-			steps = append(steps, session.Delete(w.path, session.AnyVersion))
-			delete(d.desks, name)
-		}
-	}
-	due, spent, err := d.view.take(ctx, d, room)
-	for _, waiting := range due {
-		assign(waiting.path, waiting.ticket)
-	}
-	for _, box := range spent {
-		steps = append(steps, session.Delete(box, session.AnyVersion))
 	}
 	return steps, err
 }
 
-func (d *desk) free() int { return d.Capacity - len(d.tickets) }
+// writeOff takes up to count tickets from dead workers, which is what voids their results.
+func (d *dispatcher) writeOff(ctx context.Context, count int) (orphans []ticket, steps []session.Op, err error) {
+	for name, w := range d.desks {
+		for i := 0; !w.alive && i < len(w.lots) && len(orphans) < count; i++ {
+			l := w.lots[i]
+			if err := l.load(ctx, d.link); err != nil {
+				return nil, nil, err
+			}
+			taken := min(l.count, count-len(orphans))
+			for _, t := range l.Tickets[:taken] {
+				t.Attempt++
+				orphans = append(orphans, t)
+			}
+			// Under its old key, the rest could pass for the lot that the worker thinks it has left.
+			steps = append(steps, l.keep(l.Tickets[taken:], rand.Text())...)
+		}
+		if w.lots = slices.DeleteFunc(w.lots, isSpent); !w.alive && len(w.lots) == 0 {
+			steps = append(steps, session.Delete(w.path, session.AnyVersion))
+			delete(d.desks, name)
+		}
+	}
+	return orphans, steps, nil
+}

@@ -59,10 +59,11 @@ func TestAResultCountsOnlyWithItsTicket(t *testing.T) {
 	for i, id := range ids {
 		task, err := w.Get(t.Context(), id)
 		rig.Must(t, err)
-		given := ticket{id: id, round: task.Round, attempt: 1}
+		given := assignment{ticket: ticket{ID: id, Round: task.Round, Attempt: 1}}
+		given.lot = newLot(s.desk.path, []ticket{given.ticket})
 		// The first task's ticket has gone to another worker.
 		if i > 0 {
-			rig.Must(t, link.MakePath(t.Context(), s.desk.path+"/"+given.name()))
+			rig.Must(t, link.MakePath(t.Context(), given.lot.path()))
 		}
 		s.unpublished.Add(1)
 		s.conclude(given, task, []byte("result"), nil)
@@ -87,7 +88,7 @@ func TestATaskThatKeepsLosingItsWorkersFails(t *testing.T) {
 	rig.Must(t, err)
 	s := &spell{Worker: w, runs: t.Context(), hold: hold, outcomes: make(chan outcome, 1)}
 	for attempt, want := range map[int]State{maxLost: Done, maxLost + 1: Failed} {
-		s.attempt(ticket{id: task.ID, round: task.Round, attempt: attempt})
+		s.attempt(assignment{ticket: ticket{ID: task.ID, Round: task.Round, Attempt: attempt}})
 		if got := (<-s.outcomes).task.State; got != want {
 			t.Errorf("attempt %d left the task %s, want %s", attempt, got, want)
 		}

@@ -31,9 +31,9 @@ type desk struct {
 	// Hold is the path of the node that shows that it is alive.
 	Hold string `json:"hold"`
 
-	path    string
-	alive   bool
-	tickets []string
+	path  string
+	alive bool
+	lots  []*lot
 }
 
 func (d desk) Validate() error {
@@ -55,9 +55,28 @@ func (d *desk) readState(ctx context.Context, link *session.Link, w *session.Wat
 	return ignoreMissing(err)
 }
 
-func (d *desk) readTickets(ctx context.Context, link *session.Link, w *session.Watcher) (err error) {
-	d.tickets, err = link.Children(ctx, d.path, w)
+func (d *desk) listLots(ctx context.Context, link *session.Link, w *session.Watcher) error {
+	names, err := link.Children(ctx, d.path, w)
+	d.lots = parseLots(d.path, names)
 	return ignoreMissing(err)
+}
+
+// readLots follows each lot as it shrinks. Later ones are left out, or it might never catch up.
+func (d *desk) readLots(ctx context.Context, link *session.Link) error {
+	return each(d.lots, func(_ int, l *lot) error {
+		for {
+			if err := l.load(ctx, link); !errors.Is(err, session.ErrNoNode) {
+				return err
+			}
+			names, err := list(ctx, link, d.path, nil)
+			lots := parseLots(d.path, names)
+			i := slices.IndexFunc(lots, func(other *lot) bool { return other.key == l.key })
+			if i < 0 {
+				return err
+			}
+			*l = *lots[i]
+		}
+	})
 }
 
 func (q *Queue) desks(ctx context.Context, link *session.Link) ([]desk, error) {
@@ -65,7 +84,7 @@ func (q *Queue) desks(ctx context.Context, link *session.Link) ([]desk, error) {
 	desks := make([]desk, len(names))
 	return desks, errors.Join(err, each(names, func(i int, name string) error {
 		desks[i].path = q.workersPath() + "/" + name
-		return errors.Join(desks[i].readState(ctx, link, nil), desks[i].readTickets(ctx, link, nil))
+		return errors.Join(desks[i].readState(ctx, link, nil), desks[i].listLots(ctx, link, nil))
 	}))
 }
 
@@ -73,15 +92,15 @@ func (q *Queue) desks(ctx context.Context, link *session.Link) ([]desk, error) {
 func (q *Queue) Overview(ctx context.Context) (overview Overview, err error) {
 	err = q.repeat(ctx, func(ctx context.Context, link *session.Link) error {
 		overview = Overview{Workers: []WorkerStatus{}}
-		if overview.Backlog, err = q.waiting.length(ctx, link); err != nil {
+		if overview.Backlog, err = q.backlog(ctx, link); err != nil {
 			return err
 		}
 		desks, err := q.desks(ctx, link)
 		for _, d := range desks {
 			if d.alive {
-				overview.Workers = append(overview.Workers, WorkerStatus{d.ID, d.Capacity, len(d.tickets)})
+				overview.Workers = append(overview.Workers, WorkerStatus{d.ID, d.Capacity, countTickets(d.lots)})
 			} else {
-				overview.Backlog += len(d.tickets)
+				overview.Backlog += countTickets(d.lots)
 			}
 		}
 		return err
@@ -102,10 +121,17 @@ func (q *Queue) showRunning(ctx context.Context, link *session.Link, tasks []Tas
 		return nil
 	}
 	desks, err := q.desks(ctx, link)
+	if err != nil {
+		return err
+	}
+	desks = slices.DeleteFunc(desks, func(d desk) bool { return !d.alive })
+	err = each(desks, func(_ int, d desk) error { return d.readLots(ctx, link) })
 	for _, d := range desks {
-		for _, name := range d.tickets {
-			if t, _ := parseTicket(name); d.alive && pending[t.id] != nil && pending[t.id].Round == t.round {
-				pending[t.id].State, pending[t.id].Attempt, pending[t.id].Worker = Running, t.attempt, d.ID
+		for _, l := range d.lots {
+			for _, t := range l.Tickets {
+				if task := pending[t.ID]; task != nil && task.Round == t.Round {
+					task.State, task.Attempt, task.Worker = Running, t.Attempt, d.ID
+				}
 			}
 		}
 	}

@@ -12,8 +12,8 @@ import (
 
 const linger = 5 * time.Millisecond
 
-// publish stores an outcome, with all others that are there. Each deletes its ticket, so it
-// is refused once the master has given that to another, and if it is repeated.
+// publish stores an outcome, with all others that are there. Each deletes its lot, so it
+// is refused once the master has taken from that, and if it is repeated.
 func (s *spell) publish(first outcome) error {
 	batch, size := []outcome{first}, first.size()
 	// Tasks that came together often end together, and a commit costs the server more than its steps.
@@ -29,26 +29,54 @@ func (s *spell) publish(first outcome) error {
 		break
 	}
 	defer s.unpublished.Add(-int64(len(batch)))
+	shares := shareOut(batch)
 	return s.repeat(s.held, func(ctx context.Context, link *session.Link) error {
-		for len(batch) > 0 {
-			steps, owners, items := s.steps(batch)
+		for len(shares) > 0 {
+			steps, items := s.steps(shares)
 			err := commit(ctx, link, steps, items)
 			refusal, refused := errors.AsType[*session.Refusal](err)
-			switch {
-			case err == nil:
-				s.metrics.count(batch)
-				return nil
-			case !refused || refusal.Step >= len(steps) || !errors.Is(err, session.ErrNoNode) && !errors.Is(err, session.ErrBadVersion):
+			if err == nil {
+				for _, share := range shares {
+					s.metrics.count(share.outcomes)
+				}
+			}
+			if !refused || refusal.Step >= len(steps) || !isConflict(err) {
 				return err
-			case refusal.Path == s.taskPath(batch[owners[refusal.Step]].ticket.id):
-				// It was cancelled meanwhile.
-				batch[owners[refusal.Step]].task = nil
-			default:
-				batch = slices.Delete(batch, owners[refusal.Step], owners[refusal.Step]+1)
+			}
+			// The lot has gone to others, or an earlier try has been applied; or else the task was cancelled meanwhile.
+			shares = slices.DeleteFunc(shares, func(share *share) bool { return share.path == refusal.Path })
+			for _, share := range shares {
+				for i, o := range share.outcomes {
+					if s.taskPath(o.ID) == refusal.Path {
+						share.outcomes[i].task = nil
+					}
+				}
 			}
 		}
 		return nil
 	})
+}
+
+// share is the outcomes from one lot, with the steps that take their tickets out of it.
+type share struct {
+	path     string
+	outcomes []outcome
+	steps    []session.Op
+}
+
+func shareOut(batch []outcome) (shares []*share) {
+	byLot := make(map[*lot][]outcome)
+	for _, o := range batch {
+		byLot[o.lot] = append(byLot[o.lot], o)
+	}
+	for l, outcomes := range byLot {
+		rest := slices.DeleteFunc(l.Tickets, func(t ticket) bool {
+			return slices.ContainsFunc(outcomes, func(o outcome) bool { return o.ID == t.ID && o.Round == t.Round })
+		})
+		path := l.path()
+		shares = append(shares, &share{path, outcomes, l.keep(rest, l.key)})
+	}
+	return shares
 }
 
 // size allows for Base64, and for text that JSON must escape.
@@ -59,24 +87,24 @@ func (o outcome) size() int {
 	return (len(o.task.Payload)+len(o.task.Result))*4/3 + (len(o.task.Error)+len(o.task.Stderr))*6
 }
 
-// steps also returns the index of the outcome that each is for.
-func (s *spell) steps(batch []outcome) (steps []session.Op, owners []int, items []item) {
+func (s *spell) steps(shares []*share) (steps []session.Op, items []item) {
 	ended := make(map[string]int32)
-	for i, o := range batch {
-		steps, owners = append(steps, session.Delete(s.desk.path+"/"+o.ticket.name(), session.AnyVersion)), append(owners, i)
-		if o.task == nil {
-			continue
-		}
-		steps, owners = append(steps, session.Set(s.taskPath(o.task.ID), store.Encode(o.task), o.task.version)), append(owners, i)
-		if next := o.ticket; o.task.State.Final() {
-			ended[o.task.ID] = o.task.version + 1
-		} else {
-			next.attempt, next.notBefore = next.attempt+1, time.Now().Add(o.task.pause()).UnixMilli()
-			items = append(items, s.enqueue(next))
+	for _, share := range shares {
+		steps = append(steps, share.steps...)
+		for _, o := range share.outcomes {
+			if o.task == nil {
+				continue
+			}
+			steps = append(steps, session.Set(s.taskPath(o.ID), store.Encode(o.task), o.task.version))
+			if o.task.State.Final() {
+				ended[o.ID] = o.task.version + 1
+			} else {
+				items = append(items, s.enqueue(time.Now().Add(o.task.pause()).UnixMilli(), ticket{ID: o.ID, Round: o.Round, Attempt: o.Attempt + 1}))
+			}
 		}
 	}
 	if len(ended) > 0 {
 		items = append(items, s.noteEnded(ended))
 	}
-	return steps, owners, items
+	return steps, items
 }

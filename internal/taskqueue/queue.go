@@ -1,8 +1,8 @@
 // Package taskqueue is the master/worker system. Below a group's node:
 //
 //	tasks/all/XX/ID          a task, and in the end its result; XX is the start of its ID
-//	tasks/queue/N/TICKET     an attempt that waits
-//	tasks/workers/W/TICKET   an attempt that is assigned; W has the worker's capacity
+//	tasks/queue/N/LOT        attempts that wait
+//	tasks/workers/W/LOT      attempts that are assigned; W has the worker's capacity
 //	tasks/present/W/*        ephemeral: the hold without which W is written off
 //	tasks/ended/N/*          the tasks that ended together, for the clean-up
 package taskqueue
@@ -44,6 +44,7 @@ type Queue struct {
 
 	waiting, ended *shelf
 	adding         *semaphore.Weighted
+	estimate       estimate
 	warned         atomic.Bool
 }
 
@@ -125,6 +126,11 @@ func ignoreMissing(err error) error {
 		return nil
 	}
 	return err
+}
+
+// isConflict reports whether a node was changed or deleted since it was read.
+func isConflict(err error) bool {
+	return errors.Is(err, session.ErrBadVersion) || errors.Is(err, session.ErrNoNode)
 }
 
 // list takes a missing node for an empty one, and watches for it to come.

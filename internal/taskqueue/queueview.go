@@ -2,7 +2,6 @@ package taskqueue
 
 import (
 	"context"
-	"math"
 	"slices"
 	"time"
 
@@ -19,57 +18,68 @@ type queueView struct {
 }
 
 type box struct {
-	path    string
-	tickets []queued
+	path string
+	lots []*lot
 	// final is set once it has been read after it was sealed, and read once it has been at all.
 	read, final bool
+	// foreign is set if it has a stranger's node, which keeps it.
+	foreign bool
 }
 
-type queued struct {
-	ticket
-	path string
-}
-
-// take removes up to count tickets that are due, and the boxes that this leaves empty for good.
-func (v *queueView) take(ctx context.Context, d *dispatcher, count int) (due []queued, spent []string, err error) {
-	if v.wake = 0; count == 0 {
-		return nil, nil, nil
+// take removes up to count tickets that are due, and returns the steps that do so in the store.
+func (v *queueView) take(ctx context.Context, d *dispatcher, count int) (due []ticket, steps []session.Op, err error) {
+	lots, err := v.front(ctx, d, count)
+	if err == nil {
+		err = each(lots, func(_ int, l *lot) error { return l.load(ctx, d.link) })
 	}
-	if err := v.refreshBoxes(ctx, d); err != nil {
+	if err != nil {
 		return nil, nil, err
 	}
+	for _, l := range lots {
+		taken := min(l.count, count-len(due))
+		due, steps = append(due, l.Tickets[:taken]...), append(steps, l.keep(l.Tickets[taken:], l.key)...)
+	}
+	v.boxes = slices.DeleteFunc(v.boxes, func(b *box) bool {
+		b.lots = slices.DeleteFunc(b.lots, isSpent)
+		empty := b.final && !b.foreign && len(b.lots) == 0
+		if empty {
+			steps = append(steps, session.Delete(b.path, session.AnyVersion))
+		}
+		return empty
+	})
+	return due, steps, nil
+}
+
+// front returns the first lots that are due, until they hold count tickets.
+func (v *queueView) front(ctx context.Context, d *dispatcher, count int) (lots []*lot, err error) {
+	if v.wake = 0; count == 0 {
+		return nil, nil
+	}
+	if err := v.refreshBoxes(ctx, d); err != nil {
+		return nil, err
+	}
 	now := time.Now().UnixMilli()
-	for i := 0; i < len(v.boxes) && len(due) < count; i++ {
+	for i := 0; i < len(v.boxes) && count > 0; i++ {
 		b, last := v.boxes[i], i == len(v.boxes)-1
 		// The master's own deletions fire the watch too, so the last box is read only when needed.
-		if !b.read || !last && !b.final || last && v.lastChanged && b.dueBy(now) < count-len(due) {
+		if !b.read || !last && !b.final || last && v.lastChanged && b.dueBy(now) < count {
 			var watcher *session.Watcher
 			if last {
 				watcher, v.lastChanged = d.watcher, false
 			}
 			if err := b.load(ctx, d.link, watcher); err != nil {
-				return nil, nil, err
+				return nil, err
 			}
 		}
-		b.tickets = slices.DeleteFunc(b.tickets, func(t queued) bool {
-			if t.notBefore > now && (v.wake == 0 || t.notBefore < v.wake) {
-				v.wake = t.notBefore
+		for _, l := range b.lots {
+			if l.notBefore > now && (v.wake == 0 || l.notBefore < v.wake) {
+				v.wake = l.notBefore
+			} else if l.notBefore <= now && count > 0 {
+				lots, count = append(lots, l), count-l.count
 			}
-			taken := t.notBefore <= now && len(due) < count
-			if taken {
-				due = append(due, t)
-			}
-			return taken
-		})
+		}
 	}
-	v.boxes = slices.DeleteFunc(v.boxes, func(b *box) bool {
-		empty := b.final && len(b.tickets) == 0
-		if empty {
-			spent = append(spent, b.path)
-		}
-		return empty
-	})
-	return due, spent, nil
+	return lots, nil
 }
 
 func (v *queueView) refreshBoxes(ctx context.Context, d *dispatcher) error {
@@ -94,22 +104,15 @@ func (v *queueView) refreshBoxes(ctx context.Context, d *dispatcher) error {
 // load watches the last box. Any other is sealed.
 func (b *box) load(ctx context.Context, link *session.Link, watcher *session.Watcher) error {
 	names, err := contents(ctx, link, b.path, watcher)
-	b.tickets, b.read, b.final = nil, true, watcher == nil
-	for _, name := range names {
-		if t, ok := parseTicket(name); ok {
-			b.tickets = append(b.tickets, queued{t, b.path + "/" + name})
-		} else {
-			// A stranger's node keeps its box.
-			b.tickets = append(b.tickets, queued{ticket: ticket{notBefore: math.MaxInt64}})
-		}
-	}
+	b.lots, b.read, b.final = parseLots(b.path, names), true, watcher == nil
+	b.foreign = len(b.lots) < len(names)
 	return err
 }
 
 func (b *box) dueBy(now int64) (count int) {
-	for _, t := range b.tickets {
-		if t.notBefore <= now {
-			count++
+	for _, l := range b.lots {
+		if l.notBefore <= now {
+			count += l.count
 		}
 	}
 	return count

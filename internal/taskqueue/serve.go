@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"path"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-ha/baton/internal/session"
 	"github.com/baton-ha/baton/internal/store"
@@ -22,7 +25,7 @@ type spell struct {
 	held, runs context.Context
 
 	attempts sync.WaitGroup
-	// begun has the tickets of the last listing. One leaves only by a listing, so an old listing cannot start it again.
+	// begun has the keys of the lots in the last listing. One leaves only by a listing, so an old one cannot start it again.
 	begun    map[string]bool
 	outcomes chan outcome
 	// unpublished counts the attempts whose outcomes may yet come.
@@ -96,16 +99,45 @@ func (s *spell) take(ctx context.Context, link *session.Link) error {
 			return ignoreMissing(err)
 		}
 		listed := make(map[string]bool, len(names))
-		for _, name := range names {
-			if t, ok := parseTicket(name); ok && !s.begun[name] {
-				s.unpublished.Add(1)
-				s.attempts.Go(func() { s.attempt(t) })
-			}
-			listed[name] = true
+		fresh := slices.DeleteFunc(parseLots(s.desk.path, names), func(l *lot) bool { listed[l.key] = true; return s.begun[l.key] })
+		if err := s.begin(ctx, link, fresh); err != nil {
+			return err
 		}
 		s.begun = listed
 		if err := woken.await(ctx, link, nil); err != nil {
 			return err
 		}
 	}
+}
+
+// begin starts the attempts of all the lots, or of none.
+func (s *spell) begin(ctx context.Context, link *session.Link, lots []*lot) error {
+	if len(lots) == 0 {
+		return nil
+	}
+	var reads errgroup.Group
+	var cancellations int32
+	reads.Go(func() (err error) {
+		cancellations, err = s.cancellations(ctx, link)
+		return err
+	})
+	err := each(lots, func(_ int, l *lot) error { return ignoreMissing(l.load(ctx, link)) })
+	if err = errors.Join(err, reads.Wait()); err != nil {
+		return err
+	}
+	for _, l := range lots {
+		tickets := slices.Clone(l.Tickets)
+		s.unpublished.Add(int64(len(tickets)))
+		// What is left of the lot is written again with each result, so it is kept small.
+		for i := range l.Tickets {
+			l.Tickets[i].Copy = nil
+		}
+		for _, t := range tickets {
+			if t.Cancellations != cancellations {
+				t.Copy = nil
+			}
+			s.attempts.Go(func() { s.attempt(assignment{t, l}) })
+		}
+	}
+	return nil
 }

@@ -99,7 +99,7 @@ func commit(ctx context.Context, link *session.Link, steps []session.Op, items [
 		}
 		results, err := link.Commit(ctx, ops...)
 		refusal, refused := errors.AsType[*session.Refusal](err)
-		again := refused && refusal.Step >= len(steps) && (errors.Is(err, session.ErrBadVersion) || errors.Is(err, session.ErrNoNode))
+		again := refused && refusal.Step >= len(steps) && isConflict(err)
 		for s, box := range boxes {
 			if again {
 				s.last.Store(nil)
@@ -119,19 +119,4 @@ func (s *shelf) sealIfFull(ctx context.Context, link *session.Link, box, newest 
 		_, _ = link.Commit(ctx, session.Set(box, nil, 0), s.create(number+1)) // A rival has done it, or the next writer will.
 		s.last.Store(nil)
 	}
-}
-
-// length adds up the boxes.
-func (s *shelf) length(ctx context.Context, link *session.Link) (int, error) {
-	boxes, err := s.boxes(ctx, link, nil)
-	if err != nil {
-		return 0, err
-	}
-	var total atomic.Int64
-	err = each(boxes, func(_ int, box string) error {
-		stat, _, err := link.Exists(ctx, box, nil)
-		total.Add(int64(stat.Children))
-		return err
-	})
-	return int(total.Load()), err
 }

@@ -47,7 +47,7 @@ func (q *Queue) Retry(ctx context.Context, id string) error {
 			task.Attempt++
 		}
 		task.State, task.Round, task.Base, task.Failures, task.Finished = Pending, round+1, task.Attempt, 0, time.Time{}
-		return []item{q.enqueue(ticket{id: id, round: task.Round, attempt: task.Attempt + 1})}, nil
+		return []item{q.enqueue(0, ticket{ID: id, Round: task.Round, Attempt: task.Attempt + 1})}, nil
 	})
 }
 
@@ -63,8 +63,12 @@ func (q *Queue) change(ctx context.Context, id string, edit func(*Task) ([]item,
 			if len(items) == 0 {
 				return err
 			}
-			err = commit(ctx, link, []session.Op{session.Set(q.taskPath(id), store.Encode(task), task.version)}, items)
-			if !errors.Is(err, session.ErrBadVersion) && !errors.Is(err, session.ErrNoNode) {
+			steps := []session.Op{session.Set(q.taskPath(id), store.Encode(task), task.version)}
+			if task.State == Cancelled {
+				steps = append(steps, q.noteCancellation())
+			}
+			err = commit(ctx, link, steps, items)
+			if refusal, refused := errors.AsType[*session.Refusal](err); !refused || refusal.Step > 0 || !isConflict(err) {
 				return err
 			}
 		}

@@ -6,16 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"path"
 	"slices"
 	"time"
 
 	"github.com/baton-ha/baton/internal/session"
 	"github.com/baton-ha/baton/internal/store"
 )
-
-// maxShard bounds a listing of tasks, and so a group to about a million of them, results included.
-const maxShard = 4000
 
 // Submit stores tasks in order, and returns the IDs of those that are durable.
 func (q *Queue) Submit(ctx context.Context, specs []Spec) (ids []string, err error) {
@@ -65,23 +61,6 @@ func (q *Queue) Submit(ctx context.Context, specs []Spec) (ids []string, err err
 	return ids, nil
 }
 
-func (q *Queue) checkRoom(ctx context.Context, link *session.Link, tasks []Task) error {
-	// IDs are spread evenly, so one shard speaks for all.
-	shard, _, err := link.Exists(ctx, path.Dir(q.taskPath(tasks[0].ID)), nil)
-	if err == nil && shard.Children >= maxShard {
-		return fmt.Errorf("%w: %s holds about a million tasks and results; keep results for less long", ErrFull, q.group)
-	}
-	boxes, _, boxesErr := link.Exists(ctx, q.waiting.path, nil)
-	if err = errors.Join(err, boxesErr); err != nil || 2*boxLength*int(boxes.Children)+len(tasks) <= MaxBacklog {
-		return err
-	}
-	backlog, err := q.waiting.length(ctx, link)
-	if err == nil && backlog+len(tasks) > MaxBacklog {
-		return fmt.Errorf("%w: %d tasks wait, and %d more would pass the limit of %d; add workers, or submit fewer", ErrFull, backlog, len(tasks), MaxBacklog)
-	}
-	return err
-}
-
 // add stores those of the tasks that do not exist.
 func (q *Queue) add(ctx context.Context, link *session.Link, tasks []Task) error {
 	// All that is under way when a box fills lands in it.
@@ -90,12 +69,22 @@ func (q *Queue) add(ctx context.Context, link *session.Link, tasks []Task) error
 		return err
 	}
 	defer q.adding.Release(count)
+	cancellations, err := q.cancellations(ctx, link)
+	if err != nil {
+		return err
+	}
 	for len(tasks) > 0 {
 		var steps []session.Op
-		var items []item
-		for _, task := range tasks {
+		tickets := make([]ticket, len(tasks))
+		for i, task := range tasks {
 			steps = append(steps, session.Create(q.taskPath(task.ID), store.Encode(task), session.Persistent))
-			items = append(items, q.enqueue(ticket{id: task.ID, round: task.Round, attempt: 1}))
+			if tickets[i] = (ticket{ID: task.ID, Round: task.Round, Attempt: 1}); len(task.Payload) <= maxCopied {
+				tickets[i].Copy, tickets[i].Cancellations = &task, cancellations
+			}
+		}
+		var items []item
+		for some := range slices.Chunk(tickets, lotLength) {
+			items = append(items, q.enqueue(0, some...))
 		}
 		switch err := commit(ctx, link, steps, items); {
 		case errors.Is(err, session.ErrNoNode):
@@ -112,8 +101,6 @@ func (q *Queue) add(ctx context.Context, link *session.Link, tasks []Task) error
 	}
 	return nil
 }
-
-func (q *Queue) enqueue(t ticket) item { return item{shelf: q.waiting, name: t.name()} }
 
 func (q *Queue) makeShards(ctx context.Context, link *session.Link) error {
 	if err := link.MakePath(ctx, q.root+"/all"); err != nil {

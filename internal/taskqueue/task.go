@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/baton-ha/baton/internal/store"
@@ -126,31 +124,4 @@ func (t Task) Validate() error {
 // pause returns the time before the next attempt, which doubles with each failure.
 func (t Task) pause() time.Duration {
 	return min(cmp.Or(t.Backoff.Duration(), defaultBackoff)<<min(t.Failures-1, 20), maxBackoff)
-}
-
-// ticket names one attempt at a task. Its node moves from the queue to a worker, and
-// is deleted with the result. So the master need never read a task.
-type ticket struct {
-	id             string
-	round, attempt int
-	// notBefore is in Unix milliseconds, or zero.
-	notBefore int64
-}
-
-func (t ticket) name() string {
-	return fmt.Sprintf("%s.%d.%d.%d.", t.id, t.round, t.attempt, t.notBefore)
-}
-
-// parseTicket ignores the sequence number that follows a name in the queue.
-func parseTicket(name string) (t ticket, ok bool) {
-	parts := strings.Split(name, ".")
-	if len(parts) != 5 || !idForm.MatchString(parts[0]) {
-		return t, false
-	}
-	var failures [3]error
-	t.id = parts[0]
-	t.round, failures[0] = strconv.Atoi(parts[1])
-	t.attempt, failures[1] = strconv.Atoi(parts[2])
-	t.notBefore, failures[2] = strconv.ParseInt(parts[3], 10, 64)
-	return t, cmp.Or(failures[:]...) == nil
 }
