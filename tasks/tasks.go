@@ -29,8 +29,10 @@ var (
 	ErrKeyReused = taskqueue.ErrKeyReused
 	// ErrWrongState means that a task cannot be cancelled or retried as it stands.
 	ErrWrongState = taskqueue.ErrWrongState
-	// ErrCancelled and ErrTimeLimit are causes with which a handler's context ends.
-	ErrCancelled, ErrTimeLimit = taskqueue.ErrCancelled, taskqueue.ErrTimeLimit
+	// ErrCancelled is the cause with which a handler's context ends when its task is cancelled.
+	ErrCancelled = taskqueue.ErrCancelled
+	// ErrTimeLimit is the cause with which it ends at the task's time limit.
+	ErrTimeLimit = taskqueue.ErrTimeLimit
 )
 
 // Spec is a task to submit.

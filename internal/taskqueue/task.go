@@ -14,7 +14,8 @@ import (
 
 // Limits. ZooKeeper keeps all of this in memory.
 const (
-	MaxPayload, MaxResult = 64 << 10, 64 << 10
+	MaxPayload = 64 << 10
+	MaxResult  = 64 << 10
 	// MaxDetail is how much is kept of an error's text, and of the end of stderr.
 	MaxDetail  = 4 << 10
 	MaxBacklog = 250_000

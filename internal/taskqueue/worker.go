@@ -102,9 +102,12 @@ func (w *Worker) Run(ctx context.Context) error {
 				_ = hold.Release(leaving) // It goes with the session otherwise.
 				cancel()
 			}
-			if ctx.Err() != nil {
+			select {
+			case <-ctx.Done():
 				return nil
-			} else if err != nil {
+			default:
+			}
+			if err != nil {
 				return err
 			}
 		}
