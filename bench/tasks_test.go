@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os/exec"
 	"slices"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -52,57 +51,58 @@ func (b backlog) workers(s shape) *rig.Process {
 		"-store", b.store, fmt.Sprint("-workers=", s.workers), fmt.Sprint("-concurrency=", s.concurrency)))
 }
 
-// rate returns the tasks a second, from the workers' start until 10,000 results can be read.
+// rate returns the tasks a second, from the workers' start until the first 10,000 have
+// been handled. A peer's time likewise ends with its last handler.
 func (b backlog) rate(s shape) float64 {
 	const count = 10_000
 	rig.Build(b.t, "internal/rig/taskworker")
 	began, workers := time.Now(), b.workers(s)
-	// Tasks are assigned in order, so the last few hundred are the last to end. They are
-	// read together, because behind a longer backlog each read queues with the work that goes on.
-	_, err := b.Wait(b.t.Context(), b.ids[count-1])
-	rig.Must(b.t, err)
-	var waits sync.WaitGroup
-	for _, id := range b.ids[count-2*s.workers*s.concurrency : count] {
-		waits.Go(func() {
-			if task, err := b.Wait(b.t.Context(), id); task.State != tasks.Done {
-				b.t.Errorf("%+v: %v", task, err)
-			}
-		})
+	// Tasks are assigned in order, so the last few hundred are the last to end.
+	var took time.Duration
+	for _, id := range slices.Backward(b.ids[count-2*s.workers*s.concurrency : count]) {
+		task, err := b.Wait(b.t.Context(), id)
+		if task.State != tasks.Done {
+			b.t.Fatalf("%+v: %v", task, err)
+		}
+		took = max(took, task.Finished.Sub(began))
 	}
-	waits.Wait()
-	rate := count / time.Since(began).Seconds()
 	workers.Signal(syscall.SIGTERM)
 	workers.ExitCode()
-	return rate
+	return count / took.Seconds()
 }
 
-func medianOfThree(measure func() float64) float64 {
-	return slices.Sorted(slices.Values([]float64{measure(), measure(), measure()}))[1]
+// inTurn takes two measures alternately, so that both meet the same server, and returns their medians.
+func inTurn(first, second func() float64) (float64, float64) {
+	var a, b []float64
+	for range 5 {
+		a, b = append(a, first()), append(b, second())
+	}
+	return slices.Sorted(slices.Values(a))[2], slices.Sorted(slices.Values(b))[2]
 }
 
 func TestTasks(t *testing.T) {
 	server, pool := stockZooKeeper(t), shape{4, 64}
 	curator := startMeasurer(t, exec.Command("java", append(rig.Curator(t, "bench/peers/CuratorQueue.java"), server.Address)...))
 	kazoo := startMeasurer(t, exec.Command("/usr/bin/python3", "peers/kazoo_queue.py", server.Address))
-	peer := func(peer measurer, count int, s shape) float64 {
-		return medianOfThree(func() float64 {
+	peer := func(peer measurer, count int, s shape) func() float64 {
+		return func() float64 {
 			return float64(count) / peer.take(t, rig.Chroot(), count, s.workers, s.concurrency).Seconds()
-		})
+		}
 	}
-	ours := func(backlog int, s shape) float64 {
-		return medianOfThree(func() float64 { return newBacklog(t, server, backlog).rate(s) })
+	ours := func(backlog int, s shape) func() float64 {
+		return func() float64 { return newBacklog(t, server, backlog).rate(s) }
 	}
-	// These warm up the JVMs.
-	ours(10_000, pool)
-	peer(curator, 3000, shape{1, 256})
+	// This warms up the JVMs.
+	inTurn(ours(10_000, pool), peer(curator, 3000, shape{1, 256}))
 	// kazoo's consumers only get in each other's way, so it has the shape that suits it.
-	ofKazoo := max(peer(kazoo, 300, shape{1, 1}), peer(kazoo, 300, shape{4, 1}))
+	alone, together := inTurn(peer(kazoo, 300, shape{1, 1}), peer(kazoo, 300, shape{4, 1}))
+	ofKazoo := max(alone, together)
 	for _, s := range []shape{{4, 8}, pool, {1, 256}} {
-		ofBaton, ofCurator := ours(10_000, s), peer(curator, 3000, s)
+		ofBaton, ofCurator := inTurn(ours(10_000, s), peer(curator, 3000, s))
 		judge(fmt.Sprintf("Tasks, %v: 5 times the faster peer", s), ofBaton >= 5*max(ofCurator, ofKazoo),
 			"%.0f a second; Curator %.0f, kazoo %.0f", ofBaton, ofCurator, ofKazoo)
 	}
-	short, behind := ours(10_000, pool), ours(100_000, pool)
+	short, behind := inTurn(ours(10_000, pool), ours(100_000, pool))
 	judge("Tasks: within 20% with a backlog of 100,000", behind >= 0.8*short, "%.0f a second against %.0f", behind, short)
 
 	long := newBacklog(t, server, 110_000)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"testing"
 
 	"github.com/baton-ha/baton/internal/member"
@@ -92,5 +93,36 @@ func TestATaskThatKeepsLosingItsWorkersFails(t *testing.T) {
 		if got := (<-s.outcomes).task.State; got != want {
 			t.Errorf("attempt %d left the task %s, want %s", attempt, got, want)
 		}
+	}
+}
+
+// The worker misses that it was written off, and takes each refusal for a lost reply.
+func TestAWrittenOffWorkerCannotDeleteWhatIsLeftOfItsLot(t *testing.T) {
+	w, link := idleWorker(t)
+	ids, err := w.Submit(t.Context(), make([]Spec, 3))
+	rig.Must(t, err)
+	s := &spell{Worker: w, held: t.Context(), desk: desk{path: w.workersPath() + "/w"}}
+	var tickets []ticket
+	for _, id := range ids {
+		tickets = append(tickets, ticket{ID: id, Attempt: 1})
+	}
+	own := newLot(s.desk.path, slices.Clone(tickets))
+	rig.Must(t, link.MakePath(t.Context(), s.desk.path))
+	_, err = link.Commit(t.Context(), own.create())
+	rig.Must(t, err)
+
+	seen := s.desk
+	rig.Must(t, seen.listLots(t.Context(), link, nil))
+	_, steps, err := (&dispatcher{link: link, desks: map[string]*desk{"w": &seen}}).writeOff(t.Context(), 1)
+	rig.Must(t, err)
+	_, err = link.Commit(t.Context(), steps...)
+	rig.Must(t, err)
+
+	for _, given := range slices.Backward(tickets) {
+		rig.Must(t, s.publish(outcome{assignment: assignment{given, own}}))
+	}
+	rig.Must(t, seen.listLots(t.Context(), link, nil))
+	if left := countTickets(seen.lots); left != 2 {
+		t.Errorf("%d tickets are left for the master, want 2", left)
 	}
 }

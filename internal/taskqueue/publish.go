@@ -10,14 +10,18 @@ import (
 	"github.com/baton-ha/baton/internal/store"
 )
 
-const linger = 5 * time.Millisecond
+const (
+	linger = 5 * time.Millisecond
+	// publishLength lets the master refill a large worker while that stores its next results.
+	publishLength = 128
+)
 
 // publish stores an outcome, with all others that are there. Each deletes its lot, so it
 // is refused once the master has taken from that, and if it is repeated.
 func (s *spell) publish(first outcome) error {
 	batch, size := []outcome{first}, first.size()
 	// Tasks that came together often end together, and a commit costs the server more than its steps.
-	for timeUp := time.After(linger); int64(len(batch)) < s.unpublished.Load() && len(batch) < batchLength && size < batchBytes; {
+	for timeUp := time.After(linger); int64(len(batch)) < s.unpublished.Load() && len(batch) < publishLength && size < batchBytes; {
 		select {
 		case next, open := <-s.outcomes:
 			if open {
