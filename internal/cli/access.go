@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/connectstring"
 	"github.com/baton-ha/baton/internal/logqueue"
 	"github.com/baton-ha/baton/internal/stores"
 )
@@ -21,7 +22,7 @@ const authVariable = "BATON_AUTH"
 const localByDefault = "local, which covers this host only"
 
 func storeFlags(defaultText string) []cli.Flag {
-	store := stringFlag("store", "", "the `URL` of the store: zk://host1,host2/chroot, file:///folder or local")
+	store := stringFlag("store", "", "the `URL` of the store: zk://a,b,c/chroot, redis://, rediss://, redis+sentinel://, postgres://, mysql://, file:///folder or local")
 	store.DefaultText = defaultText
 	return category("Store",
 		stringFlag("config", "", "a YAML `FILE` of settings, which flags and variables override"),
@@ -117,7 +118,7 @@ func publicEnvironment(storeName string) []string {
 	for _, entry := range os.Environ() {
 		switch name, value, _ := strings.Cut(entry, "="); {
 		case name == authVariable, name == "NOTIFY_SOCKET":
-		case name == variable("store") && strings.ContainsAny(value, "@?"):
+		case name == variable("store") && (connectstring.HasPassword(value) || strings.Contains(value, "?")):
 			env = append(env, name+"="+storeName)
 		default:
 			env = append(env, entry)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/batonhttp"
+	"github.com/baton-ha/baton/internal/connectstring"
 	"github.com/baton-ha/baton/internal/logqueue"
 	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/store"
@@ -69,7 +70,7 @@ func attend(c *cli.Command, config supervise.Config, prepare func(store.Store, s
 	config.Env = publicEnvironment(s.Name())
 	config.Member.OnJoin = sync.OnceFunc(func() {
 		url := config.Store.URL
-		if strings.Contains(url, "@") && slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasSuffix(arg, url) }) {
+		if connectstring.HasPassword(url) && slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasSuffix(arg, url) }) {
 			log.Warn("every user of this host can see the password in --store; use --auth-file or " + authVariable)
 		}
 		if !c.IsSet("store") {

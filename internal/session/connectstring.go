@@ -4,21 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
-	"net/netip"
-	"net/url"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/baton-ha/baton/internal/connectstring"
 )
 
-const (
-	defaultPort = 2181
-	maxServers  = 256
-	example     = "zk://zk1:2181,zk2:2181,zk3:2181/chroot"
-)
+var form = connectstring.Form{Product: "ZooKeeper", Port: 2181, Example: "zk://zk1:2181,zk2:2181,zk3:2181/chroot"}
 
 // Target is what a connect string says.
 type Target struct {
@@ -35,112 +28,30 @@ type Target struct {
 // String leaves out the credentials.
 func (t Target) String() string { return "zk://" + strings.Join(t.Servers, ",") + t.Chroot }
 
-// ParseTarget reads a connect string whose scheme, if any, has been cut off. Its
-// errors never quote what may be a password.
-func ParseTarget(text string) (Target, error) {
-	var target Target
-	text, err := target.cutCredentials(text)
-	if err != nil {
-		return Target{}, err
+// NewTarget reads the parts of a connect string.
+func NewTarget(parts connectstring.Parts) (Target, error) {
+	target, hosts := Target{User: parts.User, Password: parts.Password}, parts.Hosts
+	if parts.HasPassword != (parts.User != "") || strings.Contains(parts.User, ":") {
+		return Target{}, errors.New("the credentials are not user:password; give both, and no colon in the user's name")
 	}
-	text, query, _ := strings.Cut(text, "?")
-	hosts, path, _ := strings.Cut(text, "/")
-	options, err := url.ParseQuery(strings.ReplaceAll(query, ";", ","))
-	if err != nil {
-		return Target{}, errors.New("the options after '?' are malformed; write them as name=value&name=value")
-	}
-	for _, name := range slices.Sorted(maps.Keys(options)) {
+	for _, name := range slices.Sorted(maps.Keys(parts.Options)) {
 		if name == "backup" {
-			hosts += "," + strings.Join(options[name], ",")
+			hosts += "," + strings.Join(parts.Options[name], ",")
 		} else {
 			target.Ignored = append(target.Ignored, name)
 		}
 	}
-	if target.Servers, err = parseServers(hosts); err != nil {
+	var err error
+	if target.Servers, err = form.Servers(hosts); err != nil {
 		return Target{}, err
 	}
-	if strings.ContainsAny(path, ",;") {
-		return Target{}, repeatedChroot(text)
+	if strings.ContainsAny(parts.Path, ",;") {
+		return Target{}, repeatedChroot(parts.Hosts + "/" + parts.Path)
 	}
-	if target.Chroot, err = parseChroot(path); err != nil {
+	if target.Chroot, err = parseChroot(parts.Path); err != nil {
 		return Target{}, err
 	}
 	return target, nil
-}
-
-func (t *Target) cutCredentials(text string) (string, error) {
-	at := strings.LastIndex(text, "@")
-	if at < 0 {
-		return text, nil
-	}
-	user, password, ok := strings.Cut(text[:at], ":")
-	user, userErr := url.PathUnescape(user)
-	password, passwordErr := url.PathUnescape(password)
-	if !ok || user == "" || userErr != nil || passwordErr != nil || strings.ContainsAny(text[:at], "/?") {
-		return "", errors.New("the text before '@' is not user:password; write '/', '?' and '%' in them as %2F, %3F and %25, and keep '@' out of the chroot")
-	}
-	t.User, t.Password = user, password
-	return text[at+1:], nil
-}
-
-func splitList(text string) []string {
-	var items []string
-	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ';' }) {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
-		}
-	}
-	return items
-}
-
-func parseServers(text string) ([]string, error) {
-	items := splitList(text)
-	if len(items) == 0 {
-		return nil, errors.New("it names no ZooKeeper server; write it as " + example)
-	}
-	if len(items) > maxServers {
-		return nil, fmt.Errorf("it names %d servers; give at most %d", len(items), maxServers)
-	}
-	var servers []string
-	for _, item := range items {
-		server, err := parseServer(item)
-		if err != nil {
-			return nil, err
-		}
-		if !slices.Contains(servers, server) {
-			servers = append(servers, server)
-		}
-	}
-	return servers, nil
-}
-
-var hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
-
-func parseServer(item string) (string, error) {
-	host, port, _ := strings.Cut(item, ":")
-	switch {
-	case strings.ContainsFunc(item, unicode.IsSpace):
-		return "", errors.New("a server's address has a space in it; separate servers with commas, as in " + example)
-	case strings.HasPrefix(item, "["):
-		var closed bool
-		host, port, closed = strings.Cut(item[1:], "]")
-		if address, err := netip.ParseAddr(host); err != nil || !address.Is6() || !closed || port != "" && port[0] != ':' {
-			return "", fmt.Errorf("%q is not an IPv6 address; write one as [::1]:2181", item)
-		}
-		port = strings.TrimPrefix(port, ":")
-	case strings.Contains(port, ":"):
-		return "", errors.New("a server's address has several colons; write host:port, with an IPv6 address in brackets, as in [::1]:2181")
-	case !hostName.MatchString(host):
-		return "", fmt.Errorf("%q is not a host name; write the store as %s", host, example)
-	}
-	number := uint64(defaultPort)
-	if port != "" {
-		var err error
-		if number, err = strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
-			return "", fmt.Errorf("the port of %s is not a number from 1 to 65535; ZooKeeper's usual one is %d", host, defaultPort)
-		}
-	}
-	return net.JoinHostPort(strings.ToLower(host), strconv.FormatUint(number, 10)), nil
 }
 
 // repeatedChroot explains a:2181/app,b:2181/app. Java reads that as one server
@@ -148,7 +59,7 @@ func parseServer(item string) (string, error) {
 func repeatedChroot(text string) error {
 	var hosts []string
 	var chroot string
-	for _, item := range splitList(text) {
+	for _, item := range connectstring.Items(text) {
 		host, path, _ := strings.Cut(item, "/")
 		hosts = append(hosts, host)
 		if chroot == "" {

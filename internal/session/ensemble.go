@@ -115,7 +115,7 @@ func (p Peer) reachableAt(listens string) (string, error) {
 	if isWildcard(host) {
 		return "", nil
 	}
-	return parseServer(net.JoinHostPort(host, port))
+	return form.Server(net.JoinHostPort(host, port))
 }
 
 func isWildcard(host string) bool {

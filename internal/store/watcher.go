@@ -87,6 +87,17 @@ func (w *Watcher) SeatChanged(key string) {
 	}
 }
 
+// AnySeatChanged fires the watches on the line and on all single seats.
+func (w *Watcher) AnySeatChanged() {
+	w.mu.Lock()
+	armed := w.line || len(w.seats) > 0
+	w.line, w.seats = false, nil
+	w.mu.Unlock()
+	if armed {
+		w.Tell(SeatsChanged)
+	}
+}
+
 // Tell notifies whether or not a watch is armed.
 func (w *Watcher) Tell(change Change) {
 	if w.Notify != nil {

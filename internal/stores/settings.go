@@ -107,7 +107,7 @@ func ReadText(path string) (string, error) {
 	return strings.TrimPrefix(string(data), "\ufeff"), err
 }
 
-// ParseCredentials reads "user:password". Its errors do not quote the text.
+// ParseCredentials reads "user:password", whose user Redis may do without. Its errors do not quote the text.
 func ParseCredentials(text string) (user, password string, err error) {
 	text = strings.TrimSpace(text)
 	user, password, _ = strings.Cut(text, ":")
@@ -116,7 +116,7 @@ func ParseCredentials(text string) (user, password string, err error) {
 		return "", "", errors.New("it is not UTF-8 text; save it as UTF-8")
 	case strings.ContainsAny(text, "\r\n"):
 		return "", "", errors.New("it has more than one line; keep only user:password")
-	case user == "" || password == "":
+	case password == "":
 		return "", "", errors.New("it is not user:password; write both, with a colon between them")
 	case user != strings.TrimSpace(user) || password != strings.TrimSpace(password):
 		return "", "", errors.New("it has a space beside the colon; remove it")

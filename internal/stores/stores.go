@@ -2,6 +2,7 @@
 package stores
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/baton-ha/baton/internal/connectstring"
 	"github.com/baton-ha/baton/internal/session"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/filestore"
@@ -29,7 +31,7 @@ var ErrNotZooKeeper = errors.New("this works only on ZooKeeper; name an ensemble
 const (
 	zooKeeper = "zk"
 	maxURL    = 16 << 10
-	forms     = "use zk://host1,host2,host3/chroot, file:///folder or local"
+	forms     = "use zk://host1,host2,host3/chroot, redis://host, postgres://host/database, mysql://host/database, file:///folder or local"
 )
 
 // Options are the settings that do not fit in a URL.
@@ -43,10 +45,25 @@ type Options struct {
 	Servers []string
 }
 
+// Parts splits the text after a URL's scheme, and adds the options' credentials.
+func (o Options) Parts(text string) (connectstring.Parts, error) {
+	parts, err := connectstring.Split(text)
+	if err == nil {
+		err = parts.Adopt(o.User, o.Password)
+	}
+	return parts, err
+}
+
 // Opener opens a store from the text after "scheme://".
 type Opener func(rest string, options Options) (store.Store, error)
 
-var registered sync.Map
+// packages names the one under stores/ that registers each scheme, and aliases its other spellings.
+var (
+	packages = map[string]string{"redis": "redis", "rediss": "redis", "redis+sentinel": "redis", "postgres": "postgres", "mysql": "mysql"}
+	aliases  = map[string]string{"zookeeper": zooKeeper, "postgresql": "postgres", "mariadb": "mysql"}
+
+	registered sync.Map
+)
 
 // Register adds a scheme, for a store that is linked in only when imported.
 func Register(scheme string, open Opener) { registered.Store(scheme, open) }
@@ -85,6 +102,9 @@ func open(text string, options Options) (store.Store, error) {
 	if opener, ok := registered.Load(scheme); ok {
 		return opener.(Opener)(rest, options)
 	}
+	if name, ok := packages[scheme]; ok {
+		return nil, fmt.Errorf(`%s:// is not linked into this program; add import _ "github.com/baton-ha/baton/stores/%s"`, scheme, name)
+	}
 	return nil, fmt.Errorf("%s:// is not supported; %s", scheme, forms)
 }
 
@@ -102,6 +122,8 @@ func split(text string) (scheme, rest string, err error) {
 		return "file", Local, nil
 	case strings.HasPrefix(strings.ToLower(text), "file:"):
 		return "file", text, nil
+	case strings.HasPrefix(strings.ToLower(text), "jdbc:"):
+		return "", "", errors.New("the value is a JDBC URL; leave out jdbc: and the driver's options, as in postgres://user:password@host/database")
 	case strings.ContainsAny(text[:1], "/.~"):
 		return "", "", errors.New("the value is a path; write a folder as file:///folder, with its full path")
 	}
@@ -109,10 +131,8 @@ func split(text string) (scheme, rest string, err error) {
 	if match == nil {
 		return zooKeeper, text, nil
 	}
-	if scheme = strings.ToLower(match[1]); scheme == "zookeeper" {
-		scheme = zooKeeper
-	}
-	return scheme, text[len(match[0]):], nil
+	scheme = strings.ToLower(match[1])
+	return cmp.Or(aliases[scheme], scheme), text[len(match[0]):], nil
 }
 
 // Ensemble reads a URL as Open does, but accepts only ZooKeeper's.
@@ -132,21 +152,16 @@ func Ensemble(text string, options Options) (session.Config, error) {
 }
 
 func sessionConfig(text string, options Options) (none session.Config, err error) {
-	target, err := session.ParseTarget(text)
+	parts, err := options.Parts(text)
+	if err != nil {
+		return none, err
+	}
+	target, err := session.NewTarget(parts)
 	if err != nil {
 		return none, err
 	}
 	if len(target.Ignored) > 0 {
 		options.Logger.Warn("ignoring options in the store's URL", "options", strings.Join(target.Ignored, ","))
-	}
-	switch {
-	case options.User == "" && options.Password == "":
-	case target.User != "":
-		return none, errors.New("credentials are given both in the URL and apart from it; remove them from the URL")
-	case options.User == "" || strings.Contains(options.User, ":"):
-		return none, errors.New("the user's name is empty or has a colon; give the credentials as a user and a password")
-	default:
-		target.User, target.Password = options.User, options.Password
 	}
 	if len(options.Servers) > 0 {
 		target.Servers = options.Servers
@@ -183,7 +198,7 @@ func openLocal(options Options) (store.Store, error) {
 }
 
 func openFolder(path string, options Options) (store.Store, error) {
-	if options.User != "" || options.TLS != nil {
+	if options.User+options.Password != "" || options.TLS != nil {
 		options.Logger.Warn("ignoring credentials and TLS, which a file store does not use")
 	}
 	return filestore.Open(path, options.Logger)

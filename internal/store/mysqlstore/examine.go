@@ -1,0 +1,54 @@
+package mysqlstore
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"strings"
+
+	"github.com/baton-ha/baton/internal/store"
+)
+
+func (c *conn) Examine(ctx context.Context, d *store.Diagnosis) error {
+	settings := make(map[string]string)
+	for _, query := range []string{
+		`SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog')`,
+		`SHOW GLOBAL STATUS WHERE Variable_name IN ('Rpl_semi_sync_master_status', 'Rpl_semi_sync_source_status')`,
+	} {
+		err := c.each(ctx, func(row *sql.Rows) error {
+			var name, value string
+			err := row.Scan(&name, &value)
+			settings[strings.Replace(name, "master", "source", 1)] = value
+			return err
+		}, query)
+		if err != nil {
+			return err
+		}
+	}
+	// The real table is for members to make.
+	_, err := c.server.ExecContext(ctx, `SELECT name FROM baton LIMIT 0`)
+	if c.scratch = numberOf(err) == noTable; c.scratch {
+		c.table = "baton_doctor_" + strings.ToLower(rand.Text()[:8])
+		// A user who may make only the real table cannot make this one.
+		if _, err = c.server.ExecContext(ctx, strings.Replace(createTable, "%s", c.table, 1)); numberOf(err) == tableDenied {
+			c.scratch, c.table, err = false, "baton", nil
+		}
+	}
+	if err != nil {
+		return explain(err)
+	}
+	d.Servers = append(d.Servers, store.Server{Address: c.config.Addr, Role: "primary", Note: settings["version"]})
+	if settings["innodb_flush_log_at_trx_commit"] != "1" && settings["innodb_flush_log_at_trx_commit"] != "3" {
+		d.Warn("the server has no persistence of each commit, so a crash loses the latest; set innodb_flush_log_at_trx_commit to 1")
+	}
+	if settings["log_bin"] != "ON" {
+		return nil
+	}
+	if settings["sync_binlog"] != "1" {
+		d.Warn("a power cut can drop the latest commits from the binary log; set sync_binlog to 1")
+	}
+	if settings["Rpl_semi_sync_source_status"] != "ON" {
+		d.Warn("no replica confirms a write, so a failover to one, if there is any, can lose it; turn on semi-synchronous replication")
+	}
+	return nil
+}

@@ -1,0 +1,143 @@
+package serverstore
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// seat is stored under its process, so that taking a new one removes the old.
+type seat struct {
+	store.Member
+	Key     string `json:"seat"`
+	Session string `json:"session"`
+}
+
+func (g *group) members() string { return g.bucket("members") }
+
+// seats returns those of the processes or, for nil, all: first the living in order of arrival, then the dead.
+func (g *group) seats(ctx context.Context, l *link, processes []string) (living, dead []seat, err error) {
+	entries, err := l.Read(ctx, g.members(), processes)
+	if err != nil {
+		return nil, nil, err
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Or(cmp.Compare(b.Age, a.Age), cmp.Compare(a.Key, b.Key)) })
+	var all []seat
+	var owners []string
+	for _, entry := range entries {
+		var found seat
+		if store.Decode(entry.Key, entry.Data, &found) == nil && found.Process == entry.Key {
+			all, owners = append(all, found), append(owners, found.Session)
+		}
+	}
+	alive, err := g.store.living(ctx, l, owners)
+	for _, found := range all {
+		if alive[found.Session] {
+			living = append(living, found)
+		} else {
+			dead = append(dead, found)
+		}
+	}
+	return living, dead, err
+}
+
+func (g *group) Register(ctx context.Context, member store.Member) (store.Registration, error) {
+	taken := seat{member, member.Process + "-" + newID(), g.store.session}
+	err := do(ctx, g.store, func(ctx context.Context, l *link) error {
+		edits := []Edit{{g.members(), member.Process, store.Encode(taken)}, g.store.beginSession(member.Lease.Duration())}
+		_, err := l.announce(ctx, Write{Edits: edits}, notice{g.name, ofSeats, member.Process})
+		return err
+	})
+	return store.Registration{Seat: member.Seat(taken.Key), Session: onlySession}, err
+}
+
+func (g *group) Unregister(ctx context.Context, target store.Seat) error {
+	return do(ctx, g.store, func(ctx context.Context, l *link) error {
+		living, dead, err := g.seats(ctx, l, []string{target.Process})
+		if err != nil {
+			return err
+		}
+		// A seat taken since the read would go too. Its member sees that, and takes another.
+		return g.remove(ctx, l, slices.DeleteFunc(append(living, dead...), func(s seat) bool { return !target.Covers(s.Seat(s.Key)) }))
+	})
+}
+
+func (g *group) remove(ctx context.Context, l *link, seats []seat) error {
+	if len(seats) == 0 {
+		return nil
+	}
+	var write Write
+	for _, s := range seats {
+		write.Edits = append(write.Edits, Edit{Bucket: g.members(), Key: s.Process})
+	}
+	change := notice{group: g.name, kind: ofSeats}
+	if len(seats) == 1 {
+		change.process = seats[0].Process
+	}
+	_, err := l.announce(ctx, write, change)
+	return err
+}
+
+func (g *group) Line(ctx context.Context, watch bool) ([]store.Seat, error) {
+	if watch {
+		g.watcher.WatchLine()
+		g.store.watch()
+	}
+	return call(ctx, g.store, func(ctx context.Context, l *link) (line []store.Seat, err error) {
+		living, dead, err := g.seats(ctx, l, nil)
+		if err == nil && g.member && len(dead) > 0 {
+			err = g.reap(ctx, l, dead)
+		}
+		for _, s := range living {
+			line = append(line, s.Seat(s.Key))
+		}
+		return line, err
+	})
+}
+
+// reap spares the holder's seat, whose loss would end a term that may have outlasted a late heartbeat.
+func (g *group) reap(ctx context.Context, l *link, dead []seat) error {
+	found, err := g.load(ctx, l)
+	if r := found.Record; r != nil && r.State == store.Held {
+		dead = slices.DeleteFunc(dead, func(s seat) bool { return s.Process == r.Process })
+	} else if err != nil && !isVerdict(err) {
+		return err
+	}
+	return g.remove(ctx, l, dead)
+}
+
+func (g *group) Watch(ctx context.Context, targets store.Targets) (store.Presence, error) {
+	// Notices name processes.
+	byProcess := make([]store.Seat, len(targets.Seats))
+	for i, target := range targets.Seats {
+		byProcess[i].Key = target.Process
+	}
+	g.watcher.WatchSeats(byProcess, func(string) bool { return true })
+	g.store.watch()
+	members, err := g.Describe(ctx, targets.Seats)
+	missing := slices.ContainsFunc(targets.Seats, func(s store.Seat) bool { return members[s.Key].Process == "" })
+	return store.Presence{Present: !missing, Session: onlySession}, err
+}
+
+func (g *group) Describe(ctx context.Context, seats []store.Seat) (map[string]store.Member, error) {
+	var processes []string
+	wanted := make(map[string]bool)
+	for _, s := range seats {
+		processes, wanted[s.Key] = append(processes, s.Process), true
+	}
+	return call(ctx, g.store, func(ctx context.Context, l *link) (map[string]store.Member, error) {
+		members := make(map[string]store.Member)
+		if len(seats) == 0 {
+			return members, nil
+		}
+		living, _, err := g.seats(ctx, l, processes)
+		for _, s := range living {
+			if wanted[s.Key] {
+				members[s.Key] = s.Member
+			}
+		}
+		return members, err
+	})
+}
