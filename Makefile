@@ -1,9 +1,9 @@
 # The race detector needs a C compiler.
-TEST_PACKAGES := gcc libc6-dev zookeeper nginx haproxy chromium postgresql mariadb-server redis-server libpostgresql-jdbc-java default-jdk-headless libcurator-recipes-java
+TEST_PACKAGES := gcc libc6-dev zookeeper nginx haproxy chromium postgresql mariadb-server redis-server redis-sentinel libpostgresql-jdbc-java default-jdk-headless libcurator-recipes-java
 BENCH_PACKAGES := $(TEST_PACKAGES) python3-kazoo etcd-server
 SEEDS := 10000
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-LIBRARY := . ./batonhttp ./batontest ./cron ./fence/... ./tasks ./zookeeper ./examples/...
+LIBRARY := . ./batonhttp ./batontest ./cron ./fence/... ./stores/... ./tasks ./zookeeper ./examples/...
 
 TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 

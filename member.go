@@ -11,6 +11,8 @@ import (
 // ErrNotActive means that the member is not serving, so a job was not started.
 var ErrNotActive = errors.New("this member is not active")
 
+const reasonFinished, reasonFailed = "the work finished", "the work failed"
+
 // Member is one candidate for a group's active role.
 type Member member.Member
 
@@ -18,11 +20,14 @@ func (m *Member) inner() *member.Member { return (*member.Member)(m) }
 
 // NewMember checks config and returns a member, which joins when it is run.
 func (g *Group) NewMember(config Config) (*Member, error) {
-	var m *member.Member
-	settings := config.settings(func() *member.Member { return m })
-	settings.Group, settings.Logger = g.Name(), g.inner().Logger()
-	m, err := member.New(g.store(), settings)
+	m, err := g.newMember(config, false)
 	return (*Member)(m), err
+}
+
+func (g *Group) newMember(config Config, once bool) (m *member.Member, err error) {
+	settings := config.settings(func() *member.Member { return m })
+	settings.Group, settings.Logger, settings.Once = g.Name(), g.inner().Logger(), once
+	return member.New(g.store(), settings)
 }
 
 // Group returns the member's group.
@@ -65,9 +70,9 @@ func (m *Member) Run(ctx context.Context, work func(ctx context.Context, term *T
 		outcome := member.Outcome{Clean: err == nil, Leave: cause == nil || ctx.Err() != nil}
 		// The error's text is not stored: it may hold the application's secrets.
 		if err != nil {
-			outcome.Reason = "the work failed"
+			outcome.Reason = reasonFailed
 		} else if cause == nil {
-			outcome.Reason = "the work finished"
+			outcome.Reason = reasonFinished
 		}
 		if outcome.Leave {
 			result = err

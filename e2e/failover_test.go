@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -138,38 +139,41 @@ func TestABlackHoledMemberIsReplacedAndRejoinsWhenHealed(t *testing.T) {
 	t.Parallel()
 	for name, outlastSession := range map[string]bool{"within its session": false, "past its session": true} {
 		t.Run(name, func(t *testing.T) {
-			z := onZooKeeper(t, lease)
-			relay, through := z.relayed(t)
-			z.ActorFlags = []string{"-drain=1h"}
-			term := z.JoinThree(through)
-			relay.BlackHole()
-			z.AwaitNext(term)
-			z.AssertGone(term)
-			if outlastSession {
-				z.Members["a"].AwaitLog("session has expired")
-			}
-			relay.Heal()
-			assertStandsAgain(t, z.Cluster)
+			onEachServer(t, lease, func(t *testing.T, c *cluster.Cluster, place rig.Place) {
+				relay := rig.NewRelay(t, place.Address)
+				c.ActorFlags = []string{"-drain=1h"}
+				term := c.JoinThree("--store=" + place.Via(relay.Address))
+				relay.BlackHole()
+				c.AwaitNext(term)
+				c.AssertGone(term)
+				if outlastSession && strings.HasPrefix(c.Store, "zk:") {
+					c.Members["a"].AwaitLog("session has expired")
+				} else if outlastSession {
+					c.AwaitMembers("b", "c")
+				}
+				relay.Heal()
+				assertStandsAgain(t, c)
+			})
 		})
 	}
 }
 
 func TestAnOutageOfAThirdOfALeaseCostsNothing(t *testing.T) {
-	t.Parallel()
-	z := onZooKeeper(t, sturdy)
-	relay, _ := z.relayed(t)
-	z.Store = z.url(relay.Address)
-	term := z.JoinThree()
-	for round := range 4 {
-		relay.BlackHole()
-		if round%2 == 1 {
-			relay.Reset()
+	onEachServer(t, sturdy, func(t *testing.T, c *cluster.Cluster, place rig.Place) {
+		relay := rig.NewRelay(t, place.Address)
+		c.Store = place.Via(relay.Address)
+		term := c.JoinThree()
+		for round := range 4 {
+			relay.BlackHole()
+			if round%2 == 1 {
+				relay.Reset()
+			}
+			time.Sleep(sturdy / 3)
+			relay.Heal()
+			c.AssertLasts(term, 0.45)
 		}
-		time.Sleep(sturdy / 3)
-		relay.Heal()
-		z.AssertLasts(term, 0.45)
-	}
-	z.AssertLasts(term, 1)
+		c.AssertLasts(term, 1)
+	})
 }
 
 func TestAPauseOfAThirdOfALeaseCostsNothing(t *testing.T) {

@@ -90,9 +90,22 @@ func (z zooCluster) relayed(t *testing.T) (*rig.Relay, string) {
 }
 
 func onEachStore(t *testing.T, lease time.Duration, test func(*testing.T, *cluster.Cluster)) {
+	onEachServer(t, lease, func(t *testing.T, c *cluster.Cluster, _ rig.Place) { test(t, c) })
+	t.Run("file", func(t *testing.T) {
+		t.Parallel()
+		test(t, onFiles(t, lease))
+	})
+}
+
+func onEachServer(t *testing.T, lease time.Duration, test func(*testing.T, *cluster.Cluster, rig.Place)) {
 	t.Parallel()
-	t.Run("file", func(t *testing.T) { test(t, onFiles(t, lease)) })
-	t.Run("zookeeper", func(t *testing.T) { test(t, onZooKeeper(t, lease).Cluster) })
+	for _, kind := range append([]string{"zookeeper"}, rig.ServerKinds...) {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			place := rig.NewPlace(t, kind)
+			test(t, cluster.New(t, program(t), place.URL(), lease), place)
+		})
+	}
 }
 
 func assertContains(t *testing.T, text string, wants ...string) {

@@ -61,7 +61,7 @@ func TestAFrozenLeaderAndSQL(t *testing.T) {
 
 func TestAFrozenLeaderAndRedis(t *testing.T) {
 	t.Parallel()
-	address := rig.StartRedis(t)
+	address := rig.StartRedis(t).Address
 	client := redis.NewClient(&redis.Options{Addr: address})
 	defer client.Close()
 	thawAfterSuccessor(t, "redis", address, func() string { return client.Get(t.Context(), "owner").Val() })

@@ -31,7 +31,7 @@ func onEachDatabase(t *testing.T, test func(*testing.T, database)) {
 			return database{address: "postgres://baton@" + rig.StartPostgres(t).Address + "/postgres", open: fence.Postgres}
 		},
 		"mysql": func(t *testing.T) database {
-			return database{address: "root@tcp(" + rig.StartMariaDB(t) + ")/test", open: fence.MySQL}
+			return database{address: "root@tcp(" + rig.StartMariaDB(t).Address + ")/test", open: fence.MySQL}
 		},
 	} {
 		t.Run(driver, func(t *testing.T) {

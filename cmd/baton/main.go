@@ -7,6 +7,9 @@ import (
 	"os"
 
 	"github.com/baton-ha/baton/internal/cli"
+	_ "github.com/baton-ha/baton/stores/mysql"
+	_ "github.com/baton-ha/baton/stores/postgres"
+	_ "github.com/baton-ha/baton/stores/redis"
 )
 
 func main() { os.Exit(cli.Main(os.Args)) }

@@ -79,15 +79,28 @@ func dispatch(args []string) error {
 	return root().Run(context.Background(), args)
 }
 
-// credentials matches those of a store's URL that was given in the wrong place.
-var credentials = regexp.MustCompile(`[^\s"/:=]+:[^\s"/][^\s"]*@|\?\w+=[^\s"]*`)
+var (
+	// credentials matches those of a store's URL that was given in the wrong place.
+	credentials = regexp.MustCompile(`[^\s"/:=]*:[^\s"/][^\s"]*@|\?\w+=[^\s"]*`)
+	// nameOptions are those in a store's name.
+	nameOptions = regexp.MustCompile(`^([?&](prefix|replicas|schema|tls)=[^&@]*)+$`)
+)
+
+func maskCredentials(text string) string {
+	return credentials.ReplaceAllStringFunc(text, func(match string) string {
+		if nameOptions.MatchString(match) {
+			return match
+		}
+		return "***"
+	})
+}
 
 // complain prints one line, and does not wait long for a pipe that nobody reads.
 func complain(err error) {
 	written := make(chan struct{})
 	go func() {
 		defer close(written)
-		fmt.Fprintln(os.Stderr, "baton:", printable(credentials.ReplaceAllString(strings.ReplaceAll(err.Error(), "\n", "; "), "***")))
+		fmt.Fprintln(os.Stderr, "baton:", printable(maskCredentials(strings.ReplaceAll(err.Error(), "\n", "; "))))
 	}()
 	select {
 	case <-written:
@@ -109,7 +122,7 @@ func root() *cli.Command {
 
 Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member.`,
 		Commands: []*cli.Command{
-			runCommand(), cronCommand(), taskCommand(), statusCommand(), historyCommand(), watchCommand(), uiCommand(),
+			runCommand(), lockCommand(), cronCommand(), taskCommand(), statusCommand(), historyCommand(), watchCommand(), uiCommand(),
 			handoverCommand(), cordonCommand(), uncordonCommand(), pauseCommand(), resumeCommand(),
 			zkCommand(), doctorCommand(), demoCommand(),
 		},

@@ -43,7 +43,7 @@ exits with its code, or with 1 if the lock was lost or not had.
 
 Example:
    baton zk lock --store zk1,zk2,zk3 --wait 5m /locks/migration -- ./migrate`,
-		Flags: []cli.Flag{stringFlag("wait", "", "give up after this `TIME`; 0 does not wait for another holder")},
+		Flags: []cli.Flag{waitFlag()},
 	}, lockRecipe)
 }
 
@@ -132,8 +132,7 @@ func runRecipe(ctx context.Context, c *cli.Command, makeRecipe recipeMaker) erro
 	case errors.Is(err, context.Canceled) && recipe.Rejoin:
 		return nil
 	case errors.Is(err, context.Canceled):
-		// A script must not take a command that was cut short for one that has done its work.
-		return errors.New("told to stop before the command had finished")
+		return supervise.ErrStopped
 	case err == nil && code != 0:
 		return exit{code: code}
 	}

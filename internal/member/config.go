@@ -35,6 +35,8 @@ type Config struct {
 	// for Overtime more.
 	StopTimeout, Overtime time.Duration
 	Logger                *slog.Logger
+	// Once is set for RunOnce, whose callers are many and brief: they share IDs, and log no routine.
+	Once bool
 
 	Health                                    health.Check
 	PreemptAfter, ReclaimDelay, TakeoverDelay time.Duration
@@ -79,7 +81,7 @@ func (c *Config) complete(s store.Store) error {
 		if err != nil {
 			return fmt.Errorf("find the host's name: %w; set the member ID", err)
 		}
-		if _, shared := s.(store.OneHost); shared {
+		if _, shared := s.(store.OneHost); shared || c.Once {
 			host += "-" + strconv.Itoa(os.Getpid())
 		}
 		c.ID = host

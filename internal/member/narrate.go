@@ -8,40 +8,46 @@ import (
 
 // narrate logs each change of role and its reason. An idle member logs nothing.
 func (m *Member) narrate(action election.Action) {
+	routine := m.log.Info
+	if m.config.Once {
+		routine = m.log.Debug
+	}
 	switch action := action.(type) {
 	case election.Seated:
-		m.log.Info("joined", "store", m.store.Name(), "lease", m.Self().Lease.Duration())
+		routine("joined", "store", m.store.Name(), "lease", m.Self().Lease.Duration())
 	case election.Following:
-		m.log.Info("standing by", "active", action.Record.ID, "token", action.Record.Token)
+		routine("standing by", "active", action.Record.ID, "token", action.Record.Token)
 	case election.Begin:
 		news := "active"
 		if m.machine.Staged {
 			news = "taking over"
 		}
-		m.log.Info(news, "token", action.Token, "previous", action.Previous.ID, "previous_clean", action.Previous.Clean)
+		routine(news, "token", action.Token, "previous", action.Previous.ID, "previous_clean", action.Previous.Clean)
 	case election.Stop:
 		if !errors.Is(action.Cause, errWorkReturned) {
-			m.log.Info("stopping the work", "reason", action.Cause)
+			routine("stopping the work", "reason", action.Cause)
 		}
 	case election.Steered:
-		m.log.Info("the operator's policy has changed", "paused", action.Policy.Paused, "cordoned", action.Policy.Cordons(m.config.ID))
+		routine("the operator's policy has changed", "paused", action.Policy.Paused, "cordoned", action.Policy.Cordons(m.config.ID))
 	case election.Ended:
-		m.log.Info("no longer active", "token", action.Token, "reason", action.Reason, "clean", action.Clean, "released", action.Released)
+		routine("no longer active", "token", action.Token, "reason", action.Reason, "clean", action.Clean, "released", action.Released)
 		if action.Rest > 0 {
-			m.log.Info("rejoining at the back of the line", "after", action.Rest)
+			routine("rejoining at the back of the line", "after", action.Rest)
 		}
 	case election.DataLost:
 		m.log.Warn("the group's record is missing or older than one seen, so data may have been lost; waiting until no earlier term can be valid", "wait", action.Wait)
 	case election.Doubting:
-		m.log.Info("the record has not changed since reconnecting, and could be from a backup; waiting before it may be taken", "wait", action.Wait)
+		routine("the record has not changed since reconnecting, and could be from a backup; waiting before it may be taken", "wait", action.Wait)
 	case election.Duplicate:
-		m.log.Warn("duplicate ID: another process has joined under it, or was killed moments ago; give each member its own",
-			"other_process", action.Seat.Process)
+		if !m.config.Once {
+			m.log.Warn("duplicate ID: another process has joined under it, or was killed moments ago; give each member its own",
+				"other_process", action.Seat.Process)
+		}
 	case election.Trouble:
 		if action.Err != nil {
 			m.log.Warn("cannot take part in the election; trying again", "store", m.store.Name(), "error", action.Err)
 		} else {
-			m.log.Info("in touch with the store again")
+			routine("in touch with the store again")
 		}
 	}
 }

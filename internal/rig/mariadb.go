@@ -9,9 +9,14 @@ import (
 	"testing"
 )
 
-// StartMariaDB starts a server for one test, and returns its address. The user
-// "root" needs no password, and the database "test" is empty.
-func StartMariaDB(t testing.TB) string {
+// MariaDB is a server whose user "root" needs no password, and whose database "test" is empty.
+type MariaDB struct {
+	Address string
+	t       testing.TB
+}
+
+// StartMariaDB starts a server for one test.
+func StartMariaDB(t testing.TB, settings ...string) *MariaDB {
 	t.Helper()
 	NeedServer(t)
 	data, owner := unprivilegedFolder(t)
@@ -25,7 +30,13 @@ func StartMariaDB(t testing.TB) string {
 		t.Fatalf("set up MariaDB, which make test installs: %v\n%s", err, out)
 	}
 	address := FreeAddress(t)
-	server := Start(t, command("/usr/sbin/mariadbd", "--bind-address=127.0.0.1", "--port="+Port(address), "--socket="+data+"/socket"))
+	server := Start(t, command("/usr/sbin/mariadbd", append([]string{"--bind-address=127.0.0.1", "--port=" + Port(address), "--socket=" + data + "/socket"}, settings...)...))
 	Wait(t, "MariaDB", func() bool { return strings.Contains(server.Stderr(), "ready for connections") })
-	return address
+	return &MariaDB{address, t}
+}
+
+// Query returns a statement's rows, a line each.
+func (m *MariaDB) Query(sql string) string {
+	m.t.Helper()
+	return output(m.t, exec.Command("mariadb", "--no-defaults", "--skip-ssl", "-NBr", "-h", "127.0.0.1", "-P", Port(m.Address), "-u", "root", "-e", sql))
 }

@@ -20,7 +20,18 @@ type Postgres struct {
 }
 
 // StartPostgres starts an empty server for one test.
-func StartPostgres(t testing.TB) *Postgres {
+func StartPostgres(t testing.TB, settings ...string) *Postgres {
+	t.Helper()
+	return startPostgres(t, settings, "initdb", "--no-sync", "--auth=trust", "--username=baton", "--encoding=UTF8", "--locale=C")
+}
+
+// StartStandby starts a server that follows p, which it reaches at the given address.
+func (p *Postgres) StartStandby(address string) *Postgres {
+	p.t.Helper()
+	return startPostgres(p.t, nil, "pg_basebackup", "--no-sync", "--checkpoint=fast", "-R", "-h", "127.0.0.1", "-p", Port(address), "-U", "baton")
+}
+
+func startPostgres(t testing.TB, settings []string, setUp ...string) *Postgres {
 	t.Helper()
 	NeedServer(t)
 	folders, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
@@ -34,11 +45,11 @@ func StartPostgres(t testing.TB) *Postgres {
 		cmd.Dir, cmd.SysProcAttr = data, &syscall.SysProcAttr{Setsid: true, Credential: owner}
 		return cmd
 	}
-	if out, err := command("initdb", "--no-sync", "--auth=trust", "--username=baton", "--encoding=UTF8", "--locale=C").CombinedOutput(); err != nil {
-		t.Fatalf("initdb: %v\n%s", err, out)
+	if out, err := command(setUp[0], setUp[1:]...).CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", setUp[0], err, out)
 	}
 	p := &Postgres{Address: FreeAddress(t), t: t}
-	server := Start(t, command("postgres", "-h", "127.0.0.1", "-p", Port(p.Address), "-k", ""))
+	server := Start(t, command("postgres", append([]string{"-h", "127.0.0.1", "-p", Port(p.Address), "-k", ""}, settings...)...))
 	// Unlike a kill, this ends its other processes too.
 	t.Cleanup(func() {
 		server.Signal(syscall.SIGQUIT)
@@ -78,9 +89,17 @@ func (p *Postgres) psql(sql string) *exec.Cmd {
 // Query returns a statement's rows, a line each.
 func (p *Postgres) Query(sql string) string {
 	p.t.Helper()
-	out, err := p.psql(sql).CombinedOutput()
-	if err != nil {
-		p.t.Fatalf("%s: %v\n%s", sql, err, out)
-	}
-	return strings.TrimSpace(string(out))
+	return output(p.t, p.psql(sql))
+}
+
+// Secure turns on TLS with a certificate and its key, and replaces pg_hba.conf.
+func (p *Postgres) Secure(identity string, rules ...string) {
+	p.t.Helper()
+	folder := p.Query("SHOW data_directory")
+	// The server takes only a key that it owns.
+	p.Query("COPY (SELECT WHERE false) TO PROGRAM 'install -m 600 " + identity + " server.key && cp server.key server.crt'")
+	Must(p.t, os.WriteFile(filepath.Join(folder, "pg_hba.conf"), []byte(strings.Join(rules, "\n")+"\n"), 0o600))
+	p.Query("ALTER SYSTEM SET ssl = on")
+	p.Query("SELECT pg_reload_conf()")
+	Wait(p.t, "TLS", func() bool { return p.Query("SHOW ssl") == "on" })
 }

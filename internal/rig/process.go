@@ -113,6 +113,16 @@ func (p *Process) AwaitLog(text string) {
 	Wait(p.t, fmt.Sprintf("%q in the log", text), func() bool { return strings.Contains(p.Stderr(), text) })
 }
 
+// output runs a command that must succeed.
+func output(t testing.TB, cmd *exec.Cmd) string {
+	t.Helper()
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %v\n%s", cmd.Args, err, out)
+	}
+	return strings.TrimSpace(string(out))
+}
+
 // Stat returns the fields of /proc/PID/stat from the state on, or nil.
 func Stat(pid int) []string {
 	data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))

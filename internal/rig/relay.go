@@ -29,6 +29,8 @@ type Relay struct {
 	trap     func(request []byte) bool
 	sprung   chan struct{}
 	dropNext bool
+	// detour may take a request, and with it the connection to the server.
+	detour func(request []byte, server net.Conn) bool
 }
 
 // NewRelay forwards to target until the test ends.
@@ -119,6 +121,31 @@ func (r *Relay) LoseReply(texts ...string) <-chan struct{} {
 	return sprung
 }
 
+// HoldBack keeps the next request that holds a text, as a slow network might even after its client
+// has hung up. deliver sends it on, and returns once the server has answered.
+func (r *Relay) HoldBack(text string) (held func() bool, deliver func()) {
+	var request []byte
+	var server net.Conn
+	r.update(func() {
+		r.detour = func(data []byte, to net.Conn) bool {
+			if bytes.Contains(data, []byte(text)) {
+				request, server, r.detour = bytes.Clone(data), to, nil
+			}
+			return server != nil
+		}
+	})
+	held = func() (held bool) {
+		r.update(func() { held = server != nil })
+		return held
+	}
+	return held, func() {
+		defer server.Close()
+		_ = server.SetDeadline(time.Now().Add(patience))
+		_, _ = server.Write(request)
+		_, _ = server.Read(make([]byte, 1))
+	}
+}
+
 // pass waits out a black hole, and reports whether the connection is still wanted.
 func (r *Relay) pass(client net.Conn) bool {
 	r.mu.Lock()
@@ -162,9 +189,12 @@ func (r *Relay) serve(client net.Conn) {
 			return []byte{}
 		})
 	})
-	greeted := false
+	greeted, detoured := false, false
 	r.copy(server, client, client, func(data []byte) []byte {
 		switch {
+		case r.detour != nil && r.detour(data, server):
+			detoured = true
+			return nil
 		case !greeted && r.edit != nil:
 			data = r.edit(data)
 		case greeted && r.dropNext && !doomed && bytes.Contains(data, []byte("/baton/")):
@@ -177,7 +207,11 @@ func (r *Relay) serve(client net.Conn) {
 		greeted = true
 		return data
 	})
-	_ = server.Close()
+	if detoured {
+		_ = server.SetReadDeadline(time.Now())
+	} else {
+		_ = server.Close()
+	}
 	replies.Wait()
 }
 

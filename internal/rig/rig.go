@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -46,7 +47,7 @@ func Main(m *testing.M) {
 		panic(err)
 	}
 	code := m.Run()
-	for _, cleanUp := range atExit {
+	for _, cleanUp := range slices.Backward(atExit) {
 		cleanUp()
 	}
 	_ = os.RemoveAll(scratch)

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -69,33 +68,23 @@ func StartZooKeeper(t testing.TB, lines ...string) *ZooKeeper {
 	return z
 }
 
-var shared struct {
-	sync.Mutex
-	server           *ZooKeeper
-	lines, javaFlags []string
-}
+var sharedLines, sharedJavaFlags []string
 
 // ConfigureShared adds to the settings of the shared server, before the tests run.
 func ConfigureShared(lines []string, javaFlags ...string) {
-	shared.lines, shared.javaFlags = lines, javaFlags
+	sharedLines, sharedJavaFlags = lines, javaFlags
 }
 
 // SharedZooKeeper returns a server that the tests of a package share, and so must not stop.
 func SharedZooKeeper(t testing.TB) *ZooKeeper {
 	t.Helper()
-	shared.Lock()
-	defer shared.Unlock()
-	if shared.server == nil {
-		z := newZooKeeper(t, filepath.Join(scratch, "zookeeper"), shared.lines...)
-		z.JavaFlags = append(z.JavaFlags, shared.javaFlags...)
+	return share(t, "zookeeper", func(t testing.TB) *ZooKeeper {
+		z := NewZooKeeper(t, sharedLines...)
+		z.JavaFlags = append(z.JavaFlags, sharedJavaFlags...)
 		z.Start(t)
-		mu.Lock()
-		atExit = append(atExit, z.Kill)
-		mu.Unlock()
 		z.Await(t)
-		shared.server = z
-	}
-	return shared.server
+		return z
+	})
 }
 
 // Chroot returns a path that no other test uses.

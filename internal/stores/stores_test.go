@@ -68,6 +68,7 @@ func TestRefusedForms(t *testing.T) {
 		"zk://user:hunter2@a:x":     "1 to 65535",
 		"zk://a?password=hunter2%":  "malformed",
 		"zk://user:hunter2@a/x,b/x": `"a,b/x"`,
+		"redis://a":                 `import _ "github.com/baton-ha/baton/stores/redis"`,
 		"/var/lib/baton":            "file:///",
 		"file://var/lib":            "three slashes",
 		"file:state":                "three slashes",

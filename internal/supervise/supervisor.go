@@ -39,6 +39,8 @@ type Config struct {
 	Env []string
 	// Restart makes the member stand again when the command exits or the guard dies.
 	Restart bool
+	// Wait limits the wait of a member that runs once.
+	Wait time.Duration
 
 	// The guard opens the store for itself if the member dies.
 	Store     stores.Settings
@@ -108,6 +110,9 @@ func (s *Supervisor) Member() *member.Member { return s.member }
 // Run takes part in the election until the command exits or a signal ends it,
 // and returns the exit code. It takes over the process's signals and children.
 func (s *Supervisor) Run(ctx context.Context) (int, error) {
+	if s.config.Member.Once {
+		return s.run(ctx, s.runOnce)
+	}
 	return s.run(ctx, func(ctx context.Context) error { return s.member.Run(ctx, s.work) })
 }
 

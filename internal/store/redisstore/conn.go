@@ -73,15 +73,17 @@ func (c *conn) Read(ctx context.Context, bucket string, keys []string) ([]server
 	var now *redis.TimeCmd
 	var replies [2]*redis.Cmd
 	err := c.client.run(ctx, func() error {
-		_, err := c.client.TxPipelined(ctx, func(tx redis.Pipeliner) error {
+		// A server that is out of memory would refuse a transaction.
+		_, err := c.client.Pipelined(ctx, func(batch redis.Pipeliner) error {
 			for i, hash := range []string{c.hash(bucket), c.times(bucket)} {
 				request := []any{"HGETALL", hash}
 				for _, key := range keys {
-					request[0], request = "HMGET", append(request, key)
+					request[0] = "HMGET"
+					request = append(request, key)
 				}
-				replies[i] = tx.Do(ctx, request...)
+				replies[i] = batch.Do(ctx, request...)
 			}
-			now = tx.Time(ctx)
+			now = batch.Time(ctx)
 			return nil
 		})
 		return err

@@ -1,0 +1,161 @@
+//go:build linux
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/baton-ha/baton/internal/clock"
+	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/rig/cluster"
+)
+
+// watchedRedis is a master and a replica under three sentinels. The first sentinel is on the
+// master's side of any partition: it hears neither the replica nor the other two.
+type watchedRedis struct {
+	master, replica *rig.Redis
+	sentinels       []*rig.Redis
+	// replication carries the master's writes to the replica.
+	replication *rig.Relay
+	url         string
+}
+
+func startWatchedRedis(t *testing.T) watchedRedis {
+	const rights = " on >secret ~* &* +@all"
+	w := watchedRedis{master: rig.StartRedis(t, "user far"+rights, "user near"+rights)}
+	w.replication = rig.NewRelay(t, w.master.Address)
+	w.replica = rig.StartRedis(t, "user far"+rights, "masteruser far", "masterauth secret", "replicaof 127.0.0.1 "+rig.Port(w.replication.Address))
+	rig.Wait(t, "the replica", func() bool { return strings.Contains(w.master.Do("INFO", "replication"), "state=online") })
+	// Only the last one starts a failover, so no vote is split, and none comes before failOver.
+	sentinel := func(user, quorum string, lines ...string) string {
+		w.sentinels = append(w.sentinels, rig.StartSentinel(t, append([]string{
+			"sentinel monitor main 127.0.0.1 " + rig.Port(w.master.Address) + " " + quorum, "sentinel auth-user main " + user,
+			"sentinel auth-pass main secret", "sentinel down-after-milliseconds main 600000",
+		}, lines...)...))
+		return w.sentinels[len(w.sentinels)-1].Address
+	}
+	addresses := []string{sentinel("near", "9", "sentinel announce-port "+rig.Port(rig.FreeAddress(t))), sentinel("far", "9"), sentinel("far", "1")}
+	for _, s := range w.sentinels[1:] {
+		rig.Wait(t, "the sentinels to meet", func() bool {
+			return strings.Contains(s.Do("INFO", "sentinel"), "slaves=1,sentinels=3") && strings.Contains(s.Do("SENTINEL", "REPLICAS", "main"), "master-link-status\nok")
+		})
+	}
+	w.url = "redis+sentinel://" + strings.Join(addresses, ",") + "/main"
+	return w
+}
+
+// cutOff leaves the master alive, for members and the first sentinel only.
+func (w watchedRedis) cutOff() {
+	w.master.Do("ACL", "DELUSER", "far")
+	w.master.Do("ACL", "SETUSER", "far", "off")
+	w.replication.Reset()
+}
+
+// failOver waits for the sentinels to replace a master that they cannot reach.
+func (w watchedRedis) failOver(t *testing.T) {
+	w.sentinels[2].Do("SENTINEL", "SET", "main", "down-after-milliseconds", "2000", "failover-timeout", "5000")
+	for _, s := range w.sentinels[1:] {
+		rig.Wait(t, "the failover", func() bool {
+			return strings.HasSuffix(s.Do("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main"), rig.Port(w.replica.Address))
+		})
+	}
+}
+
+func TestWritesThatALaggingReplicaLacksCountForNothing(t *testing.T) {
+	t.Parallel()
+	w := startWatchedRedis(t)
+	c := cluster.New(t, program(t), w.url, sturdy)
+	term := c.JoinThree()
+	assertContains(t, c.Baton("doctor").Stdout(), "1 of 3 voters may fail; seen serving: 3", w.replica.Address)
+	w.replication.BlackHole()
+	c.Members["a"].AwaitLog("0 of the 1 replicas needed")
+	c.Members["a"].AwaitLog("no longer active")
+	c.Members["b"].AwaitLog("cannot take part")
+	w.master.Process.Kill()
+	w.replication.Reset()
+	assertEqual(t, "the last term on the old master", c.Latest().Token, term.Token)
+	w.failOver(t)
+	c.AwaitWhole(term)
+	c.AwaitMembers("a", "b", "c")
+}
+
+func TestMembersOutliveAFailoverThatLosesATerm(t *testing.T) {
+	t.Parallel()
+	w := startWatchedRedis(t)
+	c := cluster.New(t, program(t), w.url+"?replicas=0", sturdy)
+	c.ActorFlags = []string{"-drain=1h"}
+	first := c.JoinThree("--stop-timeout=0")
+	assertContains(t, c.Baton("doctor").Stdout(), "no replica confirms a write")
+	w.replication.BlackHole()
+	c.MustSteer("handover")
+	lost := c.AwaitWhole(first)
+	w.master.Process.Kill()
+	w.replication.Reset()
+	w.failOver(t)
+	c.AwaitWhole(lost)
+	assertContains(t, c.Members["a"].Stderr()+c.Members["b"].Stderr()+c.Members["c"].Stderr(), "data may have been lost")
+}
+
+func TestAMasterThatIsCutOffButAliveKeepsNobodyActive(t *testing.T) {
+	t.Parallel()
+	for name, option := range map[string]string{"confirmed": "", "unconfirmed": "?replicas=0"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := startWatchedRedis(t)
+			c := cluster.New(t, program(t), w.url+option, sturdy)
+			// a can reach only the old master's side, and the sentinels that it asks.
+			c.Join("a")
+			c.AwaitWhole(rig.Term{})
+			w.cutOff()
+			w.failOver(t)
+			assertContains(t, w.master.Do("ROLE"), "master")
+			assertContains(t, w.sentinels[0].Do("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main"), rig.Port(w.master.Address))
+
+			// b has never seen the old master, so it would take over beside an a that stayed there.
+			c.Join("b", "--store=redis://"+w.replica.Address)
+			c.AwaitMembers("a", "b")
+			c.AwaitActAfter(clock.Now() + 3*sturdy/2)
+			assertEqual(t, "the token on the new master", c.Status().Active.Token, c.Latest().Token)
+		})
+	}
+}
+
+func TestRedisRestartsWithoutPersistence(t *testing.T) {
+	t.Parallel()
+	server := rig.StartRedis(t, "maxmemory 100mb", "maxmemory-policy allkeys-lru")
+	c := cluster.New(t, program(t), "redis://"+server.Address, lease)
+	assertContains(t, c.Baton("doctor").Stdout(), "may evict", "no persistence")
+	c.ActorFlags = []string{"-drain=1h"}
+	c.JoinThree()
+	for _, wipe := range []func(){func() { server.Process.Kill(); server.Start() }, func() { server.Do("FLUSHALL") }} {
+		term := c.AwaitActAfter(clock.Now())
+		wipe()
+		c.AwaitWhole(term)
+		c.AwaitMembers("a", "b", "c")
+	}
+}
+
+func TestAPostgresStandbyIsPromotedBesideItsPrimary(t *testing.T) {
+	t.Parallel()
+	primary := rig.StartPostgres(t)
+	replication := rig.NewRelay(t, primary.Address)
+	standby := primary.StartStandby(replication.Address)
+	c := cluster.New(t, program(t), "postgres://baton@"+standby.Address+","+primary.Address+"/postgres", sturdy)
+	awaitStandby := func(state string) {
+		rig.Wait(t, "the standby", func() bool { return primary.Query("SELECT sync_state FROM pg_stat_replication") == state })
+	}
+	awaitStandby("async")
+	assertContains(t, c.Baton("doctor").Stdout(), "no replica confirms a write")
+	primary.Query("ALTER SYSTEM SET synchronous_standby_names = '*'")
+	primary.Query("SELECT pg_reload_conf()")
+	awaitStandby("sync")
+
+	c.Join("a", "--store=postgres://baton@"+primary.Address+"/postgres")
+	term := c.AwaitWhole(rig.Term{})
+	c.Join("b")
+	replication.BlackHole()
+	standby.Query("SELECT pg_promote()")
+	assertEqual(t, "the successor", c.AwaitWhole(term).ID, "b")
+	c.AssertGone(term)
+}

@@ -1,0 +1,73 @@
+//go:build linux || darwin
+
+package cli
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/supervise"
+)
+
+func waitFlag() cli.Flag {
+	flag := stringFlag("wait", "", "give up after this `TIME`; 0 does not wait for another holder")
+	flag.DefaultText = "no limit"
+	return flag
+}
+
+func lockCommand() *cli.Command {
+	id := stringFlag("id", "", "the `ID` to show in the status and the history")
+	id.DefaultText = "the host's name and the PID"
+	return &cli.Command{
+		Name:      "lock",
+		Usage:     "run a command once under a group's lock",
+		ArgsUsage: "-- COMMAND [ARGUMENT...]",
+		Description: `The command is supervised as under baton run, and gets the same variables. baton
+exits with its code, or with 1 if the lock was lost or not had.
+
+Examples:
+   baton lock --store postgres://db/app --group migration -- ./migrate
+   baton lock --store redis://cache --group backup --wait 0 -- ./backup`,
+		StopOnNthArg:    new(1),
+		HideHelpCommand: true,
+		Flags: slices.Concat(storeFlags(localByDefault), logFlags(), category("Lock",
+			stringFlag("group", "", "the `NAME` of the lock (required)"),
+			id,
+			waitFlag(),
+			stringFlag("lease", member.DefaultLease.String(), "the `TIME` after which a dead host's lock is free; at least 200ms"),
+			stringFlag("stop-timeout", member.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL"),
+			boolFlag("require-store", "refuse to start without --store"))),
+		Action: lock,
+	}
+}
+
+func lock(ctx context.Context, c *cli.Command) (err error) {
+	config := supervise.Config{LogFormat: logFormat(c), Wait: member.Forever}
+	m := &config.Member
+	m.Group, m.ID, m.Once = text(c, "group"), text(c, "id"), true
+	args := commandOf(ctx, c)
+	switch {
+	case m.Group == "":
+		return usagef("no lock is named; give every caller the same --group NAME")
+	case len(args) == 0:
+		return usagef("there is no command to run; put it after --")
+	}
+	var failures [4]error
+	m.Logger, failures[0] = logger(c)
+	m.Lease, failures[1] = lease(c)
+	m.StopTimeout, failures[2] = duration(c, "stop-timeout")
+	if text(c, "wait") != "" {
+		config.Wait, failures[3] = duration(c, "wait")
+	}
+	if err := cmp.Or(failures[:]...); err != nil {
+		return err
+	}
+	if config.Command, err = supervise.FindCommand(args); err != nil {
+		return badUsage(err)
+	}
+	return join(ctx, c, config, nil)
+}

@@ -1,0 +1,84 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/outside"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// ErrLocked means that the wait for a term was given up.
+var ErrLocked = errors.New("the lock is not free")
+
+const (
+	lookInterval = 50 * time.Millisecond
+	lookTimeout  = 5 * time.Second
+)
+
+// RunOnce is Run for one term. If work was never called, it returns why. After wait,
+// it gives up as soon as the group is seen to be another's.
+func (m *Member) RunOnce(ctx context.Context, wait time.Duration, work Work) error {
+	standing, giveUp := context.WithCancelCause(ctx)
+	waiting, stopWaiting := context.WithCancel(standing)
+	// Whichever comes first decides, so that giving up never stops work that has begun.
+	var decided atomic.Bool
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		if err := m.awaitRefusal(waiting, wait); err != nil && decided.CompareAndSwap(false, true) {
+			giveUp(err)
+		}
+	})
+	defer watching.Wait()
+	defer giveUp(nil)
+	defer stopWaiting()
+	worked := false
+	err := m.Run(standing, func(ctx context.Context, term *Term) Outcome {
+		if worked = decided.CompareAndSwap(false, true); !worked {
+			return Outcome{Clean: true, Leave: true, Reason: "the wait was given up"}
+		}
+		stopWaiting()
+		outcome := work(ctx, term)
+		outcome.Leave = true
+		return outcome
+	})
+	if err == nil && !worked {
+		return context.Cause(standing)
+	}
+	return err
+}
+
+// awaitRefusal returns nil once ctx is done. The lease of a holder that has died is
+// waited out, or a caller that never waits would never get the lock again.
+func (m *Member) awaitRefusal(ctx context.Context, wait time.Duration) error {
+	group := m.store.Group(m.config.Group, store.GroupOptions{})
+	defer group.Close()
+	for pause := wait; ; pause = lookInterval {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil
+		}
+		looking, cancel := context.WithTimeout(ctx, lookTimeout)
+		seen, err := outside.Repeat(looking, m.store, func() (store.Inspection, error) { return group.Inspect(looking) })
+		cancel()
+		switch r := seen.Record; {
+		case ctx.Err() != nil:
+			return nil
+		case err != nil:
+			return err
+		case r == nil || r.Process == m.Self().Process:
+		case election.TimeLeft(seen) > 0:
+			return fmt.Errorf("%w: %s holds %s; wait for longer", ErrLocked, r.ID, m.config.Group)
+		case r.Policy.Paused:
+			return fmt.Errorf("%w: %s is paused; resume it", ErrLocked, m.config.Group)
+		case r.Policy.Cordons(m.Self().ID):
+			return fmt.Errorf("%w: %s is cordoned; uncordon it", ErrLocked, m.Self().ID)
+		}
+	}
+}

@@ -1,0 +1,131 @@
+//go:build linux
+
+package serverstore_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+func TestClientsThatStartTogetherAllSucceed(t *testing.T) {
+	onEachServer(t, func(t *testing.T, _ string, place rig.Place) {
+		var clients sync.WaitGroup
+		var handles []store.Group
+		for range 12 {
+			// This connects, and makes nothing.
+			observer := join(t, place.URL(), 0)
+			observer.read()
+			handles = append(handles, observer)
+		}
+		for i, h := range handles {
+			clients.Go(func() {
+				if _, err := h.Register(t.Context(), store.Member{ID: "a", Process: fmt.Sprint(i), Lease: 60_000}); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		clients.Wait()
+		if seats, err := handles[0].Line(t.Context(), false); len(seats) != len(handles) {
+			t.Errorf("there are %d seats: %v", len(seats), err)
+		}
+	})
+}
+
+func TestASwapIsRefusedOnAnotherConnection(t *testing.T) {
+	onEachServer(t, func(t *testing.T, _ string, place rig.Place) {
+		relay := rig.NewRelay(t, place.Address)
+		h := join(t, place.Via(relay.Address), time.Minute)
+		rig.Must(t, h.swap(h.read(), 1))
+		before := h.read()
+		relay.Reset()
+		after := h.read()
+		if err := h.swap(before, 2); !errors.Is(err, store.ErrConflict) {
+			t.Errorf("the swap gave %v", err)
+		}
+		rig.Must(t, h.swap(after, 2))
+	})
+}
+
+func TestAPutThatWasGivenUpCannotUndoALaterOne(t *testing.T) {
+	onEachServer(t, func(t *testing.T, _ string, place rig.Place) {
+		relay := rig.NewRelay(t, place.Address)
+		h := join(t, place.Via(relay.Address), 2*time.Second)
+		rig.Wait(t, "the takeover", func() bool { return h.swap(h.read(), 1) == nil })
+		put := func(data string) error {
+			return h.Put(t.Context(), store.StateSpace, store.Fence{Process: "p", Token: 1}, []store.Value{{Key: "held-back-" + data[:1], Data: []byte(data)}, {Key: "k", Data: []byte(data)}})
+		}
+		held, deliver := relay.HoldBack("held-back-o")
+		rig.Wait(t, "the write to be held back", func() bool { return put("old") != nil && held() })
+		rig.Wait(t, "the later write", func() bool { return put("new") == nil })
+		deliver()
+		if found, err := join(t, place.URL(), 0).Get(t.Context(), store.StateSpace, []string{"k"}); string(found["k"]) != "new" {
+			t.Errorf("the value is %q: %v", found["k"], err)
+		}
+	})
+}
+
+func TestAReadDoesNotVouchForASwapThatNoReplicaHas(t *testing.T) {
+	t.Parallel()
+	master := rig.StartRedis(t)
+	replication := rig.NewRelay(t, master.Address)
+	rig.StartRedis(t, "replicaof 127.0.0.1 "+rig.Port(replication.Address))
+	h := join(t, "redis://"+master.Address+"?replicas=1", time.Second)
+	rig.Wait(t, "the takeover", func() bool { return h.swap(h.read(), 1) == nil })
+	before := h.read()
+	replication.BlackHole()
+	swapErr := h.swap(before, 2)
+	if _, err := h.Read(t.Context(), false); err == nil || swapErr == nil {
+		t.Errorf("the swap gave %v, and the read %v", swapErr, err)
+	}
+	replication.Heal()
+	if token := h.read().Record.Token; token != 2 {
+		t.Errorf("the token is %d, so the swap never reached the master", token)
+	}
+}
+
+func TestACommitWhoseWaitForTheStandbyIsCancelledHasFailed(t *testing.T) {
+	t.Parallel()
+	server := rig.StartPostgres(t, "-c", "synchronous_standby_names=absent")
+	_, err := join(t, "postgres://baton@"+server.Address+"/postgres?options=-c%20synchronous_commit=local", 0).Register(t.Context(), store.Member{Process: "p"})
+	rig.Must(t, err)
+	h, result := join(t, "postgres://baton@"+server.Address+"/postgres", 0), make(chan error, 1)
+	before := h.read()
+	go func() { result <- h.swap(before, 1) }()
+	rig.Wait(t, "the commit to wait", func() bool {
+		return server.Query("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'") != ""
+	})
+	if err := <-result; err == nil || !strings.Contains(err.Error(), "may not have been confirmed") {
+		t.Errorf("the swap gave %v", err)
+	}
+}
+
+func TestTheSeatsOfADeadClientAreRemoved(t *testing.T) {
+	onEachServer(t, func(t *testing.T, kind string, place rig.Place) {
+		relay := rig.NewRelay(t, place.Address)
+		dying, living := join(t, place.Via(relay.Address), 4*time.Second), join(t, place.URL(), 4*time.Second)
+		for process, h := range map[string]handle{"dying": dying, "living": living} {
+			rig.Wait(t, "a seat", func() bool {
+				_, err := h.Register(t.Context(), store.Member{Process: process, Lease: 1000})
+				return err == nil
+			})
+		}
+		relay.BlackHole()
+		observer := join(t, place.URL(), 0)
+		rig.Wait(t, "one seat to be stored", func() bool {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			_, _ = living.Line(ctx, false)
+			keys, _ := observer.Keys(ctx, "members")
+			seats, _ := observer.Line(ctx, false)
+			return len(keys) == 1 && len(seats) == 1 && seats[0].Process == "living"
+		})
+	})
+}
