@@ -113,7 +113,7 @@ func TestTheSeatsOfADeadClientAreRemoved(t *testing.T) {
 		dying, living := join(t, place.Via(relay.Address), 4*time.Second), join(t, place.URL(), 4*time.Second)
 		for process, h := range map[string]handle{"dying": dying, "living": living} {
 			rig.Wait(t, "a seat", func() bool {
-				_, err := h.Register(t.Context(), store.Member{Process: process, Lease: 1000})
+				_, err := h.Register(t.Context(), store.Member{ID: "a", Process: process, Lease: 1000})
 				return err == nil
 			})
 		}
