@@ -29,7 +29,7 @@ type contender struct {
 }
 
 func batonContender(t *testing.T, zookeeper string) contender {
-	program := rig.Build(t, "internal/rig/libmember")
+	program := rig.Build(t, "internal/rig/libmember", "-tags=bench")
 	return contender{"baton", zookeeper, func(address, path, id, acts string, _ int) *exec.Cmd {
 		return cluster.Command(program, address+path, shortLease.String(), id, acts)
 	}}

@@ -51,15 +51,16 @@ func (b backlog) workers(s shape) *rig.Process {
 		"-store", b.store, fmt.Sprint("-workers=", s.workers), fmt.Sprint("-concurrency=", s.concurrency)))
 }
 
-// rate returns the tasks a second, from the workers' start until the first 10,000 have
+const measured = 10_000
+
+// drain returns the time from the workers' start until the measured tasks have
 // been handled. A peer's time likewise ends with its last handler.
-func (b backlog) rate(s shape) float64 {
-	const count = 10_000
+func (b backlog) drain(s shape) time.Duration {
 	rig.Build(b.t, "internal/rig/taskworker")
 	began, workers := time.Now(), b.workers(s)
 	// Tasks are assigned in order, so the last few hundred are the last to end.
 	var took time.Duration
-	for _, id := range slices.Backward(b.ids[count-2*s.workers*s.concurrency : count]) {
+	for _, id := range slices.Backward(b.ids[measured-2*s.workers*s.concurrency : measured]) {
 		task, err := b.Wait(b.t.Context(), id)
 		if task.State != tasks.Done {
 			b.t.Fatalf("%+v: %v", task, err)
@@ -68,7 +69,7 @@ func (b backlog) rate(s shape) float64 {
 	}
 	workers.Signal(syscall.SIGTERM)
 	workers.ExitCode()
-	return count / took.Seconds()
+	return took
 }
 
 // inTurn takes two measures alternately, so that both meet the same server, and returns their medians.
@@ -89,20 +90,28 @@ func TestTasks(t *testing.T) {
 			return float64(count) / peer.take(t, rig.Chroot(), count, s.workers, s.concurrency).Seconds()
 		}
 	}
-	ours := func(backlog int, s shape) func() float64 {
-		return func() float64 { return newBacklog(t, server, backlog).rate(s) }
+	ours := func(s shape) func() float64 {
+		return func() float64 { return measured / newBacklog(t, server, measured).drain(s).Seconds() }
 	}
 	// This warms up the JVMs.
-	inTurn(ours(10_000, pool), peer(curator, 3000, shape{1, 256}))
+	inTurn(ours(pool), peer(curator, 3000, shape{1, 256}))
 	// kazoo's consumers only get in each other's way, so it has the shape that suits it.
 	alone, together := inTurn(peer(kazoo, 300, shape{1, 1}), peer(kazoo, 300, shape{4, 1}))
 	ofKazoo := max(alone, together)
 	for _, s := range []shape{{4, 8}, pool, {1, 256}} {
-		ofBaton, ofCurator := inTurn(ours(10_000, s), peer(curator, 3000, s))
+		ofBaton, ofCurator := inTurn(ours(s), peer(curator, 3000, s))
 		judge(fmt.Sprintf("Tasks, %v: 5 times the faster peer", s), ofBaton >= 5*max(ofCurator, ofKazoo),
 			"%.0f a second; Curator %.0f, kazoo %.0f", ofBaton, ofCurator, ofKazoo)
 	}
-	short, behind := inTurn(ours(10_000, pool), ours(100_000, pool))
+	// Both are filled before either is measured, so that both meet the garbage of the filling.
+	var times [2]samples
+	for round := range 6 {
+		pair := [2]backlog{newBacklog(t, server, measured), newBacklog(t, server, 100_000)}
+		for _, i := range []int{round % 2, 1 - round%2} {
+			times[i] = append(times[i], pair[i].drain(pool))
+		}
+	}
+	short, behind := measured/times[0].median().Seconds(), measured/times[1].median().Seconds()
 	judge("Tasks: within 20% with a backlog of 100,000", behind >= 0.8*short, "%.0f a second against %.0f", behind, short)
 
 	long := newBacklog(t, server, 110_000)

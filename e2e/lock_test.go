@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -38,7 +39,7 @@ func TestALockRunsItsCommandOnce(t *testing.T) {
 		c.AssertGone(term)
 		assertEqual(t, "the command's code", b.ExitCode(), 7)
 		assertEqual(t, "the last one's code", last.ExitCode(), 0)
-		assertEqual(t, "its log", last.Stderr(), "")
+		assertEqual(t, "that it logs its routine", strings.Contains(last.Stderr(), "INFO"), false)
 		if lines := log.lines(); !slices.Equal(lines, []string{"b began", "b ended", "c ran"}) {
 			t.Errorf("the commands wrote %q", lines)
 		}

@@ -23,9 +23,9 @@ type watchedRedis struct {
 
 func startWatchedRedis(t *testing.T) watchedRedis {
 	const rights = " on >secret ~* &* +@all"
-	w := watchedRedis{master: rig.StartRedis(t, "user far"+rights, "user near"+rights)}
+	w := watchedRedis{master: rig.StartRedis(t, "user app"+rights, "user far"+rights, "user near"+rights)}
 	w.replication = rig.NewRelay(t, w.master.Address)
-	w.replica = rig.StartRedis(t, "user far"+rights, "masteruser far", "masterauth secret", "replicaof 127.0.0.1 "+rig.Port(w.replication.Address))
+	w.replica = rig.StartRedis(t, "user app"+rights, "user far"+rights, "masteruser far", "masterauth secret", "replicaof 127.0.0.1 "+rig.Port(w.replication.Address))
 	rig.Wait(t, "the replica", func() bool { return strings.Contains(w.master.Do("INFO", "replication"), "state=online") })
 	// Only the last one starts a failover, so no vote is split, and none comes before failOver.
 	sentinel := func(user, quorum string, lines ...string) string {
@@ -41,14 +41,14 @@ func startWatchedRedis(t *testing.T) watchedRedis {
 			return strings.Contains(s.Do("INFO", "sentinel"), "slaves=1,sentinels=3") && strings.Contains(s.Do("SENTINEL", "REPLICAS", "main"), "master-link-status\nok")
 		})
 	}
-	w.url = "redis+sentinel://" + strings.Join(addresses, ",") + "/main"
+	w.url = "redis+sentinel://app:secret@" + strings.Join(addresses, ",") + "/main"
 	return w
 }
 
 // cutOff leaves the master alive, for members and the first sentinel only.
 func (w watchedRedis) cutOff() {
-	w.master.Do("ACL", "DELUSER", "far")
-	w.master.Do("ACL", "SETUSER", "far", "off")
+	w.master.Do("ACL", "SETUSER", "default", "off")
+	w.master.Do("--user", "app", "--pass", "secret", "ACL", "DELUSER", "far")
 	w.replication.Reset()
 }
 
@@ -104,12 +104,11 @@ func TestAMasterThatIsCutOffButAliveKeepsNobodyActive(t *testing.T) {
 			t.Parallel()
 			w := startWatchedRedis(t)
 			c := cluster.New(t, program(t), w.url+option, sturdy)
-			// a can reach only the old master's side, and the sentinels that it asks.
 			c.Join("a")
 			c.AwaitWhole(rig.Term{})
 			w.cutOff()
 			w.failOver(t)
-			assertContains(t, w.master.Do("ROLE"), "master")
+			assertContains(t, w.master.Do("--user", "app", "--pass", "secret", "ROLE"), "master")
 			assertContains(t, w.sentinels[0].Do("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main"), rig.Port(w.master.Address))
 
 			// b has never seen the old master, so it would take over beside an a that stayed there.

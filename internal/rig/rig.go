@@ -89,13 +89,20 @@ func FreeAddress(t testing.TB) string {
 		mu.Lock()
 		atExit = append(atExit, func() { _ = claim.Close() })
 		mu.Unlock()
-		if listener, err := net.Listen("tcp", address); err == nil {
-			Must(t, listener.Close())
+		if isFree(address) {
 			return address
 		}
 	}
 	t.Fatal("found no free port")
 	return ""
+}
+
+func isFree(address string) bool {
+	// A child forked meanwhile would keep the port until its exec.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	listener, err := net.Listen("tcp", address)
+	return err == nil && listener.Close() == nil
 }
 
 // Build compiles a main package of this module, once, and returns the program.
@@ -106,8 +113,13 @@ func Build(t testing.TB, pkg string, flags ...string) string {
 	key := fmt.Sprint(pkg, flags)
 	if programs[key] == "" {
 		program := filepath.Join(scratch, strconv.Itoa(len(programs)), filepath.Base(pkg))
-		args := append(append([]string{"build", "-o", program}, flags...), "github.com/baton-ha/baton/"+pkg)
-		if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+		build := exec.Command("go", append([]string{"build", "-o", program}, flags...)...)
+		// As a release is built, so that the two share the compiler's cache.
+		if !slices.Contains(flags, "-race") {
+			build.Args, build.Env = append(build.Args, "-trimpath"), append(os.Environ(), "CGO_ENABLED=0")
+		}
+		build.Args = append(build.Args, "github.com/baton-ha/baton/"+pkg)
+		if out, err := build.CombinedOutput(); err != nil {
 			t.Fatalf("build %s: %v\n%s", pkg, err, out)
 		}
 		programs[key] = program

@@ -16,9 +16,6 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/clock"
-	_ "github.com/baton-ha/baton/stores/mysql"
-	_ "github.com/baton-ha/baton/stores/postgres"
-	_ "github.com/baton-ha/baton/stores/redis"
 )
 
 func main() {
