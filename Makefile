@@ -3,11 +3,12 @@ TEST_PACKAGES := gcc libc6-dev zookeeper nginx haproxy chromium postgresql maria
 BENCH_PACKAGES := $(TEST_PACKAGES) python3-kazoo etcd-server
 SEEDS := 10000
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 LIBRARY := . ./batonhttp ./batontest ./cron ./fence/... ./stores/... ./tasks ./zookeeper ./examples/...
 
 TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build dist test sim mutants soak lint cross bench screenshot
+.PHONY: build dist test sim mutants soak lint api api-snapshot cross bench screenshot
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/baton ./cmd/baton
@@ -47,6 +48,12 @@ lint:
 	npm ci --silent --prefix .ci/js
 	.ci/js/node_modules/.bin/eslint -c .ci/js/eslint.config.mjs internal/ui/page
 	.ci/js/node_modules/.bin/tsc --noEmit --strict --allowJs --checkJs --target es2022 internal/ui/page/*.js
+
+api:
+	scripts/api $(APIDIFF) check
+
+api-snapshot:
+	scripts/api $(APIDIFF) write
 
 cross:
 	GOOS=darwin GOARCH=arm64 go build ./...

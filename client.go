@@ -30,9 +30,9 @@ func WithLogger(logger *slog.Logger) Option {
 	return Option{func(o *stores.Options) { o.Logger = logger }}
 }
 
-// WithCredentials authenticates to ZooKeeper with its digest scheme. Every node
-// that the client creates can then be used with these credentials only. They
-// cross the network in the clear unless [WithTLS] is used too.
+// WithCredentials logs in to the store. The user may be empty for Redis. On ZooKeeper,
+// every node that the client creates can then be used with these credentials only.
+// They may cross the network in the clear unless [WithTLS] is used too.
 func WithCredentials(user, password string) Option {
 	return Option{func(o *stores.Options) { o.User, o.Password = user, password }}
 }
@@ -47,7 +47,7 @@ func WithTLS(config *tls.Config) Option {
 	return Option{func(o *stores.Options) { o.TLS = config }}
 }
 
-// WithFollowConfig makes the client follow the ensemble through a reconfig, by
+// WithFollowConfig makes the client follow a ZooKeeper ensemble through a reconfig, by
 // using the servers that /zookeeper/config names. Use it only where this host can
 // reach them under those names.
 func WithFollowConfig() Option {
@@ -56,9 +56,13 @@ func WithFollowConfig() Option {
 
 // Open returns a client for a store:
 //
-//	zk://zk1,zk2,zk3/chroot  ZooKeeper; a bare connect string works too
-//	file:///var/lib/baton    a folder, for the processes of one host
-//	local                    the same, in the user's state folder
+//	zk://zk1,zk2,zk3/chroot        ZooKeeper; a bare connect string works too
+//	redis://host, rediss://host    Redis, if package stores/redis is imported
+//	redis+sentinel://a,b,c/master  the same, under Sentinel
+//	postgres://user@host/database  PostgreSQL, if package stores/postgres is imported
+//	mysql://user@host/database     MySQL or MariaDB, if package stores/mysql is imported
+//	file:///var/lib/baton          a folder, for the processes of one host
+//	local                          the same, in the user's state folder
 //
 // Open only checks the URL. The client connects when it is first used, and
 // reconnects by itself.

@@ -44,7 +44,7 @@ const (
 	RoleStandby Role = "standby"
 )
 
-// MemberStatus describes one member. On ZooKeeper, one that died unannounced is
+// MemberStatus describes one member. One that died unannounced is
 // listed as a standby until its session expires.
 type MemberStatus struct {
 	ID   string `json:"id"`

@@ -42,7 +42,7 @@ func startHost(t *testing.T, store *batontest.Store, config baton.Config, option
 	})
 	t.Cleanup(server.Close)
 	t.Cleanup(running.Wait)
-	for ready := batonhttp.Endpoints(member, batonhttp.Options{}); ask(ready, httptest.NewRequest("GET", "/ready", nil)).Code != http.StatusOK; {
+	for ready := batonhttp.Endpoints(member, batonhttp.EndpointsOptions{}); ask(ready, httptest.NewRequest("GET", "/ready", nil)).Code != http.StatusOK; {
 		time.Sleep(time.Millisecond)
 	}
 	return host{member, server}
@@ -156,7 +156,7 @@ func TestWhoMayTakeAHold(t *testing.T) {
 	store := batontest.NewStore(t)
 	startHost(t, store, baton.Config{ID: "a"}, batonhttp.ForwardOptions{}, nil)
 	standby := startHost(t, store, baton.Config{ID: "b"}, batonhttp.ForwardOptions{}, nil)
-	endpoints := batonhttp.Endpoints(standby.Member, batonhttp.Options{HoldFrom: []netip.Prefix{netip.MustParsePrefix("172.17.0.0/16")}})
+	endpoints := batonhttp.Endpoints(standby.Member, batonhttp.EndpointsOptions{HoldFrom: []netip.Prefix{netip.MustParsePrefix("172.17.0.0/16")}})
 	for _, test := range []struct {
 		caller, header, query string
 		want                  int

@@ -16,11 +16,9 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/fence"
 	"github.com/baton-ha/baton/internal/member"
 )
-
-// TokenHeader carries the fencing token in the answers of /active and /hold.
-const TokenHeader = "Baton-Token"
 
 // RouteHeader names the member to send a request to: the one that holds the role,
 // or else the one that answers, where a request can wait for the next holder.
@@ -28,8 +26,8 @@ const RouteHeader = "Baton-Route"
 
 const statusTimeout = 4 * time.Second
 
-// Options change what [Endpoints] serves. The zero value works.
-type Options struct {
+// EndpointsOptions change what [Endpoints] serves. The zero value works.
+type EndpointsOptions struct {
 	// HoldFrom are the networks besides loopback that may call /hold.
 	HoldFrom []netip.Prefix
 	// Collectors are served on /metrics beside the member's own.
@@ -37,7 +35,7 @@ type Options struct {
 }
 
 type endpoints struct {
-	Options
+	EndpointsOptions
 	member *member.Member
 	group  *baton.Group
 	// reads keeps callers of /status from multiplying the store's load.
@@ -55,8 +53,8 @@ type endpoints struct {
 //	/metrics  for Prometheus
 //
 // None of them authenticates its caller. Give the server a ReadHeaderTimeout.
-func Endpoints(m *baton.Member, options Options) http.Handler {
-	e := &endpoints{Options: options, member: (*member.Member)(m), group: m.Group(), holds: make(chan struct{}, maxHolds)}
+func Endpoints(m *baton.Member, options EndpointsOptions) http.Handler {
+	e := &endpoints{EndpointsOptions: options, member: (*member.Member)(m), group: m.Group(), holds: make(chan struct{}, maxHolds)}
 	e.member.Follow()
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(Collector(m))
@@ -113,7 +111,7 @@ func (e *endpoints) answer(w http.ResponseWriter, ok bool, term *member.Term, st
 	}{ID: self.ID, State: stateName(term != nil, state)}
 	if term != nil {
 		body.Token, body.Active = term.Token(), &holder{self.ID, self.Address}
-		w.Header().Set(TokenHeader, strconv.FormatInt(term.Token(), 10))
+		w.Header().Set(fence.TokenHeader, strconv.FormatInt(term.Token(), 10))
 	} else if state.OtherActive {
 		body.Active = &holder{state.Other.ID, state.Other.Address}
 	}

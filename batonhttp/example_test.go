@@ -29,7 +29,7 @@ func ExampleForward() {
 	})
 	mux := http.NewServeMux()
 	mux.Handle("/invoices", batonhttp.Forward(member, invoices, batonhttp.ForwardOptions{}))
-	mux.Handle("/baton/", http.StripPrefix("/baton", batonhttp.Endpoints(member, batonhttp.Options{})))
+	mux.Handle("/baton/", http.StripPrefix("/baton", batonhttp.Endpoints(member, batonhttp.EndpointsOptions{})))
 
 	// A real program serves mux at its Address, and its work waits for ctx.
 	_ = member.Run(context.Background(), func(context.Context, *baton.Term) error {

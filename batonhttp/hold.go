@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/baton-ha/baton/fence"
 	"github.com/baton-ha/baton/internal/member"
 )
 
@@ -71,7 +72,7 @@ func (e *endpoints) hold(w http.ResponseWriter, r *http.Request) {
 		e.answer(w, false, nil, state)
 		return
 	}
-	w.Header().Set(TokenHeader, strconv.FormatInt(hold.Token(), 10))
+	w.Header().Set(fence.TokenHeader, strconv.FormatInt(hold.Token(), 10))
 	writeHeader(w, http.StatusOK, "application/x-ndjson")
 	listening := true
 	hold.Done(e.stream(r.Context(), hold, func(line holdLine) {

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// TokenHeader carries a request's token.
+	// TokenHeader carries a request's token, and that in the answers of batonhttp's /active and /hold.
 	TokenHeader = "Baton-Token"
 	// MarkHeader carries the mark in a refusal, and tells it from any other 409.
 	MarkHeader = "Baton-Mark"

@@ -15,8 +15,8 @@ import (
 var (
 	// ErrHoldLost matches the reasons for which a hold ends, its release too.
 	ErrHoldLost = errors.New("the hold is lost")
-	// ErrHeld means that [Mutex.TryLock] found another in the line.
-	ErrHeld = errors.New("the mutex is held")
+	// ErrLocked means that [Mutex.TryLock] found another in the line.
+	ErrLocked = errors.New("the mutex is held")
 
 	errUnconfirmed = fmt.Errorf("%w: the quorum has not confirmed the session in time", ErrHoldLost)
 	errSessionOver = fmt.Errorf("%w: the session has ended", ErrHoldLost)

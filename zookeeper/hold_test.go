@@ -44,7 +44,7 @@ func TestAMutexExcludesAndItsTokensRise(t *testing.T) {
 					equal(t, "the number inside", inside.Add(1), 1)
 					equal(t, "that the token rose", token.Swap(hold.Token()) < hold.Token(), true)
 					_, err = c.Mutex("/m").TryLock(s.ctx)
-					s.is(err, zookeeper.ErrHeld)
+					s.is(err, zookeeper.ErrLocked)
 					inside.Add(-1)
 					if err := errors.Join(hold.Check(), hold.Release(s.ctx), hold.Release(s.ctx)); err != nil {
 						return err

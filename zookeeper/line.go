@@ -152,7 +152,7 @@ func (p *place) await(ctx context.Context, link *session.Link, wait bool) error 
 	ahead, err := p.look(ctx, link)
 	for err == nil && len(ahead) > 0 {
 		if !wait {
-			return ErrHeld
+			return ErrLocked
 		}
 		watched := len(ahead) - 1
 		if p.eager {

@@ -29,5 +29,5 @@ func (m *Mutex) WithID(id string) *Mutex {
 // wait. After an error, it has left the line.
 func (m *Mutex) Lock(ctx context.Context) (*Hold, error) { return m.line.acquire(ctx, true) }
 
-// TryLock is Lock, but fails with [ErrHeld] rather than wait for another holder.
+// TryLock is Lock, but fails with [ErrLocked] rather than wait for another holder.
 func (m *Mutex) TryLock(ctx context.Context) (*Hold, error) { return m.line.acquire(ctx, false) }

@@ -92,7 +92,7 @@ func attend(c *cli.Command, config supervise.Config, prepare func(store.Store, s
 		if err != nil {
 			return err
 		}
-		endpoints := batonhttp.Endpoints((*baton.Member)(a.member), batonhttp.Options{HoldFrom: holdFrom, Collectors: a.collectors})
+		endpoints := batonhttp.Endpoints((*baton.Member)(a.member), batonhttp.EndpointsOptions{HoldFrom: holdFrom, Collectors: a.collectors})
 		defer serve(listener, endpoints, log)()
 		a.member.Logger().Info("answering HTTP", "address", listener.Addr().String())
 	}

@@ -61,7 +61,7 @@ func lockRecipe(c *cli.Command, client *zookeeper.Client, path, id string) (supe
 		defer cancel()
 		hold, err := mutex.Lock(ctx)
 		if state := client.State(); errors.Is(err, context.DeadlineExceeded) && (state == zookeeper.Connected || state == zookeeper.Reconnected) {
-			err = fmt.Errorf("%w: gave up on %s after %v; raise --wait, or see who is in line with baton zk tree --data", zookeeper.ErrHeld, path, wait)
+			err = fmt.Errorf("%w: gave up on %s after %v; raise --wait, or see who is in line with baton zk tree --data", zookeeper.ErrLocked, path, wait)
 		}
 		return hold, err
 	}}, err
