@@ -25,7 +25,8 @@ func startWatchedRedis(t *testing.T) watchedRedis {
 	const rights = " on >secret ~* &* +@all"
 	w := watchedRedis{master: rig.StartRedis(t, "user app"+rights, "user far"+rights, "user near"+rights)}
 	w.replication = rig.NewRelay(t, w.master.Address)
-	w.replica = rig.StartRedis(t, "user app"+rights, "user far"+rights, "masteruser far", "masterauth secret", "replicaof 127.0.0.1 "+rig.Port(w.replication.Address))
+	w.replica = rig.StartRedis(t, "user default off", "user app"+rights, "user far"+rights,
+		"masteruser far", "masterauth secret", "replicaof 127.0.0.1 "+rig.Port(w.replication.Address))
 	rig.Wait(t, "the replica", func() bool { return strings.Contains(w.master.Do("INFO", "replication"), "state=online") })
 	// Only the last one starts a failover, so no vote is split, and none comes before failOver.
 	sentinel := func(user, quorum string, lines ...string) string {
@@ -112,7 +113,7 @@ func TestAMasterThatIsCutOffButAliveKeepsNobodyActive(t *testing.T) {
 			assertContains(t, w.sentinels[0].Do("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main"), rig.Port(w.master.Address))
 
 			// b has never seen the old master, so it would take over beside an a that stayed there.
-			c.Join("b", "--store=redis://"+w.replica.Address)
+			c.Join("b", "--store=redis://app:secret@"+w.replica.Address)
 			c.AwaitMembers("a", "b")
 			c.AwaitActAfter(clock.Now() + 3*sturdy/2)
 			assertEqual(t, "the token on the new master", c.Status().Active.Token, c.Latest().Token)

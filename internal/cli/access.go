@@ -33,7 +33,7 @@ func storeFlags(defaultText string) []cli.Flag {
 		stringFlag("tls-cert", "", "a PEM `FILE` with this client's certificate"),
 		stringFlag("tls-key", "", "a PEM `FILE` with this client's key"),
 		stringFlag("tls-server-name", "", "the `NAME` to expect in every server's certificate"),
-		boolFlag("follow-config", "follow the ensemble through a reconfig, by the addresses in /zookeeper/config"),
+		boolFlag("follow-config", "follow a ZooKeeper ensemble through a reconfig, by the addresses in /zookeeper/config"),
 	)
 }
 

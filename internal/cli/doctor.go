@@ -26,13 +26,13 @@ func doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "doctor",
 		Usage: "check that the store is fit for failover",
-		Description: `Shows each server's role, how many may fail, the session timeout, the write
-latency and the shortest lease that it supports. It leaves nothing behind. The exit code
-is 1 if members could not work with the store; warnings leave it 0.
+		Description: `Shows each server's role, how many may fail, the write latency and the shortest lease
+that it supports, and warns of settings that can lose writes. It leaves nothing behind.
+The exit code is 1 if members could not work with the store; warnings leave it 0.
 
 Examples:
    baton doctor --store zk://zk1,zk2,zk3/prod
-   baton doctor --store zk://zk1,zk2,zk3/prod --lease 2s --json`,
+   baton doctor --store redis://cache --lease 2s --json`,
 		HideHelpCommand: true,
 		Flags: slices.Concat(storeFlags(localByDefault), []cli.Flag{
 			stringFlag("lease", member.DefaultLease.String(), "the lease `TIME` that you mean to use"),

@@ -38,7 +38,7 @@ Examples:
 
 // queueCommand completes a command that uses a group's queue.
 func queueCommand(command *cli.Command, act func(context.Context, *cli.Command, *tasks.Queue) error) *cli.Command {
-	return groupCommand(command, func(ctx context.Context, c *cli.Command, group *baton.Group) error {
+	groupCommand(command, func(ctx context.Context, c *cli.Command, group *baton.Group) error {
 		queue, err := tasks.Open(group)
 		if err != nil {
 			return badUsage(err)
@@ -50,6 +50,8 @@ func queueCommand(command *cli.Command, act func(context.Context, *cli.Command, 
 		}
 		return act(ctx, c, queue)
 	})
+	requireEnsemble(command.Flags)
+	return command
 }
 
 func taskID(c *cli.Command) string { return strings.ToLower(strings.TrimSpace(c.Args().First())) }

@@ -31,11 +31,22 @@ Example:
 		StopOnNthArg:              new(1),
 		HideHelpCommand:           true,
 		DisableSliceFlagSeparator: true,
-		Flags: append(memberFlags(), category("Tasks",
+		Flags: append(workerFlags(), category("Tasks",
 			stringFlag("concurrency", "1", "the `NUMBER` of tasks to run at once"),
 			stringFlag("keep-for", "24h", "the `TIME` for which the master keeps tasks that have ended"))...),
 		Action: taskWorker,
 	}
+}
+
+// workerFlags hides those that a worker refuses. Without them, it would ignore a config file's hooks unseen.
+func workerFlags() []cli.Flag {
+	flags := requireEnsemble(memberFlags())
+	for _, flag := range flags {
+		if text, ok := flag.(*cli.StringFlag); ok {
+			text.Hidden = text.Category == "Hooks" || text.Name == "health-cmd"
+		}
+	}
+	return flags
 }
 
 func taskWorker(ctx context.Context, c *cli.Command) error {

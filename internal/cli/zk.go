@@ -28,11 +28,13 @@ Examples:
 	}
 }
 
-func ensembleFlags() []cli.Flag {
-	flags := storeFlags("")
+func ensembleFlags() []cli.Flag { return requireEnsemble(storeFlags("")) }
+
+// requireEnsemble amends the help of a command that works only on ZooKeeper.
+func requireEnsemble(flags []cli.Flag) []cli.Flag {
 	for _, flag := range flags {
 		if store, ok := flag.(*cli.StringFlag); ok && store.Name == "store" {
-			store.Usage = "the `URL` of the ensemble: zk://host1,host2/chroot (required)"
+			store.Usage, store.DefaultText = "the `URL` of the ensemble: zk://host1,host2/chroot (required)", ""
 		}
 	}
 	return flags

@@ -3,6 +3,9 @@ package stores
 import (
 	"bytes"
 	"log/slog"
+	"os/exec"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -87,5 +90,21 @@ func TestIgnoredOptionsAreNamedWithoutTheirValues(t *testing.T) {
 	_, err := Open("zookeeper://a?timeout=5&password=hunter2", Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	if err != nil || !strings.Contains(log.String(), "password,timeout") || strings.Contains(log.String(), "hunter2") {
 		t.Fatalf("%v; logged %q", err, log.String())
+	}
+}
+
+func TestADriverIsLinkedOnlyByItsOwnPackage(t *testing.T) {
+	drivers := regexp.MustCompile(`redis/go-redis|jackc/pgx|go-sql-driver/mysql`)
+	for packages, want := range map[string]string{
+		". ./batonhttp ./batontest ./cron ./fence ./tasks ./zookeeper": "",
+		"./stores/redis": "redis/go-redis", "./stores/postgres": "jackc/pgx", "./stores/mysql": "go-sql-driver/mysql",
+	} {
+		list := exec.Command("go", append([]string{"list", "-deps"}, strings.Fields(packages)...)...)
+		list.Dir = "../.."
+		out, err := list.Output()
+		linked := slices.Compact(slices.Sorted(slices.Values(drivers.FindAllString(string(out), -1))))
+		if err != nil || strings.Join(linked, " ") != want {
+			t.Errorf("%s links %v, want %q: %v", packages, linked, want, err)
+		}
 	}
 }

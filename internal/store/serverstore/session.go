@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	minTimeout = 4 * time.Second
+	// A session is as long as the lease, within the limits of a stock ZooKeeper.
+	minTimeout, maxTimeout = 4 * time.Second, 40 * time.Second
 	// closeTimeout bounds the wait for a server that is out of reach. The session then runs out instead.
 	closeTimeout = 500 * time.Millisecond
 )
@@ -40,7 +41,7 @@ func (s *Store) beginSession(lease time.Duration) Edit {
 	if s.timeout == 0 {
 		s.spawn(s.beat)
 	}
-	s.timeout = max(s.timeout, lease, minTimeout)
+	s.timeout = min(max(s.timeout, lease, minTimeout), maxTimeout)
 	return Edit{sessions, s.session, store.Encode(heartbeat{store.MillisOf(s.timeout)})}
 }
 
