@@ -5,6 +5,7 @@ SEEDS := 10000
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 LIBRARY := . ./batonhttp ./batontest ./cron ./fence/... ./stores/... ./tasks ./zookeeper ./examples/...
+OTHER_TESTS = ./zookeeper $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -vE '/(e2e|zookeeper|internal/sim)$$')
 
 TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
@@ -16,11 +17,13 @@ build:
 dist:
 	scripts/dist dist $(TARGETS)
 
-# One package at a time, so that a compiler does not starve a member of its lease.
-# Most tests only wait, so more run at once than there are cores.
+# The packages are compiled first, and e2e runs alone, so that a compiler does not starve a member of its lease.
+# Most tests only wait, so more run at once than there are cores. The longest of the rest starts first.
 test:
 	@scripts/need-packages $(TEST_PACKAGES)
-	go test -race -count=1 -p 1 -parallel 5 $$(go list ./... | grep -v /internal/sim)
+	go build -race ./...
+	go test -race -count=1 -timeout 20m -parallel 5 ./e2e
+	go test -race -count=1 -p 2 -parallel 5 $(OTHER_TESTS)
 	$(MAKE) sim SEEDS=1000
 
 # The simulator has one goroutine a seed, so the race detector would only slow it.
