@@ -108,7 +108,7 @@ func TestACommitWhoseWaitForTheStandbyIsCancelledHasFailed(t *testing.T) {
 }
 
 func TestTheSeatsOfADeadClientAreRemoved(t *testing.T) {
-	onEachServer(t, func(t *testing.T, kind string, place rig.Place) {
+	onEachServer(t, func(t *testing.T, _ string, place rig.Place) {
 		relay := rig.NewRelay(t, place.Address)
 		dying, living := join(t, place.Via(relay.Address), 4*time.Second), join(t, place.URL(), 4*time.Second)
 		for process, h := range map[string]handle{"dying": dying, "living": living} {
