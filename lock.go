@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/baton-ha/baton/internal/member"
@@ -22,36 +23,41 @@ type LockConfig struct {
 	Lease, StopTimeout time.Duration
 	OnOverrun          func()
 	// Wait is how long to wait for another holder. Zero is until ctx is done, and a
-	// negative value is not at all. The lease of a holder that has died is always waited out.
+	// negative value is not at all. A holder that has died counts until its lease has
+	// run out, and the next caller then waits one lease by its own clock, whatever Wait is.
 	Wait time.Duration
 }
 
 // Lock takes the group's term once, calls work on the calling goroutine, and releases
 // the term when that has returned. Callers are served in order of arrival. It is not reentrant.
 //
-// It returns the error of work. If the lock is lost, the context of work ends, and Lock
-// fails with [ErrTermLost], or [ErrHandover] if an operator has asked for that, whatever
-// work returns. If work was never called, the error is [ErrLocked], that of ctx, or the store's.
+// It returns the error of work. If work was told to stop, Lock fails with the cause even
+// if work returns nil: [ErrTermLost], [ErrHandover] if an operator has asked for that, or
+// the error of ctx. If work was never called, the error is [ErrLocked], that of ctx, or
+// the store's. If work panics, the lock is free only after its lease.
 func (g *Group) Lock(ctx context.Context, config LockConfig, work func(ctx context.Context, term *Term) error) error {
 	m, err := g.newMember(Config{ID: config.ID, Lease: config.Lease, StopTimeout: config.StopTimeout, OnOverrun: config.OnOverrun}, true)
 	if err != nil {
 		return err
 	}
 	var result error
-	err = m.RunOnce(ctx, cmp.Or(config.Wait, member.Forever), func(ctx context.Context, term *member.Term) member.Outcome {
-		result = work(ctx, (*Term)(term))
-		outcome := member.Outcome{Clean: true, Reason: reasonFinished}
-		if result != nil {
-			outcome = member.Outcome{Reason: reasonFailed}
-		}
+	err = m.RunOnce(ctx, cmp.Or(config.Wait, member.Forever), func(workCtx context.Context, term *member.Term) member.Outcome {
+		result = work(workCtx, (*Term)(term))
 		// After a freeze, the clock knows of the loss before the context does.
-		if cause := cmp.Or(term.Check(), context.Cause(ctx)); cause != nil && !errors.Is(cause, ErrLeaving) {
-			if outcome.Reason = ""; errors.Is(result, context.Canceled) || errors.Is(result, cause) {
-				result, outcome.Clean = nil, true
-			}
-			result = errors.Join(cause, result)
+		cause := cmp.Or(term.Check(), context.Cause(workCtx))
+		if errors.Is(cause, ErrLeaving) || cause == nil && errors.Is(result, ctx.Err()) {
+			cause = ctx.Err()
 		}
-		return outcome
+		switch {
+		case cause == nil && result == nil:
+			return member.Outcome{Clean: true, Reason: reasonFinished}
+		case cause != nil && (result == nil || errors.Is(result, context.Canceled) || errors.Is(result, cause) || errors.Is(result, ErrLeaving)):
+			result = cause
+			return member.Outcome{Clean: true}
+		case cause != nil:
+			result = fmt.Errorf("%w: %w", cause, result)
+		}
+		return member.Outcome{Reason: reasonFailed}
 	})
 	return cmp.Or(result, err)
 }

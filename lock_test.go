@@ -91,3 +91,14 @@ func TestALostLockIsAnErrorAndIsFreeAfterItsLease(t *testing.T) {
 		}), nil)
 	})
 }
+
+func TestWorkThatItsCallerCutsShortHasFailed(t *testing.T) {
+	bubble(t, func(t *testing.T, store *batontest.Store) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		assertIs(t, "Lock", store.Client().Group("g").Lock(ctx, baton.LockConfig{}, func(ctx context.Context, _ *baton.Term) error {
+			<-ctx.Done()
+			return nil
+		}), context.DeadlineExceeded)
+	})
+}

@@ -29,6 +29,7 @@ func TestALockRunsItsCommandOnce(t *testing.T) {
 		holder := startLock(c, "a", c.Actor(), "--wait=0")
 		term, log := c.AwaitWhole(rig.Term{}), newHookLog(t)
 		assertFails(t, startLock(c, "impatient", shell(log.note("ran")), "--wait=0"), 1, "a holds billing")
+		assertFails(t, startLock(c, "unsure", shell(log.note("ran")), "--wait", ""), 2, "not a length of time")
 		b := startLock(c, "b", shell(log.note("began")+"; sleep 0.1; "+log.note("ended")+"; exit 7"))
 		c.AwaitMembers("a", "b")
 		last := startLock(c, "c", shell(log.note("ran")), "--wait=1h")

@@ -55,7 +55,7 @@ func (w watchedRedis) cutOff() {
 
 // failOver waits for the sentinels to replace a master that they cannot reach.
 func (w watchedRedis) failOver(t *testing.T) {
-	w.sentinels[2].Do("SENTINEL", "SET", "main", "down-after-milliseconds", "2000", "failover-timeout", "5000")
+	w.sentinels[2].Do("SENTINEL", "SET", "main", "down-after-milliseconds", "3000", "failover-timeout", "5000")
 	for _, s := range w.sentinels[1:] {
 		rig.Wait(t, "the failover", func() bool {
 			return strings.HasSuffix(s.Do("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main"), rig.Port(w.replica.Address))
@@ -73,8 +73,16 @@ func TestWritesThatALaggingReplicaLacksCountForNothing(t *testing.T) {
 	c.Members["a"].AwaitLog("0 of the 1 replicas needed")
 	c.Members["a"].AwaitLog("no longer active")
 	c.Members["b"].AwaitLog("cannot take part")
-	w.master.Process.Kill()
+
+	// A replica that knows its link is broken is promoted all the same.
+	w.replication.Edit(func([]byte) []byte { return nil })
 	w.replication.Reset()
+	w.replication.Heal()
+	for _, s := range w.sentinels[1:] {
+		rig.Wait(t, "the broken link to be seen", func() bool { return strings.Contains(s.Do("SENTINEL", "REPLICAS", "main"), "master-link-status\nerr") })
+	}
+	assertFails(t, c.Baton("doctor"), 1, "0 of the 1 replicas needed")
+	w.master.Process.Kill()
 	assertEqual(t, "the last term on the old master", c.Latest().Token, term.Token)
 	w.failOver(t)
 	c.AwaitWhole(term)
@@ -133,6 +141,9 @@ func TestRedisRestartsWithoutPersistence(t *testing.T) {
 		wipe()
 		c.AwaitWhole(term)
 		c.AwaitMembers("a", "b", "c")
+	}
+	for id, member := range c.Members {
+		assertEqual(t, "that "+id+" took the loss for a handover", strings.Contains(member.Stderr(), "hand over"), false)
 	}
 }
 

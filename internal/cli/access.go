@@ -113,13 +113,13 @@ func storeVariables(c *cli.Command) []string {
 }
 
 // publicEnvironment is this process's, without the store's secrets or its line to systemd.
-func publicEnvironment(storeName string) []string {
+func publicEnvironment() []string {
 	var env []string
 	for _, entry := range os.Environ() {
 		switch name, value, _ := strings.Cut(entry, "="); {
 		case name == authVariable, name == "NOTIFY_SOCKET":
-		case name == variable("store") && (connectstring.HasPassword(value) || strings.Contains(value, "?")):
-			env = append(env, name+"="+storeName)
+		case name == variable("store"):
+			env = append(env, name+"="+connectstring.WithoutSecrets(value))
 		default:
 			env = append(env, entry)
 		}

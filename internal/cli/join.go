@@ -67,10 +67,10 @@ func attend(c *cli.Command, config supervise.Config, prepare func(store.Store, s
 		return badUsage(err)
 	}
 	defer s.Close()
-	config.Env = publicEnvironment(s.Name())
+	config.Env = publicEnvironment()
 	config.Member.OnJoin = sync.OnceFunc(func() {
 		url := config.Store.URL
-		if connectstring.HasPassword(url) && slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasSuffix(arg, url) }) {
+		if connectstring.WithoutSecrets(url) != url && slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasSuffix(arg, url) }) {
 			log.Warn("every user of this host can see the password in --store; use --auth-file or " + authVariable)
 		}
 		if !c.IsSet("store") {

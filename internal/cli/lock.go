@@ -60,7 +60,7 @@ func lock(ctx context.Context, c *cli.Command) (err error) {
 	m.Logger, failures[0] = logger(c)
 	m.Lease, failures[1] = lease(c)
 	m.StopTimeout, failures[2] = duration(c, "stop-timeout")
-	if text(c, "wait") != "" {
+	if c.IsSet("wait") {
 		config.Wait, failures[3] = duration(c, "wait")
 	}
 	if err := cmp.Or(failures[:]...); err != nil {

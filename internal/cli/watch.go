@@ -125,7 +125,7 @@ func react(ctx context.Context, script string, limit time.Duration, status baton
 		id, address, token = active.ID, active.Address, fmt.Sprint(active.Token)
 	}
 	command := exec.CommandContext(ctx, "/bin/sh", "-c", script)
-	command.Env = append(publicEnvironment(status.Store),
+	command.Env = append(publicEnvironment(),
 		"BATON_GROUP="+status.Group, "BATON_ACTIVE_ID="+id, "BATON_ACTIVE_ADDRESS="+address, "BATON_ACTIVE_TOKEN="+token)
 	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(line), os.Stdout, os.Stderr
 	command.SysProcAttr, command.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second

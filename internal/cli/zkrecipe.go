@@ -49,7 +49,7 @@ Example:
 
 func lockRecipe(c *cli.Command, client *zookeeper.Client, path, id string) (supervise.Recipe, error) {
 	mutex := client.Mutex(path).WithID(id)
-	if text(c, "wait") == "" {
+	if !c.IsSet("wait") {
 		return supervise.Recipe{Acquire: mutex.Lock}, nil
 	}
 	wait, err := duration(c, "wait")
@@ -125,7 +125,7 @@ func runRecipe(ctx context.Context, c *cli.Command, makeRecipe recipeMaker) erro
 	if err != nil {
 		return err
 	}
-	config.Env = publicEnvironment(client.String())
+	config.Env = publicEnvironment()
 	go reportConnection(ctx, client, m.Logger)
 	code, err := supervise.ForRecipe(config).RunRecipe(ctx, recipe)
 	switch {

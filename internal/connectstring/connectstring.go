@@ -5,6 +5,7 @@ package connectstring
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"net/url"
@@ -132,6 +133,10 @@ func (p *Parts) Adopt(user, password string) error {
 func (p *Parts) AllowOptions(names ...string) error {
 	for name, values := range p.Options {
 		if !slices.Contains(names, name) {
+			// The name may be the rest of a password.
+			if slices.ContainsFunc(slices.Collect(maps.Keys(p.Options)), secretOption.MatchString) {
+				return fmt.Errorf("an option is not known; use only %s, and write '&' in a password as %%26", strings.Join(names, ", "))
+			}
 			return fmt.Errorf("the option %.40q is not known; use only %s", name, strings.Join(names, ", "))
 		} else if len(values) > 1 || values[0] == "" {
 			return fmt.Errorf("the option %s is empty or repeated; give it one value", name)
@@ -155,10 +160,16 @@ func (p *Parts) Segments() ([]string, error) {
 	return segments, nil
 }
 
-// HasPassword reports whether a whole URL has one.
-func HasPassword(text string) bool {
-	if _, rest, found := strings.Cut(text, "://"); found {
-		text = rest
+var (
+	login        = regexp.MustCompile(`^([\s\x{feff}]*(?:[\w+.-]+://)?)(?:[^/?]*:[^/?]*@)?`)
+	secretOption = regexp.MustCompile(`(?i)^[^=]*(password|secret|token|auth)`)
+)
+
+// WithoutSecrets returns a whole URL without its passwords, and the users that go with them.
+func WithoutSecrets(text string) string {
+	place, query, _ := strings.Cut(login.ReplaceAllString(text, "$1"), "?")
+	if query = strings.Join(slices.DeleteFunc(strings.Split(query, "&"), secretOption.MatchString), "&"); query != "" {
+		return place + "?" + query
 	}
-	return strings.Contains(text[:max(strings.LastIndex(text, "@"), 0)], ":") || strings.Contains(text, "password=")
+	return place
 }

@@ -18,7 +18,8 @@ var ErrLocked = errors.New("the lock is not free")
 
 const (
 	lookInterval = 50 * time.Millisecond
-	lookTimeout  = 5 * time.Second
+	// A store gets this long to answer in all, and never less than minLookTimeout for one look.
+	lookTimeout, minLookTimeout = 4 * time.Second, time.Second
 )
 
 // RunOnce is Run for one term. If work was never called, it returns why. After wait,
@@ -64,14 +65,16 @@ func (m *Member) awaitRefusal(ctx context.Context, wait time.Duration) error {
 		case <-ctx.Done():
 			return nil
 		}
-		looking, cancel := context.WithTimeout(ctx, lookTimeout)
+		looking, cancel := context.WithTimeout(ctx, max(lookTimeout-wait, minLookTimeout))
 		seen, err := outside.Repeat(looking, m.store, func() (store.Inspection, error) { return group.Inspect(looking) })
 		cancel()
 		switch r := seen.Record; {
 		case ctx.Err() != nil:
 			return nil
-		case err != nil:
+		case store.Permanent(err):
 			return err
+		case err != nil:
+			return fmt.Errorf("%w; check that the store is up, or wait for longer", err)
 		case r == nil || r.Process == m.Self().Process:
 		case election.TimeLeft(seen) > 0:
 			return fmt.Errorf("%w: %s holds %s; wait for longer", ErrLocked, r.ID, m.config.Group)

@@ -4,6 +4,7 @@ package outside
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -55,6 +56,9 @@ func Repeat[T any](ctx context.Context, s store.Store, call func() (T, error)) (
 		}
 		select {
 		case <-ctx.Done():
+			if errors.Is(cause, ctx.Err()) {
+				return value, fmt.Errorf("%s: %w", s.Name(), cause)
+			}
 			return value, fmt.Errorf("%s: %w (%w)", s.Name(), cause, ctx.Err())
 		case <-time.After(50 * time.Millisecond):
 		}

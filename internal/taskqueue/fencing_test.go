@@ -126,3 +126,28 @@ func TestAWrittenOffWorkerCannotDeleteWhatIsLeftOfItsLot(t *testing.T) {
 		t.Errorf("%d tickets are left for the master, want 2", left)
 	}
 }
+
+func TestACancelledAttemptDoesNotTakeItsRetrysResultWithIt(t *testing.T) {
+	w, link := idleWorker(t)
+	ids, err := w.Submit(t.Context(), make([]Spec, 1))
+	rig.Must(t, err)
+	s := &spell{Worker: w, held: t.Context(), desk: desk{path: w.workersPath() + "/w"}, outcomes: make(chan outcome, 2)}
+	for attempt, result := range []string{"cancelled", "retried"} {
+		if attempt > 0 {
+			rig.Must(t, errors.Join(w.Cancel(t.Context(), ids[0]), w.Retry(t.Context(), ids[0])))
+		}
+		task, err := w.Get(t.Context(), ids[0])
+		rig.Must(t, err)
+		given := assignment{ticket: ticket{ID: task.ID, Round: task.Round, Attempt: attempt + 1}}
+		given.lot = newLot(s.desk.path, []ticket{given.ticket})
+		rig.Must(t, link.MakePath(t.Context(), given.lot.path()))
+		s.unpublished.Add(1)
+		s.conclude(given, task, []byte(result), nil)
+	}
+	for len(s.outcomes) > 0 {
+		rig.Must(t, s.publish(<-s.outcomes))
+	}
+	if task, err := w.Get(t.Context(), ids[0]); string(task.Result) != "retried" {
+		t.Errorf("the task is %s, with the result %q: %v", task.State, task.Result, err)
+	}
+}

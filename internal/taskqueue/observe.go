@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/baton-ha/baton/internal/session"
@@ -153,6 +154,12 @@ func (q *Queue) Get(ctx context.Context, id string) (Task, error) {
 // Wait returns a task once it has ended.
 func (q *Queue) Wait(ctx context.Context, id string) (task Task, err error) {
 	watcher, woken := newWatcher()
+	watching := false
+	defer func() {
+		if watching {
+			err = fmt.Errorf("the task %s has not ended: %w", id, ctx.Err())
+		}
+	}()
 	err = q.repeat(ctx, func(ctx context.Context, link *session.Link) (err error) {
 		defer link.Unwatch(q.taskPath(id), watcher)
 		for {
@@ -163,6 +170,7 @@ func (q *Queue) Wait(ctx context.Context, id string) (task Task, err error) {
 				}
 			}
 			if err = woken.await(ctx, link, nil); err != nil {
+				watching = ctx.Err() != nil
 				return err
 			}
 		}

@@ -36,7 +36,7 @@ func (s *spell) publish(first outcome) error {
 	shares := shareOut(batch)
 	return s.repeat(s.held, func(ctx context.Context, link *session.Link) error {
 		for len(shares) > 0 {
-			steps, items := s.steps(shares)
+			steps, writers, items := s.steps(shares)
 			err := commit(ctx, link, steps, items)
 			refusal, refused := errors.AsType[*session.Refusal](err)
 			if err == nil {
@@ -47,14 +47,14 @@ func (s *spell) publish(first outcome) error {
 			if !refused || refusal.Step >= len(steps) || !isConflict(err) {
 				return err
 			}
-			// The lot has gone to others, or an earlier try has been applied; or else the task was cancelled meanwhile.
-			shares = slices.DeleteFunc(shares, func(share *share) bool { return share.path == refusal.Path })
-			for _, share := range shares {
-				for i, o := range share.outcomes {
-					if s.taskPath(o.ID) == refusal.Path {
-						share.outcomes[i].task = nil
-					}
-				}
+			if o := writers[refusal.Step]; o != nil {
+				// It was cancelled meanwhile. After a retry, the batch may hold a good outcome of the same task.
+				o.task = nil
+			} else if i := slices.IndexFunc(shares, func(share *share) bool { return share.path == refusal.Path }); i >= 0 {
+				// The lot has gone to others, or an earlier try has been applied.
+				shares = slices.Delete(shares, i, i+1)
+			} else {
+				return err
 			}
 		}
 		return nil
@@ -91,14 +91,16 @@ func (o outcome) size() int {
 	return (len(o.task.Payload)+len(o.task.Result))*4/3 + (len(o.task.Error)+len(o.task.Stderr))*6
 }
 
-func (s *spell) steps(shares []*share) (steps []session.Op, items []item) {
-	ended := make(map[string]int32)
+// steps also returns the outcome of each step that writes a task, by the step's index.
+func (s *spell) steps(shares []*share) (steps []session.Op, writers map[int]*outcome, items []item) {
+	ended, writers := make(map[string]int32), make(map[int]*outcome)
 	for _, share := range shares {
 		steps = append(steps, share.steps...)
-		for _, o := range share.outcomes {
+		for i, o := range share.outcomes {
 			if o.task == nil {
 				continue
 			}
+			writers[len(steps)] = &share.outcomes[i]
 			steps = append(steps, session.Set(s.taskPath(o.ID), store.Encode(o.task), o.task.version))
 			if o.task.State.Final() {
 				ended[o.ID] = o.task.version + 1
@@ -110,5 +112,5 @@ func (s *spell) steps(shares []*share) (steps []session.Op, items []item) {
 	if len(ended) > 0 {
 		items = append(items, s.noteEnded(ended))
 	}
-	return steps, items
+	return steps, writers, items
 }

@@ -4,15 +4,20 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/baton-ha/baton/internal/store"
 )
 
+const neverPasses = 24 * time.Hour
+
 func (c *conn) Examine(ctx context.Context, d *store.Diagnosis) error {
 	settings := make(map[string]string)
 	for _, query := range []string{
-		`SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog')`,
+		`SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog',
+			'rpl_semi_sync_master_timeout', 'rpl_semi_sync_source_timeout')`,
 		`SHOW GLOBAL STATUS WHERE Variable_name IN ('Rpl_semi_sync_master_status', 'Rpl_semi_sync_source_status')`,
 	} {
 		err := c.each(ctx, func(row *sql.Rows) error {
@@ -49,6 +54,8 @@ func (c *conn) Examine(ctx context.Context, d *store.Diagnosis) error {
 	}
 	if settings["Rpl_semi_sync_source_status"] != "ON" {
 		d.Warn("no replica confirms a write, so a failover to one, if there is any, can lose it; turn on semi-synchronous replication")
+	} else if ms, _ := strconv.ParseFloat(settings["rpl_semi_sync_source_timeout"], 64); ms < float64(neverPasses.Milliseconds()) {
+		d.Warn("after %.0f ms without a replica, writes go on unconfirmed, and a failover can lose them; raise the semi-synchronous timeout to a day or more", ms)
 	}
 	return nil
 }

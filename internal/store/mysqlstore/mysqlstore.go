@@ -103,6 +103,7 @@ const (
 	noTable        = 1146
 	// A deadlock has undone the whole transaction.
 	deadlock      = 1213
+	statementLog  = 1665
 	needsPassword = 1698
 	needsTLS      = 3159
 )
@@ -122,6 +123,8 @@ func explain(err error) error {
 		return serverstore.Refused(err, "create it, or name another")
 	case databaseDenied, tableDenied:
 		return serverstore.Refused(err, "let the user create, read and write the table baton")
+	case statementLog:
+		return serverstore.Refused(err, "set binlog_format to ROW or MIXED")
 	case noColumn:
 		return serverstore.Refused(err, "something else has the name baton here, so choose another database")
 	}

@@ -67,7 +67,8 @@ func collect[T any](ctx context.Context, c *conn, scan pgx.RowToFunc[T], query s
 	rows, _ := c.server.Query(ctx, fmt.Sprintf(query, c.table), args...) // The rows have the error.
 	found, err := pgx.CollectRows(rows, scan)
 	if stateOf(err) == noTable {
-		return nil, nil
+		// A missing schema has the same error, but is more likely mistyped than new.
+		_, err = c.server.Exec(ctx, `SELECT $1::regnamespace`, pgx.Identifier{c.schema}.Sanitize())
 	}
 	return found, explain(err)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,7 +20,7 @@ func (c *conn) Examine(ctx context.Context, d *store.Diagnosis) error {
 	// Hosted servers hide their settings.
 	hidden := func(what string, err error) error {
 		if _, answered := errors.AsType[redis.Error](err); answered {
-			d.Miss("%s, because the server hides them", what)
+			d.Miss("%s, which need the commands INFO and CONFIG GET", what)
 			return nil
 		}
 		return err
@@ -80,6 +81,9 @@ func (c *conn) examineSentinels(ctx context.Context, d *store.Diagnosis) {
 		if v.err != nil {
 			row.Role, row.Note = "unreachable", v.err.Error()
 		} else if d.Quorum.SeenUp++; d.Quorum.SeenUp == 1 {
+			if slices.ContainsFunc(v.replicas, func(r map[string]string) bool { return r["slave-priority"] != v.replicas[0]["slave-priority"] }) && c.replicas < len(v.replicas) {
+				d.Warn("the replicas' priorities differ, so Sentinel may promote one that lacks a confirmed write; make them equal, or set the option replicas to %d", len(v.replicas))
+			}
 			for _, replica := range v.replicas {
 				note := fmt.Sprintf("%s, link %s", strings.ReplaceAll(replica["flags"], "slave", "replica"), replica["master-link-status"])
 				d.Servers = append(d.Servers, store.Server{Address: replica["name"], Role: "replica", Note: note})

@@ -64,7 +64,7 @@ func Opener(scheme string) stores.Opener {
 			b.tls = new(tls.Config)
 		}
 		if parts.User != "" && !parts.HasPassword {
-			return nil, errors.New("the text before '@' could be a user or a password; write :password@ or user:password@")
+			return nil, errors.New("the text before '@' could be a user or a password; put a colon before the password, and any user before that")
 		}
 		if err := cmp.Or(b.readPlace(scheme, parts), b.readOptions(parts)); err != nil {
 			return nil, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -108,8 +109,13 @@ func (s *sentinel) look(ctx context.Context) (v view) {
 	return v
 }
 
+// isUp reports whether Sentinel could promote a replica. One that has lost its link to
+// the master lacks every write since, but is passed over only after ten times down-after.
 func isUp(replica map[string]string) bool {
-	return replica["flags"] == "slave" && replica["master-link-status"] == "ok"
+	unlinked, _ := strconv.Atoi(replica["master-link-down-time"])
+	downAfter, _ := strconv.Atoi(replica["down-after-milliseconds"])
+	flags := replica["flags"]
+	return !strings.Contains(flags, "s_down") && !strings.Contains(flags, "disconnected") && unlinked <= 10*downAfter
 }
 
 // ask keeps only the deadline of ctx, so that a sentinel that the others have outrun keeps its connection.

@@ -37,10 +37,11 @@ func TestAcceptedForms(t *testing.T) {
 func TestRefusedForms(t *testing.T) {
 	for text, want := range map[string]string{
 		"redis://":                            "no Redis server",
-		"redis://hunter2@a":                   ":password@",
+		"redis://hunter2@a":                   "put a colon before",
 		"redis://a,b":                         "redis+sentinel://",
 		"redis://a/app":                       "database's number",
 		"redis://a?prefx=hunter2":             `"prefx" is not known`,
+		"postgres://a/db?password=x&hunter2":  "as %26",
 		"redis://a?prefix=":                   "empty",
 		"redis://a?prefix=a%20b":              "prefix is not valid",
 		"redis://a?replicas=all":              "not a number",
@@ -155,6 +156,9 @@ func TestTheDoctorWarnsOfWeakSettings(t *testing.T) {
 		"appendfsync everysec": func(t *testing.T) string { return "redis://" + rig.StartRedis(t, "appendonly yes").Address },
 		"fsync is off": func(t *testing.T) string {
 			return "postgres://baton@" + rig.StartPostgres(t, "-F").Address + "/postgres"
+		},
+		"semi-synchronous timeout": func(t *testing.T) string {
+			return "mysql://root@" + rig.StartMariaDB(t, "--log-bin=log", "--rpl-semi-sync-master-enabled", "--rpl-semi-sync-master-timeout=100").Address + "/test"
 		},
 		"innodb_flush_log_at_trx_commit|sync_binlog|semi-synchronous": func(t *testing.T) string {
 			return "mysql://root@" + rig.StartMariaDB(t, "--innodb-flush-log-at-trx-commit=0", "--log-bin=log").Address + "/test"

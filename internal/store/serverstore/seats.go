@@ -118,7 +118,11 @@ func (g *group) Watch(ctx context.Context, targets store.Targets) (store.Presenc
 	g.store.watch()
 	members, err := g.Describe(ctx, targets.Seats)
 	missing := slices.ContainsFunc(targets.Seats, func(s store.Seat) bool { return members[s.Key].Process == "" })
-	return store.Presence{Present: !missing, Session: onlySession}, err
+	if missing {
+		// There is no marker to remove here, so a holder's seat has gone with the store's data, and not by a handover.
+		return store.Presence{Session: onlySession + 1}, err
+	}
+	return store.Presence{Present: true, Session: onlySession}, err
 }
 
 func (g *group) Describe(ctx context.Context, seats []store.Seat) (map[string]store.Member, error) {
