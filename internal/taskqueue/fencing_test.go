@@ -131,7 +131,7 @@ func TestACancelledAttemptDoesNotTakeItsRetrysResultWithIt(t *testing.T) {
 	w, link := idleWorker(t)
 	ids, err := w.Submit(t.Context(), make([]Spec, 1))
 	rig.Must(t, err)
-	s := &spell{Worker: w, held: t.Context(), desk: desk{path: w.workersPath() + "/w"}, outcomes: make(chan outcome, 2)}
+	s := &spell{Worker: w, held: t.Context(), desk: desk{path: "/desk"}, outcomes: make(chan outcome, 2)}
 	for attempt, result := range []string{"cancelled", "retried"} {
 		if attempt > 0 {
 			rig.Must(t, errors.Join(w.Cancel(t.Context(), ids[0]), w.Retry(t.Context(), ids[0])))
