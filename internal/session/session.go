@@ -39,6 +39,8 @@ type session struct {
 	// watches on every later connection.
 	watching  atomic.Bool
 	safeUntil atomic.Int64
+	// zxid is that of the last reply on an open link.
+	zxid atomic.Uint64
 
 	mu sync.Mutex
 	// dialed is the latest link, and lastOpen the latest that callers were given.

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
-	"sync/atomic"
+	"slices"
 	"time"
 )
 
@@ -22,7 +22,6 @@ const (
 	opSetACL          = 7
 	opMulti           = 14
 	opCreateContainer = 19
-	opSetAuth         = 100
 	opSetWatches      = 101
 )
 
@@ -33,37 +32,35 @@ var (
 
 // socket is the connection as the library sees it. The library writes one whole
 // frame at a time: length, xid, operation, body.
+//
+// The library reads and writes its last zxid from two goroutines without a lock.
+// So it is shown none, and the socket fills in the session's where one is sent.
 type socket struct {
 	net.Conn
 	link *Link
 	// replies saves the two system calls that the library makes for each.
-	replies  *bufio.Reader
-	greeting []byte
-	written  bool
-	restored bool
-	// early is set if a request has gone out before the watches were restored.
-	early atomic.Bool
+	replies *bufio.Reader
+	// unread is what is left of the current reply.
+	unread int
+	// resumeFrom is the session's zxid as the last link left it.
+	resumeFrom        uint64
+	written, restored bool
 }
 
 func newSocket(conn net.Conn, link *Link) *socket {
-	return &socket{Conn: conn, link: link, replies: bufio.NewReader(conn)}
+	return &socket{Conn: conn, link: link, replies: bufio.NewReader(conn), resumeFrom: link.session.zxid.Load()}
 }
 
-func (s *socket) Read(p []byte) (int, error) {
-	n, err := s.replies.Read(p)
+func (s *socket) Read(p []byte) (n int, err error) {
+	if s.unread == 0 {
+		err = s.beginReply()
+	}
+	if err == nil {
+		n, err = s.replies.Read(p[:min(len(p), s.unread)])
+		s.unread -= n
+	}
 	if n > 0 {
 		s.link.heard.Store(int64(time.Since(s.link.born)))
-	}
-	// Its reply would write the library's zxid while the restoring reads it.
-	if s.early.Load() && err == nil {
-		select {
-		case <-s.link.restored:
-		case <-s.link.dead:
-			n, err = 0, net.ErrClosed
-		}
-	}
-	if !s.link.greeted.Load() && !s.readGreeting(p[:n]) {
-		n, err = 0, errNotZooKeeper
 	}
 	if errors.Is(err, io.EOF) {
 		s.link.cut(errHungUp)
@@ -73,46 +70,85 @@ func (s *socket) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// readGreeting takes the granted timeout, which the library keeps to itself,
+// beginReply takes the zxid out of the next reply: length, xid, zxid.
+func (s *socket) beginReply() error {
+	if !s.link.greeted.Load() {
+		return s.beginGreeting()
+	}
+	head, err := s.replies.Peek(16)
+	if err != nil {
+		return err
+	}
+	s.unread = 4 + int(binary.BigEndian.Uint32(head))
+	// Events and pings have a negative xid. A reply from before the watches were
+	// restored would move the zxid past events that have not been sent.
+	xid, zxid := int32(binary.BigEndian.Uint32(head[4:])), int64(binary.BigEndian.Uint64(head[8:]))
+	if xid >= 0 && zxid > 0 && s.link.open.Load() {
+		s.link.session.zxid.Store(uint64(zxid))
+	}
+	clear(head[8:])
+	return nil
+}
+
+// beginGreeting takes the granted timeout, which the library keeps to itself,
 // from the first reply: length, protocol version, timeout.
-func (s *socket) readGreeting(more []byte) bool {
-	s.greeting = append(s.greeting, more...)
+func (s *socket) beginGreeting() error {
+	head, err := s.replies.Peek(4)
+	if err != nil {
+		return err
+	}
 	// The library would allocate whatever another protocol's first bytes spell.
-	if len(s.greeting) >= 4 && binary.BigEndian.Uint32(s.greeting) > 256 {
-		return false
+	length := binary.BigEndian.Uint32(head)
+	if length > 256 {
+		return errNotZooKeeper
 	}
-	if len(s.greeting) >= 12 {
-		s.link.Timeout = time.Duration(binary.BigEndian.Uint32(s.greeting[8:])) * time.Millisecond
-		s.link.greeted.Store(true)
+	if head, err = s.replies.Peek(12); err != nil {
+		return err
 	}
-	return true
+	s.unread = 4 + int(length)
+	s.link.Timeout = time.Duration(binary.BigEndian.Uint32(head[8:])) * time.Millisecond
+	s.link.greeted.Store(true)
+	return nil
 }
 
 func (s *socket) Write(frame []byte) (int, error) {
-	size := len(frame)
-	if s.written && !s.link.open.Load() {
-		op := binary.BigEndian.Uint32(frame[8:])
-		// The library sends nothing else until its credentials are answered.
-		if s.link.restores && !s.restored && op != opSetAuth {
-			s.early.Store(true)
-		}
-		switch op {
-		case opSetWatches:
-			if !s.restored {
-				s.restored = true
-				close(s.link.restored)
-			}
-		case opCreate, opDelete, opSetData, opSetACL, opMulti, opCreateContainer:
-			// No caller has this link yet, so the write was queued for an earlier one.
-			frame = void(frame)
-		}
-	}
-	s.written = true
-	if _, err := s.Conn.Write(frame); err != nil {
+	if _, err := s.Conn.Write(s.amend(frame)); err != nil {
 		s.link.cut(err)
 		return 0, err
 	}
-	return size, nil
+	return len(frame), nil
+}
+
+// amend returns what is sent in place of frame.
+func (s *socket) amend(frame []byte) []byte {
+	if !s.written {
+		s.written = true
+		return s.withZxid(frame, 8) // After the length and the protocol version.
+	}
+	switch binary.BigEndian.Uint32(frame[8:]) {
+	case opSetWatches:
+		if !s.link.restores {
+			// The library ran late, and found watches that were set on this very link.
+			return void(frame)
+		}
+		if !s.restored {
+			s.restored = true
+			close(s.link.restored)
+		}
+		return s.withZxid(frame, 12)
+	case opCreate, opDelete, opSetData, opSetACL, opMulti, opCreateContainer:
+		if !s.link.open.Load() {
+			// No caller has this link yet, so the write was queued for an earlier one.
+			return void(frame)
+		}
+	}
+	return frame
+}
+
+func (s *socket) withZxid(frame []byte, offset int) []byte {
+	frame = slices.Clone(frame)
+	binary.BigEndian.PutUint64(frame[offset:], s.resumeFrom)
+	return frame
 }
 
 // void returns a request under the same xid that fails and changes nothing.
