@@ -21,7 +21,8 @@ func StartMariaDB(t testing.TB, settings ...string) *MariaDB {
 	NeedServer(t)
 	data, owner := unprivilegedFolder(t)
 	command := func(program string, args ...string) *exec.Cmd {
-		common := []string{"--no-defaults", "--datadir=" + data, "--innodb-log-file-size=4M", "--innodb-buffer-pool-size=32M"}
+		// A server that starts deletes all temporary tables in its tmpdir, those of other servers too.
+		common := []string{"--no-defaults", "--datadir=" + data, "--tmpdir=" + data, "--innodb-log-file-size=4M", "--innodb-buffer-pool-size=32M"}
 		cmd := exec.Command(program, append(common, args...)...)
 		cmd.Dir, cmd.SysProcAttr = data, &syscall.SysProcAttr{Setsid: true, Credential: owner}
 		return cmd
