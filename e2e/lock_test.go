@@ -18,25 +18,19 @@ func startLock(c *cluster.Cluster, id string, command []string, flags ...string)
 	return c.Launch(id, cmd)
 }
 
-func assertFails(t *testing.T, p *rig.Process, code int, text string) {
-	t.Helper()
-	assertEqual(t, "the exit code", p.ExitCode(), code)
-	assertContains(t, p.Stderr(), text)
-}
-
 func TestALockRunsItsCommandOnce(t *testing.T) {
 	onEachStore(t, endless, func(t *testing.T, c *cluster.Cluster) {
 		holder := startLock(c, "a", c.Actor(), "--wait=0")
 		term, log := c.AwaitWhole(rig.Term{}), newHookLog(t)
-		assertFails(t, startLock(c, "impatient", shell(log.note("ran")), "--wait=0"), 1, "a holds billing")
-		assertFails(t, startLock(c, "unsure", shell(log.note("ran")), "--wait", ""), 2, "not a length of time")
+		assertRefused(t, startLock(c, "impatient", shell(log.note("ran")), "--wait=0"), 1, "a holds billing")
+		assertRefused(t, startLock(c, "unsure", shell(log.note("ran")), "--wait", ""), 2, "not a length of time")
 		b := startLock(c, "b", shell(log.note("began")+"; sleep 0.1; "+log.note("ended")+"; exit 7"))
 		c.AwaitMembers("a", "b")
 		last := startLock(c, "c", shell(log.note("ran")), "--wait=1h")
 		c.AwaitMembers("a", "b", "c")
 
 		holder.Signal(syscall.SIGTERM)
-		assertFails(t, holder, 1, "before the command had finished")
+		assertRefused(t, holder, 1, "before the command had finished")
 		c.AssertGone(term)
 		assertEqual(t, "the command's code", b.ExitCode(), 7)
 		assertEqual(t, "the last one's code", last.ExitCode(), 0)
@@ -57,6 +51,6 @@ func TestALostLockStopsItsCommand(t *testing.T) {
 		c.AwaitWhole(term)
 		c.AssertGone(term)
 		holder.Signal(syscall.SIGCONT)
-		assertFails(t, holder, 1, "the lock was lost")
+		assertRefused(t, holder, 1, "the lock was lost")
 	})
 }

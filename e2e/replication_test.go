@@ -81,7 +81,7 @@ func TestWritesThatALaggingReplicaLacksCountForNothing(t *testing.T) {
 	for _, s := range w.sentinels[1:] {
 		rig.Wait(t, "the broken link to be seen", func() bool { return strings.Contains(s.Do("SENTINEL", "REPLICAS", "main"), "master-link-status\nerr") })
 	}
-	assertFails(t, c.Baton("doctor"), 1, "0 of the 1 replicas needed")
+	assertRefused(t, c.Baton("doctor"), 1, "0 of the 1 replicas needed")
 	w.master.Process.Kill()
 	assertEqual(t, "the last term on the old master", c.Latest().Token, term.Token)
 	w.failOver(t)

@@ -25,9 +25,7 @@ func Curator(t testing.TB, source string) []string {
 	defer mu.Unlock()
 	if programs[source] == "" {
 		folder := filepath.Join(scratch, class)
-		if out, err := exec.Command("javac", "-J-XX:TieredStopAtLevel=1", "-nowarn", "-cp", jars, "-d", folder, Source(source)).CombinedOutput(); err != nil {
-			t.Fatalf("compile %s: %v\n%s", source, err, out)
-		}
+		output(t, exec.Command("javac", "-J-XX:TieredStopAtLevel=1", "-nowarn", "-cp", jars, "-d", folder, Source(source)))
 		programs[source] = folder
 	}
 	return []string{"-cp", programs[source] + ":" + jars, class}

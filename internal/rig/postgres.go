@@ -45,9 +45,7 @@ func startPostgres(t testing.TB, settings []string, setUp ...string) *Postgres {
 		cmd.Dir, cmd.SysProcAttr = data, &syscall.SysProcAttr{Setsid: true, Credential: owner}
 		return cmd
 	}
-	if out, err := command(setUp[0], setUp[1:]...).CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", setUp[0], err, out)
-	}
+	output(t, command(setUp[0], setUp[1:]...))
 	p := &Postgres{Address: FreeAddress(t), t: t}
 	server := Start(t, command("postgres", append([]string{"-h", "127.0.0.1", "-p", Port(p.Address), "-k", ""}, settings...)...))
 	// Unlike a kill, this ends its other processes too.

@@ -119,9 +119,7 @@ func Build(t testing.TB, pkg string, flags ...string) string {
 			build.Args, build.Env = append(build.Args, "-trimpath"), append(os.Environ(), "CGO_ENABLED=0")
 		}
 		build.Args = append(build.Args, "github.com/baton-ha/baton/"+pkg)
-		if out, err := build.CombinedOutput(); err != nil {
-			t.Fatalf("build %s: %v\n%s", pkg, err, out)
-		}
+		output(t, build)
 		programs[key] = program
 	}
 	return programs[key]

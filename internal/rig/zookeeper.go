@@ -48,7 +48,7 @@ type ZooKeeper struct {
 // NewZooKeeper configures a server, with further lines for its zoo.cfg.
 func NewZooKeeper(t testing.TB, lines ...string) *ZooKeeper {
 	t.Helper()
-	z := newZooKeeper(t, t.TempDir(), lines...)
+	z := newZooKeeper(t, lines...)
 	t.Cleanup(func() {
 		if z.Kill(); t.Failed() && z.process != nil {
 			log := z.process.Stderr()
@@ -90,11 +90,11 @@ func SharedZooKeeper(t testing.TB) *ZooKeeper {
 // Chroot returns a path that no other test uses.
 func Chroot() string { return "/test/" + strings.ToLower(rand.Text()[:10]) }
 
-func newZooKeeper(t testing.TB, folder string, lines ...string) *ZooKeeper {
+func newZooKeeper(t testing.TB, lines ...string) *ZooKeeper {
 	t.Helper()
 	NeedServer(t)
 	z := &ZooKeeper{
-		Address: FreeAddress(t), folder: folder,
+		Address: FreeAddress(t), folder: t.TempDir(),
 		// A server that starts fast matters more here than one that peaks high.
 		JavaFlags: []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m"},
 	}

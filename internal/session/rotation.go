@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/baton-ha/baton/internal/connectstring"
 )
 
 // rotation goes round the servers, and round every address of each name.
@@ -80,13 +82,9 @@ func (r *rotation) dial(ctx context.Context, to stop, patience time.Duration) (n
 	if err != nil || r.tls == nil {
 		return conn, err
 	}
-	config := r.tls.Clone()
-	if config.ServerName == "" {
-		config.ServerName, _, _ = net.SplitHostPort(to.server)
-	}
 	ctx, cancel := context.WithTimeout(ctx, 2*patience)
 	defer cancel()
-	secure := tls.Client(conn, config)
+	secure := tls.Client(conn, connectstring.TLSFor(r.tls, to.server))
 	if err := secure.HandshakeContext(ctx); err != nil {
 		_ = conn.Close()
 		return nil, fmt.Errorf("TLS with %s failed: %w; check that this is the secureClientPort, and the CA and server name", to.server, err)

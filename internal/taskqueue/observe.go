@@ -155,11 +155,6 @@ func (q *Queue) Get(ctx context.Context, id string) (Task, error) {
 func (q *Queue) Wait(ctx context.Context, id string) (task Task, err error) {
 	watcher, woken := newWatcher()
 	watching := false
-	defer func() {
-		if watching {
-			err = fmt.Errorf("the task %s has not ended: %w", id, ctx.Err())
-		}
-	}()
 	err = q.repeat(ctx, func(ctx context.Context, link *session.Link) (err error) {
 		defer link.Unwatch(q.taskPath(id), watcher)
 		for {
@@ -175,6 +170,9 @@ func (q *Queue) Wait(ctx context.Context, id string) (task Task, err error) {
 			}
 		}
 	})
+	if watching {
+		return task, fmt.Errorf("the task %s has not ended: %w", id, ctx.Err())
+	}
 	return task, err
 }
 

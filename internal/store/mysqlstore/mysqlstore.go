@@ -53,9 +53,9 @@ func Open(text string, options stores.Options) (store.Store, error) {
 	b := &backend{"mysql://" + servers[0] + "/" + url.PathEscape(path[0]), config}
 	switch mode := strings.ToLower(parts.Options.Get("tls")); {
 	case options.TLS != nil:
-		config.TLS = serverstore.TLSFor(options.TLS, config.Addr)
+		config.TLS = connectstring.TLSFor(options.TLS, config.Addr)
 	case mode == "true":
-		config.TLS, b.name = serverstore.TLSFor(new(tls.Config), config.Addr), b.name+"?tls=true"
+		config.TLS, b.name = connectstring.TLSFor(new(tls.Config), config.Addr), b.name+"?tls=true"
 	case mode == "skip-verify" || mode == "preferred":
 		config.TLSConfig, b.name = mode, b.name+"?tls="+mode
 	case mode != "" && mode != "false":

@@ -108,7 +108,7 @@ func (b *backend) requireTLS(servers []string, options stores.Options) {
 	for _, server := range servers {
 		host, port, _ := net.SplitHostPort(server)
 		number, _ := strconv.ParseUint(port, 10, 16)
-		all = append(all, &pgconn.FallbackConfig{Host: host, Port: uint16(number), TLSConfig: serverstore.TLSFor(options.TLS, server)})
+		all = append(all, &pgconn.FallbackConfig{Host: host, Port: uint16(number), TLSConfig: connectstring.TLSFor(options.TLS, server)})
 	}
 	b.config.TLSConfig, b.config.Fallbacks = all[0].TLSConfig, all[1:]
 }

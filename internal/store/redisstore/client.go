@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"github.com/baton-ha/baton/internal/connectstring"
 	"github.com/baton-ha/baton/internal/store/serverstore"
 )
 
@@ -32,7 +33,7 @@ func open(ctx context.Context, address string, config *tls.Config, as login, dat
 	}
 	stream := socket
 	if config != nil {
-		secure := tls.Client(socket, serverstore.TLSFor(config, address))
+		secure := tls.Client(socket, connectstring.TLSFor(config, address))
 		if stream, err = secure, secure.HandshakeContext(ctx); err != nil {
 			_ = socket.Close()
 			return nil, serverstore.ExplainTLS(fmt.Errorf("start TLS with %s: %w", address, err))

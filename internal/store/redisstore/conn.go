@@ -70,15 +70,18 @@ func (c *conn) checkRole(ctx context.Context) error {
 }
 
 func (c *conn) Read(ctx context.Context, bucket string, keys []string) ([]serverstore.Entry, error) {
+	command := "HMGET"
+	if len(keys) == 0 {
+		command = "HGETALL"
+	}
 	var now *redis.TimeCmd
 	var replies [2]*redis.Cmd
 	err := c.client.run(ctx, func() error {
 		// A server that is out of memory would refuse a transaction.
 		_, err := c.client.Pipelined(ctx, func(batch redis.Pipeliner) error {
 			for i, hash := range []string{c.hash(bucket), c.times(bucket)} {
-				request := []any{"HGETALL", hash}
+				request := []any{command, hash}
 				for _, key := range keys {
-					request[0] = "HMGET"
 					request = append(request, key)
 				}
 				replies[i] = batch.Do(ctx, request...)

@@ -22,18 +22,12 @@ import (
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
-func openWith(t *testing.T, url string, options stores.Options) store.Store {
+func open(t *testing.T, url string) store.Store {
 	t.Helper()
-	options.Logger = slog.New(slog.DiscardHandler)
-	s, err := stores.Open(url, options)
+	s, err := stores.Open(url, stores.Options{Logger: slog.New(slog.DiscardHandler)})
 	rig.Must(t, err)
 	t.Cleanup(func() { rig.Must(t, s.Close()) })
 	return s
-}
-
-func open(t *testing.T, url string) store.Store {
-	t.Helper()
-	return openWith(t, url, stores.Options{})
 }
 
 func onEachServer(t *testing.T, test func(t *testing.T, kind string, place rig.Place)) {

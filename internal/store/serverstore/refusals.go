@@ -4,20 +4,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 
 	"github.com/baton-ha/baton/internal/store"
 )
-
-// TLSFor returns config as it applies to one server, or nil for none.
-func TLSFor(config *tls.Config, address string) *tls.Config {
-	if config == nil || config.ServerName != "" {
-		return config
-	}
-	config = config.Clone()
-	config.ServerName, _, _ = net.SplitHostPort(address)
-	return config
-}
 
 // Refused marks an error that only a person can mend.
 func Refused(cause error, fix string) error {
