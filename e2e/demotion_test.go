@@ -106,18 +106,20 @@ func TestAHoldIsRefusedIfAStopWouldGiveItNoTime(t *testing.T) {
 func TestAFailedStandbyHookStaysOwedAlthoughTheDefaultIDChanges(t *testing.T) {
 	t.Parallel()
 	c, log := onFiles(t, endless), newHookLog(t)
-	start := func() *rig.Process {
-		cmd := c.MemberCommand("a", c.Actor(), "--on-standby", "echo standby >>"+log.path+"; exit 1")
+	// The two differ in their environment alone.
+	start := func(name string) *rig.Process {
+		cmd := c.MemberCommand(name, c.Actor(), "--on-standby", "echo standby $NAME >>"+log.path+"; exit 1")
 		cmd.Args = slices.Delete(cmd.Args, 2, 4) // The ID.
-		return c.Launch("a", cmd)
+		cmd.Env = append(cmd.Env, "NAME="+name)
+		return c.Launch(name, cmd)
 	}
-	a := start()
+	a := start("a")
 	term := c.AwaitWhole(rig.Term{})
-	c.Join("b")
+	start("b").AwaitLog("joined")
 	a.Signal(syscall.SIGTERM)
 	assertRefused(t, a, 1, "on-standby")
-	log.await("standby")
+	log.await("standby a")
 	c.AwaitWhole(term)
-	start().AwaitLog("a hook failed")
-	assertEqual(t, "the hook that ran", log.lines()[0], "standby")
+	start("a").AwaitLog("a hook failed")
+	assertEqual(t, "the hook that ran", log.lines()[0], "standby a")
 }

@@ -36,10 +36,10 @@ func (l *loop) serve(work Work) {
 					pause, retry = firstRest, time.After(firstRest)
 				}
 			}
-		case token := <-inherited:
-			if inherited, l.inheritanceKnown = nil, true; token != 0 {
+		case left := <-inherited:
+			if inherited, l.inheritanceKnown, l.formerIDs = nil, true, left.ids; left.token != 0 {
 				l.log.Warn("this ID's last term ended without a successful on-standby hook, so its service may still be active; running the hook")
-				l.owed, retry = l.inheritedTerm(token), time.After(0)
+				l.owed, retry = l.inheritedTerm(left.token), time.After(0)
 				l.send(suspension(forDemotion, true))
 			}
 		case <-retry:

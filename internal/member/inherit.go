@@ -14,25 +14,31 @@ import (
 	"github.com/baton-ha/baton/internal/store"
 )
 
-// findInheritance returns a channel that yields once: the token of a term whose
-// last hook an earlier process with this ID has left owed, or zero.
-func (l *loop) findInheritance() (found <-chan int64, stop func()) {
+// legacy is what earlier processes of this member have left.
+type legacy struct {
+	// token is that of a term whose last hook is owed, or zero.
+	token int64
+	ids   []string
+}
+
+// findInheritance returns a channel that yields once.
+func (l *loop) findInheritance() (found <-chan legacy, stop func()) {
 	if l.config.Hooks.Retry == nil || l.inheritanceKnown {
 		return nil, func() {}
 	}
 	ctx, cancel := context.WithCancel(l.alive)
-	inherited, done := make(chan int64, 1), make(chan struct{})
+	inherited, done := make(chan legacy, 1), make(chan struct{})
 	go func() {
 		defer close(done)
 		group := l.store.Group(l.config.Group, store.GroupOptions{})
 		defer group.Close()
-		search := inheritance{group: group, self: l.Self(), key: l.config.restartKey}
+		search := inheritance{group: group, self: l.Self(), key: l.config.restartKey, ids: []string{l.config.ID}}
 		for ctx.Err() == nil {
 			token, wait, err := search.look(ctx)
 			if err != nil {
 				wait = l.config.Lease / 4
 			} else if wait == 0 {
-				inherited <- token
+				inherited <- legacy{token, search.gone}
 				return
 			}
 			select {
@@ -51,19 +57,35 @@ func restartKey(address string) string {
 	return fmt.Sprintf("id-%x", sum[:8])
 }
 
-// lastID is stored under a restartKey.
-type lastID struct {
-	ID string `json:"id"`
+// recentIDs is stored under a restartKey. It is a list because members that differ only in their environment share one.
+type recentIDs struct {
+	IDs []string `json:"ids"`
 }
 
-func (l lastID) Validate() error { return store.ValidateID(l.ID) }
+const maxRecentIDs = 16
+
+func (recentIDs) Validate() error { return nil }
+
+func decodeIDs(key string, found map[string][]byte) []string {
+	var recent recentIDs
+	_ = store.Decode(key, found[key], &recent) // Without the list, no earlier process is known.
+	return recent.IDs
+}
 
 // rememberID lets the next process find this term in the history, although its ID will differ.
 func (l *loop) rememberID(term *Term) error {
-	if l.config.restartKey == "" {
+	key, values := l.config.restartKey, term.Values(store.FenceSpace)
+	if key == "" {
 		return nil
 	}
-	return term.Values(store.FenceSpace).Put(term.ctx, store.Value{Key: l.config.restartKey, Data: store.Encode(lastID{l.config.ID})})
+	found, err := values.Get(term.ctx, key)
+	if err != nil {
+		return err
+	}
+	// What the former IDs owed has been done, or this term would not have begun.
+	ids := slices.DeleteFunc(decodeIDs(key, found), func(id string) bool { return id == l.config.ID || slices.Contains(l.formerIDs, id) })
+	ids = append(ids[max(0, len(ids)+1-maxRecentIDs):], l.config.ID)
+	return values.Put(term.ctx, store.Value{Key: key, Data: store.Encode(recentIDs{ids})})
 }
 
 // inheritedTerm stands for a term of an earlier process, and is over.
@@ -82,23 +104,38 @@ type inheritance struct {
 	self  store.Member
 	// key is the restartKey, until it has been read.
 	key string
+	// ids are those still to look at, and gone is those under the key whose processes have ended.
+	ids, gone []string
 	// held is the record under which another process had this ID at the last look.
 	held *store.Record
 }
 
-// look returns the token of the ID's last term if its hook is owed, or how long until that is known.
+// look returns the token of an ID's last term if its hook is owed, or how long until that is known.
 func (i *inheritance) look(ctx context.Context) (token int64, wait time.Duration, err error) {
 	if i.key != "" {
 		found, err := i.group.Get(ctx, store.FenceSpace, []string{i.key})
 		if err != nil {
 			return 0, 0, err
 		}
-		var last lastID
-		if store.Decode(i.key, found[i.key], &last) == nil {
-			i.self.ID = last.ID
+		seen, err := i.group.Inspect(ctx)
+		if err != nil {
+			return 0, 0, err
 		}
-		i.key = ""
+		i.gone = slices.DeleteFunc(decodeIDs(i.key, found), func(id string) bool {
+			return slices.ContainsFunc(seen.Members, func(m store.Member) bool { return m.ID == id && m.Process != i.self.Process })
+		})
+		i.ids, i.key = i.gone, ""
 	}
+	for ; len(i.ids) > 0; i.ids, i.held = i.ids[1:], nil {
+		i.self.ID = i.ids[0]
+		if token, wait, err = i.lookAtID(ctx); token != 0 || wait != 0 || err != nil {
+			break
+		}
+	}
+	return token, wait, err
+}
+
+func (i *inheritance) lookAtID(ctx context.Context) (token int64, wait time.Duration, err error) {
 	seen, err := i.group.Inspect(ctx)
 	if err != nil || seen.Record == nil {
 		return 0, 0, err

@@ -39,6 +39,8 @@ type Member struct {
 	// owed is the term whose last hook has yet to succeed. It outlasts a Run.
 	owed             *Term
 	inheritanceKnown bool
+	// formerIDs is the default IDs that earlier processes of this member may have had.
+	formerIDs []string
 }
 
 // New checks config and returns a member. It does no I/O.

@@ -15,9 +15,14 @@ type registration struct {
 	key string
 	// stale is set if another may be stored.
 	stale bool
-	// mayLand is set for good once a Register has failed on its way, because it can be applied at any later time.
-	mayLand bool
+	// failed is when a Register last failed on its way. It may still be applied later.
+	failed time.Time
 }
+
+// maxDelivery is how long Linux goes on resending what was written to a socket.
+const maxDelivery = 16 * time.Minute
+
+func (r registration) mayLand() bool { return time.Since(r.failed) < maxDelivery }
 
 type registrationID struct{ group, process string }
 
@@ -31,7 +36,7 @@ func (g *group) track(process string, change func(*registration)) {
 func (s *Store) track(id registrationID, change func(*registration)) {
 	r := s.registrations[id]
 	change(&r)
-	if r.key == "" && !r.stale && !r.mayLand {
+	if r.key == "" && !r.stale && !r.mayLand() {
 		delete(s.registrations, id)
 		return
 	}
@@ -90,7 +95,7 @@ func (s *Store) doubtful() map[string][]string {
 	defer s.mu.Unlock()
 	processes := make(map[string][]string)
 	for id, r := range s.registrations {
-		if r.stale || r.mayLand {
+		if r.stale || !r.failed.IsZero() {
 			processes[id.group] = append(processes[id.group], id.process)
 		}
 	}
@@ -110,7 +115,11 @@ func (g *group) removeUnwanted(ctx context.Context, l *link, processes []string)
 	}
 	for _, process := range processes {
 		// A seat that was abandoned meanwhile has been spared.
-		g.track(process, func(r *registration) { r.stale = r.key != wanted[process] })
+		g.track(process, func(r *registration) {
+			if r.stale = r.key != wanted[process]; !r.mayLand() {
+				r.failed = time.Time{}
+			}
+		})
 	}
 	return nil
 }

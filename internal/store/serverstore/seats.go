@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/baton-ha/baton/internal/store"
 )
@@ -52,7 +53,7 @@ func (g *group) Register(ctx context.Context, member store.Member) (store.Regist
 		edits := []Edit{{Bucket: g.members(), Key: member.Process, Data: store.Encode(taken)}, g.store.beginSession(member.Lease.Duration())}
 		_, err := l.announce(ctx, Write{Edits: edits}, notice{g.name, ofSeats, member.Process})
 		if err != nil {
-			g.track(member.Process, func(r *registration) { r.mayLand = true })
+			g.track(member.Process, func(r *registration) { r.failed = time.Now() })
 		}
 		return err
 	})
