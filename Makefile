@@ -43,15 +43,15 @@ lint:
 	@scripts/need-packages flake8 mypy shellcheck default-jdk-headless libcurator-recipes-java prometheus
 	/usr/bin/flake8 --max-line-length 100 bench/peers
 	/usr/bin/mypy --strict --ignore-missing-imports --cache-dir /dev/null bench/peers
-	javac -Xlint:all,-classfile,-path -Werror -cp '/usr/share/java/curator-recipes.jar:/usr/share/java/curator-framework.jar:/usr/share/java/curator-client.jar' -d bin/classes bench/peers/*.java internal/rig/curator/*.java
+	javac -Xlint:all,-classfile,-path -Werror -cp '/usr/share/java/curator-recipes.jar:/usr/share/java/curator-framework.jar:/usr/share/java/curator-client.jar' -d bin/classes bench/peers/*.java internal/testenv/curator/*.java
 	javac -Xlint:all -Werror -d bin/classes examples/billing/*.java
 	shellcheck .ci/run scripts/* packaging/postinst packaging/prepare-user
 	promtool check rules packaging/alerts.yml
 	promtool test rules packaging/testdata/alerts_test.yml
 	@command -v npm >/dev/null || scripts/need-packages npm
 	npm ci --silent --prefix .ci/js
-	.ci/js/node_modules/.bin/eslint -c .ci/js/eslint.config.mjs internal/ui/page
-	.ci/js/node_modules/.bin/tsc --noEmit --strict --allowJs --checkJs --target es2022 internal/ui/page/*.js
+	.ci/js/node_modules/.bin/eslint -c .ci/js/eslint.config.mjs internal/cli/dashboard/page
+	.ci/js/node_modules/.bin/tsc --noEmit --strict --allowJs --checkJs --target es2022 internal/cli/dashboard/page/*.js
 
 api:
 	scripts/api $(APIDIFF) check

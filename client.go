@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/baton-ha/baton/internal/logqueue"
 	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store"
-	"github.com/baton-ha/baton/internal/stores"
+	_ "github.com/baton-ha/baton/internal/store/filestore" // Every program has this store.
+	"github.com/baton-ha/baton/internal/store/storeurl"
+	_ "github.com/baton-ha/baton/internal/store/zkstore" // Every program has this store.
+	"github.com/baton-ha/baton/internal/support/logqueue"
 )
 
 // Client is a connection to a store, shared by any number of groups and members.
@@ -21,20 +23,20 @@ type Client struct {
 
 // Option changes how [Open] connects.
 type Option struct {
-	apply func(*stores.Options)
+	apply func(*storeurl.Options)
 }
 
 // WithLogger sends the log to logger rather than [slog.Default]. Lines are
 // written in the background, and dropped if the handler blocks for long.
 func WithLogger(logger *slog.Logger) Option {
-	return Option{func(o *stores.Options) { o.Logger = logger }}
+	return Option{func(o *storeurl.Options) { o.Logger = logger }}
 }
 
 // WithCredentials logs in to the store. The user may be empty for Redis. On ZooKeeper,
 // every node that the client creates can then be used with these credentials only.
 // They may cross the network in the clear unless [WithTLS] is used too.
 func WithCredentials(user, password string) Option {
-	return Option{func(o *stores.Options) { o.User, o.Password = user, password }}
+	return Option{func(o *storeurl.Options) { o.User, o.Password = user, password }}
 }
 
 // WithTLS connects over TLS; with a certificate in config, mutual TLS. A nil
@@ -44,14 +46,14 @@ func WithTLS(config *tls.Config) Option {
 	if config == nil {
 		config = new(tls.Config)
 	}
-	return Option{func(o *stores.Options) { o.TLS = config }}
+	return Option{func(o *storeurl.Options) { o.TLS = config }}
 }
 
 // WithFollowConfig makes the client follow a ZooKeeper ensemble through a reconfig, by
 // using the servers that /zookeeper/config names. Use it only where this host can
 // reach them under those names.
 func WithFollowConfig() Option {
-	return Option{func(o *stores.Options) { o.FollowConfig = true }}
+	return Option{func(o *storeurl.Options) { o.FollowConfig = true }}
 }
 
 // Open returns a client for a store:
@@ -67,7 +69,7 @@ func WithFollowConfig() Option {
 // Open only checks the URL. The client connects when it is first used, and
 // reconnects by itself.
 func Open(storeURL string, options ...Option) (*Client, error) {
-	var settings stores.Options
+	var settings storeurl.Options
 	for _, option := range options {
 		if option.apply != nil {
 			option.apply(&settings)
@@ -77,7 +79,7 @@ func Open(storeURL string, options ...Option) (*Client, error) {
 		settings.Logger = slog.Default()
 	}
 	settings.Logger = logqueue.New(settings.Logger)
-	s, err := stores.Open(storeURL, settings)
+	s, err := store.Open(storeURL, settings)
 	if err != nil {
 		return nil, err
 	}

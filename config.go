@@ -5,9 +5,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/baton-ha/baton/internal/health"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/role/health"
 )
 
 // Config describes a member. Its zero value works.
@@ -91,7 +91,7 @@ type Candidate struct {
 	Metadata map[string]string
 }
 
-func candidateOf(m store.Member) Candidate {
+func candidateOf(m format.Member) Candidate {
 	return Candidate{ID: m.ID, Address: m.Address, Priority: m.Priority, Metadata: m.Metadata}
 }
 
@@ -117,7 +117,7 @@ func (c Config) settings(self func() *member.Member) member.Config {
 		settings.Overtime = cmp.Or(c.HookTimeout, member.DefaultHookTimeout)
 	}
 	if c.Order != nil {
-		settings.Order = func(a, b store.Member) int { return c.Order(candidateOf(a), candidateOf(b)) }
+		settings.Order = func(a, b format.Member) int { return c.Order(candidateOf(a), candidateOf(b)) }
 	}
 	return settings
 }
@@ -129,7 +129,7 @@ func (c Config) hooks(self func() *member.Member) (hooks member.Hooks) {
 		return hook(ctx, (*Term)(term))
 	}
 	if c.Fence != nil {
-		hooks.Fence = func(ctx context.Context, term *member.Term, holder store.Holder) error {
+		hooks.Fence = func(ctx context.Context, term *member.Term, holder format.Holder) error {
 			return limited(ctx, term, func(ctx context.Context, term *Term) error { return c.Fence(ctx, term, holder.ID, holder.Address) })
 		}
 	}

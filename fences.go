@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store"
 )
@@ -22,7 +23,7 @@ type Unfenced struct {
 func (g *Group) MarkFenced(ctx context.Context, id string) error {
 	return g.changeFences(ctx, func(fences store.Fences, seen inspection) error {
 		unfenced := unfencedIn(seen.Inspection)
-		safe := slices.DeleteFunc(slices.Clone(unfenced), func(h store.Holder) bool { return h.ID != id })
+		safe := slices.DeleteFunc(slices.Clone(unfenced), func(h format.Holder) bool { return h.ID != id })
 		if len(safe) == 0 {
 			return refuse("no fence is owed for %q in %s; check the ID in the status", id, g.Name())
 		}

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/outside"
-	"github.com/baton-ha/baton/internal/store"
 )
 
 // HistoryEntry describes one term. Its times are by its holder's clock.
@@ -39,17 +39,17 @@ func (g *Group) History(ctx context.Context) ([]HistoryEntry, error) {
 	if err != nil {
 		return nil, err
 	}
-	terms, err := outside.Repeat(ctx, g.store(), func() ([]store.Past, error) { return handle.History(ctx) })
+	terms, err := outside.Repeat(ctx, g.store(), func() ([]format.Past, error) { return handle.History(ctx) })
 	if err != nil {
 		return nil, err
 	}
 	var present int64
-	if r := seen.Record; r != nil && r.Number > 0 && !slices.ContainsFunc(terms, func(p store.Past) bool { return p.Token == r.Token }) {
+	if r := seen.Record; r != nil && r.Number > 0 && !slices.ContainsFunc(terms, func(p format.Past) bool { return p.Token == r.Token }) {
 		if terms = append(terms, r.Past()); election.TimeLeft(seen.Inspection) > 0 {
 			present = r.Token
 		}
 	}
-	slices.SortFunc(terms, func(a, b store.Past) int { return cmp.Compare(a.Token, b.Token) })
+	slices.SortFunc(terms, func(a, b format.Past) int { return cmp.Compare(a.Token, b.Token) })
 	history := make([]HistoryEntry, len(terms))
 	for i, term := range terms {
 		history[i] = HistoryEntry{ID: term.ID, Token: term.Token, Started: term.Started}
@@ -60,5 +60,5 @@ func (g *Group) History(ctx context.Context) ([]HistoryEntry, error) {
 			history[i].GapMillis = new(max(term.Started.Sub(terms[i-1].Ended).Milliseconds(), 0))
 		}
 	}
-	return history[max(0, len(history)-store.HistoryLength):], nil
+	return history[max(0, len(history)-format.HistoryLength):], nil
 }

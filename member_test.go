@@ -15,7 +15,7 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/batontest"
-	"github.com/baton-ha/baton/internal/rig/virtual"
+	"github.com/baton-ha/baton/internal/testenv/virtual"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

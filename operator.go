@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 var (
@@ -36,7 +36,7 @@ func (refusal) Is(target error) bool          { return target == ErrNotEligible 
 // A target that is absent, unhealthy or cordoned is refused. One that dies midway
 // holds up the group for a lease at most.
 func (g *Group) Handover(ctx context.Context, to string) (Active, error) {
-	before, err := g.steer(ctx, func(status Status, policy *store.Policy) (err error) {
+	before, err := g.steer(ctx, func(status Status, policy *format.Policy) (err error) {
 		switch {
 		case to == "" && status.Active == nil:
 			return fmt.Errorf("%w in %s; name the member that should take the role", ErrNoActive, g.Name())
@@ -44,7 +44,7 @@ func (g *Group) Handover(ctx context.Context, to string) (Active, error) {
 			policy.Handover, err = handoverFrom(status, status.Active.ID)
 		case status.Active != nil && status.Active.ID == to && !policy.Handover.Asked && !policy.Cordons(to):
 		default:
-			policy.Handover, err = store.Handover{Asked: true, To: to}, checkTarget(status, to)
+			policy.Handover, err = format.Handover{Asked: true, To: to}, checkTarget(status, to)
 		}
 		return err
 	})
@@ -101,18 +101,18 @@ type CordonOptions struct {
 // started its work, or with [ErrNoActive] if none is left; and with [ErrUnclean] if
 // the member's term did not end clean. If it fails or ctx is done first, the cordon stands.
 func (g *Group) Cordon(ctx context.Context, id string, options CordonOptions) error {
-	if err := store.ValidateID(id); err != nil {
+	if err := format.ValidateID(id); err != nil {
 		return err
 	}
 	var last bool
-	before, err := g.steer(ctx, func(status Status, policy *store.Policy) error {
+	before, err := g.steer(ctx, func(status Status, policy *format.Policy) error {
 		handover, noHeir := handoverFrom(status, id)
 		last = noHeir != nil
 		switch {
 		case policy.Cordons(id):
 			return nil
-		case len(policy.Cordoned) >= store.MaxCordons:
-			return fmt.Errorf("%d IDs are cordoned, which is the limit; uncordon those that are gone", store.MaxCordons)
+		case len(policy.Cordoned) >= format.MaxCordons:
+			return fmt.Errorf("%d IDs are cordoned, which is the limit; uncordon those that are gone", format.MaxCordons)
 		case options.Force:
 		case !status.has(id):
 			return refuse("%s has no member %q; check the ID in the status, or force the cordon for a host that is down", g.Name(), id)
@@ -146,7 +146,7 @@ func (g *Group) Cordon(ctx context.Context, id string, options CordonOptions) er
 
 // Uncordon lets the member with an ID hold the role again. It does not move the role.
 func (g *Group) Uncordon(ctx context.Context, id string) error {
-	_, err := g.steer(ctx, func(status Status, policy *store.Policy) error {
+	_, err := g.steer(ctx, func(status Status, policy *format.Policy) error {
 		if !policy.Cordons(id) && !status.has(id) {
 			return refuse("%s has no member or cordon %q; check the ID in the status", g.Name(), id)
 		}
@@ -166,7 +166,7 @@ func (g *Group) Pause(ctx context.Context) error { return g.setPaused(ctx, true)
 func (g *Group) Resume(ctx context.Context) error { return g.setPaused(ctx, false) }
 
 func (g *Group) setPaused(ctx context.Context, paused bool) error {
-	_, err := g.steer(ctx, func(_ Status, policy *store.Policy) error {
+	_, err := g.steer(ctx, func(_ Status, policy *format.Policy) error {
 		policy.Paused = paused
 		return nil
 	})
@@ -190,15 +190,15 @@ func checkTarget(status Status, id string) error {
 }
 
 // handoverFrom returns the request that moves the role to any member but one.
-func handoverFrom(status Status, id string) (store.Handover, error) {
+func handoverFrom(status Status, id string) (format.Handover, error) {
 	heirs := slices.DeleteFunc(slices.Clone(status.Members), func(m MemberStatus) bool { return m.ID == id || m.Cordoned || !m.Healthy })
 	switch {
 	case len(heirs) == 0:
-		return store.Handover{}, refuse("%s has no healthy standby without a cordon; start or uncordon one", status.Group)
+		return format.Handover{}, refuse("%s has no healthy standby without a cordon; start or uncordon one", status.Group)
 	case status.Paused:
 		// A paused line does not move by itself.
 		first := slices.MaxFunc(heirs, func(a, b MemberStatus) int { return cmp.Compare(a.Priority, b.Priority) })
-		return store.Handover{Asked: true, To: first.ID}, nil
+		return format.Handover{Asked: true, To: first.ID}, nil
 	}
-	return store.Handover{Asked: true}, nil
+	return format.Handover{Asked: true}, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store"
@@ -31,7 +32,7 @@ func decodeValue(key string, found map[string][]byte) ([]byte, error) {
 		return nil, fmt.Errorf("%w under the key %s", ErrNoValue, key)
 	}
 	var stored storedValue
-	err := store.Decode("the group's value "+string(store.StateSpace)+"/"+key, data, &stored)
+	err := format.Decode("the group's value "+string(store.StateSpace)+"/"+key, data, &stored)
 	return stored.Value, err
 }
 
@@ -39,7 +40,7 @@ func (t *Term) state(key string) (member.Values, error) {
 	if err := t.Check(); err != nil {
 		return member.Values{}, err
 	}
-	return (*member.Term)(t).Values(store.StateSpace), store.ValidateKey("key", key)
+	return (*member.Term)(t).Values(store.StateSpace), format.ValidateKey("key", key)
 }
 
 // Get returns what this term or an earlier one last set under a key, or an error
@@ -71,7 +72,7 @@ func (t *Term) Set(ctx context.Context, key string, value []byte) error {
 	if len(value) > maxStateValue {
 		return fmt.Errorf("the value has %d bytes; keep it within %d, or store it elsewhere and set its address", len(value), maxStateValue)
 	}
-	return t.put(ctx, key, store.Encode(storedValue{value}))
+	return t.put(ctx, key, format.Encode(storedValue{value}))
 }
 
 // Delete removes a key, if it exists, under the same rules as [Term.Set].
@@ -98,7 +99,7 @@ func (t *Term) put(ctx context.Context, key string, data []byte) error {
 // Get returns what a term has set under a key, for a standby or an observer. The
 // value may be a moment old. It waits for the store until ctx is done.
 func (g *Group) Get(ctx context.Context, key string) ([]byte, error) {
-	if err := store.ValidateKey("key", key); err != nil {
+	if err := format.ValidateKey("key", key); err != nil {
 		return nil, err
 	}
 	handle, err := g.inner().Open(nil)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store"
 )
@@ -87,8 +88,8 @@ func (g *Group) Status(ctx context.Context) (Status, error) {
 
 // inspection adds the holders that are owed a fence.
 type inspection struct {
-	store.Inspection
-	owed []store.Holder
+	format.Inspection
+	owed []format.Holder
 }
 
 func (g *Group) inspect(ctx context.Context, handle store.Group) (inspection, error) {
@@ -100,7 +101,7 @@ func (g *Group) inspect(ctx context.Context, handle store.Group) (inspection, er
 	})
 }
 
-func unfencedIn(seen store.Inspection) []store.Holder {
+func unfencedIn(seen format.Inspection) []format.Holder {
 	if seen.Record == nil {
 		return nil
 	}
@@ -108,7 +109,7 @@ func unfencedIn(seen store.Inspection) []store.Holder {
 }
 
 func (g *Group) statusOf(seen inspection) Status {
-	var r store.Record
+	var r format.Record
 	if seen.Record != nil {
 		r = *seen.Record
 	}

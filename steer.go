@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store"
 )
@@ -21,7 +22,7 @@ type steered struct {
 
 // steer changes the policy by compare-and-swap, so that decide has seen all that
 // its change applies to.
-func (g *Group) steer(ctx context.Context, decide func(Status, *store.Policy) error) (steered, error) {
+func (g *Group) steer(ctx context.Context, decide func(Status, *format.Policy) error) (steered, error) {
 	handle, err := g.inner().Open(nil)
 	if err != nil {
 		return steered{}, err
@@ -60,7 +61,7 @@ func (g *Group) steer(ctx context.Context, decide func(Status, *store.Policy) er
 			now.Record.Policy.Equal(record.Policy) && now.Record.Serial > record.Serial {
 			from, age = now, time.Since(read)
 		}
-		_, err = handle.Swap(ctx, store.Swap{From: from, To: from.Record.Steer(policy, age)})
+		_, err = handle.Swap(ctx, format.Swap{From: from, To: from.Record.Steer(policy, age)})
 		switch {
 		case err == nil:
 			return result, nil

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store"
 )
@@ -33,7 +34,7 @@ const (
 func (g *Group) Watch(ctx context.Context) iter.Seq2[Status, error] {
 	return func(yield func(Status, error) bool) {
 		changed := make(chan struct{}, 1)
-		handle, err := g.inner().Open(func(store.Change) {
+		handle, err := g.inner().Open(func(format.Change) {
 			select {
 			case changed <- struct{}{}:
 			default:
@@ -81,7 +82,7 @@ type watcher struct {
 	group  *Group
 	handle store.Group
 	seen   inspection
-	seats  []store.Seat
+	seats  []format.Seat
 	// asked is when the last read was sent. A renewal that it did not show came later.
 	asked time.Time
 	// lapses is the earliest that the term that was seen can end, or zero if none is valid.
@@ -127,9 +128,9 @@ func (w *watcher) lookInTime(ctx context.Context, overdue func(error) bool) (sta
 func (w *watcher) look(ctx context.Context) (Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, watchTimeout)
 	defer cancel()
-	var seats []store.Seat
+	var seats []format.Seat
 	var asked time.Time
-	now, err := outside.Repeat(ctx, w.group.store(), func() (snapshot store.Snapshot, err error) {
+	now, err := outside.Repeat(ctx, w.group.store(), func() (snapshot format.Snapshot, err error) {
 		if seats, err = w.handle.Line(ctx, true); err != nil {
 			return snapshot, err
 		}
@@ -174,7 +175,7 @@ func (w *watcher) inspect(ctx context.Context) error {
 func (w *watcher) lapsed() bool { return !w.lapses.IsZero() && !time.Now().Before(w.lapses) }
 
 // renewedBy reports whether the snapshot shows a renewal of the valid term that was seen.
-func (w *watcher) renewedBy(now store.Snapshot) bool {
+func (w *watcher) renewedBy(now format.Snapshot) bool {
 	was, is := w.seen.Record, now.Record
 	return was != nil && is != nil && time.Now().Before(w.lapses) && now.Revision.Link == w.seen.Revision.Link &&
 		is.HeldBy(was.Process, was.Token) && is.Serial > was.Serial && is.Aged == 0

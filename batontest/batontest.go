@@ -15,7 +15,7 @@ import (
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/memstore"
-	"github.com/baton-ha/baton/internal/stores"
+	"github.com/baton-ha/baton/internal/store/storeurl"
 )
 
 const scheme = "batontest"
@@ -24,7 +24,7 @@ const scheme = "batontest"
 var opening sync.Map
 
 func init() {
-	stores.Register(scheme, func(key string, _ stores.Options) (store.Store, error) {
+	store.Register(scheme, func(key string, _ storeurl.Options) (store.Store, error) {
 		if connection, ok := opening.LoadAndDelete(key); ok {
 			return connection.(store.Store), nil
 		}

@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 // shortLease is baton's in the comparison. The peers use the shortest that a stock server grants.
@@ -29,14 +29,14 @@ type contender struct {
 }
 
 func batonContender(t *testing.T, zookeeper string) contender {
-	program := rig.Build(t, "internal/rig/libmember", "-tags=bench")
+	program := testenv.Build(t, "internal/testenv/libmember", "-tags=bench")
 	return contender{"baton", zookeeper, func(address, path, id, acts string, _ int) *exec.Cmd {
 		return cluster.Command(program, address+path, shortLease.String(), id, acts)
 	}}
 }
 
 func curatorContender(t *testing.T, zookeeper string) contender {
-	program, offset := rig.Curator(t, "bench/peers/CuratorMember.java"), rig.JavaClockOffset(t)
+	program, offset := testenv.Curator(t, "bench/peers/CuratorMember.java"), testenv.JavaClockOffset(t)
 	return contender{"Curator", zookeeper, func(address, path, id, acts string, warmUp int) *exec.Cmd {
 		return exec.Command("java", slices.Concat(program, []string{address, path, id, acts, offset, strconv.Itoa(warmUp)})...)
 	}}
@@ -49,23 +49,23 @@ func kazooContender(zookeeper string) contender {
 }
 
 func etcdContender(t *testing.T) contender {
-	address, peer := rig.FreeAddress(t), "http://"+rig.FreeAddress(t)
-	rig.Start(t, exec.Command("etcd", "--data-dir", t.TempDir(),
+	address, peer := testenv.FreeAddress(t), "http://"+testenv.FreeAddress(t)
+	testenv.Start(t, exec.Command("etcd", "--data-dir", t.TempDir(),
 		"--listen-client-urls", "http://"+address, "--advertise-client-urls", "http://"+address,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer))
-	rig.Wait(t, "etcd", func() bool {
+	testenv.Wait(t, "etcd", func() bool {
 		response, err := http.Get("http://" + address + "/health")
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	})
-	program := rig.Build(t, "bench/peers/etcd", "-tags=bench")
+	program := testenv.Build(t, "bench/peers/etcd", "-tags=bench")
 	return contender{"etcd", address, func(address, path, id, acts string, _ int) *exec.Cmd {
 		return exec.Command(program, address, path, id, acts)
 	}}
 }
 
 // stockZooKeeper is a server with none of the tests' JVM flags.
-func stockZooKeeper(t *testing.T) *rig.ZooKeeper {
-	server := rig.NewZooKeeper(t)
+func stockZooKeeper(t *testing.T) *testenv.ZooKeeper {
+	server := testenv.NewZooKeeper(t)
 	server.JavaFlags = nil
 	server.Start(t)
 	server.Await(t)
@@ -74,31 +74,31 @@ func stockZooKeeper(t *testing.T) *rig.ZooKeeper {
 
 // line is one contender's members on a path of their own, in order of arrival.
 type line struct {
-	*rig.Acts
+	*testenv.Acts
 	t       *testing.T
-	members map[string]*rig.Process
+	members map[string]*testenv.Process
 	orders  map[string]io.Writer
-	term    rig.Term
+	term    testenv.Term
 }
 
 // lineUp starts a, b and so on, one at each address.
 func (c contender) lineUp(t *testing.T, warmUp int, addresses ...string) *line {
-	l := &line{t: t, members: make(map[string]*rig.Process), orders: make(map[string]io.Writer)}
+	l := &line{t: t, members: make(map[string]*testenv.Process), orders: make(map[string]io.Writer)}
 	if c.name == "baton" {
-		l.Acts = rig.NewActs(t)
+		l.Acts = testenv.NewActs(t)
 	} else {
-		l.Acts = rig.NewUnjudgedActs(t)
+		l.Acts = testenv.NewUnjudgedActs(t)
 	}
-	path := rig.Chroot()
+	path := testenv.Chroot()
 	for i, address := range addresses {
 		id := string(rune('a' + i))
 		cmd := c.command(address, path, id, l.Path, warmUp)
 		var err error
 		l.orders[id], err = cmd.StdinPipe()
-		rig.Must(t, err)
-		l.members[id] = rig.Start(t, cmd)
+		testenv.Must(t, err)
+		l.members[id] = testenv.Start(t, cmd)
 		l.members[id].AwaitLog("joined")
-		l.term = l.AwaitNext(rig.Term{})
+		l.term = l.AwaitNext(testenv.Term{})
 	}
 	l.term = l.AwaitActAfter(clock.Now())
 	return l
@@ -111,7 +111,7 @@ func (c contender) three(t *testing.T, warmUp int) *line {
 // resign returns the time from the leader's last act to its successor's first.
 func (l *line) resign() time.Duration {
 	_, err := fmt.Fprintln(l.orders[l.term.ID], "resign")
-	rig.Must(l.t, err)
+	testenv.Must(l.t, err)
 	// Polling the log would compete with the members for the processor.
 	time.Sleep(15 * time.Millisecond)
 	last := l.term

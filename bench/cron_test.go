@@ -11,17 +11,17 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/cron"
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 )
 
 func TestManyJobs(t *testing.T) {
 	// Enough rounds for every job's history to fill up and begin to drop pages.
 	const count, rounds = 1000, 35
 	client, err := baton.Open(stockZooKeeper(t).Address, quiet)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	defer client.Close()
 	m, err := client.Group("cron").NewMember(baton.Config{Lease: time.Second})
-	rig.Must(t, err)
+	testenv.Must(t, err)
 
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
@@ -43,8 +43,8 @@ func TestManyJobs(t *testing.T) {
 		}}
 	}
 	scheduler, err := cron.New(m, jobs...)
-	rig.Must(t, err)
-	rig.Must(t, m.Run(ctx, scheduler.Work))
+	testenv.Must(t, err)
+	testenv.Must(t, m.Run(ctx, scheduler.Work))
 	if len(lastStarts) < rounds {
 		t.Fatalf("all jobs started in only %d rounds", len(lastStarts))
 	}

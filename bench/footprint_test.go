@@ -13,20 +13,20 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
 	"github.com/baton-ha/baton/internal/store/filestore"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 var quiet = baton.WithLogger(slog.New(slog.DiscardHandler))
 
 func TestCheck(t *testing.T) {
 	client, err := baton.Open(filestore.URL(t.TempDir()), quiet)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	defer client.Close()
 	member, err := client.Group("g").NewMember(baton.Config{})
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	measure := func(call func()) testing.BenchmarkResult {
 		return testing.Benchmark(func(b *testing.B) {
 			for b.Loop() {
@@ -34,7 +34,7 @@ func TestCheck(t *testing.T) {
 			}
 		})
 	}
-	rig.Must(t, member.Run(t.Context(), func(_ context.Context, term *baton.Term) error {
+	testenv.Must(t, member.Run(t.Context(), func(_ context.Context, term *baton.Term) error {
 		check := measure(func() { _ = term.Check() })
 		judge("Term.Check: 100 ns and no allocation", check.NsPerOp() <= 100 && check.AllocsPerOp() == 0,
 			"%d ns, %d allocations; time.Now takes %d ns and the system call %d ns", check.NsPerOp(), check.AllocsPerOp(),
@@ -47,11 +47,11 @@ func TestCheck(t *testing.T) {
 func pss(t *testing.T, pids ...int) (total float64) {
 	for _, pid := range pids {
 		rollup, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		_, rest, _ := strings.Cut(string(rollup), "\nPss:")
 		var kib float64
 		_, err = fmt.Sscan(rest, &kib)
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		total += kib / 1024
 	}
 	return total
@@ -61,13 +61,13 @@ func pss(t *testing.T, pids ...int) (total float64) {
 func processorTime(t *testing.T, pids ...int) (total time.Duration) {
 	for _, pid := range pids {
 		threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		for _, thread := range threads {
 			stat, err := os.ReadFile(thread)
-			rig.Must(t, err)
+			testenv.Must(t, err)
 			var ran time.Duration
 			_, err = fmt.Sscan(string(stat), &ran)
-			rig.Must(t, err)
+			testenv.Must(t, err)
 			total += ran
 		}
 	}

@@ -11,12 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { testenv.Main(m) }
 
-func binary(t *testing.T) string { return rig.Build(t, "cmd/baton") }
+func binary(t *testing.T) string { return testenv.Build(t, "cmd/baton") }
 
 // samples are the times of one measure.
 type samples []time.Duration

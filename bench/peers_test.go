@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/testenv"
 )
 
 const (
@@ -40,7 +40,7 @@ func (r results) speedUp(fault string) float64 {
 }
 
 // overlap returns how far a term's acts reached into the next, or zero.
-func overlap(acts *rig.Acts, term, next rig.Term) time.Duration {
+func overlap(acts *testenv.Acts, term, next testenv.Term) time.Duration {
 	return max(acts.Refresh(term).Last-next.First, 0)
 }
 
@@ -79,7 +79,7 @@ func TestPeers(t *testing.T) {
 			report(fault+", "+c.name, times[fault][c.name])
 		}
 	}
-	rig.Must(t, os.WriteFile("../docs/takeover.svg", chart(times, faults, contenders), 0o600))
+	testenv.Must(t, os.WriteFile("../docs/takeover.svg", chart(times, faults, contenders), 0o600))
 
 	for _, fault := range []string{killed, frozen} {
 		judge(fault+": within the lease + 30 ms", times[fault]["baton"].worst() <= shortLease+30*time.Millisecond, "%v", times[fault]["baton"])
@@ -98,14 +98,14 @@ func TestPeers(t *testing.T) {
 
 // warmServer compiles the server's code for baton's transactions and for plain
 // writes, as Curator's warm-up does for its creates and deletes.
-func warmServer(t *testing.T, server *rig.ZooKeeper, admin rig.Admin) {
+func warmServer(t *testing.T, server *testenv.ZooKeeper, admin testenv.Admin) {
 	client, err := baton.Open(server.Address, quiet)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	defer client.Close()
 	var warming sync.WaitGroup
 	for group := range 20 {
 		member, err := client.Group(fmt.Sprint("warm-", group)).NewMember(baton.Config{})
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		warming.Go(func() {
 			for range 300 {
 				_ = member.Run(t.Context(), func(context.Context, *baton.Term) error { return nil })
@@ -117,7 +117,7 @@ func warmServer(t *testing.T, server *rig.ZooKeeper, admin rig.Admin) {
 }
 
 // measureResignations takes the contenders in turn, so that noise hits all alike.
-func measureResignations(t *testing.T, server *rig.ZooKeeper, contenders []contender, times results) (commits samples) {
+func measureResignations(t *testing.T, server *testenv.ZooKeeper, contenders []contender, times results) (commits samples) {
 	var lines []*line
 	for _, c := range contenders {
 		lines = append(lines, c.three(t, 2000))
@@ -134,7 +134,7 @@ func measureResignations(t *testing.T, server *rig.ZooKeeper, contenders []conte
 		}
 		began := time.Now()
 		_, err := admin.Set("/commit", make([]byte, 200), -1)
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		if run >= 0 {
 			commits = append(commits, time.Since(began))
 		}
@@ -180,7 +180,7 @@ func measureFaults(t *testing.T, c contender, times results) {
 // TestCutOff cuts the leader's server off from the other servers, but not from the leader.
 func TestCutOff(t *testing.T) {
 	const fault = "Leader's server cut off"
-	ensemble := rig.StartEnsemble(t, 3, 0)
+	ensemble := testenv.StartEnsemble(t, 3, 0)
 	for _, c := range []contender{batonContender(t, ""), curatorContender(t, ""), kazooContender("")} {
 		var overlaps samples
 		for range 3 {
@@ -190,7 +190,7 @@ func TestCutOff(t *testing.T) {
 				l := c.lineUp(t, 0, island.Address, leader.Address)
 				defer ensemble.CutOff(island)()
 				next := l.AwaitNext(l.term)
-				rig.Wait(t, "the server to notice", func() bool { return island.Mode() == "" })
+				testenv.Wait(t, "the server to notice", func() bool { return island.Mode() == "" })
 				time.Sleep(500 * time.Millisecond)
 				overlaps = append(overlaps, overlap(l.Acts, l.term, next))
 			})

@@ -13,10 +13,11 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/rig"
 	"github.com/baton-ha/baton/internal/store"
-	"github.com/baton-ha/baton/internal/stores"
+	"github.com/baton-ha/baton/internal/store/storeurl"
+	"github.com/baton-ha/baton/internal/testenv"
 )
 
 // tapped is a member's own connection, which notes its notices and can go dead.
@@ -33,17 +34,17 @@ type tappedGroup struct {
 
 func (s *tapped) Group(name string, options store.GroupOptions) store.Group {
 	notify := options.Notify
-	options.Notify = func(change store.Change) {
+	options.Notify = func(change format.Change) {
 		s.woken.Store(true)
 		notify(change)
 	}
 	return tappedGroup{s.Store.Group(name, options), s}
 }
 
-func (g tappedGroup) Swap(ctx context.Context, swap store.Swap) (store.Revision, error) {
+func (g tappedGroup) Swap(ctx context.Context, swap format.Swap) (format.Revision, error) {
 	if g.tap.dead.Load() {
 		<-ctx.Done()
-		return store.Revision{}, ctx.Err()
+		return format.Revision{}, ctx.Err()
 	}
 	defer func() { g.tap.swapped.Store(new(time.Now())) }()
 	return g.Group.Swap(ctx, swap)
@@ -66,7 +67,7 @@ type leadership struct {
 }
 
 func newCrowd(t *testing.T, address string, size int, lease time.Duration) *crowd {
-	c, url := &crowd{lease: lease, began: make(chan leadership, size)}, address+rig.Chroot()
+	c, url := &crowd{lease: lease, began: make(chan leadership, size)}, address+testenv.Chroot()
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	t.Cleanup(func() {
@@ -74,13 +75,13 @@ func newCrowd(t *testing.T, address string, size int, lease time.Duration) *crow
 		running.Wait()
 	})
 	for i := range size {
-		s, err := stores.Open(url, stores.Options{Logger: slog.New(slog.DiscardHandler)})
-		rig.Must(t, err)
+		s, err := store.Open(url, storeurl.Options{Logger: slog.New(slog.DiscardHandler)})
+		testenv.Must(t, err)
 		tap, joined := &tapped{Store: s}, make(chan struct{})
 		m, err := member.New(tap, member.Config{
 			Group: "g", ID: fmt.Sprint("m", i), Lease: lease, Logger: slog.New(slog.DiscardHandler), OnJoin: func() { close(joined) },
 		})
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		running.Go(func() {
 			defer s.Close()
 			_ = m.Run(ctx, func(ctx context.Context, _ *member.Term) member.Outcome {
@@ -155,7 +156,7 @@ func TestManyGroups(t *testing.T) {
 	const groups, minutes = 1000, 10
 	server := stockZooKeeper(t)
 	client, err := baton.Open(server.Address, quiet)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	defer client.Close()
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
@@ -164,7 +165,7 @@ func TestManyGroups(t *testing.T) {
 	var began, ended atomic.Int32
 	for i := range groups {
 		m, err := client.Group(fmt.Sprint("g", i)).NewMember(baton.Config{})
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		running.Go(func() {
 			_ = m.Run(ctx, func(ctx context.Context, _ *baton.Term) error {
 				began.Add(1)
@@ -174,7 +175,7 @@ func TestManyGroups(t *testing.T) {
 			})
 		})
 	}
-	rig.Wait(t, "every group's term", func() bool { return began.Load() >= groups })
+	testenv.Wait(t, "every group's term", func() bool { return began.Load() >= groups })
 
 	var heaps []float64
 	var goroutines []int

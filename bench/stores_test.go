@@ -11,25 +11,25 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
 	"github.com/baton-ha/baton/internal/store/filestore"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 // TestStores takes the stores in turn, so that noise hits all alike.
 func TestStores(t *testing.T) {
-	server, program := stockZooKeeper(t), rig.Build(t, "internal/rig/libmember", "-tags=bench")
+	server, program := stockZooKeeper(t), testenv.Build(t, "internal/testenv/libmember", "-tags=bench")
 	admin := server.Admin(t)
 	admin.Put("/commit", "")
 	warmServer(t, server, admin)
-	kinds := slices.Concat([]string{"zookeeper", "file"}, rig.ServerKinds)
+	kinds := slices.Concat([]string{"zookeeper", "file"}, testenv.ServerKinds)
 	three := func(t *testing.T, kind string) *line {
-		url := server.Address + rig.Chroot()
+		url := server.Address + testenv.Chroot()
 		if kind == "file" {
 			url = filestore.URL(filepath.Join(t.TempDir(), "store"))
 		} else if kind != "zookeeper" {
-			url = rig.NewPlace(t, kind).URL()
+			url = testenv.NewPlace(t, kind).URL()
 		}
 		return contender{"baton", url, func(url, _, id, acts string, _ int) *exec.Cmd {
 			return cluster.Command(program, url, shortLease.String(), id, acts)

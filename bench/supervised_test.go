@@ -7,23 +7,23 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
 	"github.com/baton-ha/baton/internal/store/filestore"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 // stage is three supervised members, each with its own link to ZooKeeper.
 type stage struct {
 	*cluster.Cluster
 	t      *testing.T
-	relays map[string]*rig.Relay
+	relays map[string]*testenv.Relay
 	flags  map[string][]string
 }
 
-func newStage(t *testing.T, server *rig.ZooKeeper, store string, lease time.Duration, actorFlags ...string) *stage {
-	s := &stage{t: t, relays: make(map[string]*rig.Relay), flags: make(map[string][]string)}
-	url, chroot := filestore.URL(t.TempDir()), rig.Chroot()
+func newStage(t *testing.T, server *testenv.ZooKeeper, store string, lease time.Duration, actorFlags ...string) *stage {
+	s := &stage{t: t, relays: make(map[string]*testenv.Relay), flags: make(map[string][]string)}
+	url, chroot := filestore.URL(t.TempDir()), testenv.Chroot()
 	if store != "file" {
 		url = "zk://" + server.Address + chroot
 	}
@@ -31,7 +31,7 @@ func newStage(t *testing.T, server *rig.ZooKeeper, store string, lease time.Dura
 	s.ActorFlags = actorFlags
 	for _, id := range []string{"a", "b", "c"} {
 		if store == "relayed" {
-			s.relays[id] = rig.NewRelay(t, server.Address)
+			s.relays[id] = testenv.NewRelay(t, server.Address)
 			s.flags[id] = []string{"--store=zk://" + s.relays[id].Address + chroot}
 		}
 		s.Join(id, s.flags[id]...)
@@ -40,8 +40,8 @@ func newStage(t *testing.T, server *rig.ZooKeeper, store string, lease time.Dura
 }
 
 // measure returns the times from each fault to the successor's first act.
-func (s *stage) measure(runs int, fault, mend func(rig.Term)) (times samples) {
-	term := s.AwaitWhole(rig.Term{})
+func (s *stage) measure(runs int, fault, mend func(testenv.Term)) (times samples) {
+	term := s.AwaitWhole(testenv.Term{})
 	for range runs {
 		s.AwaitMembers("a", "b", "c")
 		settle(min(s.Lease/4, 250*time.Millisecond))
@@ -56,23 +56,23 @@ func (s *stage) measure(runs int, fault, mend func(rig.Term)) (times samples) {
 	return times
 }
 
-func (s *stage) restart(term rig.Term) {
+func (s *stage) restart(term testenv.Term) {
 	s.Members[term.ID].ExitCode()
 	s.Join(term.ID, s.flags[term.ID]...)
 }
 
-func (s *stage) signal(sig syscall.Signal) func(rig.Term) {
-	return func(term rig.Term) { s.Members[term.ID].Signal(sig) }
+func (s *stage) signal(sig syscall.Signal) func(testenv.Term) {
+	return func(term testenv.Term) { s.Members[term.ID].Signal(sig) }
 }
 
 func (s *stage) kill(victim string, runs int) samples {
 	guard := 0
-	found := func(term rig.Term) { guard = s.Guard(term.ID) }
-	found(s.AwaitWhole(rig.Term{}))
-	return s.measure(runs, func(term rig.Term) {
+	found := func(term testenv.Term) { guard = s.Guard(term.ID) }
+	found(s.AwaitWhole(testenv.Term{}))
+	return s.measure(runs, func(term testenv.Term) {
 		pid := map[string]int{"command": term.PIDs[0], "member": s.Members[term.ID].PID(), "guard": guard}[victim]
-		rig.Must(s.t, syscall.Kill(pid, syscall.SIGKILL))
-	}, func(term rig.Term) {
+		testenv.Must(s.t, syscall.Kill(pid, syscall.SIGKILL))
+	}, func(term testenv.Term) {
 		s.restart(term)
 		found(s.Latest())
 	})
@@ -101,12 +101,12 @@ func TestSupervised(t *testing.T) {
 	}
 	t.Run("zookeeper/link black-holed", func(t *testing.T) {
 		s := newStage(t, server, "relayed", lease, "-drain=1h")
-		cut, heal := func(term rig.Term) { s.relays[term.ID].BlackHole() }, func(term rig.Term) { s.relays[term.ID].Heal() }
+		cut, heal := func(term testenv.Term) { s.relays[term.ID].BlackHole() }, func(term testenv.Term) { s.relays[term.ID].Heal() }
 		within(t, s.measure(runs, cut, heal), lease+slack)
 	})
 	t.Run("zookeeper/out of reach for a third of a lease", func(t *testing.T) {
 		s := newStage(t, server, "relayed", lease)
-		term := s.AwaitWhole(rig.Term{})
+		term := s.AwaitWhole(testenv.Term{})
 		for range runs {
 			settle(lease / 4)
 			s.relays[term.ID].BlackHole()

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/tasks"
 )
 
@@ -24,20 +24,20 @@ type backlog struct {
 	ids   []string
 }
 
-func newBacklog(t *testing.T, server *rig.ZooKeeper, count int) backlog {
-	b := backlog{t: t, store: server.Address + rig.Chroot()}
+func newBacklog(t *testing.T, server *testenv.ZooKeeper, count int) backlog {
+	b := backlog{t: t, store: server.Address + testenv.Chroot()}
 	client, err := baton.Open(b.store, quiet)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	b.group = client.Group("tasks")
 	b.Queue, err = tasks.Open(b.group)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _, _ = b.Close(), client.Close() })
 	specs := make([]tasks.Spec, count)
 	for i := range specs {
 		specs[i].Payload = fmt.Append(nil, i)
 	}
 	b.ids, err = b.SubmitAll(t.Context(), specs)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	return b
 }
 
@@ -46,8 +46,8 @@ type shape struct{ workers, concurrency int }
 
 func (s shape) String() string { return fmt.Sprint(s.workers, " × ", s.concurrency) }
 
-func (b backlog) workers(s shape) *rig.Process {
-	return rig.Start(b.t, exec.Command(rig.Build(b.t, "internal/rig/taskworker"),
+func (b backlog) workers(s shape) *testenv.Process {
+	return testenv.Start(b.t, exec.Command(testenv.Build(b.t, "internal/testenv/taskworker"),
 		"-store", b.store, fmt.Sprint("-workers=", s.workers), fmt.Sprint("-concurrency=", s.concurrency)))
 }
 
@@ -56,7 +56,7 @@ const measured = 10_000
 // drain returns the time from the workers' start until the measured tasks have
 // been handled. A peer's time likewise ends with its last handler.
 func (b backlog) drain(s shape) time.Duration {
-	rig.Build(b.t, "internal/rig/taskworker")
+	testenv.Build(b.t, "internal/testenv/taskworker")
 	began, workers := time.Now(), b.workers(s)
 	// Tasks are assigned in order, so the last few hundred are the last to end.
 	var took time.Duration
@@ -83,11 +83,11 @@ func inTurn(first, second func() float64) (float64, float64) {
 
 func TestTasks(t *testing.T) {
 	server, pool := stockZooKeeper(t), shape{4, 64}
-	curator := startMeasurer(t, exec.Command("java", append(rig.Curator(t, "bench/peers/CuratorQueue.java"), server.Address)...))
+	curator := startMeasurer(t, exec.Command("java", append(testenv.Curator(t, "bench/peers/CuratorQueue.java"), server.Address)...))
 	kazoo := startMeasurer(t, exec.Command("/usr/bin/python3", "peers/kazoo_queue.py", server.Address))
 	peer := func(peer measurer, count int, s shape) func() float64 {
 		return func() float64 {
-			return float64(count) / peer.take(t, rig.Chroot(), count, s.workers, s.concurrency).Seconds()
+			return float64(count) / peer.take(t, testenv.Chroot(), count, s.workers, s.concurrency).Seconds()
 		}
 	}
 	ours := func(s shape) func() float64 {
@@ -118,22 +118,22 @@ func TestTasks(t *testing.T) {
 	// The next master finds the desks of workers that were killed in full flight.
 	doomed := long.workers(pool)
 	_, err := long.Wait(t.Context(), long.ids[5000])
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	doomed.Kill()
 	// The first task that nobody has had shows when that master has assigned, and more.
 	next := 5000
 	for run := 0; run < 1000; next++ {
 		task, err := long.Get(t.Context(), long.ids[next])
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		if run++; task.State != tasks.Pending {
 			run = 0
 		}
 	}
 	long.workers(pool)
 	task, err := long.Wait(t.Context(), long.ids[next-500])
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	status, err := long.group.Status(t.Context())
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	took := task.Finished.Sub(status.Active.Since)
 	judge("Tasks: a new master assigns within 2 s, with that backlog", took < 2*time.Second, "after a kill, the 500th task in line had ended %s into its term", ms(took))
 }

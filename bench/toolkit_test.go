@@ -10,41 +10,41 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
 // measurer is a process that takes a measure for each line that it is sent.
 type measurer struct {
-	*rig.Process
+	*testenv.Process
 	orders  io.Writer
 	answers io.Reader
 }
 
 func startMeasurer(t *testing.T, cmd *exec.Cmd) measurer {
 	orders, err := cmd.StdinPipe()
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	answers, err := cmd.StdoutPipe()
-	rig.Must(t, err)
-	return measurer{rig.Start(t, cmd), orders, answers}
+	testenv.Must(t, err)
+	return measurer{testenv.Start(t, cmd), orders, answers}
 }
 
 func (m measurer) take(t *testing.T, order ...any) (took time.Duration) {
 	_, err := fmt.Fprintln(m.orders, order...)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	_, err = fmt.Fscanln(m.answers, &took)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	return took
 }
 
 // fill makes a node with children of 100 bytes.
 func fill(t *testing.T, client *zookeeper.Client, children int) string {
-	parent, err := client.Create(t.Context(), rig.Chroot(), nil, zookeeper.CreateOptions{Parents: true})
-	rig.Must(t, err)
+	parent, err := client.Create(t.Context(), testenv.Chroot(), nil, zookeeper.CreateOptions{Parents: true})
+	testenv.Must(t, err)
 	ops := slices.Repeat([]zookeeper.Op{zookeeper.CreateOp(parent+"/n-", make([]byte, 100), zookeeper.Sequential)}, children)
 	for batch := range slices.Chunk(ops, 1000) {
 		_, err := client.Multi(t.Context(), batch...)
-		rig.Must(t, err)
+		testenv.Must(t, err)
 	}
 	return parent
 }
@@ -53,7 +53,7 @@ func TestToolkit(t *testing.T) {
 	const warmUps, runs = 4, 7
 	server := stockZooKeeper(t)
 	client, err := zookeeper.Open(server.Address)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	defer client.Close()
 	for _, measure := range []struct {
 		name, title string
@@ -61,15 +61,15 @@ func TestToolkit(t *testing.T) {
 	}{{"mutex", "Mutex hand-off among 4 clients", 1000}, {"latch", "Latch handover", 100}, {"cache", "Loading 10,000 children", 10_000}} {
 		t.Run(measure.name, func(t *testing.T) {
 			peers := []measurer{
-				startMeasurer(t, exec.Command(rig.Build(t, "bench/peers/toolkit", "-tags=bench"), server.Address)),
-				startMeasurer(t, exec.Command("java", append(rig.Curator(t, "bench/peers/CuratorToolkit.java"), server.Address)...)),
+				startMeasurer(t, exec.Command(testenv.Build(t, "bench/peers/toolkit", "-tags=bench"), server.Address)),
+				startMeasurer(t, exec.Command("java", append(testenv.Curator(t, "bench/peers/CuratorToolkit.java"), server.Address)...)),
 			}
 			var times [2]samples
 			var memory [2]float64
 			for run := range warmUps + runs {
 				for i, peer := range peers {
 					// A new path each time, so that no watch is left over from the last.
-					path := rig.Chroot()
+					path := testenv.Chroot()
 					if measure.name == "cache" {
 						path = fill(t, client, measure.count)
 					}

@@ -8,15 +8,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/billing"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/billing"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 // firstSuccess sends POSTs, one at a time, and returns when one has been served.
 func firstSuccess(t *testing.T, url string) time.Time {
 	for range 2000 {
-		if status, _ := rig.Fetch("POST", url, "customer"); status == http.StatusCreated {
+		if status, _ := testenv.Fetch("POST", url, "customer"); status == http.StatusCreated {
 			return time.Now()
 		}
 		time.Sleep(5 * time.Millisecond)
@@ -27,7 +27,7 @@ func firstSuccess(t *testing.T, url string) time.Time {
 
 func TestTraffic(t *testing.T) {
 	const lease, runs, slack, sendTime = 2 * time.Second, 10, 200 * time.Millisecond, 100 * time.Millisecond
-	site := billing.Start(t, cluster.New(t, binary(t), "zk://"+stockZooKeeper(t).Address+rig.Chroot(), lease), sendTime)
+	site := billing.Start(t, cluster.New(t, binary(t), "zk://"+stockZooKeeper(t).Address+testenv.Chroot(), lease), sendTime)
 	var nginx, haproxy samples
 	for range runs {
 		settle(lease / 4)

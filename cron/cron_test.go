@@ -10,7 +10,7 @@ import (
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/batontest"
 	"github.com/baton-ha/baton/cron"
-	"github.com/baton-ha/baton/internal/rig/virtual"
+	"github.com/baton-ha/baton/internal/testenv/virtual"
 )
 
 func newMember(t *testing.T) *baton.Member {

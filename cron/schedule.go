@@ -3,7 +3,7 @@ package cron
 import (
 	"time"
 
-	"github.com/baton-ha/baton/internal/schedule"
+	"github.com/baton-ha/baton/internal/cronexpr"
 )
 
 // Dialect is a way to read a schedule. Without one, five fields are Unix, seven are
@@ -17,8 +17,8 @@ const (
 	Quartz Dialect = "quartz"
 )
 
-func (j Job) times() (*schedule.Schedule, error) {
-	return schedule.Parse(j.Schedule, schedule.Options{Dialect: schedule.Dialect(j.Dialect), Zone: j.Zone, Seed: j.Name})
+func (j Job) times() (*cronexpr.Schedule, error) {
+	return cronexpr.Parse(j.Schedule, cronexpr.Options{Dialect: cronexpr.Dialect(j.Dialect), Zone: j.Zone, Seed: j.Name})
 }
 
 // Next returns the job's first time after a given one, or the zero time if it has

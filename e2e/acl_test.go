@@ -11,15 +11,15 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 func TestCredentialsCloseAnOpenGroupOnceEveryMemberHasThem(t *testing.T) {
 	t.Parallel()
 	z, auth := onZooKeeper(t, endless), "--auth-file="+writeFile(t, "billing:"+password)
 	owner, stranger := z.server.Admin(t), z.server.Admin(t)
-	rig.Must(t, owner.AddAuth("digest", []byte("billing:"+password)))
+	testenv.Must(t, owner.AddAuth("digest", []byte("billing:"+password)))
 	open := func() (nodes []string) {
 		for node := range owner.Tree(z.node("")) {
 			if _, _, err := stranger.Get(node); !errors.Is(err, zk.ErrNoAuth) {
@@ -32,7 +32,7 @@ func TestCredentialsCloseAnOpenGroupOnceEveryMemberHasThem(t *testing.T) {
 	done := strings.TrimSpace(task(z.Cluster, "submit", "--wait", "secret").Stdout())
 	z.Join("a")
 	worker.Signal(syscall.SIGTERM)
-	term := z.AwaitWhole(rig.Term{})
+	term := z.AwaitWhole(testenv.Term{})
 	z.Join("b", auth).AwaitLog("stay open to everyone until")
 	z.AwaitMembers("a", "b")
 	assertEqual(t, "the token of the member without credentials", z.Status().Active.Token, term.Token)

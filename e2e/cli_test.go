@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
-func assertOneLine(t *testing.T, p *rig.Process, code int, wants ...string) {
+func assertOneLine(t *testing.T, p *testenv.Process, code int, wants ...string) {
 	t.Helper()
 	assertEqual(t, "the exit code", p.ExitCode(), code)
 	assertEqual(t, "stdout", p.Stdout(), "")
@@ -30,7 +30,7 @@ func TestBadInputGetsOneLineAndTouchesNothing(t *testing.T) {
 	t.Parallel()
 	c, folder := onFiles(t, lease), t.TempDir()
 	script := func(name, text string, mode os.FileMode) string {
-		rig.Must(t, os.WriteFile(filepath.Join(folder, name), []byte(text), mode))
+		testenv.Must(t, os.WriteFile(filepath.Join(folder, name), []byte(text), mode))
 		return filepath.Join(folder, name)
 	}
 	for want, args := range map[string][]string{
@@ -77,10 +77,10 @@ func TestBadInputGetsOneLineAndTouchesNothing(t *testing.T) {
 func TestEveryCommandRequiresAStore(t *testing.T) {
 	t.Parallel()
 	state := t.TempDir()
-	run := func(env, line string) *rig.Process {
+	run := func(env, line string) *testenv.Process {
 		cmd := cluster.Command(program(t), strings.Fields(line)...)
 		cmd.Env = append(cmd.Env, "XDG_STATE_HOME="+state, "BATON_GROUP=g\r", env)
-		p := rig.Start(t, cmd)
+		p := testenv.Start(t, cmd)
 		p.ExitCode()
 		return p
 	}
@@ -110,8 +110,8 @@ func TestAnUnreadableRecordIsRefusedAndKept(t *testing.T) {
 		t.Run("file", func(t *testing.T) {
 			c := onFiles(t, lease)
 			folder := filepath.Join(storeFolder(t, c), "g")
-			rig.Must(t, os.MkdirAll(folder, 0o700))
-			rig.Must(t, os.WriteFile(filepath.Join(folder, "lease.json"), []byte(data), 0o600))
+			testenv.Must(t, os.MkdirAll(folder, 0o700))
+			testenv.Must(t, os.WriteFile(filepath.Join(folder, "lease.json"), []byte(data), 0o600))
 			assertOneLine(t, c.Baton("run", "--group=g", "--", "echo", "ran"), 1, folder, want)
 			assertOneLine(t, c.Baton("status", "--group=g"), 1, folder, want)
 			kept, _ := os.ReadFile(filepath.Join(folder, "lease.json"))
@@ -159,7 +159,7 @@ func TestStatus(t *testing.T) {
 func TestStatusNeverReportsADeadHolderBeyondItsLease(t *testing.T) {
 	onEachStore(t, lease, func(t *testing.T, c *cluster.Cluster) {
 		a := c.Join("a")
-		c.AwaitWhole(rig.Term{})
+		c.AwaitWhole(testenv.Term{})
 		a.Signal(syscall.SIGSTOP)
 		time.Sleep(lease)
 		if status := c.Status(); status.Active != nil {
@@ -171,7 +171,7 @@ func TestStatusNeverReportsADeadHolderBeyondItsLease(t *testing.T) {
 func TestStatusGivesUpOnAnUnreachableStoreAndNamesIt(t *testing.T) {
 	t.Parallel()
 	c := onFiles(t, lease)
-	silent, refusing := rig.NewRelay(t, rig.FreeAddress(t)), rig.FreeAddress(t)
+	silent, refusing := testenv.NewRelay(t, testenv.FreeAddress(t)), testenv.FreeAddress(t)
 	silent.BlackHole()
 	servers := silent.Address + "," + refusing
 	p := c.Baton("status", "--store=zk://user:hunter2@"+servers+"/x")
@@ -184,9 +184,9 @@ func TestTheActiveNodeIsPlainJSONAndDeletingItHandsOver(t *testing.T) {
 	z := onZooKeeper(t, endless)
 	term, admin := z.JoinThree(), z.server.Admin(t)
 	data, stat, err := admin.Get(z.node("active"))
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	var active baton.Active
-	rig.Must(t, json.Unmarshal(data, &active))
+	testenv.Must(t, json.Unmarshal(data, &active))
 	if active.ID != "a" || active.Token != term.Token || stat.EphemeralOwner == 0 {
 		t.Errorf("the node holds %s", data)
 	}
@@ -228,10 +228,10 @@ func TestDemo(t *testing.T) {
 
 func TestTheTickerExampleFailsOver(t *testing.T) {
 	t.Parallel()
-	store, ticker := onFiles(t, lease).Store, rig.Build(t, "examples/ticker")
-	first := rig.Start(t, cluster.Command(ticker, "-store", store))
+	store, ticker := onFiles(t, lease).Store, testenv.Build(t, "examples/ticker")
+	first := testenv.Start(t, cluster.Command(ticker, "-store", store))
 	awaitOutput(t, first, "tick")
-	second := rig.Start(t, cluster.Command(ticker, "-store", store))
+	second := testenv.Start(t, cluster.Command(ticker, "-store", store))
 	second.AwaitLog("standing by")
 	assertEqual(t, "the standby's output", second.Stdout(), "")
 	first.Kill()

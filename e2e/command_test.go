@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 func TestStreamsArgumentsAndTheExitCodePassThrough(t *testing.T) {
@@ -28,10 +28,10 @@ func TestStreamsArgumentsAndTheExitCodePassThrough(t *testing.T) {
 		cmd := c.MemberCommand("a", append(shell(script), "sh", "--id", "", "two words", "\xff", "--", "--help"))
 		cmd.Stdin = strings.NewReader("input\n")
 		extra, err := os.Open("/proc/sys/kernel/ostype")
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		cmd.ExtraFiles = []*os.File{extra}
 		p := c.Launch("a", cmd)
-		rig.Must(t, extra.Close())
+		testenv.Must(t, extra.Close())
 		assertEqual(t, "the exit code", p.ExitCode(), code)
 		assertEqual(t, "stdout", p.Stdout(), "input\n[--id][][two words][\xff][--][--help][billing][a]1\nLinux\n")
 		assertContains(t, p.Stderr(), "oops\n")
@@ -51,7 +51,7 @@ func TestSignalsReachTheCommandAndSpareAStandby(t *testing.T) {
 		awaitOutput(t, active, name)
 	}
 	active.Signal(syscall.SIGTERM)
-	assertEqual(t, "the successor", c.AwaitNext(rig.Term{}).ID, "b")
+	assertEqual(t, "the successor", c.AwaitNext(testenv.Term{}).ID, "b")
 	assertEqual(t, "the exit code", active.ExitCode(), 0)
 }
 
@@ -60,7 +60,7 @@ func TestASecondInterruptKills(t *testing.T) {
 	c := onFiles(t, endless)
 	c.ActorFlags = []string{"-drain=1h"}
 	a := c.Join("a", "--stop-timeout=1h")
-	term := c.AwaitWhole(rig.Term{})
+	term := c.AwaitWhole(testenv.Term{})
 	a.Signal(syscall.SIGINT)
 	a.AwaitLog("stopping")
 	a.Signal(syscall.SIGINT)
@@ -82,8 +82,8 @@ func TestRestartOutlivesTheGuard(t *testing.T) {
 	t.Parallel()
 	c := onFiles(t, endless)
 	c.Join("a", "--restart")
-	for term, round := c.AwaitWhole(rig.Term{}), 0; round < 2; round++ {
-		rig.Must(t, syscall.Kill(c.Guard("a"), syscall.SIGKILL))
+	for term, round := c.AwaitWhole(testenv.Term{}), 0; round < 2; round++ {
+		testenv.Must(t, syscall.Kill(c.Guard("a"), syscall.SIGKILL))
 		term = c.AwaitWhole(term)
 	}
 }
@@ -93,18 +93,18 @@ func TestTheDeadlineHoldsWhenNobodyReadsTheLog(t *testing.T) {
 	z := onZooKeeper(t, lease)
 	relay, through := z.relayed(t)
 	unread, full, err := os.Pipe()
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	defer unread.Close()
 	defer full.Close()
 	size, err := unix.FcntlInt(full.Fd(), unix.F_GETPIPE_SZ, 0)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	_, err = full.Write(make([]byte, size))
-	rig.Must(t, err)
+	testenv.Must(t, err)
 
 	cmd := z.MemberCommand("a", z.Actor(), through)
 	cmd.Stderr = full
 	a := z.Launch("a", cmd)
-	term := z.AwaitWhole(rig.Term{})
+	term := z.AwaitWhole(testenv.Term{})
 	z.Join("b")
 	relay.BlackHole()
 	z.AwaitNext(term)
@@ -120,30 +120,30 @@ func TestAChildFromBeforeBatonIsSpared(t *testing.T) {
 	cmd := cluster.Command("sh", append([]string{"-c", `sleep 60 & echo $! >"$0"; exec "$@"`, pidFile}, member.Args...)...)
 	cmd.Env = member.Env
 	c.Launch("a", cmd)
-	term := c.AwaitWhole(rig.Term{})
+	term := c.AwaitWhole(testenv.Term{})
 	var inherited, guard int
 	pid, _ := os.ReadFile(pidFile)
-	_, err := fmt.Sscan(string(pid)+rig.Stat(term.PIDs[0])[1], &inherited, &guard)
-	rig.Must(t, err)
-	rig.Must(t, syscall.Kill(guard, syscall.SIGKILL))
+	_, err := fmt.Sscan(string(pid)+testenv.Stat(term.PIDs[0])[1], &inherited, &guard)
+	testenv.Must(t, err)
+	testenv.Must(t, syscall.Kill(guard, syscall.SIGKILL))
 	c.AwaitNext(term)
-	assertEqual(t, "the earlier child's life", rig.Running(inherited), true)
+	assertEqual(t, "the earlier child's life", testenv.Running(inherited), true)
 }
 
 // onTerminal starts a member as the foreground job of a new terminal, and returns its keyboard.
-func onTerminal(t *testing.T, c *cluster.Cluster, id string, command []string) (*rig.Process, *os.File) {
+func onTerminal(t *testing.T, c *cluster.Cluster, id string, command []string) (*testenv.Process, *os.File) {
 	return launchOnTerminal(t, c, id, c.MemberCommand(id, command))
 }
 
-func launchOnTerminal(t *testing.T, c *cluster.Cluster, id string, cmd *exec.Cmd) (*rig.Process, *os.File) {
+func launchOnTerminal(t *testing.T, c *cluster.Cluster, id string, cmd *exec.Cmd) (*testenv.Process, *os.File) {
 	keyboard, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = keyboard.Close() })
-	rig.Must(t, unix.IoctlSetPointerInt(int(keyboard.Fd()), unix.TIOCSPTLCK, 0))
+	testenv.Must(t, unix.IoctlSetPointerInt(int(keyboard.Fd()), unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetInt(int(keyboard.Fd()), unix.TIOCGPTN)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	defer terminal.Close()
 	cmd.Stdin, cmd.SysProcAttr = terminal, &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	p := c.Launch(id, cmd)
@@ -156,12 +156,12 @@ func TestTheCommandReadsTheTerminalAndCtrlCEndsIt(t *testing.T) {
 	c := onFiles(t, endless)
 	a, keyboard := onTerminal(t, c, "a", append(shell(`read line; echo "got $line"; exec "$0" "$@"`), c.Actor()...))
 	_, err := keyboard.WriteString("hello\n")
-	rig.Must(t, err)
-	term := c.AwaitWhole(rig.Term{})
+	testenv.Must(t, err)
+	term := c.AwaitWhole(testenv.Term{})
 	assertEqual(t, "stdout", a.Stdout(), "got hello\n")
 	c.Join("b")
 	_, err = keyboard.WriteString("\x03")
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	assertPrevious(t, c.AwaitWhole(term), "a", true)
 	assertEqual(t, "the exit code", a.ExitCode(), 0)
 }
@@ -170,12 +170,12 @@ func TestClosingTheTerminalEndsActiveAndStandby(t *testing.T) {
 	t.Parallel()
 	c := onFiles(t, endless)
 	a, keyboardOfA := onTerminal(t, c, "a", c.Actor())
-	term := c.AwaitWhole(rig.Term{})
+	term := c.AwaitWhole(testenv.Term{})
 	b, keyboardOfB := onTerminal(t, c, "b", c.Actor())
 	c.Join("c")
-	rig.Must(t, keyboardOfB.Close())
+	testenv.Must(t, keyboardOfB.Close())
 	assertEqual(t, "the standby's exit code", b.ExitCode(), 0)
-	rig.Must(t, keyboardOfA.Close())
+	testenv.Must(t, keyboardOfA.Close())
 	assertEqual(t, "the successor", c.AwaitNext(term).ID, "c")
 	assertEqual(t, "the exit code", a.ExitCode(), 0)
 }
@@ -186,14 +186,14 @@ func TestStoppingTheMembersWholeProcessGroupEndsTheTerm(t *testing.T) {
 	log := newHookLog(t)
 	c.Flags = []string{"--on-standby", log.note("standby")}
 	a, _ := onTerminal(t, c, "a", c.Actor())
-	term := c.AwaitWhole(rig.Term{})
+	term := c.AwaitWhole(testenv.Term{})
 	b := c.Join("b")
 	// This is what Ctrl-Z does under a shell.
-	rig.Must(t, syscall.Kill(-a.PID(), syscall.SIGSTOP))
+	testenv.Must(t, syscall.Kill(-a.PID(), syscall.SIGSTOP))
 	second := c.AwaitWhole(term)
 	c.AssertGone(term)
 	log.await("a standby")
-	rig.Must(t, syscall.Kill(-a.PID(), syscall.SIGCONT))
+	testenv.Must(t, syscall.Kill(-a.PID(), syscall.SIGCONT))
 	b.Signal(syscall.SIGTERM)
 	assertEqual(t, "who is active next", c.AwaitNext(second).ID, "a")
 }
@@ -204,7 +204,7 @@ func TestACommandThatDiesOfTheSameSignalAsBatonEndsClean(t *testing.T) {
 	a, keyboard := onTerminal(t, c, "a", shell("echo ready; exec sleep 100"))
 	awaitOutput(t, a, "ready")
 	_, err := keyboard.WriteString("\x03")
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	assertEqual(t, "the exit code", a.ExitCode(), 0)
 	assertContains(t, a.Stderr(), "clean=true released=true")
 }
@@ -214,7 +214,7 @@ func TestTheMemberSendsTermForAFrozenGuard(t *testing.T) {
 	c := onFiles(t, sturdy)
 	a := c.Launch("a", c.MemberCommand("a", shell(`trap "echo stopping" TERM; echo ready; while :; do sleep 1 & wait; done`)))
 	awaitOutput(t, a, "ready")
-	rig.Must(t, syscall.Kill(c.Guard("a"), syscall.SIGSTOP))
+	testenv.Must(t, syscall.Kill(c.Guard("a"), syscall.SIGSTOP))
 	awaitOutput(t, a, "stopping")
 }
 
@@ -224,16 +224,16 @@ func TestAGuardThatThawsAfterTheMembersTermDoesNotEndTheMember(t *testing.T) {
 	a := c.Launch("a", c.MemberCommand("a", shell(`trap "exit 0" TERM; echo $$; while :; do sleep 1 & wait; done`)))
 	// The thawed guard meets the command's exit and its own deadline in either order.
 	for round := range 8 {
-		rig.Wait(t, "the next term", func() bool { return len(strings.Fields(a.Stdout())) > round || a.Exited() })
+		testenv.Wait(t, "the next term", func() bool { return len(strings.Fields(a.Stdout())) > round || a.Exited() })
 		if a.Exited() {
 			t.Fatal("the member took its own TERM for the command's wish to leave")
 		}
 		guard := c.Guard("a")
 		command, err := strconv.Atoi(strings.Fields(a.Stdout())[round])
-		rig.Must(t, err)
-		rig.Must(t, syscall.Kill(guard, syscall.SIGSTOP))
-		rig.Wait(t, "the command's exit", func() bool { return !rig.Running(command) })
-		if slices.Contains(rig.Children(a.PID()), guard) {
+		testenv.Must(t, err)
+		testenv.Must(t, syscall.Kill(guard, syscall.SIGSTOP))
+		testenv.Wait(t, "the command's exit", func() bool { return !testenv.Running(command) })
+		if slices.Contains(testenv.Children(a.PID()), guard) {
 			_ = syscall.Kill(guard, syscall.SIGCONT)
 		}
 	}
@@ -254,6 +254,6 @@ func TestADescendantThatSurvivesKillEndsTheMemberWithNoRelease(t *testing.T) {
 	assertContains(t, a.Stderr(), "survived SIGKILL", "released=false")
 	var survivor int
 	_, err := fmt.Sscan(a.Stdout(), &survivor)
-	rig.Must(t, err)
-	rig.Must(t, syscall.Kill(survivor, syscall.SIGKILL))
+	testenv.Must(t, err)
+	testenv.Must(t, syscall.Kill(survivor, syscall.SIGKILL))
 }

@@ -15,13 +15,13 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/cron"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 const everySecond = "--schedule=* * * * * ?"
 
-func joinCron(c *cluster.Cluster, id string, command []string, flags ...string) *rig.Process {
+func joinCron(c *cluster.Cluster, id string, command []string, flags ...string) *testenv.Process {
 	cmd := c.MemberCommand(id, command, flags...)
 	cmd.Args = slices.Insert(cmd.Args, 1, "cron")
 	p := c.Launch(id, cmd)
@@ -41,7 +41,7 @@ func cronHistory(t *testing.T, c *cluster.Cluster) (entries []cron.Entry) {
 // awaitEntry returns the first entry with an outcome.
 func awaitEntry(t *testing.T, c *cluster.Cluster, outcome cron.Outcome) (entry cron.Entry) {
 	t.Helper()
-	rig.Wait(t, "an entry that is "+string(outcome), func() bool {
+	testenv.Wait(t, "an entry that is "+string(outcome), func() bool {
 		entries := cronHistory(t, c)
 		i := slices.IndexFunc(entries, func(e cron.Entry) bool { return e.Outcome == outcome })
 		if i >= 0 {
@@ -57,7 +57,7 @@ func TestAJobEverySecondThroughFiftyFaults(t *testing.T) {
 	const short = 500 * time.Millisecond
 	ids := []string{"a", "b", "c"}
 	c, starts := onZooKeeper(t, short).Cluster, newHookLog(t)
-	c.Binary = rig.Build(t, "cmd/baton")
+	c.Binary = testenv.Build(t, "cmd/baton")
 	start := func(id string) {
 		joinCron(c, id, shell(starts.note("$BATON_SCHEDULED_TIME")+"; sleep 0.3"), everySecond)
 	}
@@ -76,12 +76,12 @@ func TestAJobEverySecondThroughFiftyFaults(t *testing.T) {
 		func(id string) {
 			c.Members[id].Signal(syscall.SIGSTOP)
 			defer c.Members[id].Signal(syscall.SIGCONT)
-			rig.Wait(t, "a successor", func() bool { active := c.Status().Active; return active != nil && active.ID != id })
+			testenv.Wait(t, "a successor", func() bool { active := c.Status().Active; return active != nil && active.ID != id })
 		},
 		func(id string) {
 			guard := c.Guard(id)
 			_ = syscall.Kill(guard, syscall.SIGSTOP)
-			rig.Wait(t, "the frozen guard's replacement", func() bool { return !rig.Running(guard) })
+			testenv.Wait(t, "the frozen guard's replacement", func() bool { return !testenv.Running(guard) })
 		},
 		// On a busy machine a lapse may move the role first, which is as good a fault.
 		func(string) { c.Steer("handover") },
@@ -91,7 +91,7 @@ func TestAJobEverySecondThroughFiftyFaults(t *testing.T) {
 	defer func() { t.Logf("members and faults: %v", dealt) }()
 	for range 50 {
 		var id string
-		rig.Wait(t, "a new term", func() bool {
+		testenv.Wait(t, "a new term", func() bool {
 			if active := c.Status().Active; active != nil && active.Token > token {
 				id, token = active.ID, active.Token
 			}
@@ -103,7 +103,7 @@ func TestAJobEverySecondThroughFiftyFaults(t *testing.T) {
 		faults[fault](id)
 	}
 	end := time.Now()
-	rig.Wait(t, "the job to catch up", func() bool {
+	testenv.Wait(t, "the job to catch up", func() bool {
 		entries := cronHistory(t, c)
 		return entries[len(entries)-1].Scheduled.After(end)
 	})
@@ -118,7 +118,7 @@ func TestAJobEverySecondThroughFiftyFaults(t *testing.T) {
 	for _, line := range starts.lines() {
 		id, text, _ := strings.Cut(line, " ")
 		at, err := time.Parse(time.RFC3339, text)
-		if rig.Must(t, err); startedBy[at.Unix()] != "" {
+		if testenv.Must(t, err); startedBy[at.Unix()] != "" {
 			t.Errorf("%s started twice", text)
 		}
 		startedBy[at.Unix()] = id
@@ -139,13 +139,13 @@ func TestAJobEverySecondThroughFiftyFaults(t *testing.T) {
 
 func TestACronRunIsDeadBeforeItsRerun(t *testing.T) {
 	t.Parallel()
-	for name, fault := range map[string]func(zooCluster, *rig.Relay){
-		"cut off":        func(_ zooCluster, relay *rig.Relay) { relay.BlackHole() },
-		"member killed":  func(z zooCluster, _ *rig.Relay) { z.Members["a"].Kill() },
-		"member frozen":  func(z zooCluster, _ *rig.Relay) { z.Members["a"].Signal(syscall.SIGSTOP) },
-		"guard killed":   func(z zooCluster, _ *rig.Relay) { _ = syscall.Kill(z.Guard("a"), syscall.SIGKILL) },
-		"guard frozen":   func(z zooCluster, _ *rig.Relay) { _ = syscall.Kill(z.Guard("a"), syscall.SIGSTOP) },
-		"drain too long": func(z zooCluster, _ *rig.Relay) { z.Steer("handover") },
+	for name, fault := range map[string]func(zooCluster, *testenv.Relay){
+		"cut off":        func(_ zooCluster, relay *testenv.Relay) { relay.BlackHole() },
+		"member killed":  func(z zooCluster, _ *testenv.Relay) { z.Members["a"].Kill() },
+		"member frozen":  func(z zooCluster, _ *testenv.Relay) { z.Members["a"].Signal(syscall.SIGSTOP) },
+		"guard killed":   func(z zooCluster, _ *testenv.Relay) { _ = syscall.Kill(z.Guard("a"), syscall.SIGKILL) },
+		"guard frozen":   func(z zooCluster, _ *testenv.Relay) { _ = syscall.Kill(z.Guard("a"), syscall.SIGSTOP) },
+		"drain too long": func(z zooCluster, _ *testenv.Relay) { z.Steer("handover") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -154,7 +154,7 @@ func TestACronRunIsDeadBeforeItsRerun(t *testing.T) {
 			z.ActorFlags = []string{"-drain=1h"}
 			z.Flags = []string{everySecond, "--rerun", "--stop-timeout=100ms", "--on-failure", hooks.note("$BATON_OUTCOME $BATON_SCHEDULED_TIME $BATON_ATTEMPT")}
 			joinCron(z.Cluster, "a", z.Actor(), through)
-			first := z.AwaitWhole(rig.Term{})
+			first := z.AwaitWhole(testenv.Term{})
 			joinCron(z.Cluster, "b", z.Actor())
 			fault(z, relay)
 			assertEqual(t, "the successor", z.AwaitWhole(first).ID, "b")
@@ -179,9 +179,9 @@ func TestAHandoverWaitsForACronRun(t *testing.T) {
 	a.Signal(syscall.SIGTERM)
 	a.AwaitLog("waiting for the jobs")
 	assertEqual(t, "the active member", c.Status().Active.ID, "a")
-	rig.Must(t, os.WriteFile(gate, nil, 0o600))
+	testenv.Must(t, os.WriteFile(gate, nil, 0o600))
 	assertEqual(t, "the exit code", a.ExitCode(), 0)
-	rig.Wait(t, "a run on b", func() bool { return slices.Contains(log.lines(), "b starts") })
+	testenv.Wait(t, "a run on b", func() bool { return slices.Contains(log.lines(), "b starts") })
 	assertEqual(t, "the drained run", cronHistory(t, c)[0].Outcome, cron.Succeeded)
 	assertEqual(t, "that the term ended clean", c.History()[0].Clean, true)
 }
@@ -196,8 +196,8 @@ BATON_TIME_LIMIT=2s
 `, pids.note("$!"))))
 	awaitEntry(t, c, cron.TimedOut)
 	orphan, err := strconv.Atoi(strings.TrimPrefix(pids.lines()[0], "a "))
-	rig.Must(t, err)
-	assertEqual(t, "that the orphan runs", rig.Running(orphan), false)
+	testenv.Must(t, err)
+	assertEqual(t, "that the orphan runs", testenv.Running(orphan), false)
 	first := cronHistory(t, c)[:2]
 	assertEqual(t, "that the other job's first run goes on", first[0].Outcome == cron.Running || first[1].Outcome == cron.Running, true)
 	// A second Ctrl-C does not wait for the drain.
@@ -212,18 +212,18 @@ func TestAJobDiesWithItsKeeper(t *testing.T) {
 	t.Parallel()
 	c, pids := onFiles(t, endless), newHookLog(t)
 	joinCron(c, "a", shell("sleep 600 & "+pids.note("$PPID $!")+"; wait"), everySecond)
-	rig.Wait(t, "a run", func() bool { return len(pids.lines()) > 0 })
+	testenv.Wait(t, "a run", func() bool { return len(pids.lines()) > 0 })
 	var keeper, child int
 	_, err := fmt.Sscanf(pids.lines()[0], "a %d %d", &keeper, &child)
-	rig.Must(t, err)
-	rig.Must(t, syscall.Kill(keeper, syscall.SIGKILL))
-	rig.Wait(t, "the job's child to die", func() bool { return !rig.Running(child) })
+	testenv.Must(t, err)
+	testenv.Must(t, syscall.Kill(keeper, syscall.SIGKILL))
+	testenv.Wait(t, "the job's child to die", func() bool { return !testenv.Running(child) })
 	assertEqual(t, "the exit code", awaitEntry(t, c, cron.Failed).ExitCode, 137)
 }
 
 func TestACrontabRunsAsInCron(t *testing.T) {
 	t.Parallel()
-	c, home, address := onFiles(t, endless), t.TempDir(), rig.FreeAddress(t)
+	c, home, address := onFiles(t, endless), t.TempDir(), testenv.FreeAddress(t)
 	crontab := strings.ReplaceAll("\ufeffSHELL=/bin/bash\nHOME="+home+`
 WORD = ' a b '
 CRON_TZ=Asia/Kolkata
@@ -238,7 +238,7 @@ BATON_NAME=broken
 	awaitOutput(t, a, "broken failed with 7\n")
 	assertEqual(t, "the exit code", awaitEntry(t, c, cron.Failed).ExitCode, 7)
 	awaitEntry(t, c, cron.Succeeded)
-	_, metrics := rig.Fetch("GET", "http://"+address+"/metrics", "")
+	_, metrics := testenv.Fetch("GET", "http://"+address+"/metrics", "")
 	assertContains(t, metrics, `baton_cron_missed_total{cron_job="greet",group="billing",id="a"} 0`,
 		`baton_cron_last_success_timestamp_seconds{cron_job="greet",group="billing",id="a"} 1.`)
 	assertContains(t, metrics, alertMetrics(t, true)...)

@@ -17,13 +17,13 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/testenv"
 )
 
 func TestTheEnsembleIsRestoredAndThenWipedUnderRunningMembers(t *testing.T) {
 	program(t)
-	ensemble := rig.StartEnsemble(t, 3, 1)
+	ensemble := testenv.StartEnsemble(t, 3, 1)
 	z := onServer(t, ensemble.Servers[0], 2*time.Second)
 	z.Store = z.url(ensemble.Addresses()...)
 	restart := func(change func(data, backup string)) {
@@ -40,19 +40,19 @@ func TestTheEnsembleIsRestoredAndThenWipedUnderRunningMembers(t *testing.T) {
 		z.AwaitMembers("a", "b", "c")
 	}
 	z.JoinThree()
-	restart(func(data, backup string) { rig.Must(t, os.CopyFS(backup, os.DirFS(data))) })
+	restart(func(data, backup string) { testenv.Must(t, os.CopyFS(backup, os.DirFS(data))) })
 
 	// The members must have seen a later term than the backup's.
 	term := z.AwaitActAfter(clock.Now())
 	z.server.Admin(t).DeleteTree(z.node("active"))
 	z.AwaitWhole(term)
 	restart(func(data, backup string) {
-		rig.Must(t, os.RemoveAll(data))
-		rig.Must(t, os.Rename(backup, data))
+		testenv.Must(t, os.RemoveAll(data))
+		testenv.Must(t, os.Rename(backup, data))
 	})
 	assertContains(t, z.Members["a"].Stderr()+z.Members["b"].Stderr()+z.Members["c"].Stderr(), "data may have been lost")
 
-	restart(func(data, _ string) { rig.Must(t, os.RemoveAll(data)) })
+	restart(func(data, _ string) { testenv.Must(t, os.RemoveAll(data)) })
 }
 
 func TestTheFileStoresDataIsDeletedUnderRunningMembers(t *testing.T) {
@@ -62,7 +62,7 @@ func TestTheFileStoresDataIsDeletedUnderRunningMembers(t *testing.T) {
 	for _, path := range []string{"billing/lease.json", "billing/members", "billing", ""} {
 		c.AwaitMembers("a", "b", "c")
 		term := c.AwaitActAfter(clock.Now())
-		rig.Must(t, os.Rename(filepath.Join(storeFolder(t, c), path), filepath.Join(t.TempDir(), "deleted")))
+		testenv.Must(t, os.Rename(filepath.Join(storeFolder(t, c), path), filepath.Join(t.TempDir(), "deleted")))
 		c.AwaitWhole(term)
 	}
 }
@@ -72,7 +72,7 @@ func TestALongLeaseIsWaitedOutByAMemberThatNeverReadItsRecord(t *testing.T) {
 	z := onZooKeeper(t, lease)
 	relay, through := z.relayed(t)
 	first := z.Join("first")
-	term := z.AwaitWhole(rig.Term{})
+	term := z.AwaitWhole(testenv.Term{})
 	z.ActorFlags = []string{"-drain=1h"}
 	z.Join("long", through, "--lease=10s")
 	short := z.Join("short")
@@ -91,11 +91,11 @@ func TestALongLeaseIsWaitedOutByAMemberThatNeverReadItsRecord(t *testing.T) {
 
 // presetSequence rewrites the last transaction in a stopped server's log, the
 // create of a node, to leave its parent's counter at a value.
-func presetSequence(t *testing.T, server *rig.ZooKeeper, node string, value uint32) {
+func presetSequence(t *testing.T, server *testenv.ZooKeeper, node string, value uint32) {
 	logs, err := filepath.Glob(filepath.Join(server.DataFolder(), "version-2", "log.*"))
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	log, err := os.ReadFile(logs[0])
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	// After the header, each entry is a checksum, a length, the bytes and a mark.
 	for rest := log[16:]; ; {
 		entry := rest[12 : 12+binary.BigEndian.Uint32(rest[8:])]
@@ -109,19 +109,19 @@ func presetSequence(t *testing.T, server *rig.ZooKeeper, node string, value uint
 		}
 		rest = rest[12+len(entry)+1:]
 	}
-	rig.Must(t, os.WriteFile(logs[0], log, 0o600))
+	testenv.Must(t, os.WriteFile(logs[0], log, 0o600))
 }
 
 func TestMembersJoinInOrderWhenTheSequenceCounterIsExhausted(t *testing.T) {
 	t.Parallel()
-	server := rig.NewZooKeeper(t)
+	server := testenv.NewZooKeeper(t)
 	server.JavaFlags = append(server.JavaFlags, "-Dzookeeper.digest.enabled=false")
 	server.Start(t)
 	server.Await(t)
 	z := onServer(t, server, endless)
 	assertEqual(t, "the exit code", z.Baton("run", "--group=billing", "true").ExitCode(), 0)
 	_, err := server.Admin(t).Create(z.node("members/preset"), nil, 0, zk.WorldACL(zk.PermAll))
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	server.Kill()
 	presetSequence(t, server, z.node("members/preset"), math.MaxInt32-1)
 	server.Start(t)
@@ -131,7 +131,7 @@ func TestMembersJoinInOrderWhenTheSequenceCounterIsExhausted(t *testing.T) {
 	z.Join("d")
 	admin := server.Admin(t)
 	seats, _, err := admin.Children(z.node("members"))
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	if !slices.ContainsFunc(seats, func(s string) bool { return strings.HasPrefix(s, "d,") && strings.Contains(s, "214748364") }) {
 		t.Fatalf("the counter is not at its end: %v", seats)
 	}

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 )
 
 func TestAFailedStandbyHookStaysOwedWhenTheMemberStartsAgain(t *testing.T) {
@@ -22,14 +22,14 @@ func TestAFailedStandbyHookStaysOwedWhenTheMemberStartsAgain(t *testing.T) {
 		t.Run(end, func(t *testing.T) {
 			t.Parallel()
 			c, log, mended := onFiles(t, endless), newHookLog(t), filepath.Join(t.TempDir(), "mended")
-			address := rig.FreeAddress(t)
+			address := testenv.FreeAddress(t)
 			flags := []string{"--restart", "--http", address, "--on-standby", "[ -e " + mended + " ] && " + log.note("standby")}
 			a := c.Join("a", flags...)
-			term := c.AwaitWhole(rig.Term{})
+			term := c.AwaitWhole(testenv.Term{})
 			c.Join("b")
 			switch end {
 			case "guard killed":
-				rig.Must(t, syscall.Kill(c.Guard("a"), syscall.SIGKILL))
+				testenv.Must(t, syscall.Kill(c.Guard("a"), syscall.SIGKILL))
 				a.AwaitLog("rejoining")
 			case "member stopped":
 				a.Signal(syscall.SIGTERM)
@@ -42,7 +42,7 @@ func TestAFailedStandbyHookStaysOwedWhenTheMemberStartsAgain(t *testing.T) {
 				a = c.Join("a", flags...)
 			}
 			port := sidecar{a, t, "http://" + address}
-			rig.Wait(t, "a to show as unhealthy", func() bool {
+			testenv.Wait(t, "a to show as unhealthy", func() bool {
 				for _, member := range c.Status().Members {
 					if member.ID == "a" && !member.Healthy {
 						return true
@@ -66,9 +66,9 @@ func TestTheGuardOfAKilledSidecarReleasesOnlyIfNoHoldIsOpen(t *testing.T) {
 			a := joinSidecar(t, onFiles(t, endless), "a", "--on-standby", "true")
 			job := a.hold()
 			if job.await("active"); !open {
-				rig.Must(t, job.Close())
-				rig.Wait(t, "the hold's end", func() bool {
-					_, metrics := rig.Fetch("GET", a.url+"/metrics", "")
+				testenv.Must(t, job.Close())
+				testenv.Wait(t, "the hold's end", func() bool {
+					_, metrics := testenv.Fetch("GET", a.url+"/metrics", "")
 					return strings.Contains(metrics, `baton_holds{group="billing",id="a"} 0`)
 				})
 			}
@@ -83,12 +83,12 @@ func TestWhatASecondDeadGuardLeavesIsKilledToo(t *testing.T) {
 	t.Parallel()
 	c, file := onFiles(t, endless), filepath.Join(t.TempDir(), "pids")
 	a := c.Join("a", "--on-standby", fmt.Sprintf(`[ -e %[1]s ] && exit; sleep 600 & echo $PPID $! >%[1]s; wait`, file))
-	c.AwaitWhole(rig.Term{})
-	rig.Must(t, syscall.Kill(c.Guard("a"), syscall.SIGKILL))
+	c.AwaitWhole(testenv.Term{})
+	testenv.Must(t, syscall.Kill(c.Guard("a"), syscall.SIGKILL))
 	pids := awaitPIDs(t, file, 2)
-	rig.Must(t, syscall.Kill(pids[0], syscall.SIGKILL))
+	testenv.Must(t, syscall.Kill(pids[0], syscall.SIGKILL))
 	assertRefused(t, a, 1, "the guard was killed")
-	assertEqual(t, "the life of the hook's child", rig.Running(pids[1]), false)
+	assertEqual(t, "the life of the hook's child", testenv.Running(pids[1]), false)
 }
 
 func TestAHoldIsRefusedIfAStopWouldGiveItNoTime(t *testing.T) {
@@ -96,7 +96,7 @@ func TestAHoldIsRefusedIfAStopWouldGiveItNoTime(t *testing.T) {
 	a := joinSidecar(t, onFiles(t, endless), "a", "--stop-timeout=0s")
 	a.await("/active", 200)
 	response, err := (&http.Client{Timeout: time.Minute}).Get(a.url + "/hold")
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	defer response.Body.Close()
 	line, _ := bufio.NewReader(response.Body).ReadString('\n')
 	assertEqual(t, "the status", response.StatusCode, http.StatusConflict)
@@ -107,14 +107,14 @@ func TestAFailedStandbyHookStaysOwedAlthoughTheDefaultIDChanges(t *testing.T) {
 	t.Parallel()
 	c, log := onFiles(t, endless), newHookLog(t)
 	// The two differ in their environment alone.
-	start := func(name string) *rig.Process {
+	start := func(name string) *testenv.Process {
 		cmd := c.MemberCommand(name, c.Actor(), "--on-standby", "echo standby $NAME >>"+log.path+"; exit 1")
 		cmd.Args = slices.Delete(cmd.Args, 2, 4) // The ID.
 		cmd.Env = append(cmd.Env, "NAME="+name)
 		return c.Launch(name, cmd)
 	}
 	a := start("a")
-	term := c.AwaitWhole(rig.Term{})
+	term := c.AwaitWhole(testenv.Term{})
 	start("b").AwaitLog("joined")
 	a.Signal(syscall.SIGTERM)
 	assertRefused(t, a, 1, "on-standby")

@@ -17,15 +17,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 func mustRun(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
 	var out strings.Builder
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &out, &out, time.Minute
-	rig.Must(t, cmd.Start())
+	testenv.Must(t, cmd.Start())
 	// It may be a build with a cold cache.
 	defer time.AfterFunc(10*time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
 	if err := cmd.Wait(); err != nil {
@@ -65,7 +65,7 @@ func TestAnIdleStandbyLogsNothing(t *testing.T) {
 	t.Parallel()
 	c := onZooKeeper(t, sturdy)
 	c.Join("a")
-	term := c.AwaitWhole(rig.Term{})
+	term := c.AwaitWhole(testenv.Term{})
 	b := joinSidecar(t, c.Cluster, "b", "--health-cmd=true", "--health-interval=100ms")
 	b.await("/standby", 200)
 	b.AwaitLog("msg=healthy")
@@ -77,7 +77,7 @@ func TestAnIdleStandbyLogsNothing(t *testing.T) {
 
 func TestThePackageInstallsAndFailsOver(t *testing.T) {
 	z, dist, root := onZooKeeper(t, endless), t.TempDir(), t.TempDir()
-	build := exec.Command(rig.Source("scripts/dist"), dist, "linux/"+runtime.GOARCH)
+	build := exec.Command(testenv.Source("scripts/dist"), dist, "linux/"+runtime.GOARCH)
 	build.Env = append(os.Environ(), "VERSION=1.2.3")
 	mustRun(t, build)
 	mustRun(t, exec.Command("dpkg-deb", "--extract", filepath.Join(dist, "baton_1.2.3_"+runtime.GOARCH+".deb"), root))
@@ -85,26 +85,26 @@ func TestThePackageInstallsAndFailsOver(t *testing.T) {
 	z.Binary = filepath.Join(root, "usr/bin/baton")
 	assertContains(t, z.Baton("--version").Stdout(), "1.2.3")
 	binary, err := elf.Open(z.Binary)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	defer binary.Close()
 	assertEqual(t, "that the binary is static", binary.Section(".interp"), nil)
 
 	// The members are started as the unit would, with a socket that stands for systemd's.
 	unit, err := os.ReadFile(filepath.Join(root, "lib/systemd/system/baton@.service"))
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	assertContains(t, string(unit), "\nUser=baton-%i\n", "\nRestart=always\n", "\nOOMPolicy=continue\n", "\nTimeoutStartSec=infinity\n")
 	assertEqual(t, "that an exit code can keep the unit down", strings.Contains(string(unit), "RestartPrevent"), false)
 	helper, err := os.ReadFile(filepath.Join(root, "lib/systemd/system/baton-user@.service"))
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	mustRun(t, exec.Command("test", "-x", root+string(regexp.MustCompile(`ExecStart=(\S+)`).FindSubmatch(helper)[1])))
 	line := strings.Fields(string(regexp.MustCompile(`ExecStart=(.*)`).FindSubmatch(unit)[1]))
 	systemd, err := net.ListenPacket("unixgram", filepath.Join(root, "notify"))
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	defer systemd.Close()
-	start := func(id, settings string) *rig.Process {
+	start := func(id, settings string) *testenv.Process {
 		command, _ := json.Marshal(z.Actor())
 		args := strings.Fields(strings.ReplaceAll(strings.Join(line[1:], " "), "/etc/baton/%i", root+"/etc/baton/"+id))
-		rig.Must(t, os.WriteFile(args[len(args)-1], fmt.Appendf(nil, "group: billing\nlease: 10m\nid: %s\ncommand: %s\n%s", id, command, settings), 0o600))
+		testenv.Must(t, os.WriteFile(args[len(args)-1], fmt.Appendf(nil, "group: billing\nlease: 10m\nid: %s\ncommand: %s\n%s", id, command, settings), 0o600))
 		cmd := cluster.Command(root+line[0], args...)
 		cmd.Dir, cmd.Env = root, append(cmd.Env, "NOTIFY_SOCKET="+systemd.LocalAddr().String())
 		return z.Launch(id, cmd)
@@ -112,13 +112,13 @@ func TestThePackageInstallsAndFailsOver(t *testing.T) {
 	assertRefused(t, start("forgetful", ""), 2, "no store is set")
 	for _, id := range []string{"a", "b"} {
 		start(id, "store: "+z.Store)
-		rig.Must(t, systemd.SetDeadline(time.Now().Add(time.Minute)))
+		testenv.Must(t, systemd.SetDeadline(time.Now().Add(time.Minute)))
 		message := make([]byte, 100)
 		n, _, err := systemd.ReadFrom(message)
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		assertEqual(t, "the notification", string(message[:n]), "READY=1")
 	}
-	term := z.AwaitWhole(rig.Term{})
+	term := z.AwaitWhole(testenv.Term{})
 	z.Members[term.ID].Kill()
 	z.AwaitWhole(term)
 
@@ -143,7 +143,7 @@ func TestPackagedGroupsCannotReadEachOthersSecrets(t *testing.T) {
 		for user in baton-a baton-b baton-c; do
 			setpriv --reuid $user --regid $user --init-groups sh -c 'cd /etc/baton; echo $0: $(grep -ls . *)' $user
 		done`
-	cmd := exec.Command("unshare", "--mount", "sh", "-c", script, "sh", t.TempDir(), rig.Source("packaging/prepare-user"))
+	cmd := exec.Command("unshare", "--mount", "sh", "-c", script, "sh", t.TempDir(), testenv.Source("packaging/prepare-user"))
 	cmd.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}
 	assertEqual(t, "what each user can read", mustRun(t, cmd), "baton-a: a.yaml\nbaton-b: a.yaml b.yaml\nbaton-c: a.yaml c.yaml\n")
 }
@@ -160,10 +160,10 @@ func TestAnUpgradeNamesTheFilesThatWouldStopAMember(t *testing.T) {
 		"passwd":                            "baton:x:999:999::/var/lib/baton:/usr/sbin/nologin\n",
 	} {
 		path := filepath.Join(root, "etc", name)
-		rig.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-		rig.Must(t, os.WriteFile(path, []byte(text), 0o600))
+		testenv.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		testenv.Must(t, os.WriteFile(path, []byte(text), 0o600))
 	}
-	cmd := exec.Command("sh", rig.Source("packaging/postinst"), "configure")
+	cmd := exec.Command("sh", testenv.Source("packaging/postinst"), "configure")
 	cmd.Env = append(os.Environ(), "DPKG_ROOT="+root)
 	out := mustRun(t, cmd)
 	assertContains(t, out, "baton@cron.service", "old.yaml", "baton@one-host keeps the user baton", "the user baton-NAME")
@@ -172,7 +172,7 @@ func TestAnUpgradeNamesTheFilesThatWouldStopAMember(t *testing.T) {
 		t.Fatalf("the drop-ins are %q", kept)
 	}
 	dropIn, err := os.ReadFile(kept[0])
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	assertContains(t, string(dropIn), "\nUser=baton\n")
 	assertEqual(t, "that a harmless file is named", strings.Contains(out, "/new."), false)
 }
@@ -181,7 +181,7 @@ func TestARollingUpdateWithBatonAsProcessOne(t *testing.T) {
 	t.Parallel()
 	c := onZooKeeper(t, endless)
 	pod := func(id string) sidecar {
-		address := rig.FreeAddress(t)
+		address := testenv.FreeAddress(t)
 		// The hook and the health check each leave an orphan, which must not stay as a zombie.
 		member := c.MemberCommand(id, c.Actor(), "--http", address, "--on-active", "true &", "--health-cmd", "true &", "--health-grace=0s")
 		cmd := cluster.Command("unshare", append([]string{"--map-root-user", "--pid", "--mount-proc", "--kill-child"}, member.Args...)...)
@@ -191,15 +191,15 @@ func TestARollingUpdateWithBatonAsProcessOne(t *testing.T) {
 		return s
 	}
 	old := []sidecar{pod("old-1"), pod("old-2")}
-	term := c.AwaitNext(rig.Term{})
+	term := c.AwaitNext(testenv.Term{})
 	for i, leaving := range old {
 		pod(fmt.Sprint("new-", i+1)).expect("/active", 503)
-		init := rig.Children(leaving.PID())[0]
-		rig.Wait(t, "no zombie", func() bool {
-			children := rig.Children(init)
-			return len(children) == 1 && len(rig.Children(children[0])) == 2
+		init := testenv.Children(leaving.PID())[0]
+		testenv.Wait(t, "no zombie", func() bool {
+			children := testenv.Children(init)
+			return len(children) == 1 && len(testenv.Children(children[0])) == 2
 		})
-		rig.Must(t, syscall.Kill(init, syscall.SIGTERM))
+		testenv.Must(t, syscall.Kill(init, syscall.SIGTERM))
 		assertEqual(t, "the exit code", leaving.ExitCode(), 0)
 		term = c.AwaitNext(term)
 	}

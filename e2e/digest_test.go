@@ -7,8 +7,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 func TestCredentialsWorkWithAnotherDigestAndAdmitNoCertificate(t *testing.T) {
@@ -16,8 +16,8 @@ func TestCredentialsWorkWithAnotherDigestAndAdmitNoCertificate(t *testing.T) {
 	// baton does not know MD5, and leaves that ACL to the server.
 	for algorithm, certificateAlone := range map[string]int{"SHA3-256": 1, "MD5": 0} {
 		t.Run(algorithm, func(t *testing.T) {
-			authority, secure := rig.NewAuthority(t), rig.FreeAddress(t)
-			server := rig.StartZooKeeper(t, append(tlsSettings(t, authority, secure, "need"), "DigestAuthenticationProvider.digestAlg="+algorithm)...)
+			authority, secure := testenv.NewAuthority(t), testenv.FreeAddress(t)
+			server := testenv.StartZooKeeper(t, append(tlsSettings(t, authority, secure, "need"), "DigestAuthenticationProvider.digestAlg="+algorithm)...)
 			z, client, auth := onServer(t, server, endless), authority.Issue(t, "client"), "--auth-file="+writeFile(t, "billing:"+password)
 			z.Store, z.Env = z.url(secure), []string{"BATON_TLS_CA=" + authority.File, "BATON_TLS_CERT=" + client, "BATON_TLS_KEY=" + client}
 			run := func(group string, flags ...string) int {
@@ -26,7 +26,7 @@ func TestCredentialsWorkWithAnotherDigestAndAdmitNoCertificate(t *testing.T) {
 			assertEqual(t, "the exit code with a certificate alone", run("open"), 0)
 			stranger := server.Admin(t)
 			_, _, err := stranger.Get(z.chroot + "/baton/open/lease")
-			rig.Must(t, err)
+			testenv.Must(t, err)
 
 			for range 2 {
 				assertEqual(t, "the exit code with credentials", run(cluster.Group, auth), 0)

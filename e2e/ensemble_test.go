@@ -11,20 +11,20 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/rig"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/testenv"
 )
 
 // TestEnsemble shares three voters and an observer among its cases, in turn, and
 // runs alone, because four servers fill the machine.
 func TestEnsemble(t *testing.T) {
 	program(t)
-	ensemble := rig.StartEnsemble(t, 3, 1)
+	ensemble := testenv.StartEnsemble(t, 3, 1)
 	for _, c := range []struct {
 		name  string
 		lease time.Duration
-		test  func(*testing.T, *rig.Ensemble, zooCluster)
+		test  func(*testing.T, *testenv.Ensemble, zooCluster)
 	}{
 		{"doctor", lease, doctorOnAnEnsemble},
 		{"nodes deleted by hand", lease, nodesDeletedByHand},
@@ -44,7 +44,7 @@ func TestEnsemble(t *testing.T) {
 	}
 }
 
-func nodesDeletedByHand(t *testing.T, _ *rig.Ensemble, z zooCluster) {
+func nodesDeletedByHand(t *testing.T, _ *testenv.Ensemble, z zooCluster) {
 	admin := z.server.Admin(t)
 	z.JoinThree()
 	for _, node := range []string{"active", "the holder's seat", "lease", "members", ""} {
@@ -52,7 +52,7 @@ func nodesDeletedByHand(t *testing.T, _ *rig.Ensemble, z zooCluster) {
 		term := z.AwaitActAfter(clock.Now())
 		if node == "the holder's seat" {
 			seats, _, err := admin.Children(z.node("members"))
-			rig.Must(t, err)
+			testenv.Must(t, err)
 			node = "members/" + seats[slices.IndexFunc(seats, func(s string) bool { return strings.HasPrefix(s, term.ID+",") })]
 		}
 		admin.DeleteTree(z.node(node))
@@ -61,8 +61,8 @@ func nodesDeletedByHand(t *testing.T, _ *rig.Ensemble, z zooCluster) {
 	assertOneSeatEach(t, z, "a", "b", "c")
 }
 
-func serverCutOff(mode string) func(*testing.T, *rig.Ensemble, zooCluster) {
-	return func(t *testing.T, e *rig.Ensemble, z zooCluster) {
+func serverCutOff(mode string) func(*testing.T, *testenv.Ensemble, zooCluster) {
+	return func(t *testing.T, e *testenv.Ensemble, z zooCluster) {
 		island := e.InMode(t, mode)
 		z.Store, z.ActorFlags = z.url(e.Addresses(island)...), []string{"-drain=1h"}
 		term, reader := z.JoinThree("--store="+z.url(island.Address)), island.Admin(t)
@@ -81,14 +81,14 @@ func serverCutOff(mode string) func(*testing.T, *rig.Ensemble, zooCluster) {
 	}
 }
 
-func followersGoSilent(t *testing.T, e *rig.Ensemble, z zooCluster) {
+func followersGoSilent(t *testing.T, e *testenv.Ensemble, z zooCluster) {
 	// The leader is left out, so that the member is always on a server that gets frozen.
 	leader := e.InMode(t, "leader")
 	a := z.Join("a", "--store="+z.url(e.Addresses(leader)...), "--log-level=debug")
-	term := z.AwaitWhole(rig.Term{})
+	term := z.AwaitWhole(testenv.Term{})
 	for range 3 {
 		_, latest, _ := strings.Cut(a.Stderr()[strings.LastIndex(a.Stderr(), "connected to ZooKeeper"):], "server=")
-		server := e.Servers[slices.IndexFunc(e.Servers, func(s *rig.ZooKeeper) bool { return strings.HasPrefix(latest, s.Address) })]
+		server := e.Servers[slices.IndexFunc(e.Servers, func(s *testenv.ZooKeeper) bool { return strings.HasPrefix(latest, s.Address) })]
 		func() {
 			server.Process().Signal(syscall.SIGSTOP)
 			defer server.Process().Signal(syscall.SIGCONT)
@@ -97,7 +97,7 @@ func followersGoSilent(t *testing.T, e *rig.Ensemble, z zooCluster) {
 	}
 }
 
-func quorumLost(t *testing.T, e *rig.Ensemble, z zooCluster) {
+func quorumLost(t *testing.T, e *testenv.Ensemble, z zooCluster) {
 	z.ActorFlags = []string{"-drain=1h"}
 	term := z.JoinThree()
 	e.Servers[0].Kill()
@@ -114,7 +114,7 @@ func quorumLost(t *testing.T, e *rig.Ensemble, z zooCluster) {
 	z.AwaitMembers("a", "b", "c")
 }
 
-func leaderKilled(t *testing.T, e *rig.Ensemble, z zooCluster) {
+func leaderKilled(t *testing.T, e *testenv.Ensemble, z zooCluster) {
 	term := z.JoinThree()
 	for range repeats(20) {
 		leader := e.InMode(t, "leader")
@@ -148,14 +148,14 @@ func doctor(t *testing.T, z zooCluster, code int, args ...string) (report checku
 	t.Helper()
 	p := z.Baton(append([]string{"doctor", "--json"}, args...)...)
 	assertEqual(t, "the exit code after "+p.Stderr(), p.ExitCode(), code)
-	rig.Must(t, json.Unmarshal([]byte(p.Stdout()), &report))
+	testenv.Must(t, json.Unmarshal([]byte(p.Stdout()), &report))
 	return report
 }
 
 // withoutWords returns a slow way to a server, on which no four-letter word works.
 // ZooKeeper's own setting always allows srvr.
-func withoutWords(t *testing.T, server *rig.ZooKeeper) string {
-	relay := rig.NewRelay(t, server.Address)
+func withoutWords(t *testing.T, server *testenv.ZooKeeper) string {
+	relay := testenv.NewRelay(t, server.Address)
 	relay.Delay(25 * time.Millisecond)
 	relay.Edit(func(first []byte) []byte {
 		if !bytes.HasPrefix(first, []byte{0}) {
@@ -166,7 +166,7 @@ func withoutWords(t *testing.T, server *rig.ZooKeeper) string {
 	return relay.Address
 }
 
-func doctorOnAnEnsemble(t *testing.T, e *rig.Ensemble, z zooCluster) {
+func doctorOnAnEnsemble(t *testing.T, e *testenv.Ensemble, z zooCluster) {
 	report := doctor(t, z, 0, "--lease=1m")
 	assertEqual(t, "the roles", report.roles(), "follower,follower,leader,observer")
 	assertEqual(t, "the quorum", report.Quorum, store.Quorum{Rule: "majority", Voters: 3, MayFail: 1, SeenUp: 3})
@@ -178,7 +178,7 @@ func doctorOnAnEnsemble(t *testing.T, e *rig.Ensemble, z zooCluster) {
 	for _, server := range e.Servers[1:] {
 		wordless = append(wordless, withoutWords(t, server))
 	}
-	report = doctor(t, z, 0, "--lease=200ms", "--store="+z.url(append(wordless, rig.FreeAddress(t))...))
+	report = doctor(t, z, 0, "--lease=200ms", "--store="+z.url(append(wordless, testenv.FreeAddress(t))...))
 	assertEqual(t, "the roles", report.roles(), "down,not probed,observer,voter,voter")
 	assertEqual(t, "the quorum", report.Quorum, store.Quorum{Rule: "majority", Voters: 3, MayFail: 1, SeenUp: 2})
 	assertContains(t, strings.Join(report.Unseen, "\n"), "who leads", "the state of server 1")
@@ -190,7 +190,7 @@ func doctorOnAnEnsemble(t *testing.T, e *rig.Ensemble, z zooCluster) {
 }
 
 func TestDoctorWarnsOfAnEvenSizeAndSeesAReadOnlyServer(t *testing.T) {
-	ensemble := rig.NewEnsemble(t, 2, 0)
+	ensemble := testenv.NewEnsemble(t, 2, 0)
 	for _, server := range ensemble.Servers {
 		server.JavaFlags = append(server.JavaFlags, "-Dreadonlymode.enabled=true")
 		server.Start(t)
@@ -216,7 +216,7 @@ func TestDoctorWarnsOfAnEvenSizeAndSeesAReadOnlyServer(t *testing.T) {
 
 func TestDoctorCountsGroupsAndWeights(t *testing.T) {
 	// The heavy server is a quorum by itself, and the only one.
-	ensemble := rig.NewEnsemble(t, 3, 0, "group.1=1:2:3", "weight.1=5", "weight.2=1", "weight.3=1")
+	ensemble := testenv.NewEnsemble(t, 3, 0, "group.1=1:2:3", "weight.1=5", "weight.2=1", "weight.3=1")
 	ensemble.Servers[0].Start(t)
 	ensemble.Servers[1].Start(t)
 	z := onServer(t, ensemble.InMode(t, "leader"), lease)
@@ -228,7 +228,7 @@ func TestDoctorOnOneServerAndOnFiles(t *testing.T) {
 	t.Parallel()
 	z := onZooKeeper(t, lease)
 	assertContains(t, z.Baton("doctor").Stdout(), "standalone; 0 of 1 voters", "run three or five")
-	doctor(t, z, 0, "--store="+z.url(z.server.Address, rig.NewRelay(t, z.server.Address).Address))
-	assertContains(t, doctor(t, z, 1, "--store="+z.url(z.server.Address, rig.StartZooKeeper(t).Address)).Error, "not of one ensemble")
+	doctor(t, z, 0, "--store="+z.url(z.server.Address, testenv.NewRelay(t, z.server.Address).Address))
+	assertContains(t, doctor(t, z, 1, "--store="+z.url(z.server.Address, testenv.StartZooKeeper(t).Address)).Error, "not of one ensemble")
 	assertContains(t, onFiles(t, lease).Baton("doctor").Stdout(), "this host only", "Shortest lease:")
 }

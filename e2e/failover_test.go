@@ -10,34 +10,34 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 // assertPrevious checks what a running command was told of the term before.
-func assertPrevious(t *testing.T, term rig.Term, id string, clean bool) {
+func assertPrevious(t *testing.T, term testenv.Term, id string, clean bool) {
 	t.Helper()
 	env, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", term.PIDs[0]))
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	assertContains(t, string(env), "BATON_PREVIOUS_ID="+id+"\x00", fmt.Sprintf("BATON_PREVIOUS_CLEAN=%v\x00", clean))
 }
 
 func TestAKillIsFollowedWithoutWaitingOutTheLease(t *testing.T) {
 	t.Parallel()
 	for name, kill := range map[string]struct {
-		victim   func(*cluster.Cluster, rig.Term) int
+		victim   func(*cluster.Cluster, testenv.Term) int
 		exitCode int
 	}{
-		"command": {func(_ *cluster.Cluster, term rig.Term) int { return term.PIDs[0] }, 137},
-		"member":  {func(c *cluster.Cluster, term rig.Term) int { return c.Members[term.ID].PID() }, -1},
-		"guard":   {func(c *cluster.Cluster, term rig.Term) int { return c.Guard(term.ID) }, 1},
+		"command": {func(_ *cluster.Cluster, term testenv.Term) int { return term.PIDs[0] }, 137},
+		"member":  {func(c *cluster.Cluster, term testenv.Term) int { return c.Members[term.ID].PID() }, -1},
+		"guard":   {func(c *cluster.Cluster, term testenv.Term) int { return c.Guard(term.ID) }, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onEachStore(t, endless, func(t *testing.T, c *cluster.Cluster) {
 				term := c.JoinThree()
 				for _, left := range [][]string{{"b", "c"}, {"c"}} {
-					rig.Must(t, syscall.Kill(kill.victim(c, term), syscall.SIGKILL))
+					testenv.Must(t, syscall.Kill(kill.victim(c, term), syscall.SIGKILL))
 					next := c.AwaitWhole(term)
 					c.AssertGone(term)
 					assertEqual(t, "the successor", next.ID, left[0])
@@ -56,7 +56,7 @@ func TestAStandbyWhoseMemberOrGuardIsKilledLeavesTheLine(t *testing.T) {
 		term := c.JoinThree()
 		c.Join("d")
 		c.Members["b"].Kill()
-		rig.Must(t, syscall.Kill(c.Guard("c"), syscall.SIGKILL))
+		testenv.Must(t, syscall.Kill(c.Guard("c"), syscall.SIGKILL))
 		c.AwaitMembers("a", "d")
 		c.Members["a"].Signal(syscall.SIGINT)
 		assertEqual(t, "the successor", c.AwaitNext(term).ID, "d")
@@ -97,7 +97,7 @@ func assertStandsAgain(t *testing.T, c *cluster.Cluster) {
 	before := c.Latest()
 	c.Members["b"].Kill()
 	c.Members["c"].Kill()
-	rig.Wait(t, "a's next term", func() bool { return c.Latest().ID == "a" && c.Latest().Token >= before.Token })
+	testenv.Wait(t, "a's next term", func() bool { return c.Latest().ID == "a" && c.Latest().Token >= before.Token })
 }
 
 func TestAFrozenMemberIsReplacedAndRejoinsWhenThawed(t *testing.T) {
@@ -116,7 +116,7 @@ func TestAFrozenMemberIsReplacedAndRejoinsWhenThawed(t *testing.T) {
 func TestAFrozenGuardIsOverruledAndTheMemberStandsAgain(t *testing.T) {
 	onEachStore(t, lease, func(t *testing.T, c *cluster.Cluster) {
 		term := c.JoinThree()
-		rig.Must(t, syscall.Kill(c.Guard("a"), syscall.SIGSTOP))
+		testenv.Must(t, syscall.Kill(c.Guard("a"), syscall.SIGSTOP))
 		c.AwaitNext(term)
 		c.AssertGone(term)
 		assertStandsAgain(t, c)
@@ -139,8 +139,8 @@ func TestABlackHoledMemberIsReplacedAndRejoinsWhenHealed(t *testing.T) {
 	t.Parallel()
 	for name, outlastSession := range map[string]bool{"within its session": false, "past its session": true} {
 		t.Run(name, func(t *testing.T) {
-			onEachServer(t, lease, func(t *testing.T, c *cluster.Cluster, place rig.Place) {
-				relay := rig.NewRelay(t, place.Address)
+			onEachServer(t, lease, func(t *testing.T, c *cluster.Cluster, place testenv.Place) {
+				relay := testenv.NewRelay(t, place.Address)
 				c.ActorFlags = []string{"-drain=1h"}
 				term := c.JoinThree("--store=" + place.Via(relay.Address))
 				relay.BlackHole()
@@ -159,8 +159,8 @@ func TestABlackHoledMemberIsReplacedAndRejoinsWhenHealed(t *testing.T) {
 }
 
 func TestAnOutageOfAThirdOfALeaseCostsNothing(t *testing.T) {
-	onEachServer(t, sturdy, func(t *testing.T, c *cluster.Cluster, place rig.Place) {
-		relay := rig.NewRelay(t, place.Address)
+	onEachServer(t, sturdy, func(t *testing.T, c *cluster.Cluster, place testenv.Place) {
+		relay := testenv.NewRelay(t, place.Address)
 		c.Store = place.Via(relay.Address)
 		term := c.JoinThree()
 		for round := range 4 {
@@ -192,7 +192,7 @@ func TestMembersThatStartTogetherElectOneAtOnce(t *testing.T) {
 			c.Launch(id, c.MemberCommand(id, c.Actor()))
 		}
 		c.AwaitMembers("a", "b", "c", "d")
-		c.AwaitWhole(rig.Term{})
+		c.AwaitWhole(testenv.Term{})
 		assertEqual(t, "the number of terms", len(c.Terms()), 1)
 	})
 }

@@ -6,14 +6,14 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 // awaitRefusal waits until a member without a fence has declined the role, or has taken it.
-func awaitRefusal(t *testing.T, c *cluster.Cluster, id string, last rig.Term) {
+func awaitRefusal(t *testing.T, c *cluster.Cluster, id string, last testenv.Term) {
 	t.Helper()
-	rig.Wait(t, id+" to decline", func() bool {
+	testenv.Wait(t, id+" to decline", func() bool {
 		if c.Latest().Token != last.Token {
 			t.Fatalf("%s became active with no fence", c.Latest().ID)
 		}
@@ -29,7 +29,7 @@ func awaitRefusal(t *testing.T, c *cluster.Cluster, id string, last rig.Term) {
 func TestAMemberWithoutAFenceWaitsForOneThatIsOwed(t *testing.T) {
 	onEachStore(t, endless, func(t *testing.T, c *cluster.Cluster) {
 		a := c.Join("a", "--fence=false", "--advertise=a:80")
-		term := c.AwaitWhole(rig.Term{})
+		term := c.AwaitWhole(testenv.Term{})
 		b := c.Join("b", "--fence=false")
 		a.Kill()
 		b.AwaitLog("a hook failed")
@@ -42,7 +42,7 @@ func TestAMemberWithoutAFenceWaitsForOneThatIsOwed(t *testing.T) {
 
 		c.MustSteer("fenced", "a")
 		assertPrevious(t, c.AwaitWhole(term), "a", false)
-		rig.Wait(t, "all to be healthy", func() bool {
+		testenv.Wait(t, "all to be healthy", func() bool {
 			members := c.Status().Members
 			return len(members) == 2 && members[0].Healthy && members[1].Healthy
 		})
@@ -53,14 +53,14 @@ func TestAMemberWithoutAFenceWaitsForOneThatIsOwed(t *testing.T) {
 func TestAMarkCoversOneTermAndAFenceCanBeForgotten(t *testing.T) {
 	t.Parallel()
 	c := onFiles(t, endless)
-	crash := func(last rig.Term) rig.Term {
+	crash := func(last testenv.Term) testenv.Term {
 		term := c.AwaitWhole(last)
 		c.Members["a"].Kill()
 		c.Members["a"].AwaitLog("released=true")
 		return term
 	}
 	c.Join("a", "--fence=false")
-	first := crash(rig.Term{})
+	first := crash(testenv.Term{})
 	c.MustSteer("fenced", "a")
 	// Its own fence would fail, so it starts only by the mark.
 	c.Join("a", "--fence=false")

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 // hookLog is a file that hooks add a line to.
@@ -42,16 +42,16 @@ func (l hookLog) lines() []string {
 
 func (l hookLog) await(want ...string) {
 	l.t.Helper()
-	rig.Wait(l.t, fmt.Sprintf("the hooks %q", want), func() bool { return len(l.lines()) >= len(want) })
+	testenv.Wait(l.t, fmt.Sprintf("the hooks %q", want), func() bool { return len(l.lines()) >= len(want) })
 	if got := l.lines(); !slices.Equal(got, want) {
 		l.t.Fatalf("the hooks were %q, want %q", got, want)
 	}
-	rig.Must(l.t, os.Remove(l.path))
+	testenv.Must(l.t, os.Remove(l.path))
 }
 
 func awaitFile(path string) string { return "until [ -e " + path + " ]; do sleep 0.01; done" }
 
-func touch(t *testing.T, path string) { rig.Must(t, os.WriteFile(path, nil, 0o600)) }
+func touch(t *testing.T, path string) { testenv.Must(t, os.WriteFile(path, nil, 0o600)) }
 
 func TestHooksSurroundTheCommandWhoeverDies(t *testing.T) {
 	onEachStore(t, endless, func(t *testing.T, c *cluster.Cluster) {
@@ -82,7 +82,7 @@ func TestFailedHooksGiveUpTheRoleAndTheFenceStaysOwed(t *testing.T) {
 	c, log, gate := onZooKeeper(t, endless), newHookLog(t), filepath.Join(t.TempDir(), "gate")
 	c.Flags = log.flags()
 	c.Join("a")
-	term := c.AwaitWhole(rig.Term{})
+	term := c.AwaitWhole(testenv.Term{})
 	log.await("a active after :true")
 	c.Join("b", "--fence", "exit 7")
 	c.Join("c", "--on-active", "sleep 60", "--hook-timeout=1s")
@@ -127,15 +127,15 @@ func TestTheStandbyHookRunsOnceWhenHalfOfASidecarFreezes(t *testing.T) {
 			leftover := strings.Join(c.Actor(), " ") + " -drain=1h &"
 			a := joinSidecar(t, c, "a", "--on-active", leftover, "--on-standby", log.note("begins")+";"+awaitFile(gate)+";"+log.note("ends"))
 			a.await("/active", 200)
-			term := c.AwaitWhole(rig.Term{})
+			term := c.AwaitWhole(testenv.Term{})
 			c.Join("b")
 			frozen := map[string]int{"member": a.PID(), "guard": c.Guard("a")}[half]
-			rig.Must(t, syscall.Kill(frozen, syscall.SIGSTOP))
+			testenv.Must(t, syscall.Kill(frozen, syscall.SIGSTOP))
 			if half == "member" {
 				c.AwaitWhole(term)
 			} else {
 				// With a new guard the member renews again, so the successor may wait for the hook.
-				rig.Wait(t, "the on-standby hook", func() bool { return len(log.lines()) > 0 })
+				testenv.Wait(t, "the on-standby hook", func() bool { return len(log.lines()) > 0 })
 			}
 			c.AssertGone(term)
 			a.Signal(syscall.SIGCONT)
@@ -156,11 +156,11 @@ func TestHooksNeverRunTogetherWhileTheRoleFlaps(t *testing.T) {
 	admin := c.server.Admin(t)
 	var want []string
 	for range 3 {
-		rig.Wait(t, "the next on-active hook", func() bool { return len(log.lines()) > len(want) })
+		testenv.Wait(t, "the next on-active hook", func() bool { return len(log.lines()) > len(want) })
 		admin.DeleteTree(c.node("active"))
 		want = append(want, "a active", "a done", "a standby", "a done")
 	}
-	rig.Wait(t, "the last on-active hook", func() bool { return len(log.lines()) > len(want) })
+	testenv.Wait(t, "the last on-active hook", func() bool { return len(log.lines()) > len(want) })
 	a.await("/active", 200)
 	log.await(append(want, "a active", "a done")...)
 }

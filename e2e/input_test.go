@@ -10,13 +10,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 )
 
 func TestTheHostsZoneIsReadRightlyOrRefused(t *testing.T) {
 	t.Parallel()
 	c := onFiles(t, lease)
-	next := func(zone string, args ...string) *rig.Process {
+	next := func(zone string, args ...string) *testenv.Process {
 		c.Env = []string{"TZ=" + zone}
 		return c.Baton(append([]string{"cron", "next", "--from=2027-01-01", "--count=1"}, args...)...)
 	}
@@ -38,7 +38,7 @@ func TestSeveralCrontabsAreReadTogether(t *testing.T) {
 	c, log := onFiles(t, endless), newHookLog(t)
 	first := writeFile(t, "WHO=first\nBATON_NAME=one\n* * * * * ? -n "+log.note("$WHO")+"\n@yearly true\n")
 	second := filepath.Join(t.TempDir(), "with,comma")
-	rig.Must(t, os.WriteFile(second, []byte("BATON_NAME=two\n* * * * * ? "+log.note("second$WHO")+"\n@yearly true\n"), 0o600))
+	testenv.Must(t, os.WriteFile(second, []byte("BATON_NAME=two\n* * * * * ? "+log.note("second$WHO")+"\n@yearly true\n"), 0o600))
 	config := writeFile(t, fmt.Sprintf("crontab: [%q, %q]\n", first, second))
 
 	shown := c.Baton("cron", "next", "--crontab", first, "--crontab", second).Stdout()
@@ -48,7 +48,7 @@ func TestSeveralCrontabsAreReadTogether(t *testing.T) {
 	assertOneLine(t, c.Baton("cron", "next", "--crontab", first, "--crontab", writeFile(t, "BATON_NAME=one\n@daily true")), 2, first, "named one too")
 
 	joinCron(c, "a", nil, "--config", config)
-	rig.Wait(t, "a job of each file", func() bool {
+	testenv.Wait(t, "a job of each file", func() bool {
 		return slices.Contains(log.lines(), "a first") && slices.Contains(log.lines(), "a second")
 	})
 }

@@ -19,8 +19,8 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 func liveHeap() uint64 {
@@ -33,9 +33,9 @@ func liveHeap() uint64 {
 
 // This test runs alone, because it counts the whole process's goroutines.
 func TestManyJoinsLeavesAndCancelledWaitsLeakNothing(t *testing.T) {
-	server := rig.StartZooKeeper(t)
+	server := testenv.StartZooKeeper(t)
 	client, err := baton.Open(server.Address, baton.WithLogger(slog.New(slog.DiscardHandler)))
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	defer client.Close()
 	run := func(ctx context.Context, group string, work func(context.Context, *baton.Term) error) error {
 		member, err := client.Group(group).NewMember(baton.Config{Lease: endless})
@@ -44,21 +44,21 @@ func TestManyJoinsLeavesAndCancelledWaitsLeakNothing(t *testing.T) {
 		}
 		return member.Run(ctx, work)
 	}
-	limited := rig.Context(t)
+	limited := testenv.Context(t)
 	churn := func(rounds int) {
 		for round := range rounds {
-			rig.Must(t, run(limited, "free", func(context.Context, *baton.Term) error { return nil }))
+			testenv.Must(t, run(limited, "free", func(context.Context, *baton.Term) error { return nil }))
 			// The waits end at every stage of joining.
 			ctx, cancel := context.WithTimeout(t.Context(), time.Duration(round%40)*200*time.Microsecond)
-			rig.Must(t, run(ctx, "held", func(context.Context, *baton.Term) error { return errors.New("a second active") }))
+			testenv.Must(t, run(ctx, "held", func(context.Context, *baton.Term) error { return errors.New("a second active") }))
 			cancel()
 		}
 	}
-	rig.Must(t, run(limited, "held", func(ctx context.Context, _ *baton.Term) error {
+	testenv.Must(t, run(limited, "held", func(ctx context.Context, _ *baton.Term) error {
 		churn(100)
 		goroutines, heap, watches := runtime.NumGoroutine(), liveHeap(), server.Metric(t, "zk_watch_count")
 		churn(repeats(1000))
-		rig.Wait(t, "the goroutines to end", func() bool { return runtime.NumGoroutine() <= goroutines })
+		testenv.Wait(t, "the goroutines to end", func() bool { return runtime.NumGoroutine() <= goroutines })
 		// One watch kept per join would be 180 bytes each.
 		if grown := int64(liveHeap() - heap); grown > 100<<10 {
 			t.Errorf("the heap grew by %d bytes", grown)
@@ -74,17 +74,17 @@ func TestManyJoinsLeavesAndCancelledWaitsLeakNothing(t *testing.T) {
 // steppable builds the library member with a wall clock that USR1 and USR2 move
 // by three hours, since a test must not set the machine's.
 func steppable(t *testing.T) string {
-	root, err := exec.CommandContext(rig.Context(t), "go", "env", "GOROOT").Output()
-	rig.Must(t, err)
+	root, err := exec.CommandContext(testenv.Context(t), "go", "env", "GOROOT").Output()
+	testenv.Must(t, err)
 	timeFile := filepath.Join(strings.TrimSpace(string(root)), "src", "time", "time.go")
 	source, err := os.ReadFile(timeFile)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	const reading = "\tsec, nsec, mono := runtimeNow()\n"
 	if strings.Count(string(source), reading) != 1 {
 		t.Fatal("time.Now has changed; bring this test up to date")
 	}
-	hook, err := filepath.Abs("../internal/rig/libmember/step.go")
-	rig.Must(t, err)
+	hook, err := filepath.Abs("../internal/testenv/libmember/step.go")
+	testenv.Must(t, err)
 	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {
 		timeFile: writeFile(t, strings.Replace(string(source), reading, reading+"\tsec += WallStep\n", 1)+"\nvar WallStep int64\n"),
 		hook: writeFile(t, `package main
@@ -100,24 +100,24 @@ func steppable(t *testing.T) string {
 				}()
 			}`),
 	}})
-	rig.Must(t, err)
-	return rig.Build(t, "internal/rig/libmember", "-overlay", writeFile(t, string(overlay)))
+	testenv.Must(t, err)
+	return testenv.Build(t, "internal/testenv/libmember", "-overlay", writeFile(t, string(overlay)))
 }
 
 // This test runs alone, because it compiles much of the standard library.
 func TestWallClockStepsLeaveTheTermAloneAndTokensRising(t *testing.T) {
 	z := onZooKeeper(t, sturdy)
 	member := steppable(t)
-	start := func(id string) (*rig.Process, io.Writer) {
+	start := func(id string) (*testenv.Process, io.Writer) {
 		cmd := cluster.Command(member, z.Store, sturdy.String(), id, z.Path)
 		orders, err := cmd.StdinPipe()
-		rig.Must(t, err)
-		p := rig.Start(t, cmd)
+		testenv.Must(t, err)
+		p := testenv.Start(t, cmd)
 		p.AwaitLog("joined")
 		return p, orders
 	}
 	a, toA := start("a")
-	term := z.AwaitNext(rig.Term{})
+	term := z.AwaitNext(testenv.Term{})
 	b, toB := start("b")
 	for _, step := range []syscall.Signal{syscall.SIGUSR2, syscall.SIGUSR1} {
 		a.Signal(step)
@@ -131,7 +131,7 @@ func TestWallClockStepsLeaveTheTermAloneAndTokensRising(t *testing.T) {
 	for _, holder := range []io.Writer{toA, toB, toA} {
 		z.AwaitMembers("a", "b")
 		_, err := fmt.Fprintln(holder, "resign")
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		term = z.AwaitNext(term)
 	}
 	if ahead := time.Until(time.UnixMilli(term.Token)); term.ID != "b" || ahead < 2*time.Hour {

@@ -9,11 +9,11 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
-func startLock(c *cluster.Cluster, id string, command []string, flags ...string) *rig.Process {
+func startLock(c *cluster.Cluster, id string, command []string, flags ...string) *testenv.Process {
 	cmd := c.MemberCommand(id, command, flags...)
 	cmd.Args[1] = "lock"
 	return c.Launch(id, cmd)
@@ -22,7 +22,7 @@ func startLock(c *cluster.Cluster, id string, command []string, flags ...string)
 func TestALockRunsItsCommandOnce(t *testing.T) {
 	onEachStore(t, endless, func(t *testing.T, c *cluster.Cluster) {
 		holder := startLock(c, "a", c.Actor(), "--wait=0")
-		term, log := c.AwaitWhole(rig.Term{}), newHookLog(t)
+		term, log := c.AwaitWhole(testenv.Term{}), newHookLog(t)
 		assertRefused(t, startLock(c, "impatient", shell(log.note("ran")), "--wait=0"), 1, "a holds billing")
 		assertRefused(t, startLock(c, "unsure", shell(log.note("ran")), "--wait", ""), 2, "not a length of time")
 		b := startLock(c, "b", shell(log.note("began")+"; sleep 0.1; "+log.note("ended")+"; exit 7"))
@@ -46,7 +46,7 @@ func TestALockRunsItsCommandOnce(t *testing.T) {
 func TestALostLockStopsItsCommand(t *testing.T) {
 	onEachStore(t, lease, func(t *testing.T, c *cluster.Cluster) {
 		holder := startLock(c, "a", c.Actor())
-		term := c.AwaitWhole(rig.Term{})
+		term := c.AwaitWhole(testenv.Term{})
 		holder.Signal(syscall.SIGSTOP)
 		startLock(c, "b", c.Actor())
 		c.AwaitWhole(term)
@@ -67,7 +67,7 @@ func TestALockGivesUpOnAFullDiskAndWarnsOnce(t *testing.T) {
 				assertEqual(t, "the first caller's code", startLock(c, "a", shell("true")).ExitCode(), 0)
 			}
 			// The log goes through a pipe, which has no size.
-			cmd := exec.CommandContext(rig.Context(t), "sh", "-c", `ulimit -f 0; exec "$@"`, "sh", c.Binary, "lock", "--store", c.Store,
+			cmd := exec.CommandContext(testenv.Context(t), "sh", "-c", `ulimit -f 0; exec "$@"`, "sh", c.Binary, "lock", "--store", c.Store,
 				"--group", cluster.Group, "--wait=2s", "--log-level=debug", "--", "echo", "it ran")
 			output, _ := cmd.CombinedOutput()
 			log := string(output)

@@ -13,14 +13,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
 	"github.com/baton-ha/baton/internal/store/filestore"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 func TestMain(m *testing.M) {
-	flag.BoolVar(&rig.UseReleased, "released", false, "test the released binary, to show that a new test fails there")
-	rig.Main(m)
+	flag.BoolVar(&testenv.UseReleased, "released", false, "test the released binary, to show that a new test fails there")
+	testenv.Main(m)
 }
 
 var thorough = flag.Bool("thorough", false, "repeat in full what is otherwise sampled")
@@ -44,7 +44,7 @@ const (
 
 func program(t *testing.T) string {
 	t.Helper()
-	return rig.Build(t, "cmd/baton", "-race")
+	return testenv.Build(t, "cmd/baton", "-race")
 }
 
 func onFiles(t *testing.T, lease time.Duration) *cluster.Cluster {
@@ -54,25 +54,25 @@ func onFiles(t *testing.T, lease time.Duration) *cluster.Cluster {
 
 func storeFolder(t *testing.T, c *cluster.Cluster) string {
 	parsed, err := url.Parse(c.Store)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	return parsed.Path
 }
 
 // zooCluster is a cluster under a chroot of its own.
 type zooCluster struct {
 	*cluster.Cluster
-	server *rig.ZooKeeper
+	server *testenv.ZooKeeper
 	chroot string
 }
 
 func onZooKeeper(t *testing.T, lease time.Duration) zooCluster {
 	t.Helper()
-	return onServer(t, rig.SharedZooKeeper(t), lease)
+	return onServer(t, testenv.SharedZooKeeper(t), lease)
 }
 
-func onServer(t *testing.T, server *rig.ZooKeeper, lease time.Duration) zooCluster {
+func onServer(t *testing.T, server *testenv.ZooKeeper, lease time.Duration) zooCluster {
 	t.Helper()
-	z := zooCluster{server: server, chroot: rig.Chroot()}
+	z := zooCluster{server: server, chroot: testenv.Chroot()}
 	z.Cluster = cluster.New(t, program(t), z.url(server.Address), lease)
 	return z
 }
@@ -87,25 +87,25 @@ func (z zooCluster) node(name string) string {
 }
 
 // relayed returns a relay to the server, and the flag that makes a member use it.
-func (z zooCluster) relayed(t *testing.T) (*rig.Relay, string) {
-	relay := rig.NewRelay(t, z.server.Address)
+func (z zooCluster) relayed(t *testing.T) (*testenv.Relay, string) {
+	relay := testenv.NewRelay(t, z.server.Address)
 	return relay, "--store=" + z.url(relay.Address)
 }
 
 func onEachStore(t *testing.T, lease time.Duration, test func(*testing.T, *cluster.Cluster)) {
-	onEachServer(t, lease, func(t *testing.T, c *cluster.Cluster, _ rig.Place) { test(t, c) })
+	onEachServer(t, lease, func(t *testing.T, c *cluster.Cluster, _ testenv.Place) { test(t, c) })
 	t.Run("file", func(t *testing.T) {
 		t.Parallel()
 		test(t, onFiles(t, lease))
 	})
 }
 
-func onEachServer(t *testing.T, lease time.Duration, test func(*testing.T, *cluster.Cluster, rig.Place)) {
+func onEachServer(t *testing.T, lease time.Duration, test func(*testing.T, *cluster.Cluster, testenv.Place)) {
 	t.Parallel()
-	for _, kind := range append([]string{"zookeeper"}, rig.ServerKinds...) {
+	for _, kind := range append([]string{"zookeeper"}, testenv.ServerKinds...) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			place := rig.NewPlace(t, kind)
+			place := testenv.NewPlace(t, kind)
 			test(t, cluster.New(t, program(t), place.URL(), lease), place)
 		})
 	}
@@ -127,15 +127,15 @@ func assertEqual[T comparable](t *testing.T, what string, got, want T) {
 	}
 }
 
-func awaitOutput(t *testing.T, p *rig.Process, text string) {
+func awaitOutput(t *testing.T, p *testenv.Process, text string) {
 	t.Helper()
-	rig.Wait(t, text+" on stdout", func() bool { return strings.Contains(p.Stdout(), text) })
+	testenv.Wait(t, text+" on stdout", func() bool { return strings.Contains(p.Stdout(), text) })
 }
 
 func shell(script string) []string { return []string{"sh", "-c", script} }
 
 // alertMetrics returns those that the packaged alerts use: cron's, or the rest.
 func alertMetrics(t *testing.T, ofCron bool) []string {
-	all := regexp.MustCompile(`baton_\w+`).FindAllString(rig.ReadSource(t, "packaging/alerts.yml"), -1)
+	all := regexp.MustCompile(`baton_\w+`).FindAllString(testenv.ReadSource(t, "packaging/alerts.yml"), -1)
 	return slices.DeleteFunc(all, func(name string) bool { return strings.HasPrefix(name, "baton_cron_") != ofCron })
 }

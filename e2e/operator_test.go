@@ -13,12 +13,12 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
-func assertRefused(t *testing.T, p *rig.Process, code int, text string) {
+func assertRefused(t *testing.T, p *testenv.Process, code int, text string) {
 	t.Helper()
 	assertEqual(t, "the exit code", p.ExitCode(), code)
 	assertContains(t, p.Stderr(), text)
@@ -106,7 +106,7 @@ func TestPreemptionAndTheDelays(t *testing.T) {
 	c := onZooKeeper(t, endless)
 	c.Flags = []string{"--reclaim-delay=1h"}
 	c.Join("a")
-	first := c.AwaitWhole(rig.Term{})
+	first := c.AwaitWhole(testenv.Term{})
 	c.Join("b", "--priority=1", "--preempt-after=100ms", "--takeover-delay=300ms")
 	second := c.AwaitWhole(first)
 	if gap := second.First - c.Refresh(first).Last; second.ID != "b" || gap < 300*time.Millisecond {
@@ -139,8 +139,8 @@ func TestACommandThatFailsEverywhereBacksOffAndShowsInTheHistory(t *testing.T) {
 
 func TestWatchFollowsWithoutJoining(t *testing.T) {
 	onEachStore(t, endless, func(t *testing.T, c *cluster.Cluster) {
-		watch := func(flags ...string) *rig.Process {
-			return rig.Start(t, cluster.Command(c.Binary, append([]string{"watch", "--store", c.Store, "--group", cluster.Group}, flags...)...))
+		watch := func(flags ...string) *testenv.Process {
+			return testenv.Start(t, cluster.Command(c.Binary, append([]string{"watch", "--store", c.Store, "--group", cluster.Group}, flags...)...))
 		}
 		lines, script := watch(), watch("--exec", `echo "[$BATON_ACTIVE_ID]"; cat; false`)
 		awaitOutput(t, script, "[]")
@@ -157,7 +157,7 @@ func TestWatchFollowsWithoutJoining(t *testing.T) {
 		assertEqual(t, "the exit code", lines.ExitCode(), 0)
 		var last baton.Status
 		for line := range strings.Lines(lines.Stdout()) {
-			rig.Must(t, json.Unmarshal([]byte(line), &last))
+			testenv.Must(t, json.Unmarshal([]byte(line), &last))
 		}
 		assertEqual(t, "the active member", last.Active.ID, odd)
 		c.AwaitMembers(odd, "a")
@@ -168,8 +168,8 @@ func TestWatchRepeatsAFailedCommandAndNamesNoMemberThatIsStarting(t *testing.T) 
 	t.Parallel()
 	c, gate := onFiles(t, endless), filepath.Join(t.TempDir(), "gate")
 	c.Join("a", "--on-active", awaitFile(gate))
-	rig.Wait(t, "the takeover", func() bool { return c.Status().Active != nil })
-	script := rig.Start(t, cluster.Command(c.Binary, "watch", "--store", c.Store, "--group", cluster.Group, "--exec", `echo "[$BATON_ACTIVE_ID]"; false`))
+	testenv.Wait(t, "the takeover", func() bool { return c.Status().Active != nil })
+	script := testenv.Start(t, cluster.Command(c.Binary, "watch", "--store", c.Store, "--group", cluster.Group, "--exec", `echo "[$BATON_ACTIVE_ID]"; false`))
 	awaitOutput(t, script, "[]\n[]\n")
 	touch(t, gate)
 	awaitOutput(t, script, "[a]")
@@ -185,7 +185,7 @@ func TestAValidHolderIsActiveWithoutARegistration(t *testing.T) {
 	t.Parallel()
 	z := onZooKeeper(t, endless)
 	z.Join("a")
-	term := z.AwaitWhole(rig.Term{})
+	term := z.AwaitWhole(testenv.Term{})
 	z.unregister(t, "a")
 	assertContains(t, z.MustSteer("status"), fmt.Sprint("Active: a, token ", term.Token), "not registered")
 	assertRefused(t, z.Steer("cordon", "a"), 1, "no other member")
@@ -217,7 +217,7 @@ func TestWatchAndSubmitMayComeBeforeTheirGroupAndWarnOfATypo(t *testing.T) {
 	assertContains(t, task(z.Cluster, "list").Stdout(), "pending")
 	assertRefused(t, z.Baton("task", "submit", "--group=biling", "x"), 0, `did you mean "billing"?`)
 
-	watch := rig.Start(t, cluster.Command(z.Binary, "watch", "--store", z.Store, "--group=billings"))
+	watch := testenv.Start(t, cluster.Command(z.Binary, "watch", "--store", z.Store, "--group=billings"))
 	watch.AwaitLog(`did you mean "billing"?`)
 	z.Join("a", "--group=billings")
 	awaitOutput(t, watch, `"active":{"id":"a"`)
@@ -240,19 +240,19 @@ func TestMovingTheRoleFailsIfItBreaksAHold(t *testing.T) {
 }
 
 func TestAWatchThatIsCutOffIsToldThatItKnowsOfNoActiveMember(t *testing.T) {
-	onEachServer(t, sturdy, func(t *testing.T, c *cluster.Cluster, place rig.Place) {
-		relay := rig.NewRelay(t, place.Address)
+	onEachServer(t, sturdy, func(t *testing.T, c *cluster.Cluster, place testenv.Place) {
+		relay := testenv.NewRelay(t, place.Address)
 		through := "--store=" + place.Via(relay.Address)
 		c.Join("a", through)
-		first := c.AwaitWhole(rig.Term{})
+		first := c.AwaitWhole(testenv.Term{})
 		c.Join("b")
-		watch := func(flags ...string) *rig.Process {
-			return rig.Start(t, cluster.Command(c.Binary, append([]string{"watch", through, "--group", cluster.Group}, flags...)...))
+		watch := func(flags ...string) *testenv.Process {
+			return testenv.Start(t, cluster.Command(c.Binary, append([]string{"watch", through, "--group", cluster.Group}, flags...)...))
 		}
 		lines, script := watch(), watch("--exec", `echo "[$BATON_ACTIVE_ID$BATON_ACTIVE_TOKEN]" $(cat)`)
-		awaitLast := func(p *rig.Process, texts ...string) {
+		awaitLast := func(p *testenv.Process, texts ...string) {
 			t.Helper()
-			rig.Wait(t, fmt.Sprint("a last line with ", texts), func() bool {
+			testenv.Wait(t, fmt.Sprint("a last line with ", texts), func() bool {
 				out := strings.TrimSpace(p.Stdout())
 				last := out[strings.LastIndex(out, "\n")+1:]
 				return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(last, text) })

@@ -9,18 +9,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 )
 
 func TestALiveReconfigReplacesEveryServerWithNoFailover(t *testing.T) {
 	program(t)
-	var servers []*rig.ZooKeeper
+	var servers []*testenv.ZooKeeper
 	var lines []string
 	for id := 1; id <= 6; id++ {
-		server := rig.NewZooKeeper(t, "reconfigEnabled=true", "standaloneEnabled=false", "skipACL=yes")
+		server := testenv.NewZooKeeper(t, "reconfigEnabled=true", "standaloneEnabled=false", "skipACL=yes")
 		server.SetID(t, id)
 		servers = append(servers, server)
-		lines = append(lines, fmt.Sprintf("server.%d=%s:%s:participant;%s", id, rig.FreeAddress(t), rig.Port(rig.FreeAddress(t)), server.Address))
+		lines = append(lines, fmt.Sprintf("server.%d=%s:%s:participant;%s", id, testenv.FreeAddress(t), testenv.Port(testenv.FreeAddress(t)), server.Address))
 	}
 	for _, server := range servers[:3] {
 		server.Configure(t, lines[:3]...)
@@ -39,7 +39,7 @@ func TestALiveReconfigReplacesEveryServerWithNoFailover(t *testing.T) {
 		fresh.Start(t)
 		fresh.Await(t)
 		admin := fresh.Admin(t)
-		rig.Wait(t, "the reconfig", func() bool {
+		testenv.Wait(t, "the reconfig", func() bool {
 			// Replacing the leader breaks the connection before the reply.
 			config, _, err := admin.Get("/zookeeper/config")
 			if err == nil && strings.Contains(string(config), fresh.Address) {

@@ -11,24 +11,25 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/cron"
-	"github.com/baton-ha/baton/internal/clock"
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
 	"github.com/baton-ha/baton/internal/store"
-	"github.com/baton-ha/baton/internal/stores"
+	"github.com/baton-ha/baton/internal/store/storeurl"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 const suspicion = "may have lost writes"
 
 // awaitUptime waits until a Redis is sure to have been up for longer than a time.
-func awaitUptime(t *testing.T, server *rig.Redis, least time.Duration) {
+func awaitUptime(t *testing.T, server *testenv.Redis, least time.Duration) {
 	t.Helper()
-	rig.Wait(t, "the server's uptime", func() bool {
+	testenv.Wait(t, "the server's uptime", func() bool {
 		_, rest, _ := strings.Cut(server.Do("INFO", "server"), "uptime_in_seconds:")
 		seconds, err := strconv.Atoi(strings.Fields(rest)[0])
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		return time.Duration(seconds-1)*time.Second > least
 	})
 }
@@ -46,14 +47,14 @@ func TestANewCallerWaitsOutAHolderThatRedisForgot(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			server := rig.StartRedis(t, test.settings...)
-			c, relay := cluster.New(t, program(t), "redis://"+server.Address, 2*time.Second), rig.NewRelay(t, server.Address)
+			server := testenv.StartRedis(t, test.settings...)
+			c, relay := cluster.New(t, program(t), "redis://"+server.Address, 2*time.Second), testenv.NewRelay(t, server.Address)
 			if test.snapshot {
 				assertEqual(t, "the first caller's code", startLock(c, "first", shell("true")).ExitCode(), 0)
 				server.Do("SAVE")
 			}
 			holder := startLock(c, "a", c.Actor(), "--store=redis://"+relay.Address)
-			term := c.AwaitWhole(rig.Term{})
+			term := c.AwaitWhole(testenv.Term{})
 
 			// Cut off, the holder cannot tell the store what it has forgotten. The log of acts fails on an overlap.
 			relay.BlackHole()
@@ -71,11 +72,11 @@ func TestANewCallerWaitsOutAHolderThatRedisForgot(t *testing.T) {
 }
 
 func TestAStoreThatWasDownWhenFirstDialledIsNotBelieved(t *testing.T) {
-	onEachServer(t, endless, func(t *testing.T, c *cluster.Cluster, place rig.Place) {
-		address := rig.FreeAddress(t)
+	onEachServer(t, endless, func(t *testing.T, c *cluster.Cluster, place testenv.Place) {
+		address := testenv.FreeAddress(t)
 		caller := startLock(c, "a", c.Actor(), "--store="+place.Via(address))
 		caller.AwaitLog("cannot take part")
-		rig.NewRelayAt(t, address, place.Address)
+		testenv.NewRelayAt(t, address, place.Address)
 		caller.AwaitLog(string(election.WasDown))
 		assertEqual(t, "that it is active", c.Status().Active != nil, false)
 	})
@@ -83,23 +84,23 @@ func TestAStoreThatWasDownWhenFirstDialledIsNotBelieved(t *testing.T) {
 
 func TestATimeThatMayHaveRunBeforeAPowerCutIsNotStarted(t *testing.T) {
 	t.Parallel()
-	server, starts := rig.StartRedis(t), newHookLog(t)
+	server, starts := testenv.StartRedis(t), newHookLog(t)
 	c := cluster.New(t, program(t), "redis://"+server.Address, lease)
-	join := func(id string) *rig.Process {
+	join := func(id string) *testenv.Process {
 		return joinCron(c, id, shell(starts.note("$BATON_SCHEDULED_TIME")), everySecond)
 	}
 	join("a")
 	awaitEntry(t, c, cron.Succeeded)
 	server.Do("SAVE")
 	saved := len(starts.lines())
-	rig.Wait(t, "runs that the snapshot lacks", func() bool { return len(starts.lines()) > saved+1 })
+	testenv.Wait(t, "runs that the snapshot lacks", func() bool { return len(starts.lines()) > saved+1 })
 	c.KillHost("a")
 	server.Restart()
 
 	// The election itself no longer doubts a store that has been up for a lease.
 	awaitUptime(t, server, lease)
 	b := join("b")
-	rig.Wait(t, "a run on b", func() bool { return strings.Contains(strings.Join(starts.lines(), "\n"), "b ") })
+	testenv.Wait(t, "a run on b", func() bool { return strings.Contains(strings.Join(starts.lines(), "\n"), "b ") })
 	b.Signal(syscall.SIGTERM)
 	b.ExitCode()
 	assertEqual(t, "that b waited for the store's age", strings.Contains(b.Stderr(), suspicion), false)
@@ -111,7 +112,7 @@ func TestATimeThatMayHaveRunBeforeAPowerCutIsNotStarted(t *testing.T) {
 	for i, line := range starts.lines() {
 		id, text, _ := strings.Cut(line, " ")
 		at, err := time.Parse(time.RFC3339, text)
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		assertEqual(t, "that "+text+" started twice", started[text], false)
 		if started[text] = true; id == "a" && i > saved {
 			assertEqual(t, "the outcome of "+text, outcomes[at.Unix()], cron.Unknown)
@@ -121,8 +122,8 @@ func TestATimeThatMayHaveRunBeforeAPowerCutIsNotStarted(t *testing.T) {
 
 // rawGroup returns a handle on the cluster's group, below the election.
 func rawGroup(t *testing.T, c *cluster.Cluster) store.Group {
-	s, err := stores.Open(c.Store, stores.Options{Logger: slog.New(slog.DiscardHandler)})
-	rig.Must(t, err)
+	s, err := store.Open(c.Store, storeurl.Options{Logger: slog.New(slog.DiscardHandler)})
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return s.Group(cluster.Group, store.GroupOptions{Lease: c.Lease})
 }
@@ -131,7 +132,7 @@ func TestDamagedCronEntriesEndNoMember(t *testing.T) {
 	onEachStore(t, sturdy, func(t *testing.T, c *cluster.Cluster) {
 		assertEqual(t, "the founder's code", startLock(c, "founder", shell("true")).ExitCode(), 0)
 		damaged := []store.Value{{Key: "bill", Data: []byte(`{"version":1,"mark":`)}, {Key: "empty", Data: []byte{}}}
-		rig.Must(t, rawGroup(t, c).Put(rig.Context(t), store.CronSpace, store.Fence{}, damaged))
+		testenv.Must(t, rawGroup(t, c).Put(testenv.Context(t), store.CronSpace, store.Fence{}, damaged))
 		a := joinCron(c, "a", shell("true"), everySecond, "--name=bill")
 		a.AwaitLog("a job has ended")
 		assertContains(t, a.Stderr(), "state was damaged", "bill~damaged")
@@ -141,16 +142,16 @@ func TestDamagedCronEntriesEndNoMember(t *testing.T) {
 
 // A test cannot set a process's clock back, so this one drives the election itself.
 func TestATokenIsAtLeastTheStoresTimeWhenTheMembersClockIsBehind(t *testing.T) {
-	onEachServer(t, endless, func(t *testing.T, c *cluster.Cluster, _ rig.Place) {
+	onEachServer(t, endless, func(t *testing.T, c *cluster.Cluster, _ testenv.Place) {
 		began := time.Now()
 		group := rawGroup(t, c)
-		machine := election.New(election.Config{Self: store.Member{ID: "a", Process: "p", Lease: store.MillisOf(endless)}})
+		machine := election.New(election.Config{Self: format.Member{ID: "a", Process: "p", Lease: format.MillisOf(endless)}})
 		for events := []election.Event{election.Join{}}; len(events) > 0; events = events[1:] {
 			for _, action := range machine.Step(election.Now{Clock: clock.Now(), Wall: began.AddDate(-10, 0, 0)}, events[0]) {
 				switch action := action.(type) {
 				case election.Call:
-					reply := member.Perform(rig.Context(t), group, action)
-					rig.Must(t, reply.Err)
+					reply := member.Perform(testenv.Context(t), group, action)
+					testenv.Must(t, reply.Err)
 					events = append(events, reply)
 				case election.Begin:
 					assertEqual(t, "that the token has reached the store's time", action.Token >= began.UnixMilli(), true)

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/cron"
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 // mixed is a group whose member a is of one build, and b of the other. a comes first, and so makes the group.
@@ -30,7 +30,7 @@ func (m mixed) as(id string) *cluster.Cluster {
 
 func TestReleasedMembersShareAGroupWithOurs(t *testing.T) {
 	// Before the parallel tests begin, so that the compiler starves none of their members.
-	released, ours := rig.Released(t), program(t)
+	released, ours := testenv.Released(t), program(t)
 	t.Parallel()
 	for direction, builds := range map[string]map[string]string{
 		"upgrade":   {"a": released, "b": ours},
@@ -53,7 +53,7 @@ func TestReleasedMembersShareAGroupWithOurs(t *testing.T) {
 
 func mixedHandoverAndPause(t *testing.T, m mixed) {
 	m.as("a").Join("a")
-	term := m.AwaitWhole(rig.Term{})
+	term := m.AwaitWhole(testenv.Term{})
 	m.as("b").Join("b")
 	next := func(id string, clean bool) {
 		t.Helper()
@@ -88,7 +88,7 @@ func mixedHandoverAndPause(t *testing.T, m mixed) {
 // The log of acts fails the test if b misses a's renewals, or comes too soon after them.
 func mixedFailover(t *testing.T, m mixed) {
 	m.as("a").Join("a")
-	m.AwaitWhole(rig.Term{})
+	m.AwaitWhole(testenv.Term{})
 	m.as("b").Join("b")
 	m.AwaitActAfter(clock.Now() + lease*3/2)
 	m.KillHost("a")
@@ -102,7 +102,7 @@ func mixedCron(t *testing.T, m mixed) {
 		awaitEntry(t, m.Cluster, cron.Succeeded)
 	}
 	m.Members["a"].Kill()
-	rig.Wait(t, "a run of b's", func() bool {
+	testenv.Wait(t, "a run of b's", func() bool {
 		return slices.ContainsFunc(cronHistory(t, m.Cluster), func(e cron.Entry) bool { return e.Member == "b" && e.Outcome == cron.Succeeded })
 	})
 	m.Members["b"].Signal(syscall.SIGTERM)
@@ -117,7 +117,7 @@ func mixedCron(t *testing.T, m mixed) {
 		for _, line := range starts.lines() {
 			id, text, _ := strings.Cut(line, " ")
 			at, err := time.Parse(time.RFC3339, text)
-			rig.Must(t, err)
+			testenv.Must(t, err)
 			claim := fmt.Sprint(id, at.Unix())
 			assertEqual(t, "that the start "+line+" is the only one of its entry", claims[claim], true)
 			delete(claims, claim)
@@ -144,7 +144,7 @@ func mixedTasks(t *testing.T, m mixed) {
 	joinWorker(m.as("a"), "a", command)
 	roundTrips()
 	hung := submit("b", "hang")
-	rig.Wait(t, "the task to run", func() bool { return strings.Contains(task(m.Cluster, "list", "--state=running").Stdout(), hung) })
+	testenv.Wait(t, "the task to run", func() bool { return strings.Contains(task(m.Cluster, "list", "--state=running").Stdout(), hung) })
 	// a is the master, and its one place is taken, so it assigns these to b.
 	joinWorker(m.as("b"), "b", command)
 	roundTrips()

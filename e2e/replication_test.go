@@ -6,39 +6,39 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 // watchedRedis is a master and a replica under three sentinels. The first sentinel is on the
 // master's side of any partition: it hears neither the replica nor the other two.
 type watchedRedis struct {
-	master, replica *rig.Redis
-	sentinels       []*rig.Redis
+	master, replica *testenv.Redis
+	sentinels       []*testenv.Redis
 	// replication carries the master's writes to the replica.
-	replication *rig.Relay
+	replication *testenv.Relay
 	url         string
 }
 
 func startWatchedRedis(t *testing.T) watchedRedis {
 	const rights = " on >secret ~* &* +@all"
-	w := watchedRedis{master: rig.StartRedis(t, "user app"+rights, "user far"+rights, "user near"+rights)}
-	w.replication = rig.NewRelay(t, w.master.Address)
-	w.replica = rig.StartRedis(t, "user default off", "user app"+rights, "user far"+rights,
-		"masteruser far", "masterauth secret", "replicaof 127.0.0.1 "+rig.Port(w.replication.Address))
-	rig.Wait(t, "the replica", func() bool { return strings.Contains(w.master.Do("INFO", "replication"), "state=online") })
+	w := watchedRedis{master: testenv.StartRedis(t, "user app"+rights, "user far"+rights, "user near"+rights)}
+	w.replication = testenv.NewRelay(t, w.master.Address)
+	w.replica = testenv.StartRedis(t, "user default off", "user app"+rights, "user far"+rights,
+		"masteruser far", "masterauth secret", "replicaof 127.0.0.1 "+testenv.Port(w.replication.Address))
+	testenv.Wait(t, "the replica", func() bool { return strings.Contains(w.master.Do("INFO", "replication"), "state=online") })
 	// Only the last one starts a failover, so no vote is split, and none comes before failOver.
 	sentinel := func(user, quorum string, lines ...string) string {
-		w.sentinels = append(w.sentinels, rig.StartSentinel(t, append([]string{
-			"sentinel monitor main 127.0.0.1 " + rig.Port(w.master.Address) + " " + quorum, "sentinel auth-user main " + user,
+		w.sentinels = append(w.sentinels, testenv.StartSentinel(t, append([]string{
+			"sentinel monitor main 127.0.0.1 " + testenv.Port(w.master.Address) + " " + quorum, "sentinel auth-user main " + user,
 			"sentinel auth-pass main secret", "sentinel down-after-milliseconds main 600000",
 		}, lines...)...))
 		return w.sentinels[len(w.sentinels)-1].Address
 	}
-	addresses := []string{sentinel("near", "9", "sentinel announce-port "+rig.Port(rig.FreeAddress(t))), sentinel("far", "9"), sentinel("far", "1")}
+	addresses := []string{sentinel("near", "9", "sentinel announce-port "+testenv.Port(testenv.FreeAddress(t))), sentinel("far", "9"), sentinel("far", "1")}
 	for _, s := range w.sentinels[1:] {
-		rig.Wait(t, "the sentinels to meet", func() bool {
+		testenv.Wait(t, "the sentinels to meet", func() bool {
 			return strings.Contains(s.Do("INFO", "sentinel"), "slaves=1,sentinels=3") && strings.Contains(s.Do("SENTINEL", "REPLICAS", "main"), "master-link-status\nok")
 		})
 	}
@@ -57,8 +57,8 @@ func (w watchedRedis) cutOff() {
 func (w watchedRedis) failOver(t *testing.T) {
 	w.sentinels[2].Do("SENTINEL", "SET", "main", "down-after-milliseconds", "3000", "failover-timeout", "5000")
 	for _, s := range w.sentinels[1:] {
-		rig.Wait(t, "the failover", func() bool {
-			return strings.HasSuffix(s.Do("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main"), rig.Port(w.replica.Address))
+		testenv.Wait(t, "the failover", func() bool {
+			return strings.HasSuffix(s.Do("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main"), testenv.Port(w.replica.Address))
 		})
 	}
 }
@@ -79,7 +79,7 @@ func TestWritesThatALaggingReplicaLacksCountForNothing(t *testing.T) {
 	w.replication.Reset()
 	w.replication.Heal()
 	for _, s := range w.sentinels[1:] {
-		rig.Wait(t, "the broken link to be seen", func() bool { return strings.Contains(s.Do("SENTINEL", "REPLICAS", "main"), "master-link-status\nerr") })
+		testenv.Wait(t, "the broken link to be seen", func() bool { return strings.Contains(s.Do("SENTINEL", "REPLICAS", "main"), "master-link-status\nerr") })
 	}
 	assertRefused(t, c.Baton("doctor"), 1, "0 of the 1 replicas needed")
 	w.master.Process.Kill()
@@ -114,11 +114,11 @@ func TestAMasterThatIsCutOffButAliveKeepsNobodyActive(t *testing.T) {
 			w := startWatchedRedis(t)
 			c := cluster.New(t, program(t), w.url+option, sturdy)
 			c.Join("a")
-			c.AwaitWhole(rig.Term{})
+			c.AwaitWhole(testenv.Term{})
 			w.cutOff()
 			w.failOver(t)
 			assertContains(t, w.master.Do("--user", "app", "--pass", "secret", "ROLE"), "master")
-			assertContains(t, w.sentinels[0].Do("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main"), rig.Port(w.master.Address))
+			assertContains(t, w.sentinels[0].Do("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main"), testenv.Port(w.master.Address))
 
 			// b has never seen the old master, so it would take over beside an a that stayed there.
 			c.Join("b", "--store=redis://app:secret@"+w.replica.Address)
@@ -131,7 +131,7 @@ func TestAMasterThatIsCutOffButAliveKeepsNobodyActive(t *testing.T) {
 
 func TestRedisRestartsWithoutPersistence(t *testing.T) {
 	t.Parallel()
-	server := rig.StartRedis(t)
+	server := testenv.StartRedis(t)
 	c := cluster.New(t, program(t), "redis://"+server.Address, lease)
 	assertContains(t, c.Baton("doctor").Stdout(), "no persistence", "checkpoints are refused")
 	c.ActorFlags = []string{"-drain=1h"}
@@ -149,12 +149,12 @@ func TestRedisRestartsWithoutPersistence(t *testing.T) {
 
 func TestAPostgresStandbyIsPromotedBesideItsPrimary(t *testing.T) {
 	t.Parallel()
-	primary := rig.StartPostgres(t)
-	replication := rig.NewRelay(t, primary.Address)
+	primary := testenv.StartPostgres(t)
+	replication := testenv.NewRelay(t, primary.Address)
 	standby := primary.StartStandby(replication.Address)
 	c := cluster.New(t, program(t), "postgres://baton@"+standby.Address+","+primary.Address+"/postgres", sturdy)
 	awaitStandby := func(state string) {
-		rig.Wait(t, "the standby", func() bool { return primary.Query("SELECT sync_state FROM pg_stat_replication") == state })
+		testenv.Wait(t, "the standby", func() bool { return primary.Query("SELECT sync_state FROM pg_stat_replication") == state })
 	}
 	awaitStandby("async")
 	assertContains(t, c.Baton("doctor").Stdout(), "no replica confirms a write")
@@ -163,7 +163,7 @@ func TestAPostgresStandbyIsPromotedBesideItsPrimary(t *testing.T) {
 	awaitStandby("sync")
 
 	c.Join("a", "--store=postgres://baton@"+primary.Address+"/postgres")
-	term := c.AwaitWhole(rig.Term{})
+	term := c.AwaitWhole(testenv.Term{})
 	c.Join("b")
 	replication.BlackHole()
 	standby.Query("SELECT pg_promote()")
@@ -173,18 +173,18 @@ func TestAPostgresStandbyIsPromotedBesideItsPrimary(t *testing.T) {
 
 func TestAPostgresPrimaryThatGoesOnConfirmingKeepsNobodyActive(t *testing.T) {
 	t.Parallel()
-	primary := rig.StartPostgres(t)
+	primary := testenv.StartPostgres(t)
 	promoted := primary.StartStandby(primary.Address, "-c", "cluster_name=s1")
 	primary.StartStandby(primary.Address, "-c", "cluster_name=s2")
 	primary.Query("ALTER SYSTEM SET synchronous_standby_names = 'FIRST 1 (s1, s2)'")
 	primary.Query("SELECT pg_reload_conf()")
-	rig.Wait(t, "the standbys", func() bool {
+	testenv.Wait(t, "the standbys", func() bool {
 		return primary.Query("SELECT sync_state FROM pg_stat_replication ORDER BY application_name") == "sync\npotential"
 	})
 	c := cluster.New(t, program(t), "postgres://baton@"+promoted.Address+","+primary.Address+"/postgres", sturdy)
 	// a cannot reach the standby, so only b can tell it of the promotion.
-	c.Join("a", "--store=postgres://baton@"+primary.Address+","+rig.FreeAddress(t)+"/postgres")
-	term := c.AwaitWhole(rig.Term{})
+	c.Join("a", "--store=postgres://baton@"+primary.Address+","+testenv.FreeAddress(t)+"/postgres")
+	term := c.AwaitWhole(testenv.Term{})
 	// b stands by on the old primary, and so makes no durable write.
 	c.Join("b")
 	c.Launch("c", c.MemberCommand("c", c.Actor(), "--store=postgres://baton@"+promoted.Address+"/postgres")).AwaitLog("cannot take part")

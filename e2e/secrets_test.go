@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 // unprivileged returns a function that makes commands of a user who is not root,
@@ -27,7 +27,7 @@ func unprivileged(t *testing.T) (command func(string, ...string) *exec.Cmd, bato
 	var user *syscall.Credential
 	if os.Geteuid() == 0 {
 		user = &syscall.Credential{Uid: 65534, Gid: 65534}
-		rig.Must(t, os.Chown(folder, 65534, 65534))
+		testenv.Must(t, os.Chown(folder, 65534, 65534))
 	}
 	return func(program string, args ...string) *exec.Cmd {
 		cmd := cluster.Command(program, args...)
@@ -52,11 +52,11 @@ echo "inspected by $(id -u)."`, os.Getpid())
 
 func TestTheCommandCannotReadThePasswordFromBaton(t *testing.T) {
 	t.Parallel()
-	server := rig.StartRedis(t, "requirepass hunter2", "appendonly yes", "appendfsync always")
+	server := testenv.StartRedis(t, "requirepass hunter2", "appendonly yes", "appendfsync always")
 	plain, secret := "redis://"+server.Address, "redis://:hunter2@"+server.Address
 	command, baton := unprivileged(t)
 	config := filepath.Join(t.TempDir(), "config")
-	rig.Must(t, os.WriteFile(config, []byte("store: "+secret), 0o644))
+	testenv.Must(t, os.WriteFile(config, []byte("store: "+secret), 0o644))
 	mustRun(t, exec.Command("chmod", "a+rX", "-R", filepath.Dir(config)))
 	for name, test := range map[string]struct {
 		variable string
@@ -74,9 +74,9 @@ func TestTheCommandCannotReadThePasswordFromBaton(t *testing.T) {
 				cmd.Args = slices.Concat(cmd.Args, test.args, []string{"--"}, shell(`eval "$INSPECT"`))
 				// A failure prints these, so they are not the developer's.
 				cmd.Env = []string{"PATH=/usr/bin:/bin", "GORACE=atexit_sleep_ms=0", "BATON_GROUP=" + name, "INSPECT=" + inspectAncestors, test.variable}
-				p := rig.Start(t, cmd)
+				p := testenv.Start(t, cmd)
 				done := regexp.MustCompile(`inspected by \d+\.`)
-				rig.Wait(t, "the command's report", func() bool { return done.MatchString(p.Stdout()) })
+				testenv.Wait(t, "the command's report", func() bool { return done.MatchString(p.Stdout()) })
 				p.Signal(syscall.SIGTERM)
 				p.ExitCode()
 				assertNoSecret(t, "what the command read", p.Stdout())
@@ -97,14 +97,14 @@ func TestAMemberWithNoSecretStaysOpenToItsUser(t *testing.T) {
 	command, baton := unprivileged(t)
 	script := `readlink "/proc/$(awk '/^PPid:/ { print $2 }' /proc/$PPID/status)/fd/0"`
 	store := "--store=file://" + filepath.Join(filepath.Dir(baton), "store")
-	p := rig.Start(t, command(baton, append([]string{"lock", store, "--group=g", "--"}, shell(script)...)...))
+	p := testenv.Start(t, command(baton, append([]string{"lock", store, "--group=g", "--"}, shell(script)...)...))
 	assertEqual(t, "the exit code", p.ExitCode(), 0)
 	assertEqual(t, "the member's stdin", p.Stdout(), os.DevNull+"\n")
 }
 
 func TestAPasswordDoesNotStayInTheProcessList(t *testing.T) {
 	t.Parallel()
-	silent := rig.NewRelay(t, rig.FreeAddress(t))
+	silent := testenv.NewRelay(t, testenv.FreeAddress(t))
 	silent.BlackHole()
 	at := silent.Address
 	for _, args := range [][]string{
@@ -116,8 +116,8 @@ func TestAPasswordDoesNotStayInTheProcessList(t *testing.T) {
 		{"watch", "--group=g", "--store", "zk://u:hunter2@" + at},
 		{"ui", "--listen=127.0.0.1:0", "--store", "zk://u:hunter2@" + at},
 	} {
-		p := rig.Start(t, cluster.Command(program(t), args...))
-		rig.Wait(t, "ps to show "+args[0]+" with its store and no password", func() bool {
+		p := testenv.Start(t, cluster.Command(program(t), args...))
+		testenv.Wait(t, "ps to show "+args[0]+" with its store and no password", func() bool {
 			line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", p.PID()))
 			return strings.Contains(string(line), at) && !strings.Contains(string(line), "hunter")
 		})

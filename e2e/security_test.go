@@ -13,15 +13,15 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 const password = "hunter2:with a colon"
 
 func writeFile(t *testing.T, text string) string {
 	path := filepath.Join(t.TempDir(), "file")
-	rig.Must(t, os.WriteFile(path, []byte(text), 0o600))
+	testenv.Must(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
@@ -34,16 +34,16 @@ func assertNoSecret(t *testing.T, where, text string) {
 
 func TestDigestCredentialsLockEveryNodeAndOutliveReconnectsAndExpiry(t *testing.T) {
 	t.Parallel()
-	server := rig.SharedZooKeeper(t)
+	server := testenv.SharedZooKeeper(t)
 	server.Admin(t).Put("/test", "")
 	z := onServer(t, server, sturdy)
 	relay, through := z.relayed(t)
 	z.Env = []string{"BATON_AUTH=billing:" + password}
 	a := z.Join("a", through, "--log-level=debug")
-	term := z.AwaitWhole(rig.Term{})
+	term := z.AwaitWhole(testenv.Term{})
 
 	owner, stranger := server.Admin(t), server.Admin(t)
-	rig.Must(t, owner.AddAuth("digest", []byte("billing:"+password)))
+	testenv.Must(t, owner.AddAuth("digest", []byte("billing:"+password)))
 	nodes := owner.Tree(z.chroot)
 	assertEqual(t, "the number of nodes", len(nodes), 9)
 	for node := range nodes {
@@ -56,7 +56,7 @@ func TestDigestCredentialsLockEveryNodeAndOutliveReconnectsAndExpiry(t *testing.
 	} {
 		text, err := os.ReadFile("/proc/" + file)
 		if !errors.Is(err, os.ErrPermission) {
-			rig.Must(t, err)
+			testenv.Must(t, err)
 		}
 		assertNoSecret(t, file, string(text))
 	}
@@ -126,20 +126,20 @@ func TestBadCredentialsAndCertificatesAreExplained(t *testing.T) {
 func TestAMemberWithoutCredentialsSucceedsOneWithThemInAnOpenGroup(t *testing.T) {
 	t.Parallel()
 	// The marker outlasts every wait here, so it is there at the takeover.
-	z := onServer(t, rig.StartZooKeeper(t, "minSessionTimeout=600000", "maxSessionTimeout=600000"), lease)
+	z := onServer(t, testenv.StartZooKeeper(t, "minSessionTimeout=600000", "maxSessionTimeout=600000"), lease)
 	z.Join("b")
-	z.AwaitWhole(rig.Term{})
+	z.AwaitWhole(testenv.Term{})
 	z.Join("a", "--auth-file="+writeFile(t, "billing:"+password), "--priority=1", "--preempt-after=100ms")
-	rig.Wait(t, "a's term", func() bool { return z.Latest().ID == "a" })
+	testenv.Wait(t, "a's term", func() bool { return z.Latest().ID == "a" })
 	z.AwaitMembers("a", "b")
 	z.Members["a"].Signal(syscall.SIGSTOP)
-	rig.Wait(t, "b's next term", func() bool { return z.Latest().ID == "b" })
+	testenv.Wait(t, "b's next term", func() bool { return z.Latest().ID == "b" })
 }
 
-func tlsSettings(t *testing.T, authority *rig.Authority, address, clientAuth string) []string {
+func tlsSettings(t *testing.T, authority *testenv.Authority, address, clientAuth string) []string {
 	return []string{
 		"serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory",
-		"secureClientPortAddress=127.0.0.1", "secureClientPort=" + rig.Port(address),
+		"secureClientPortAddress=127.0.0.1", "secureClientPort=" + testenv.Port(address),
 		"ssl.clientAuth=" + clientAuth, "ssl.hostnameVerification=false",
 		"ssl.keyStore.location=" + authority.Issue(t, "server"), "ssl.trustStore.location=" + authority.File,
 	}
@@ -149,11 +149,11 @@ func TestTLSAndMutualTLS(t *testing.T) {
 	t.Parallel()
 	for _, clientAuth := range []string{"none", "need"} {
 		t.Run(clientAuth, func(t *testing.T) {
-			authority, stranger, secure := rig.NewAuthority(t), rig.NewAuthority(t), rig.FreeAddress(t)
-			server := rig.StartZooKeeper(t, tlsSettings(t, authority, secure, clientAuth)...)
+			authority, stranger, secure := testenv.NewAuthority(t), testenv.NewAuthority(t), testenv.FreeAddress(t)
+			server := testenv.StartZooKeeper(t, tlsSettings(t, authority, secure, clientAuth)...)
 			z := onServer(t, server, endless)
 			z.Store = z.url(secure)
-			refusals := make(map[string]*rig.Process)
+			refusals := make(map[string]*testenv.Process)
 			refused := func(want string, env ...string) {
 				cmd := z.MemberCommand("refused", z.Actor())
 				cmd.Env = append(cmd.Env, env...)
@@ -187,16 +187,16 @@ func TestTLSAndMutualTLS(t *testing.T) {
 
 func TestAUsedUpQuotaIsExplained(t *testing.T) {
 	t.Parallel()
-	server := rig.NewZooKeeper(t)
+	server := testenv.NewZooKeeper(t)
 	server.JavaFlags = append(server.JavaFlags, "-Dzookeeper.enforceQuota=true")
 	server.Start(t)
 	server.Await(t)
 	z, admin := onServer(t, server, endless), server.Admin(t)
 	z.Join("a")
-	z.AwaitWhole(rig.Term{})
+	z.AwaitWhole(testenv.Term{})
 	// These are the nodes that "setquota -N 1" makes.
 	admin.Put("/zookeeper/quota"+z.chroot+"/zookeeper_limits", "count=-1,bytes=-1=;byteHardLimit=-1;countHardLimit=1")
 	_, err := admin.Create("/zookeeper/quota"+z.chroot+"/zookeeper_stats", []byte("count=0,bytes=0"), 0, zk.WorldACL(zk.PermAll))
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	assertOneLine(t, z.Baton("run", "--group", cluster.Group, "true"), 1, "a hard quota is used up; raise it")
 }

@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/cron"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 func TestCronDoctorAndDashboardWorkOnEachServer(t *testing.T) {
-	onEachServer(t, sturdy, func(t *testing.T, c *cluster.Cluster, _ rig.Place) {
+	onEachServer(t, sturdy, func(t *testing.T, c *cluster.Cluster, _ testenv.Place) {
 		doctor := c.Baton("doctor")
 		assertEqual(t, "the doctor's code", doctor.ExitCode(), 0)
 		assertContains(t, doctor.Stdout(), "Write latency")
@@ -24,7 +24,7 @@ func TestCronDoctorAndDashboardWorkOnEachServer(t *testing.T) {
 		}
 		awaitEntry(t, c, cron.Succeeded)
 		c.KillHost("a")
-		rig.Wait(t, "b's runs", func() bool { return strings.Contains(strings.Join(starts.lines(), "\n"), "b ") })
+		testenv.Wait(t, "b's runs", func() bool { return strings.Contains(strings.Join(starts.lines(), "\n"), "b ") })
 		entries, started := cronHistory(t, c), make(map[string]bool)
 		for i, e := range entries {
 			assertEqual(t, "the time of the next entry", e.Scheduled.Sub(entries[0].Scheduled), time.Duration(i)*time.Second)
@@ -37,10 +37,10 @@ func TestCronDoctorAndDashboardWorkOnEachServer(t *testing.T) {
 			}
 		}
 
-		dashboard := rig.Start(t, cluster.Command(c.Binary, "ui", "--store", c.Store, "--listen", "127.0.0.1:0"))
+		dashboard := testenv.Start(t, cluster.Command(c.Binary, "ui", "--store", c.Store, "--listen", "127.0.0.1:0"))
 		awaitOutput(t, dashboard, "/\n")
-		rig.Wait(t, "b on the dashboard", func() bool {
-			_, state := rig.Fetch("GET", strings.TrimSpace(dashboard.Stdout())+"state.json", "")
+		testenv.Wait(t, "b on the dashboard", func() bool {
+			_, state := testenv.Fetch("GET", strings.TrimSpace(dashboard.Stdout())+"state.json", "")
 			return strings.Contains(state, `"active":{"id":"b"`)
 		})
 	})

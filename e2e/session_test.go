@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 // assertOneSeatEach waits until the store holds one node per member, and no orphan.
@@ -17,7 +17,7 @@ func assertOneSeatEach(t *testing.T, z zooCluster, ids ...string) {
 	t.Helper()
 	z.AwaitMembers(ids...)
 	children, _, err := z.server.Admin(t).Children(z.node("members"))
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	assertEqual(t, "the number of nodes in "+strings.Join(children, " "), len(children), len(ids))
 }
 
@@ -29,26 +29,26 @@ func TestLostReplies(t *testing.T) {
 		relay, through := z.relayed(t)
 		lost := relay.LoseReply("/members/")
 		z.Join("b", through)
-		rig.Receive(t, "the lost reply", lost)
+		testenv.Receive(t, "the lost reply", lost)
 		assertOneSeatEach(t, z, "a", "b")
 	})
 	t.Run("to a renewal", func(t *testing.T) {
 		z := onZooKeeper(t, sturdy)
 		relay, through := z.relayed(t)
 		term := z.JoinThree(through)
-		rig.Receive(t, "the lost reply", relay.LoseReply("/lease"))
+		testenv.Receive(t, "the lost reply", relay.LoseReply("/lease"))
 		z.AssertLasts(term, 1)
 	})
 	t.Run("to a takeover", func(t *testing.T) {
 		z := onZooKeeper(t, endless)
 		relay, through := z.relayed(t)
 		z.Join("a")
-		term := z.AwaitWhole(rig.Term{})
+		term := z.AwaitWhole(testenv.Term{})
 		z.Join("b", through)
 		z.Join("c")
 		lost := relay.LoseReply("/active")
 		z.Members["a"].Signal(syscall.SIGTERM)
-		rig.Receive(t, "the lost reply", lost)
+		testenv.Receive(t, "the lost reply", lost)
 		next := z.AwaitWhole(term)
 		assertEqual(t, "the successor", next.ID, "b")
 		assertPrevious(t, next, "a", true)
@@ -60,7 +60,7 @@ func TestLostReplies(t *testing.T) {
 		term := z.JoinThree(through)
 		lost := relay.LoseReply("released")
 		z.Members["a"].Signal(syscall.SIGTERM)
-		rig.Receive(t, "the lost reply", lost)
+		testenv.Receive(t, "the lost reply", lost)
 		assertPrevious(t, z.AwaitWhole(term), "a", true)
 		assertOneSeatEach(t, z, "b", "c")
 	})
@@ -68,7 +68,7 @@ func TestLostReplies(t *testing.T) {
 
 func TestAMemberWaitsForAStoreThatIsDownAndSaysWhy(t *testing.T) {
 	t.Parallel()
-	z := onServer(t, rig.NewZooKeeper(t), lease)
+	z := onServer(t, testenv.NewZooKeeper(t), lease)
 	a := z.Launch("a", z.MemberCommand("a", z.Actor()))
 	a.AwaitLog("connection refused")
 	quitter := z.Launch("b", z.MemberCommand("b", z.Actor()))
@@ -77,16 +77,16 @@ func TestAMemberWaitsForAStoreThatIsDownAndSaysWhy(t *testing.T) {
 	assertEqual(t, "the exit code of one that gives up", quitter.ExitCode(), 0)
 	assertEqual(t, "the number of terms with no store", len(z.Terms()), 0)
 	z.server.Start(t)
-	z.AwaitWhole(rig.Term{})
+	z.AwaitWhole(testenv.Term{})
 }
 
 func TestALoneMemberComesBackWithANewTermAfterItsSessionExpired(t *testing.T) {
 	t.Parallel()
 	z := onZooKeeper(t, lease)
 	a, admin := z.Join("a"), z.server.Admin(t)
-	term := z.AwaitWhole(rig.Term{})
+	term := z.AwaitWhole(testenv.Term{})
 	a.Signal(syscall.SIGSTOP)
-	rig.Wait(t, "the session to expire", func() bool {
+	testenv.Wait(t, "the session to expire", func() bool {
 		exists, _, err := admin.Exists(z.node("active"))
 		return err == nil && !exists
 	})
@@ -100,7 +100,7 @@ func TestASteadyRoundTripOfAFifthOfALeaseKeepsTheTerm(t *testing.T) {
 	z := onZooKeeper(t, sturdy)
 	relay, through := z.relayed(t)
 	z.Join("b")
-	first := z.AwaitWhole(rig.Term{})
+	first := z.AwaitWhole(testenv.Term{})
 	relay.Delay(sturdy / 10)
 	z.Join("a", through)
 	z.Members["b"].Signal(syscall.SIGTERM)
@@ -110,7 +110,7 @@ func TestASteadyRoundTripOfAFifthOfALeaseKeepsTheTerm(t *testing.T) {
 func TestTwoProcessesUnderOneIDExcludeEachOtherAndARestartWorks(t *testing.T) {
 	onEachStore(t, endless, func(t *testing.T, c *cluster.Cluster) {
 		first := c.Join("twin")
-		term := c.AwaitWhole(rig.Term{})
+		term := c.AwaitWhole(testenv.Term{})
 		c.Join("twin").AwaitLog("duplicate ID")
 		c.AssertLasts(term, float64(time.Second)/float64(endless))
 		for range 2 {
@@ -127,7 +127,7 @@ func TestASessionShorterOrLongerThanTheLeaseChangesNoDeadline(t *testing.T) {
 	t.Parallel()
 	for _, granted := range []string{"1000", "60000"} {
 		t.Run(granted, func(t *testing.T) {
-			server := rig.StartZooKeeper(t, "tickTime=250", "minSessionTimeout="+granted, "maxSessionTimeout="+granted)
+			server := testenv.StartZooKeeper(t, "tickTime=250", "minSessionTimeout="+granted, "maxSessionTimeout="+granted)
 			z := onServer(t, server, sturdy)
 			z.ActorFlags = []string{"-drain=1h"}
 			term := z.JoinThree()
@@ -145,8 +145,8 @@ func TestASilentAndARefusingAddressDoNotCostTheTerm(t *testing.T) {
 	silent, _ := z.relayed(t)
 	working, _ := z.relayed(t)
 	silent.BlackHole()
-	z.Join("a", "--store="+z.url(silent.Address, rig.FreeAddress(t), working.Address))
-	term := z.AwaitWhole(rig.Term{})
+	z.Join("a", "--store="+z.url(silent.Address, testenv.FreeAddress(t), working.Address))
+	term := z.AwaitWhole(testenv.Term{})
 	for range 4 {
 		working.Reset()
 		z.AssertLasts(term, 0.5)
@@ -160,7 +160,7 @@ func TestAfterFiveResignationsACrashIsFollowedAtOnce(t *testing.T) {
 	for _, id := range ids {
 		z.Join(id)
 	}
-	term, admin := z.AwaitWhole(rig.Term{}), z.server.Admin(t)
+	term, admin := z.AwaitWhole(testenv.Term{}), z.server.Admin(t)
 	for turn, want := range ids[1:] {
 		if turn < 5 {
 			admin.DeleteTree(z.node("active"))

@@ -18,12 +18,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 type sidecar struct {
-	*rig.Process
+	*testenv.Process
 	t   *testing.T
 	url string
 }
@@ -31,7 +31,7 @@ type sidecar struct {
 // joinSidecar starts a member with no command, and waits until it is in the line.
 func joinSidecar(t *testing.T, c *cluster.Cluster, id string, flags ...string) sidecar {
 	t.Helper()
-	address := rig.FreeAddress(t)
+	address := testenv.FreeAddress(t)
 	if !slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--health-") }) {
 		flags = append(flags, "--no-health")
 	}
@@ -42,12 +42,12 @@ func joinSidecar(t *testing.T, c *cluster.Cluster, id string, flags ...string) s
 
 func (s sidecar) await(path string, status int) {
 	s.t.Helper()
-	rig.AwaitStatus(s.t, s.url+path, status)
+	testenv.AwaitStatus(s.t, s.url+path, status)
 }
 
 func (s sidecar) expect(path string, want int, texts ...string) {
 	s.t.Helper()
-	status, body := rig.Fetch("GET", s.url+path, "")
+	status, body := testenv.Fetch("GET", s.url+path, "")
 	assertEqual(s.t, "the status of "+path, status, want)
 	assertContains(s.t, body, texts...)
 }
@@ -61,7 +61,7 @@ type stream struct {
 func (s sidecar) hold() stream {
 	s.t.Helper()
 	response, err := (&http.Client{Timeout: time.Minute}).Get(s.url + "/hold?wait=30s")
-	rig.Must(s.t, err)
+	testenv.Must(s.t, err)
 	s.t.Cleanup(func() { _ = response.Body.Close() })
 	assertEqual(s.t, "the status of /hold", response.StatusCode, http.StatusOK)
 	return stream{response.Body, s.t, bufio.NewScanner(response.Body)}
@@ -75,7 +75,7 @@ func (s stream) await(state string) int64 {
 			State string
 			Token int64
 		}
-		if rig.Must(s.t, json.Unmarshal(s.lines.Bytes(), &line)); line.State == state {
+		if testenv.Must(s.t, json.Unmarshal(s.lines.Bytes(), &line)); line.State == state {
 			return line.Token
 		}
 	}
@@ -115,15 +115,15 @@ func TestThePortDropsSlowAndOversizedRequests(t *testing.T) {
 	a := joinSidecar(t, onFiles(t, endless), "a")
 	hold := a.hold()
 	silent, err := net.Dial("tcp", strings.TrimPrefix(a.url, "http://"))
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	defer silent.Close()
 	refusal, err := http.Get(a.url + "/active?" + strings.Repeat("x", 21<<10))
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	defer refusal.Body.Close()
 	assertEqual(t, "the status of a long request", refusal.StatusCode, http.StatusRequestHeaderFieldsTooLarge)
-	rig.Must(t, silent.SetDeadline(time.Now().Add(time.Minute)))
+	testenv.Must(t, silent.SetDeadline(time.Now().Add(time.Minute)))
 	_, err = io.ReadAll(silent)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	// A hold outlasts those limits.
 	a.Signal(syscall.SIGTERM)
 	hold.await("draining")
@@ -142,7 +142,7 @@ func TestAHandoverWaitsForAHoldUpToTheStopTimeout(t *testing.T) {
 			a.expect("/hold", 503)
 			b.expect("/standby", 200)
 		}
-		rig.Must(t, job.Close())
+		testenv.Must(t, job.Close())
 
 		b.await("/active", 200)
 		job = b.hold()
@@ -173,16 +173,16 @@ func TestTheRoleMovesWhenASidecarsServiceDies(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"tcp", "http", "cmd"} {
 		t.Run(kind, func(t *testing.T) {
-			c, address, flag := onZooKeeper(t, endless).Cluster, rig.FreeAddress(t), filepath.Join(t.TempDir(), "up")
+			c, address, flag := onZooKeeper(t, endless).Cluster, testenv.FreeAddress(t), filepath.Join(t.TempDir(), "up")
 			startService := func() (kill func()) {
 				listener, err := net.Listen("tcp", address)
-				rig.Must(t, err)
+				testenv.Must(t, err)
 				go func() { _ = http.Serve(listener, http.FileServer(http.Dir(filepath.Dir(flag)))) }()
 				touch(t, flag)
 				t.Cleanup(func() { _ = listener.Close() })
 				return func() {
-					if rig.Must(t, os.Remove(flag)); kind == "tcp" {
-						rig.Must(t, listener.Close())
+					if testenv.Must(t, os.Remove(flag)); kind == "tcp" {
+						testenv.Must(t, listener.Close())
 					}
 				}
 			}
@@ -197,7 +197,7 @@ func TestTheRoleMovesWhenASidecarsServiceDies(t *testing.T) {
 			kill()
 			b.await("/active", 200)
 			assertEqual(t, "a clean end", c.History()[0].Clean, false)
-			rig.Wait(t, "a's new seat", func() bool { return strings.Contains(c.Steer("status").Stdout(), "unhealthy") })
+			testenv.Wait(t, "a's new seat", func() bool { return strings.Contains(c.Steer("status").Stdout(), "unhealthy") })
 			assertContains(t, c.Steer("handover", "--to=a").Stderr(), "a is unhealthy")
 			assertEqual(t, "a password in the log", strings.Contains(a.Stderr(), "hunter2"), false)
 		})
@@ -210,7 +210,7 @@ func TestACommandIsCheckedOnlyWhileItRunsAndAfterItsGrace(t *testing.T) {
 	c.Join("a", "--health-cmd", log.note("check")+"; sleep 60", "--health-timeout=1s", "--health-fall=2", "--health-interval=20ms", "--health-grace=300ms")
 	c.Join("b", "--health-cmd", log.note("check"), "--health-interval=20ms", "--health-grace=1h")
 	c.Join("c", "--health-cmd", log.note("check"), "--health-interval=20ms", "--health-grace=0s")
-	first := c.AwaitNext(rig.Term{})
+	first := c.AwaitNext(testenv.Term{})
 	assertEqual(t, "the successor", c.AwaitWhole(first).ID, "b")
 	c.AssertGone(first)
 	c.AwaitMembers("a", "b", "c")
@@ -232,7 +232,7 @@ func TestAServiceThatDiesUnderAHoldEndsTheTermUnclean(t *testing.T) {
 	assertContains(t, job.lines.Text(), `"valid_ms":60000`)
 	a.Signal(syscall.SIGTERM)
 	job.await("draining")
-	rig.Must(t, errors.Join(os.Remove(up), job.Close()))
+	testenv.Must(t, errors.Join(os.Remove(up), job.Close()))
 	a.ExitCode()
 	ended := c.History()[0]
 	assertEqual(t, "the end", fmt.Sprint(ended.Clean, ": ", ended.Reason), "false: the service failed as the term ended")

@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 var (
@@ -29,9 +29,9 @@ type soak struct {
 	*rand.Rand
 	t        *testing.T
 	zoo      zooCluster
-	ensemble *rig.Ensemble
-	admin    rig.Admin
-	relays   map[string][]*rig.Relay
+	ensemble *testenv.Ensemble
+	admin    testenv.Admin
+	relays   map[string][]*testenv.Relay
 	ids      []string
 }
 
@@ -59,18 +59,18 @@ var memberFaults = map[string]soakFault{
 		guard := s.Guard(id)
 		_ = syscall.Kill(guard, syscall.SIGSTOP)
 		return func() {
-			if slices.Contains(rig.Children(s.Members[id].PID()), guard) {
+			if slices.Contains(testenv.Children(s.Members[id].PID()), guard) {
 				_ = syscall.Kill(guard, syscall.SIGCONT)
 			}
 		}
 	}},
 	"black-hole the member": {4, func(s *soak, id string) func() {
-		s.eachRelay(id, (*rig.Relay).BlackHole)
-		return func() { s.eachRelay(id, (*rig.Relay).Heal) }
+		s.eachRelay(id, (*testenv.Relay).BlackHole)
+		return func() { s.eachRelay(id, (*testenv.Relay).Heal) }
 	}},
-	"reset its connection": {2, func(s *soak, id string) func() { s.eachRelay(id, (*rig.Relay).Reset); return nil }},
+	"reset its connection": {2, func(s *soak, id string) func() { s.eachRelay(id, (*testenv.Relay).Reset); return nil }},
 	"lose a reply": {2, func(s *soak, id string) func() {
-		s.eachRelay(id, func(r *rig.Relay) { r.LoseReply("/lease") })
+		s.eachRelay(id, func(r *testenv.Relay) { r.LoseReply("/lease") })
 		return nil
 	}},
 	"delete a node": {4, func(s *soak, _ string) func() {
@@ -80,19 +80,19 @@ var memberFaults = map[string]soakFault{
 	}},
 }
 
-var serverFaults = map[string]func(*soak, *rig.ZooKeeper) (mend func()){
-	"kill a server": func(s *soak, server *rig.ZooKeeper) func() {
+var serverFaults = map[string]func(*soak, *testenv.ZooKeeper) (mend func()){
+	"kill a server": func(s *soak, server *testenv.ZooKeeper) func() {
 		server.Kill()
 		return func() { server.Start(s.t) }
 	},
-	"freeze a server": func(_ *soak, server *rig.ZooKeeper) func() {
+	"freeze a server": func(_ *soak, server *testenv.ZooKeeper) func() {
 		server.Process().Signal(syscall.SIGSTOP)
 		return func() { server.Process().Signal(syscall.SIGCONT) }
 	},
-	"cut a server off": func(s *soak, server *rig.ZooKeeper) func() { return s.ensemble.CutOff(server) },
+	"cut a server off": func(s *soak, server *testenv.ZooKeeper) func() { return s.ensemble.CutOff(server) },
 }
 
-func (s *soak) eachRelay(id string, do func(*rig.Relay)) {
+func (s *soak) eachRelay(id string, do func(*testenv.Relay)) {
 	for _, relay := range s.relays[id] {
 		do(relay)
 	}
@@ -100,7 +100,7 @@ func (s *soak) eachRelay(id string, do func(*rig.Relay)) {
 
 func (s *soak) launch(id string) {
 	var addresses []string
-	s.eachRelay(id, func(r *rig.Relay) { addresses = append(addresses, r.Address) })
+	s.eachRelay(id, func(r *testenv.Relay) { addresses = append(addresses, r.Address) })
 	s.ActorFlags = []string{"-drain", []string{"0s", "100ms", "1h"}[s.IntN(3)]}
 	s.Launch(id, s.MemberCommand(id, s.Actor(), "--store="+s.zoo.url(addresses...), "--stop-timeout=700ms"))
 	s.Guard(id)
@@ -137,14 +137,14 @@ func TestSoak(t *testing.T) {
 		seed = rand.Uint64N(1 << 32)
 	}
 	t.Logf("seed %d", seed)
-	s := &soak{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, ids: []string{"a", "b", "c", "d"}, relays: make(map[string][]*rig.Relay)}
-	s.ensemble = rig.StartEnsemble(t, 3, 1)
-	s.zoo = zooCluster{chroot: rig.Chroot()}
-	s.Cluster = cluster.New(t, rig.Build(t, "cmd/baton"), s.zoo.url(s.ensemble.Addresses()...), soakLease)
+	s := &soak{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, ids: []string{"a", "b", "c", "d"}, relays: make(map[string][]*testenv.Relay)}
+	s.ensemble = testenv.StartEnsemble(t, 3, 1)
+	s.zoo = zooCluster{chroot: testenv.Chroot()}
+	s.Cluster = cluster.New(t, testenv.Build(t, "cmd/baton"), s.zoo.url(s.ensemble.Addresses()...), soakLease)
 	s.admin = s.ensemble.Servers[3].Admin(t)
 	for _, id := range s.ids {
 		for _, address := range s.ensemble.Addresses() {
-			s.relays[id] = append(s.relays[id], rig.NewRelay(t, address))
+			s.relays[id] = append(s.relays[id], testenv.NewRelay(t, address))
 		}
 		s.launch(id)
 	}
@@ -162,7 +162,7 @@ func TestSoak(t *testing.T) {
 	for count < *soakFaults {
 		// Every round must find the group working again by itself.
 		s.AwaitActAfter(clock.Now())
-		rig.Must(t, rig.Judge(s.Terms()))
+		testenv.Must(t, testenv.Judge(s.Terms()))
 		if s.IntN(25) > 0 {
 			dealToMember()
 			continue
@@ -181,6 +181,6 @@ func TestSoak(t *testing.T) {
 		mend()
 	}
 	s.AwaitActAfter(clock.Now())
-	rig.Must(t, rig.Judge(s.Terms()))
+	testenv.Must(t, testenv.Judge(s.Terms()))
 	t.Logf("%d terms and no overlap through these faults: %v", len(s.Terms()), dealt)
 }

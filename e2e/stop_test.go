@@ -12,14 +12,14 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 // awaitPIDs waits until a file holds a number of PIDs, and returns them.
 func awaitPIDs(t *testing.T, path string, count int) (pids []int) {
 	t.Helper()
-	rig.Wait(t, fmt.Sprint(count, " PIDs"), func() bool {
+	testenv.Wait(t, fmt.Sprint(count, " PIDs"), func() bool {
 		text, _ := os.ReadFile(path)
 		pids = nil
 		for word := range strings.FieldsSeq(string(text)) {
@@ -34,7 +34,7 @@ func awaitPIDs(t *testing.T, path string, count int) (pids []int) {
 
 func awaitGone(t *testing.T, pids ...int) {
 	t.Helper()
-	rig.Wait(t, fmt.Sprint("the end of ", pids), func() bool { return !slices.ContainsFunc(pids, rig.Running) })
+	testenv.Wait(t, fmt.Sprint("the end of ", pids), func() bool { return !slices.ContainsFunc(pids, testenv.Running) })
 }
 
 // flusher returns a script for a service that takes a while to stop, and says when it has.
@@ -67,13 +67,13 @@ func TestAServiceBehindAShellGetsTermAndItsTime(t *testing.T) {
 				c.MustSteer("handover")
 			case "Ctrl-C":
 				_, err := keyboard.WriteString("\x03")
-				rig.Must(t, err)
+				testenv.Must(t, err)
 			case "frozen guard":
-				rig.Must(t, syscall.Kill(c.Guard("a"), syscall.SIGSTOP))
+				testenv.Must(t, syscall.Kill(c.Guard("a"), syscall.SIGSTOP))
 			default:
 				a.Signal(syscall.SIGTERM)
 			}
-			assertPrevious(t, c.AwaitWhole(rig.Term{}), "a", stop != "frozen guard")
+			assertPrevious(t, c.AwaitWhole(testenv.Term{}), "a", stop != "frozen guard")
 			assertEqual(t, "what the service did before the successor", fmt.Sprint(log.lines()), "[a srv flushed]")
 		})
 	}
@@ -90,7 +90,7 @@ func TestAServerStopsItsOwnWorkersInOrderAndKeepsWhatAHookStarted(t *testing.T) 
 	a.Signal(syscall.SIGTERM)
 	assertEqual(t, "the exit code", a.ExitCode(), 0)
 	log.await("a server drained", "a worker flushed")
-	assertEqual(t, "the life of the hook's process", rig.Running(awaitPIDs(t, tunnel, 1)[0]), false)
+	assertEqual(t, "the life of the hook's process", testenv.Running(awaitPIDs(t, tunnel, 1)[0]), false)
 }
 
 func TestADescendantThatIgnoresTermMakesTheStopUnclean(t *testing.T) {
@@ -98,7 +98,7 @@ func TestADescendantThatIgnoresTermMakesTheStopUnclean(t *testing.T) {
 	c := onFiles(t, endless)
 	c.ActorFlags = []string{"-stubborn"}
 	a := c.Join("a", "--stop-timeout=200ms")
-	term := c.AwaitWhole(rig.Term{})
+	term := c.AwaitWhole(testenv.Term{})
 	c.Join("b", "--stop-timeout=1h")
 	c.Join("c")
 	a.Signal(syscall.SIGTERM)
@@ -107,7 +107,7 @@ func TestADescendantThatIgnoresTermMakesTheStopUnclean(t *testing.T) {
 	assertRefused(t, a, 1, "did not stop in time")
 
 	// A command that ends unasked costs no stop timeout.
-	rig.Must(t, syscall.Kill(term.PIDs[0], syscall.SIGTERM))
+	testenv.Must(t, syscall.Kill(term.PIDs[0], syscall.SIGTERM))
 	assertEqual(t, "the successor", c.AwaitWhole(term).ID, "c")
 	c.AssertGone(term)
 }
@@ -160,7 +160,7 @@ func TestNothingIsLeftOfAStandbyHookThatTimedOut(t *testing.T) {
 	c := onFiles(t, endless)
 	script, file := scatter(t)
 	c.Join("a", "--on-standby", script+"; wait", "--hook-timeout=1s")
-	c.AwaitWhole(rig.Term{})
+	c.AwaitWhole(testenv.Term{})
 	assertRefused(t, c.Steer("cordon", "--force", "a"), 1, "ended unclean")
 	// The first run is the term's, and the second a repeat.
 	awaitGone(t, awaitPIDs(t, file, 4)...)
@@ -177,8 +177,8 @@ func TestAHealthCheckSparesTheOrphansOfOthers(t *testing.T) {
 	cmd.Env = member.Env
 	c.Launch("a", cmd)
 	pids := awaitPIDs(t, file, 2)
-	rig.Wait(t, "two more checks", func() bool { return len(checks.lines()) > 2 })
-	assertEqual(t, "the lives of the daemon and its orphan", fmt.Sprint(rig.Running(pids[0]), rig.Running(pids[1])), "true true")
+	testenv.Wait(t, "two more checks", func() bool { return len(checks.lines()) > 2 })
+	assertEqual(t, "the lives of the daemon and its orphan", fmt.Sprint(testenv.Running(pids[0]), testenv.Running(pids[1])), "true true")
 }
 
 func TestAServiceThatAHookStartedGetsTermAndItsTime(t *testing.T) {

@@ -10,11 +10,11 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
-func joinWorker(c *cluster.Cluster, id string, command []string, flags ...string) *rig.Process {
+func joinWorker(c *cluster.Cluster, id string, command []string, flags ...string) *testenv.Process {
 	cmd := c.MemberCommand(id, command, flags...)
 	cmd.Args = slices.Replace(cmd.Args, 1, 2, "task", "worker")
 	p := c.Launch(id, cmd)
@@ -22,13 +22,13 @@ func joinWorker(c *cluster.Cluster, id string, command []string, flags ...string
 	return p
 }
 
-func task(c *cluster.Cluster, command string, args ...string) *rig.Process {
+func task(c *cluster.Cluster, command string, args ...string) *testenv.Process {
 	return c.Baton(append([]string{"task", command, "--group", cluster.Group}, args...)...)
 }
 
 func TestTasksFromTheCommandLine(t *testing.T) {
 	t.Parallel()
-	c, address := onZooKeeper(t, endless).Cluster, rig.FreeAddress(t)
+	c, address := onZooKeeper(t, endless).Cluster, testenv.FreeAddress(t)
 	submit := func(args ...string) string { return strings.TrimSpace(task(c, "submit", args...).Stdout()) }
 	early := submit("--key=k", " two words ")
 	assertEqual(t, "the repeated task", submit("--key=k", " two words "), early)
@@ -47,11 +47,11 @@ func TestTasksFromTheCommandLine(t *testing.T) {
 	assertRefused(t, task(c, "submit", "--wait", "--time-limit=100ms", "hang"), 1, "time limit")
 
 	hung := submit("hang")
-	rig.Wait(t, "the task to run", func() bool { return strings.Contains(task(c, "list", "--state=running").Stdout(), hung) })
-	_, metrics := rig.Fetch("GET", "http://"+address+"/metrics", "")
+	testenv.Wait(t, "the task to run", func() bool { return strings.Contains(task(c, "list", "--state=running").Stdout(), hung) })
+	_, metrics := testenv.Fetch("GET", "http://"+address+"/metrics", "")
 	assertContains(t, metrics, `baton_task_running{group="billing",id="a"} 1`, `baton_task_capacity{group="billing",id="a"} 3`, `outcome="retried"} 1`)
 	assertContains(t, task(c, "cancel", hung).Stdout(), "is cancelled")
-	rig.Wait(t, "its command to end", func() bool { return len(rig.Children(c.Guard("a"))) == 0 })
+	testenv.Wait(t, "its command to end", func() bool { return len(testenv.Children(c.Guard("a"))) == 0 })
 	assertRefused(t, task(c, "retry", early), 1, "is done")
 	assertRefused(t, task(c, "submit", "--lines", writeFile(t, "a\n"+strings.Repeat("x", 70_000))), 2, "line 2 is too large")
 	assertRefused(t, task(c, "submit", strings.Repeat("x", 70_000)), 2, "too large")
@@ -65,12 +65,12 @@ func TestTasksFromTheCommandLine(t *testing.T) {
 
 func TestATasksCommandIsDeadBeforeItsNextAttempt(t *testing.T) {
 	t.Parallel()
-	for name, fault := range map[string]func(zooCluster, *rig.Relay){
-		"cut off":       func(_ zooCluster, relay *rig.Relay) { relay.BlackHole() },
-		"worker killed": func(z zooCluster, _ *rig.Relay) { z.Members["a"].Kill() },
-		"worker frozen": func(z zooCluster, _ *rig.Relay) { z.Members["a"].Signal(syscall.SIGSTOP) },
-		"guard killed":  func(z zooCluster, _ *rig.Relay) { _ = syscall.Kill(z.Guard("a"), syscall.SIGKILL) },
-		"guard frozen":  func(z zooCluster, _ *rig.Relay) { _ = syscall.Kill(z.Guard("a"), syscall.SIGSTOP) },
+	for name, fault := range map[string]func(zooCluster, *testenv.Relay){
+		"cut off":       func(_ zooCluster, relay *testenv.Relay) { relay.BlackHole() },
+		"worker killed": func(z zooCluster, _ *testenv.Relay) { z.Members["a"].Kill() },
+		"worker frozen": func(z zooCluster, _ *testenv.Relay) { z.Members["a"].Signal(syscall.SIGSTOP) },
+		"guard killed":  func(z zooCluster, _ *testenv.Relay) { _ = syscall.Kill(z.Guard("a"), syscall.SIGKILL) },
+		"guard frozen":  func(z zooCluster, _ *testenv.Relay) { _ = syscall.Kill(z.Guard("a"), syscall.SIGSTOP) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -80,11 +80,11 @@ func TestATasksCommandIsDeadBeforeItsNextAttempt(t *testing.T) {
 				read _ pid <%s; [ -e /proc/$pid ] && echo alive || echo dead`, pids.note("$!"), pids.path))
 			joinWorker(z.Cluster, "a", command, through)
 			id := strings.TrimSpace(task(z.Cluster, "submit", "").Stdout())
-			rig.Wait(t, "the first attempt", func() bool { return len(pids.lines()) > 0 })
+			testenv.Wait(t, "the first attempt", func() bool { return len(pids.lines()) > 0 })
 			orphan, err := strconv.Atoi(strings.TrimPrefix(pids.lines()[0], "a "))
-			rig.Must(t, err)
+			testenv.Must(t, err)
 			joinWorker(z.Cluster, "b", command)
-			assertEqual(t, "that the descendant runs", rig.Running(orphan), true)
+			assertEqual(t, "that the descendant runs", testenv.Running(orphan), true)
 			fault(z, relay)
 			assertEqual(t, "the descendant at the next attempt", task(z.Cluster, "result", "--wait=40s", id).Stdout(), "dead\n")
 		})
@@ -93,11 +93,11 @@ func TestATasksCommandIsDeadBeforeItsNextAttempt(t *testing.T) {
 
 func TestTheChecksumsExample(t *testing.T) {
 	t.Parallel()
-	store, program, folder := onZooKeeper(t, lease).Store, rig.Build(t, "examples/checksums"), rig.Source("packaging")
-	rig.Start(t, cluster.Command(program, store))
-	sums := rig.Start(t, cluster.Command(program, store, folder))
+	store, program, folder := onZooKeeper(t, lease).Store, testenv.Build(t, "examples/checksums"), testenv.Source("packaging")
+	testenv.Start(t, cluster.Command(program, store))
+	sums := testenv.Start(t, cluster.Command(program, store, folder))
 	assertEqual(t, "the exit code", sums.ExitCode(), 0)
-	check := rig.Start(t, cluster.Command("sha256sum", "--check", "--strict", writeFile(t, sums.Stdout())))
+	check := testenv.Start(t, cluster.Command("sha256sum", "--check", "--strict", writeFile(t, sums.Stdout())))
 	assertEqual(t, "sha256sum's exit code", check.ExitCode(), 0)
 	assertContains(t, check.Stdout(), "alerts.yml: OK")
 }

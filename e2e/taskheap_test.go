@@ -9,27 +9,27 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 )
 
 // serverHeap returns the MiB that a server cannot collect.
-func serverHeap(t *testing.T, server *rig.ZooKeeper) int {
+func serverHeap(t *testing.T, server *testenv.ZooKeeper) int {
 	t.Helper()
-	classes, err := exec.CommandContext(rig.Context(t), "jcmd", strconv.Itoa(server.Process().PID()), "GC.class_histogram").CombinedOutput()
+	classes, err := exec.CommandContext(testenv.Context(t), "jcmd", strconv.Itoa(server.Process().PID()), "GC.class_histogram").CombinedOutput()
 	total := regexp.MustCompile(`Total +\d+ +(\d+)`).FindSubmatch(classes)
 	if total == nil {
 		t.Fatalf("jcmd: %v\n%s", err, classes)
 	}
 	size, err := strconv.Atoi(string(total[1]))
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	return size >> 20
 }
 
 func TestSoakTheLargestTasksFitASmallZooKeeper(t *testing.T) {
 	// What is stored takes 42 MiB, and twice that with the results. The rest does not grow with it.
 	const count, stored, commitLog, responseCache = 500, 42, 65, 75
-	z := onServer(t, rig.StartZooKeeper(t), endless)
-	z.Binary = rig.Build(t, "cmd/baton")
+	z := onServer(t, testenv.StartZooKeeper(t), endless)
+	z.Binary = testenv.Build(t, "cmd/baton")
 	idle := serverHeap(t, z.server)
 	assertHeap := func(when string, limit int) {
 		t.Helper()
@@ -49,7 +49,7 @@ func TestSoakTheLargestTasksFitASmallZooKeeper(t *testing.T) {
 			t.Fatalf("task %d has no result: %s", i, result.Stderr())
 		}
 	}
-	rig.Wait(t, "all results", func() bool {
+	testenv.Wait(t, "all results", func() bool {
 		return strings.Count(task(z.Cluster, "list", "--state=done").Stdout(), "done") == count
 	})
 	assertHeap("with the results", 2*stored+commitLog+responseCache)

@@ -6,16 +6,16 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 )
 
 func TestATaskThatPrintsWithoutEndFails(t *testing.T) {
 	t.Parallel()
 	c := onZooKeeper(t, endless).Cluster
 	// The race detector would make a gigabyte slow.
-	c.Binary = rig.Build(t, "cmd/baton")
+	c.Binary = testenv.Build(t, "cmd/baton")
 	joinWorker(c, "a", []string{"sh"})
-	result := func(script string) *rig.Process {
+	result := func(script string) *testenv.Process {
 		return task(c, "result", "--wait=30s", strings.TrimSpace(task(c, "submit", "--retries=3", script).Stdout()))
 	}
 	for _, script := range []string{

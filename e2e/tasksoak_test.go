@@ -15,35 +15,35 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/tasks"
 )
 
 func TestSoakOfTasks(t *testing.T) {
 	const count = 10_000
-	ensemble, chroot := rig.StartEnsemble(t, 3, 0), rig.Chroot()
+	ensemble, chroot := testenv.StartEnsemble(t, 3, 0), testenv.Chroot()
 	client, err := baton.Open(strings.Join(ensemble.Addresses(), ",") + chroot)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	defer client.Close()
 	group := client.Group("tasks")
 	queue, err := tasks.Open(group)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	defer queue.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 	defer cancel()
 
-	ids, workers, relays := []string{"a", "b", "c", "d"}, make(map[string]*rig.Process), make(map[string][]*rig.Relay)
+	ids, workers, relays := []string{"a", "b", "c", "d"}, make(map[string]*testenv.Process), make(map[string][]*testenv.Relay)
 	start := func(id string) {
 		var addresses []string
 		for _, relay := range relays[id] {
 			addresses = append(addresses, relay.Address)
 		}
-		workers[id] = rig.Start(t, exec.Command(rig.Build(t, "internal/rig/taskworker"),
+		workers[id] = testenv.Start(t, exec.Command(testenv.Build(t, "internal/testenv/taskworker"),
 			"-store", strings.Join(addresses, ",")+chroot, "-id", id, "-lease=1s", "-takes=200ms"))
 	}
 	for _, id := range ids {
 		for _, address := range ensemble.Addresses() {
-			relays[id] = append(relays[id], rig.NewRelay(t, address))
+			relays[id] = append(relays[id], testenv.NewRelay(t, address))
 		}
 		start(id)
 	}
@@ -71,12 +71,12 @@ func TestSoakOfTasks(t *testing.T) {
 		}()
 	}()
 
-	eachRelay := func(id string, do func(*rig.Relay)) {
+	eachRelay := func(id string, do func(*testenv.Relay)) {
 		for _, relay := range relays[id] {
 			do(relay)
 		}
 	}
-	signal := func(p *rig.Process) func() {
+	signal := func(p *testenv.Process) func() {
 		p.Signal(syscall.SIGSTOP)
 		return func() { p.Signal(syscall.SIGCONT) }
 	}
@@ -84,8 +84,8 @@ func TestSoakOfTasks(t *testing.T) {
 		"kill":   func(id string) func() { workers[id].Kill(); return func() { start(id) } },
 		"freeze": func(id string) func() { return signal(workers[id]) },
 		"cut off": func(id string) func() {
-			eachRelay(id, (*rig.Relay).BlackHole)
-			return func() { eachRelay(id, (*rig.Relay).Heal) }
+			eachRelay(id, (*testenv.Relay).BlackHole)
+			return func() { eachRelay(id, (*testenv.Relay).Heal) }
 		},
 		"kill ZooKeeper's leader": func(string) func() {
 			leader := ensemble.InMode(t, "leader")
@@ -108,15 +108,15 @@ func TestSoakOfTasks(t *testing.T) {
 		time.Sleep(rand.N(8 * time.Second))
 		mend()
 	}
-	rig.Must(t, rig.Receive(t, "the results", collected))
+	testenv.Must(t, testenv.Receive(t, "the results", collected))
 
 	listed, err := queue.List(ctx)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	assertEqual(t, "the number of tasks", len(listed), count)
 	repeated := 0
 	for i, entry := range listed {
 		task, err := queue.Get(ctx, entry.ID)
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		want := fmt.Sprint(i, " ", task.Attempt)
 		assertEqual(t, "the state, the result, and the result as first seen", fmt.Sprint(task.State, string(task.Result), first[task.ID]), "done"+want+want)
 		if task.Attempt > 1 {

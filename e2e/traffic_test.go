@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/billing"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/billing"
 )
 
 // maxRequests bounds each client of a load.
@@ -36,7 +36,7 @@ func startLoad(t *testing.T, site *billing.Site, name string, mayFail bool) *loa
 				if client >= 4 {
 					method, customer, want = "GET", "", http.StatusOK
 				}
-				switch status, body := rig.Fetch(method, url, customer); {
+				switch status, body := testenv.Fetch(method, url, customer); {
 				case status != want && !mayFail:
 					t.Errorf("%s by client %d got %d %s", method, client, status, body)
 				case status != want:
@@ -60,14 +60,14 @@ func (l *load) stop() {
 func (l *load) awaitMore(t *testing.T) {
 	t.Helper()
 	from := l.created.Load()
-	rig.Wait(t, "traffic", func() bool { return l.created.Load() >= from+20 })
+	testenv.Wait(t, "traffic", func() bool { return l.created.Load() >= from+20 })
 }
 
 func TestTheBillingExampleBehindNginxAndHAProxy(t *testing.T) {
 	site := billing.Start(t, onZooKeeper(t, 2*sturdy).Cluster, 100*time.Millisecond)
 	count := func(where string) int64 {
 		n, err := strconv.ParseInt(site.Database.Query("SELECT count(*) FROM invoices WHERE "+where), 10, 64)
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		return n
 	}
 
@@ -101,12 +101,12 @@ func TestTheBillingExampleBehindNginxAndHAProxy(t *testing.T) {
 	site.StartService("app1", time.Hour)
 	site.StartSidecar("app1")
 	site.MustSteer("handover", "--to=app1")
-	rig.Wait(t, "a row in flight", func() bool { return count("state = 'sending'") == 1 })
+	testenv.Wait(t, "a row in flight", func() bool { return count("state = 'sending'") == 1 })
 	row := site.Database.Query("SELECT id FROM invoices WHERE state = 'sending'")
 	crash := startLoad(t, site, "crash", true)
 	crash.awaitMore(t)
 	site.Crash("app1")
-	rig.Wait(t, "the row to be sent by the successor", func() bool { return count("state = 'sent' AND tries = 2 AND id = "+row) == 1 })
+	testenv.Wait(t, "the row to be sent by the successor", func() bool { return count("state = 'sent' AND tries = 2 AND id = "+row) == 1 })
 	crash.awaitMore(t)
 	crash.stop()
 	assertEqual(t, "the doubled rows", site.Database.Query("SELECT customer FROM invoices GROUP BY 1 HAVING count(*) > 1"), "")

@@ -14,8 +14,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 var screenshot = flag.String("screenshot", "", "save the README's picture of the dashboard in this file")
@@ -26,8 +26,8 @@ type browser struct {
 }
 
 // openDashboard starts baton ui, and opens it in Chromium.
-func openDashboard(t *testing.T, c *cluster.Cluster) (browser, *rig.Process) {
-	server := rig.Start(t, cluster.Command(c.Binary, "ui", "--store", c.Store, "--listen", "127.0.0.1:0"))
+func openDashboard(t *testing.T, c *cluster.Cluster) (browser, *testenv.Process) {
+	server := testenv.Start(t, cluster.Command(c.Binary, "ui", "--store", c.Store, "--listen", "127.0.0.1:0"))
 	awaitOutput(t, server, "/\n")
 	// chromedp passes --no-sandbox by itself, and only as root.
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
@@ -39,21 +39,21 @@ func openDashboard(t *testing.T, c *cluster.Cluster) (browser, *rig.Process) {
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
-	rig.Must(t, chromedp.Do(ctx, chromedp.Navigate(strings.TrimSpace(server.Stdout()))))
+	testenv.Must(t, chromedp.Do(ctx, chromedp.Navigate(strings.TrimSpace(server.Stdout()))))
 	return browser{t, ctx}, server
 }
 
 func (b browser) evaluate(script string) string {
 	b.t.Helper()
 	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+script+")"))
-	rig.Must(b.t, err)
+	testenv.Must(b.t, err)
 	return result
 }
 
 func (b browser) await(texts ...string) {
 	b.t.Helper()
 	for _, text := range texts {
-		rig.Wait(b.t, text+" on the page", func() bool { return strings.Contains(b.evaluate("document.body.textContent"), text) })
+		testenv.Wait(b.t, text+" on the page", func() bool { return strings.Contains(b.evaluate("document.body.textContent"), text) })
 	}
 }
 
@@ -62,7 +62,7 @@ func browseNodes(page browser, c zooCluster, url, markup string) {
 	t, name := page.t, markup+"#?&%"
 	admin := c.server.Admin(t)
 	admin.Put(c.chroot+"/app/"+name, "first")
-	rig.Must(t, chromedp.Do(page.ctx, chromedp.Navigate(page.evaluate(`document.querySelector("#nodes:not([hidden])").href`))))
+	testenv.Must(t, chromedp.Do(page.ctx, chromedp.Navigate(page.evaluate(`document.querySelector("#nodes:not([hidden])").href`))))
 	for _, link := range []string{"app", name} {
 		page.await(link)
 		page.evaluate(fmt.Sprintf(`[...document.querySelectorAll("li a")].find(a => a.textContent === %q).click()`, link))
@@ -71,9 +71,9 @@ func browseNodes(page browser, c zooCluster, url, markup string) {
 	admin.Put(c.chroot+"/app/"+name, "now "+markup)
 	page.await("now " + markup)
 	assertEqual(t, "the injected elements", page.evaluate(`document.querySelectorAll("img, b").length`), "0")
-	status, _ := rig.Fetch("GET", url+"node.json?path=/../..", "")
+	status, _ := testenv.Fetch("GET", url+"node.json?path=/../..", "")
 	assertEqual(t, "the answer for a path above the chroot", status, 400)
-	rig.Must(t, chromedp.Do(page.ctx, chromedp.Navigate(url)))
+	testenv.Must(t, chromedp.Do(page.ctx, chromedp.Navigate(url)))
 	page.await("failover paused")
 }
 
@@ -102,7 +102,7 @@ func TestTheDashboardIsLiveAndKeepsNamesAsText(t *testing.T) {
 
 	url := strings.TrimSpace(server.Stdout())
 	browseNodes(page, c, url, markup)
-	status, _ := rig.Fetch("POST", url+"state.json", "")
+	status, _ := testenv.Fetch("POST", url+"state.json", "")
 	assertEqual(t, "the status of a POST", status, http.StatusMethodNotAllowed)
 	c.unregister(t, markup)
 	page.await("not registered", markup+" is active")
@@ -134,6 +134,6 @@ func TestScreenshot(t *testing.T) {
 	}
 	page.evaluate(`document.querySelector("details").open = true`)
 	picture, err := chromedp.Run(page.ctx, chromedp.FullScreenshot(100))
-	rig.Must(t, err)
-	rig.Must(t, os.WriteFile(*screenshot, picture, 0o600))
+	testenv.Must(t, err)
+	testenv.Must(t, os.WriteFile(*screenshot, picture, 0o600))
 }

@@ -13,15 +13,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 // awaitSettled returns the first term once its processes are older than the kernel's cover needs.
-func awaitSettled(t *testing.T, c *cluster.Cluster) rig.Term {
+func awaitSettled(t *testing.T, c *cluster.Cluster) testenv.Term {
 	t.Helper()
-	term := c.AwaitWhole(rig.Term{})
+	term := c.AwaitWhole(testenv.Term{})
 	t.Cleanup(func() { killSurvivors(t, term.PIDs...) })
 	c.AwaitActAfter(clock.Now() + time.Second)
 	return term
@@ -30,7 +30,7 @@ func awaitSettled(t *testing.T, c *cluster.Cluster) rig.Term {
 // killSurvivors ends what a failed test has orphaned.
 func killSurvivors(t *testing.T, pids ...int) {
 	for _, pid := range pids {
-		if t.Failed() && rig.Running(pid) {
+		if t.Failed() && testenv.Running(pid) {
 			_ = syscall.Kill(pid, syscall.SIGKILL)
 		}
 	}
@@ -40,11 +40,11 @@ func killSurvivors(t *testing.T, pids ...int) {
 func signalBoth(t *testing.T, member, guard int, sig syscall.Signal) {
 	t.Helper()
 	for _, pid := range []int{member, guard} {
-		rig.Must(t, syscall.Kill(pid, syscall.SIGSTOP))
-		rig.Wait(t, "the stop", func() bool { return rig.Stat(pid)[0] == "T" })
+		testenv.Must(t, syscall.Kill(pid, syscall.SIGSTOP))
+		testenv.Wait(t, "the stop", func() bool { return testenv.Stat(pid)[0] == "T" })
 	}
-	rig.Must(t, syscall.Kill(guard, sig))
-	rig.Must(t, syscall.Kill(member, sig))
+	testenv.Must(t, syscall.Kill(guard, sig))
+	testenv.Must(t, syscall.Kill(member, sig))
 }
 
 func TestTheKernelStopsTheCommandWhenMemberAndGuardFailTogether(t *testing.T) {
@@ -109,12 +109,12 @@ func TestTheKernelSparesTheNeighboursInATerminalsPipeline(t *testing.T) {
 	pipeline, _ := launchOnTerminal(t, c, "a", cmd)
 	term := awaitSettled(t, c)
 	neighbour := awaitPIDs(t, pids, 1)[0]
-	children := rig.Children(pipeline.PID())
+	children := testenv.Children(pipeline.PID())
 	baton := children[slices.IndexFunc(children, func(pid int) bool { return pid != neighbour })]
-	assertEqual(t, "the command's process group", rig.Stat(term.PIDs[0])[2], rig.Stat(neighbour)[2])
-	signalBoth(t, baton, rig.Children(baton)[0], syscall.SIGKILL)
+	assertEqual(t, "the command's process group", testenv.Stat(term.PIDs[0])[2], testenv.Stat(neighbour)[2])
+	signalBoth(t, baton, testenv.Children(baton)[0], syscall.SIGKILL)
 	awaitGone(t, term.PIDs...)
-	assertEqual(t, "the lives of the neighbour and the shell", fmt.Sprint(rig.Running(neighbour), pipeline.Exited()), "true false")
+	assertEqual(t, "the lives of the neighbour and the shell", fmt.Sprint(testenv.Running(neighbour), pipeline.Exited()), "true false")
 }
 
 // No test may put the host to sleep, so this one asks the kernel which clock wakes the process.
@@ -125,7 +125,7 @@ func TestDeadlinesAreOnTheClockThatCountsSleep(t *testing.T) {
 	z.Launch("hold", cluster.Command(z.Binary, "zk", "latch", "--store", z.Store, "/latch", "--", "sleep", "600")).AwaitLog("holding")
 	armed := regexp.MustCompile(`clockid: 7\n(?s:.*)it_value: \((\d+), [1-9]`)
 	for id, p := range z.Members {
-		rig.Wait(t, "a timer of the "+id+" on CLOCK_BOOTTIME", func() bool {
+		testenv.Wait(t, "a timer of the "+id+" on CLOCK_BOOTTIME", func() bool {
 			files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fdinfo/*", p.PID()))
 			return slices.ContainsFunc(files, func(file string) bool {
 				info, _ := os.ReadFile(file)

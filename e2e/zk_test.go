@@ -10,17 +10,17 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/cluster"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
 // contend starts "baton zk RECIPE /leader", and waits until so many are in the line.
-func (z zooCluster) contend(t *testing.T, recipe, id string, inLine int, command []string, flags ...string) *rig.Process {
+func (z zooCluster) contend(t *testing.T, recipe, id string, inLine int, command []string, flags ...string) *testenv.Process {
 	args := slices.Concat([]string{"zk", recipe, "--id", id, "/leader"}, flags, []string{"--"}, command)
 	cmd := cluster.Command(z.Binary, args...)
 	cmd.Env = append(cmd.Env, "BATON_STORE="+z.Store)
 	p, admin := z.Launch(id, cmd), z.server.Admin(t)
-	rig.Wait(t, id+" to be in line", func() bool { names, _, _ := admin.Children(z.chroot + "/leader"); return len(names) == inLine })
+	testenv.Wait(t, id+" to be in line", func() bool { names, _, _ := admin.Children(z.chroot + "/leader"); return len(names) == inLine })
 	return p
 }
 
@@ -28,8 +28,8 @@ func TestZKLatchSupervisesItsCommand(t *testing.T) {
 	t.Parallel()
 	type scene struct {
 		zooCluster
-		a     *rig.Process
-		relay *rig.Relay
+		a     *testenv.Process
+		relay *testenv.Relay
 	}
 	for name, test := range map[string]struct {
 		session string
@@ -50,7 +50,7 @@ func TestZKLatchSupervisesItsCommand(t *testing.T) {
 			var through string
 			s.relay, through = s.relayed(t)
 			s.a = s.contend(t, "latch", "a", 1, s.Actor(), through, "--session-timeout", test.session)
-			first := s.AwaitWhole(rig.Term{})
+			first := s.AwaitWhole(testenv.Term{})
 			b := s.contend(t, "latch", "b", 2, s.Actor())
 			test.fault(s)
 			second := s.AwaitWhole(first)
@@ -79,7 +79,7 @@ func TestZKLockRunsOnceOrFails(t *testing.T) {
 	assertEqual(t, "the code and output", fmt.Sprint(once.ExitCode(), once.Stdout()), "7x 1\n")
 
 	holder := z.contend(t, "lock", "a", 1, z.Actor())
-	term := z.AwaitWhole(rig.Term{})
+	term := z.AwaitWhole(testenv.Term{})
 	assertRefused(t, z.Baton("zk", "lock", "--wait=0", "/leader", "--", "true"), 1, "is held")
 	assertRefused(t, z.Baton("zk", "lock", "--wait=1s", "/leader", "--", "true"), 1, "after 1s")
 	waiter := z.contend(t, "lock", "b", 2, shell("true"))
@@ -102,10 +102,10 @@ func TestZKTreeGetAndWatch(t *testing.T) {
 	assertEqual(t, "the data", z.Baton("zk", "get", "/app/b/deep").Stdout(), "\x00\x01")
 	assertContains(t, z.Baton("zk", "get", "/app/b/deep", "--json").Stdout(), `"data_base64": "AAE="`, `"version": 1`)
 	var nodes []struct{ Path string }
-	rig.Must(t, json.Unmarshal([]byte(z.Baton("zk", "tree", "--json", "/app/b").Stdout()), &nodes))
+	testenv.Must(t, json.Unmarshal([]byte(z.Baton("zk", "tree", "--json", "/app/b").Stdout()), &nodes))
 	assertEqual(t, "the nodes", fmt.Sprint(nodes), "[{/app/b} {/app/b/deep}]")
 
-	watch := rig.Start(t, cluster.Command(z.Binary, "zk", "watch", "--store", z.Store, "/app"))
+	watch := testenv.Start(t, cluster.Command(z.Binary, "zk", "watch", "--store", z.Store, "/app"))
 	awaitOutput(t, watch, "synced")
 	admin.Put(z.chroot+"/app/a", "new")
 	awaitOutput(t, watch, "updated /app/a = new\n")

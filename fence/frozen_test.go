@@ -16,8 +16,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/baton-ha/baton/internal/rig"
 	"github.com/baton-ha/baton/internal/store/filestore"
+	"github.com/baton-ha/baton/internal/testenv"
 )
 
 // thawAfterSuccessor freezes a leader before its write, and thaws it after its
@@ -32,16 +32,16 @@ func thawAfterSuccessor(t *testing.T, kind, address string, owner func() string)
 	for _, trial := range slices.DeleteFunc(trials, func(trial trial) bool { return kind == "http" && trial.freeze == "inside" }) {
 		t.Run(trial.name, func(t *testing.T) {
 			store := filestore.URL(t.TempDir())
-			start := func(flags ...string) *rig.Process {
+			start := func(flags ...string) *testenv.Process {
 				flags = append(flags, "-store", store, "-kind", kind, "-address", address, "-fenced="+trial.fenced)
-				return rig.Start(t, exec.Command(rig.Build(t, "internal/rig/writer"), flags...))
+				return testenv.Start(t, exec.Command(testenv.Build(t, "internal/testenv/writer"), flags...))
 			}
-			answer := func(p *rig.Process) string {
-				rig.Wait(t, "a write", func() bool { return strings.HasSuffix(p.Stdout(), "\n") })
+			answer := func(p *testenv.Process) string {
+				testenv.Wait(t, "a write", func() bool { return strings.HasSuffix(p.Stdout(), "\n") })
 				return p.Stdout()
 			}
 			a := start("-id=a", "-freeze", trial.freeze)
-			rig.Wait(t, "the leader to freeze", func() bool { return rig.Stat(a.PID())[0] == "T" })
+			testenv.Wait(t, "the leader to freeze", func() bool { return testenv.Stat(a.PID())[0] == "T" })
 			assertEqual(t, "the successor's write", answer(start("-id=b")), "stale: false, error: <nil>\n")
 			assertEqual(t, "the owner", owner(), "b")
 			a.Signal(syscall.SIGCONT)
@@ -61,10 +61,10 @@ func TestAFrozenLeaderAndSQL(t *testing.T) {
 
 func TestAFrozenLeaderAndRedis(t *testing.T) {
 	t.Parallel()
-	address := rig.StartRedis(t).Address
+	address := testenv.StartRedis(t).Address
 	client := redis.NewClient(&redis.Options{Addr: address})
 	defer client.Close()
-	thawAfterSuccessor(t, "redis", address, func() string { return client.Get(rig.Context(t), "owner").Val() })
+	thawAfterSuccessor(t, "redis", address, func() string { return client.Get(testenv.Context(t), "owner").Val() })
 }
 
 func TestAFrozenLeaderAndHTTP(t *testing.T) {

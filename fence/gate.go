@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // Gate fences a service that is one process, such as a file server. It lets in the
@@ -61,7 +61,7 @@ func (g *Gate) below(token int64) (visits []*visit) {
 // Do calls work unless token is stale, for a protocol other than HTTP. A higher
 // token ends work's context with a [StaleError], and waits for it to return.
 func (g *Gate) Do(ctx context.Context, token int64, work func(context.Context) error) error {
-	if err := store.ValidateToken(token); err != nil {
+	if err := format.ValidateToken(token); err != nil {
 		return err
 	}
 	ctx, evict := context.WithCancelCause(ctx)

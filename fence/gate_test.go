@@ -17,13 +17,13 @@ import (
 	"testing/synctest"
 
 	"github.com/baton-ha/baton/fence"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/rig/virtual"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/testenv/virtual"
 )
 
 func openGate(t *testing.T, path string) *fence.Gate {
 	gate, err := fence.OpenGate(path)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { _ = gate.Close() })
 	return gate
 }
@@ -31,19 +31,19 @@ func openGate(t *testing.T, path string) *fence.Gate {
 func nothing(context.Context) error { return nil }
 
 func TestTheMarkOutlastsARestart(t *testing.T) {
-	ctx, path := rig.Context(t), filepath.Join(t.TempDir(), "mark")
+	ctx, path := testenv.Context(t), filepath.Join(t.TempDir(), "mark")
 	gate := openGate(t, path)
-	rig.Must(t, gate.Do(ctx, 5, nothing))
+	testenv.Must(t, gate.Do(ctx, 5, nothing))
 	_, err := fence.OpenGate(path)
 	assertEqual(t, "that a second gate is refused", strings.Contains(fmt.Sprint(err), "another gate"), true)
-	rig.Must(t, gate.Close())
+	testenv.Must(t, gate.Close())
 	assertEqual(t, "a closed gate's answer", fmt.Sprint(gate.Do(ctx, 5, nothing)), "the gate is closed")
 	gate = openGate(t, path)
 	assertStale(t, gate.Do(ctx, 4, nothing), 4, 5)
-	rig.Must(t, gate.Close())
+	testenv.Must(t, gate.Close())
 
 	for _, damaged := range []string{"", `{"version":1}`, `{"version":2,"token":5}`} {
-		rig.Must(t, os.WriteFile(path, []byte(damaged), 0o600))
+		testenv.Must(t, os.WriteFile(path, []byte(damaged), 0o600))
 		_, err := fence.OpenGate(path)
 		assertEqual(t, "that a damaged mark is refused", strings.Contains(fmt.Sprint(err), "unreadable"), true)
 	}
@@ -52,7 +52,7 @@ func TestTheMarkOutlastsARestart(t *testing.T) {
 func TestNothingIsLetInUnlessTheMarkIsStored(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "mark")
 	gate := openGate(t, path)
-	rig.Must(t, os.Mkdir(path, 0o700))
+	testenv.Must(t, os.Mkdir(path, 0o700))
 	err := gate.Do(t.Context(), 1, nothing)
 	assertEqual(t, "that it failed", strings.HasPrefix(fmt.Sprint(err), "store the mark"), true)
 }
@@ -84,8 +84,8 @@ func TestAHigherTokenWaitsForTheLowerOnesInside(t *testing.T) {
 }
 
 func post(t *testing.T, url string, token int64) (int, error) {
-	request, err := http.NewRequestWithContext(rig.Context(t), http.MethodPost, url, nil)
-	rig.Must(t, err)
+	request, err := http.NewRequestWithContext(testenv.Context(t), http.MethodPost, url, nil)
+	testenv.Must(t, err)
 	response, err := (&http.Client{Transport: fence.Transport(token, nil)}).Do(request)
 	if err != nil {
 		return 0, err
@@ -133,14 +133,14 @@ func TestAFrozenClientDoesNotHoldTheGate(t *testing.T) {
 			})))
 			defer server.Close()
 			frozen, err := net.Dial("tcp", server.Listener.Addr().String())
-			rig.Must(t, err)
+			testenv.Must(t, err)
 			defer frozen.Close()
 			_, err = io.WriteString(frozen, request)
-			rig.Must(t, err)
-			rig.Receive(t, "the frozen request", entered)
+			testenv.Must(t, err)
+			testenv.Receive(t, "the frozen request", entered)
 			code, err := post(t, server.URL, 2)
 			assertEqual(t, "the successor's answer", fmt.Sprint(code, err), "200 <nil>")
-			if err := rig.Receive(t, "its end", ended); strings.HasPrefix(request, "PUT") {
+			if err := testenv.Receive(t, "its end", ended); strings.HasPrefix(request, "PUT") {
 				assertStale(t, err, 1, 2)
 			} else if err == nil {
 				t.Error("the endless answer was sent whole")

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 const (
@@ -37,7 +37,7 @@ func (g *Gate) Handler(next http.Handler) http.Handler {
 			return
 		}
 		token, err := strconv.ParseInt(values[0], 10, 64)
-		if err != nil || len(values) > 1 || store.ValidateToken(token) != nil {
+		if err != nil || len(values) > 1 || format.ValidateToken(token) != nil {
 			http.Error(w, "the header "+TokenHeader+" is not one fencing token; send the term's, as a decimal number", http.StatusBadRequest)
 			return
 		}

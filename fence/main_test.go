@@ -12,10 +12,10 @@ import (
 	_ "github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/baton-ha/baton/fence"
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 // database has a table "owner" of one row.
 type database struct {
@@ -28,10 +28,10 @@ func onEachDatabase(t *testing.T, test func(*testing.T, database)) {
 	t.Parallel()
 	for driver, start := range map[string]func(*testing.T) database{
 		"pgx": func(t *testing.T) database {
-			return database{address: "postgres://baton@" + rig.StartPostgres(t).Address + "/postgres", open: fence.Postgres}
+			return database{address: "postgres://baton@" + testenv.StartPostgres(t).Address + "/postgres", open: fence.Postgres}
 		},
 		"mysql": func(t *testing.T) database {
-			return database{address: "root@tcp(" + rig.StartMariaDB(t).Address + ")/test", open: fence.MySQL}
+			return database{address: "root@tcp(" + testenv.StartMariaDB(t).Address + ")/test", open: fence.MySQL}
 		},
 	} {
 		t.Run(driver, func(t *testing.T) {
@@ -40,7 +40,7 @@ func onEachDatabase(t *testing.T, test func(*testing.T, database)) {
 			var err error
 			db.driver = driver
 			db.DB, err = sql.Open(driver, db.address)
-			rig.Must(t, err)
+			testenv.Must(t, err)
 			defer db.Close()
 			db.exec(t, "CREATE TABLE owner (id varchar(20))")
 			db.exec(t, "INSERT INTO owner VALUES ('nobody')")
@@ -52,12 +52,12 @@ func onEachDatabase(t *testing.T, test func(*testing.T, database)) {
 func (db database) exec(t *testing.T, statement string) {
 	t.Helper()
 	_, err := db.Exec(statement)
-	rig.Must(t, err)
+	testenv.Must(t, err)
 }
 
 func (db database) query(t *testing.T, query string) (value string) {
 	t.Helper()
-	rig.Must(t, db.QueryRow(query).Scan(&value))
+	testenv.Must(t, db.QueryRow(query).Scan(&value))
 	return value
 }
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/baton-ha/baton/internal/durable"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/support/durable"
 )
 
 // markFile keeps a gate's mark across restarts. One process has it at a time.
@@ -24,7 +24,7 @@ type storedMark struct {
 	Token int64 `json:"token"`
 }
 
-func (m storedMark) Validate() error { return store.ValidateToken(m.Token) }
+func (m storedMark) Validate() error { return format.ValidateToken(m.Token) }
 
 func openMarkFile(path string) (file markFile, mark int64, err error) {
 	if path == "" {
@@ -39,7 +39,7 @@ func openMarkFile(path string) (file markFile, mark int64, err error) {
 	var stored storedMark
 	data, err := os.ReadFile(path)
 	if err == nil {
-		err = store.Decode(path, data, &stored)
+		err = format.Decode(path, data, &stored)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return file, 0, errors.Join(err, file.lock.Close())
@@ -50,7 +50,7 @@ func openMarkFile(path string) (file markFile, mark int64, err error) {
 func (f markFile) write(mark int64) error {
 	pending := f.path + ".new"
 	_ = os.Remove(pending) // A crash may have left it.
-	if err := durable.Create(pending, store.Encode(storedMark{mark}), 0o600); err != nil {
+	if err := durable.Create(pending, format.Encode(storedMark{mark}), 0o600); err != nil {
 		return err
 	}
 	return cmp.Or(os.Rename(pending, f.path), durable.SyncFolder(filepath.Dir(f.path)))

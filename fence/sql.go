@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 const (
@@ -73,7 +73,7 @@ func (f *SQL) mark(ctx context.Context, from querier, query string) (mark int64,
 // Raise makes token the mark, or fails with [ErrStale]. Once it has returned, no
 // transaction of an earlier term can commit.
 func (f *SQL) Raise(ctx context.Context, token int64) error {
-	if err := store.ValidateToken(token); err != nil {
+	if err := format.ValidateToken(token); err != nil {
 		return err
 	}
 	mark, err := f.mark(ctx, f.db, f.dialect.read)

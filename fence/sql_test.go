@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-ha/baton/fence"
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 )
 
 func TestSQL(t *testing.T) {
@@ -44,8 +44,8 @@ func TestSQL(t *testing.T) {
 }
 
 func (db database) fence(t *testing.T) *fence.SQL {
-	f, err := db.open(rig.Context(t), db.DB, t.Name())
-	rig.Must(t, err)
+	f, err := db.open(testenv.Context(t), db.DB, t.Name())
+	testenv.Must(t, err)
 	return f
 }
 
@@ -60,23 +60,23 @@ func createTogether(t *testing.T, db database) {
 	var members errgroup.Group
 	for range 8 {
 		members.Go(func() error {
-			f, err := db.open(rig.Context(t), db.DB, "together")
+			f, err := db.open(testenv.Context(t), db.DB, "together")
 			if err != nil {
 				return err
 			}
-			return f.Raise(rig.Context(t), 1)
+			return f.Raise(testenv.Context(t), 1)
 		})
 	}
-	rig.Must(t, members.Wait())
+	testenv.Must(t, members.Wait())
 }
 
 func basics(t *testing.T, db database) {
-	ctx, f := rig.Context(t), db.fence(t)
-	rig.Must(t, f.Tx(ctx, 7, nil, setOwner("seven")))
+	ctx, f := testenv.Context(t), db.fence(t)
+	testenv.Must(t, f.Tx(ctx, 7, nil, setOwner("seven")))
 	for _, name := range []string{strings.ToUpper(t.Name()), t.Name() + " ", "'; DROP TABLE owner; --"} {
 		other, err := db.open(ctx, db.DB, name)
-		rig.Must(t, err)
-		rig.Must(t, other.Raise(ctx, 1))
+		testenv.Must(t, err)
+		testenv.Must(t, other.Raise(ctx, 1))
 	}
 	failure := errors.New("no")
 	err := f.Tx(ctx, 8, nil, func(tx *sql.Tx) error { return errors.Join(setOwner("eight")(tx), failure) })
@@ -92,12 +92,12 @@ func basics(t *testing.T, db database) {
 	show := map[string]string{"pgx": "SHOW idle_in_transaction_session_timeout", "mysql": "SELECT concat(@@wait_timeout, @@net_write_timeout, @@autocommit)"}[db.driver]
 	before := db.query(t, show)
 	f.IdleTimeout = time.Minute
-	rig.Must(t, f.Tx(ctx, 8, nil, setOwner("eight")))
+	testenv.Must(t, f.Tx(ctx, 8, nil, setOwner("eight")))
 	assertEqual(t, "the connection's own timeout", db.query(t, show), before)
 }
 
 func isolationLevels(t *testing.T, db database) {
-	ctx, f := rig.Context(t), db.fence(t)
+	ctx, f := testenv.Context(t), db.fence(t)
 	db.exec(t, "UPDATE owner SET id = 'nobody'")
 	for i, level := range []sql.IsolationLevel{sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelSerializable} {
 		token := int64(10 * (i + 1))
@@ -109,17 +109,17 @@ func isolationLevels(t *testing.T, db database) {
 }
 
 func sideBySide(t *testing.T, db database) {
-	ctx, f := rig.Context(t), db.fence(t)
-	rig.Must(t, f.Tx(ctx, 1, nil, func(*sql.Tx) error { return f.Tx(ctx, 1, nil, setOwner("inner")) }))
+	ctx, f := testenv.Context(t), db.fence(t)
+	testenv.Must(t, f.Tx(ctx, 1, nil, func(*sql.Tx) error { return f.Tx(ctx, 1, nil, setOwner("inner")) }))
 }
 
 func frozenWithLocks(t *testing.T, db database) {
-	ctx, former := rig.Context(t), db.fence(t)
+	ctx, former := testenv.Context(t), db.fence(t)
 	former.IdleTimeout = time.Second
 	assertStale(t, former.Tx(ctx, 1, nil, func(tx *sql.Tx) error {
-		rig.Must(t, setOwner("former")(tx))
+		testenv.Must(t, setOwner("former")(tx))
 		// This waits for the row until the server ends the idle transaction.
-		rig.Must(t, db.fence(t).Tx(ctx, 2, nil, setOwner("successor")))
+		testenv.Must(t, db.fence(t).Tx(ctx, 2, nil, setOwner("successor")))
 		return nil
 	}), 1, 2)
 	assertEqual(t, "the owner", db.query(t, "SELECT id FROM owner"), "successor")
@@ -132,11 +132,11 @@ func frozenAmongRows(t *testing.T, db database) {
 	former.IdleTimeout = time.Second
 	many := map[string]string{"pgx": "generate_series(1, 1000) n", "mysql": "seq_1_to_1000"}[db.driver]
 	assertStale(t, former.Tx(ctx, 1, nil, func(tx *sql.Tx) error {
-		rig.Must(t, setOwner("former")(tx))
+		testenv.Must(t, setOwner("former")(tx))
 		rows, err := tx.Query("SELECT repeat('x', 100000) FROM " + many) //nolint:gosec // The test's own constants.
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		defer rows.Close()
-		rig.Must(t, db.fence(t).Tx(ctx, 2, nil, func(tx *sql.Tx) error {
+		testenv.Must(t, db.fence(t).Tx(ctx, 2, nil, func(tx *sql.Tx) error {
 			_, err := tx.ExecContext(ctx, "UPDATE owner SET id = 'successor'")
 			return err
 		}))
@@ -146,7 +146,7 @@ func frozenAmongRows(t *testing.T, db database) {
 
 // deadlock has the former term repeat a statement that lost to its successor.
 func deadlock(t *testing.T, db database) {
-	ctx, f := rig.Context(t), db.fence(t)
+	ctx, f := testenv.Context(t), db.fence(t)
 	db.exec(t, "CREATE TABLE other (n int)")
 	db.exec(t, "INSERT INTO other VALUES (0), (0), (0), (0), (0)")
 	if db.driver == "pgx" {
@@ -157,7 +157,7 @@ func deadlock(t *testing.T, db database) {
 		}), 1, 2)
 	} else {
 		assertStale(t, f.Tx(ctx, 1, nil, func(tx *sql.Tx) error {
-			rig.Must(t, setOwner("former")(tx))
+			testenv.Must(t, setOwner("former")(tx))
 			var successor errgroup.Group
 			locked := make(chan struct{})
 			successor.Go(func() error {
@@ -168,10 +168,10 @@ func deadlock(t *testing.T, db database) {
 					return errors.Join(err, setOwner("successor")(tx))
 				})
 			})
-			rig.Receive(t, "the successor's lock", locked)
+			testenv.Receive(t, "the successor's lock", locked)
 			_, err := tx.Exec("UPDATE other SET n = 1")
 			assertEqual(t, "that it was a deadlock", strings.Contains(fmt.Sprint(err), "Deadlock"), true)
-			rig.Must(t, successor.Wait())
+			testenv.Must(t, successor.Wait())
 			return setOwner("former")(tx)
 		}), 1, 2)
 	}
@@ -179,7 +179,7 @@ func deadlock(t *testing.T, db database) {
 }
 
 func raceRaises(t *testing.T, db database) {
-	ctx, f := rig.Context(t), db.fence(t)
+	ctx, f := testenv.Context(t), db.fence(t)
 	db.exec(t, "CREATE TABLE acts (n int)")
 	db.SetMaxIdleConns(8)
 	for token := int64(1); token <= 40; token++ {
@@ -195,8 +195,8 @@ func raceRaises(t *testing.T, db database) {
 				assertStale(t, err, token, token+1)
 			})
 		}
-		rig.Wait(t, "some commits", func() bool { return commits.Load() >= 4 })
-		rig.Must(t, f.Raise(ctx, token+1))
+		testenv.Wait(t, "some commits", func() bool { return commits.Load() >= 4 })
+		testenv.Must(t, f.Raise(ctx, token+1))
 		count := db.query(t, "SELECT count(*) FROM acts")
 		writers.Wait()
 		assertEqual(t, "the number of acts after the raise", db.query(t, "SELECT count(*) FROM acts"), count)
@@ -205,25 +205,25 @@ func raceRaises(t *testing.T, db database) {
 
 // manual runs a block of docs/fencing.md, as a service in another language would.
 func manual(t *testing.T, db database) {
-	blocks := regexp.MustCompile("(?s)```sql\n(.*?)```").FindAllStringSubmatch(rig.ReadSource(t, "docs/fencing.md"), -1)
+	blocks := regexp.MustCompile("(?s)```sql\n(.*?)```").FindAllStringSubmatch(testenv.ReadSource(t, "docs/fencing.md"), -1)
 	script := blocks[map[string]int{"pgx": 0, "mysql": 1}[db.driver]][1]
 	db.exec(t, "DROP TABLE baton_fence")
-	conn, err := db.Conn(rig.Context(t))
-	rig.Must(t, err)
+	conn, err := db.Conn(testenv.Context(t))
+	testenv.Must(t, err)
 	defer conn.Raw(func(any) error { return driver.ErrBadConn }) //nolint:errcheck // That discards its settings.
 	for _, step := range []struct{ token, mark string }{{"5", "5"}, {"9", "9"}, {"7", "9"}} {
 		var mark string
 		for statement := range strings.SplitSeq(regexp.MustCompile(`--.*`).ReplaceAllString(strings.ReplaceAll(script, ":token", step.token), ""), ";") {
 			if statement = strings.TrimSpace(statement); strings.HasPrefix(statement, "SELECT") {
-				rig.Must(t, conn.QueryRowContext(rig.Context(t), statement).Scan(&mark))
+				testenv.Must(t, conn.QueryRowContext(testenv.Context(t), statement).Scan(&mark))
 			} else if statement != "" {
-				_, err := conn.ExecContext(rig.Context(t), statement)
-				rig.Must(t, err)
+				_, err := conn.ExecContext(testenv.Context(t), statement)
+				testenv.Must(t, err)
 			}
 		}
 		assertEqual(t, "the mark", mark, step.mark)
 	}
-	f, err := db.open(rig.Context(t), db.DB, "billing")
-	rig.Must(t, err)
-	assertStale(t, f.Raise(rig.Context(t), 8), 8, 9)
+	f, err := db.open(testenv.Context(t), db.DB, "billing")
+	testenv.Must(t, err)
+	assertStale(t, f.Raise(testenv.Context(t), 8), 8, 9)
 }

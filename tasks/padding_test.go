@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/tasks"
 )
 
@@ -14,7 +14,7 @@ import (
 func TestLargeTasksLeaveTransactionsSmallOnAverage(t *testing.T) {
 	t.Parallel()
 	// It counts all of a server's transactions, and so has its own.
-	s := site{T: t, server: rig.StartZooKeeper(t, "forceSync=no"), chroot: rig.Chroot(), ctx: rig.Context(t)}
+	s := site{T: t, server: testenv.StartZooKeeper(t, "forceSync=no"), chroot: testenv.Chroot(), ctx: testenv.Context(t)}
 	s.Queue = s.queue(s.server.Address)
 	admin := s.server.Admin(t)
 	lastTransaction := func() int64 {

@@ -14,25 +14,25 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/outside"
-	"github.com/baton-ha/baton/internal/taskqueue"
+	"github.com/baton-ha/baton/internal/queue"
 )
 
 // Errors to test for with [errors.Is].
 var (
 	// ErrNoTask means that the task was never submitted, or has been cleaned up.
-	ErrNoTask = taskqueue.ErrNoTask
+	ErrNoTask = queue.ErrNoTask
 	// ErrTooLarge means that a payload is over 64 KiB.
-	ErrTooLarge = taskqueue.ErrTooLarge
+	ErrTooLarge = queue.ErrTooLarge
 	// ErrFull means that over 250,000 tasks would wait, or that about a million are stored.
-	ErrFull = taskqueue.ErrFull
+	ErrFull = queue.ErrFull
 	// ErrKeyReused means that a task has the same key, but another payload.
-	ErrKeyReused = taskqueue.ErrKeyReused
+	ErrKeyReused = queue.ErrKeyReused
 	// ErrWrongState means that a task cannot be cancelled or retried as it stands.
-	ErrWrongState = taskqueue.ErrWrongState
+	ErrWrongState = queue.ErrWrongState
 	// ErrCancelled is the cause with which a handler's context ends when its task is cancelled.
-	ErrCancelled = taskqueue.ErrCancelled
+	ErrCancelled = queue.ErrCancelled
 	// ErrTimeLimit is the cause with which it ends at the task's time limit.
-	ErrTimeLimit = taskqueue.ErrTimeLimit
+	ErrTimeLimit = queue.ErrTimeLimit
 )
 
 // Spec is a task to submit.
@@ -78,7 +78,7 @@ type Task struct {
 	Stderr   string `json:"stderr,omitempty"`
 }
 
-func taskOf(t taskqueue.Task) Task {
+func taskOf(t queue.Task) Task {
 	return Task{
 		ID: t.ID, State: State(t.State), Payload: t.Payload, Result: t.Result, Attempt: t.Attempt, Worker: t.Worker,
 		Submitted: t.Submitted, Finished: t.Finished, Error: t.Error, ExitCode: t.ExitCode, Stderr: t.Stderr,
@@ -87,11 +87,11 @@ func taskOf(t taskqueue.Task) Task {
 
 // Queue is a group's tasks. It is safe for concurrent use, and its calls wait for the store
 // until their context is done.
-type Queue struct{ inner *taskqueue.Queue }
+type Queue struct{ inner *queue.Queue }
 
 // Open returns a group's queue, which has a connection of its own. It fails unless the store is ZooKeeper.
 func Open(group *baton.Group) (*Queue, error) {
-	inner, err := taskqueue.Open((*outside.Group)(group))
+	inner, err := queue.Open((*outside.Group)(group))
 	if err != nil {
 		return nil, err
 	}
@@ -117,9 +117,9 @@ func (q *Queue) Submit(ctx context.Context, spec Spec) (string, error) {
 // SubmitAll is Submit for many tasks, and much faster. It returns their IDs in order and,
 // with an error, those of the first ones that are stored. A bad spec stores none.
 func (q *Queue) SubmitAll(ctx context.Context, specs []Spec) ([]string, error) {
-	inner := make([]taskqueue.Spec, len(specs))
+	inner := make([]queue.Spec, len(specs))
 	for i, spec := range specs {
-		inner[i] = taskqueue.Spec(spec)
+		inner[i] = queue.Spec(spec)
 	}
 	return q.inner.Submit(ctx, inner)
 }

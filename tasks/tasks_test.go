@@ -15,13 +15,13 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/tasks"
 )
 
 func TestMain(m *testing.M) {
-	rig.ConfigureShared([]string{"tickTime=500", "maxSessionTimeout=600000", "forceSync=no"})
-	rig.Main(m)
+	testenv.ConfigureShared([]string{"tickTime=500", "maxSessionTimeout=600000", "forceSync=no"})
+	testenv.Main(m)
 }
 
 type handler = func(context.Context, tasks.Attempt) ([]byte, error)
@@ -30,7 +30,7 @@ type handler = func(context.Context, tasks.Attempt) ([]byte, error)
 type site struct {
 	*testing.T
 	*tasks.Queue
-	server *rig.ZooKeeper
+	server *testenv.ZooKeeper
 	chroot string
 	ctx    context.Context
 }
@@ -39,14 +39,14 @@ func newSite(t *testing.T) site {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
 	t.Cleanup(cancel)
-	s := site{T: t, server: rig.SharedZooKeeper(t), chroot: rig.Chroot(), ctx: ctx}
+	s := site{T: t, server: testenv.SharedZooKeeper(t), chroot: testenv.Chroot(), ctx: ctx}
 	s.Queue = s.queue(s.server.Address)
 	return s
 }
 
 func (s site) must(err error) {
 	s.Helper()
-	rig.Must(s.T, err)
+	testenv.Must(s.T, err)
 }
 
 func (s site) is(err, want error) {
@@ -88,7 +88,7 @@ func (s site) work(address string, member baton.Config, config tasks.WorkerConfi
 	running.Go(func() { s.is(worker.Run(ctx), nil) })
 	stop = func() {
 		cancel()
-		rig.Await(s, "the worker to stop", running.Wait)
+		testenv.Await(s, "the worker to stop", running.Wait)
 	}
 	s.Cleanup(stop)
 	return stop
@@ -157,9 +157,9 @@ func TestTasksRunOnceWithinCapacityAndAreCleanedUp(t *testing.T) {
 	stops[0]()
 	stops[1]()
 	s.work(s.server.Address, baton.Config{}, tasks.WorkerConfig{Handle: echo, KeepFor: time.Millisecond})
-	rig.Wait(t, "the clean-up", func() bool { _, err := s.Get(s.ctx, ids[2299]); return errors.Is(err, tasks.ErrNoTask) })
+	testenv.Wait(t, "the clean-up", func() bool { _, err := s.Get(s.ctx, ids[2299]); return errors.Is(err, tasks.ErrNoTask) })
 	admin := s.server.Admin(t)
-	rig.Wait(t, "all but the folders to go", func() bool { return len(admin.Tree(s.chroot+"/baton/g/tasks")) < 256+16 })
+	testenv.Wait(t, "all but the folders to go", func() bool { return len(admin.Tree(s.chroot+"/baton/g/tasks")) < 256+16 })
 }
 
 func TestAKeyOrALostReplyMakesOneTask(t *testing.T) {
@@ -171,30 +171,30 @@ func TestAKeyOrALostReplyMakesOneTask(t *testing.T) {
 	_, err = s.Submit(s.ctx, tasks.Spec{Key: "k"})
 	s.is(err, tasks.ErrKeyReused)
 
-	relay := rig.NewRelay(t, s.server.Address)
+	relay := testenv.NewRelay(t, s.server.Address)
 	lost := relay.LoseReply("/all/")
 	_, err = s.queue(relay.Address).SubmitAll(s.ctx, numbered(5))
 	s.must(err)
-	rig.Receive(t, "the lost reply", lost)
+	testenv.Receive(t, "the lost reply", lost)
 	overview, err := s.Overview(s.ctx)
 	s.equal("the backlog", fmt.Sprint(overview.Backlog, err), "6 <nil>")
 }
 
 func TestALostReplyDoublesNoResultAndNoRetry(t *testing.T) {
 	s := newSite(t)
-	id, relay := s.submit(tasks.Spec{}), rig.NewRelay(t, s.server.Address)
+	id, relay := s.submit(tasks.Spec{}), testenv.NewRelay(t, s.server.Address)
 	lost := relay.LoseReply(`"failed"`)
 	var runs atomic.Int32
 	stop := s.work(relay.Address, baton.Config{Lease: time.Minute}, tasks.WorkerConfig{Handle: func(context.Context, tasks.Attempt) ([]byte, error) {
 		return nil, fmt.Errorf("run %d", runs.Add(1))
 	}})
-	rig.Receive(t, "the lost reply", lost)
+	testenv.Receive(t, "the lost reply", lost)
 	s.equal("the task", s.ended(id), "failed 1 run 1")
 
-	other := rig.NewRelay(t, s.server.Address)
+	other := testenv.NewRelay(t, s.server.Address)
 	lost = other.LoseReply(`"pending"`)
 	s.must(s.queue(other.Address).Retry(s.ctx, id))
-	rig.Receive(t, "the lost reply", lost)
+	testenv.Receive(t, "the lost reply", lost)
 	s.equal("the task", s.ended(id), "failed 2 run 2")
 	stop()
 	overview, err := s.Overview(s.ctx)
@@ -262,7 +262,7 @@ func TestCancellation(t *testing.T) {
 		}
 		return attempt.Payload, nil
 	})
-	next := func() string { return rig.Receive(t, "the handler", seen) }
+	next := func() string { return testenv.Receive(t, "the handler", seen) }
 	s.equal("what ran", next()+" "+next(), "again running")
 	task, err := s.Get(s.ctx, running)
 	s.equal("the running task", fmt.Sprint(task.State, task.Worker, err), "runninga<nil>")
@@ -293,14 +293,14 @@ func TestAKeyMayBeUsedAgainWhileItsOldTicketWaits(t *testing.T) {
 
 func TestACutOffWorkerStopsBeforeItsTaskMoves(t *testing.T) {
 	s := newSite(t)
-	relay, began, finish := rig.NewRelay(t, s.server.Address), make(chan context.Context, 5), make(chan struct{})
+	relay, began, finish := testenv.NewRelay(t, s.server.Address), make(chan context.Context, 5), make(chan struct{})
 	s.work(relay.Address, baton.Config{ID: "a", Lease: time.Second}, tasks.WorkerConfig{Handle: func(ctx context.Context, _ tasks.Attempt) ([]byte, error) {
 		began <- ctx
 		s.linger(finish)
 		return []byte("by a"), nil
 	}})
 	id := s.submit(tasks.Spec{})
-	first := rig.Receive(t, "the first attempt", began)
+	first := testenv.Receive(t, "the first attempt", began)
 	stop := s.work(s.server.Address, baton.Config{ID: "b", Lease: time.Second}, tasks.WorkerConfig{Handle: func(context.Context, tasks.Attempt) ([]byte, error) {
 		s.equal("that the first attempt was told to stop", first.Err() != nil, true)
 		return []byte("by b"), nil
@@ -325,14 +325,14 @@ func TestADrainAndANewMasterDisturbNoTask(t *testing.T) {
 	stop := s.worker("a", 1, handle)
 	ids, err := s.SubmitAll(s.ctx, numbered(3))
 	s.must(err)
-	rig.Receive(t, "an attempt", began)
+	testenv.Receive(t, "an attempt", began)
 	s.worker("b", 1, handle)
-	rig.Receive(t, "an attempt", began)
+	testenv.Receive(t, "an attempt", began)
 	var stopping sync.WaitGroup
 	stopping.Go(stop)
 	t.Cleanup(stopping.Wait)
 	group := s.group(s.server.Address)
-	rig.Wait(t, "b to be the master, and a to drain", func() bool {
+	testenv.Wait(t, "b to be the master, and a to drain", func() bool {
 		status, _ := group.Status(s.ctx)
 		overview, _ := s.Overview(s.ctx)
 		return status.Active != nil && status.Active.ID == "b" && fmt.Sprint(overview) == "{1 [{a 0 1} {b 1 1}]}"

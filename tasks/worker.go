@@ -8,7 +8,7 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/taskqueue"
+	"github.com/baton-ha/baton/internal/queue"
 )
 
 // Attempt is one run of a task.
@@ -33,17 +33,17 @@ type WorkerConfig struct {
 }
 
 // Worker runs a group's tasks.
-type Worker struct{ inner *taskqueue.Worker }
+type Worker struct{ inner *queue.Worker }
 
 // NewWorker returns a worker whose member it runs itself, as a candidate for master.
 func NewWorker(m *baton.Member, config WorkerConfig) (*Worker, error) {
-	inner := taskqueue.Config{Concurrency: config.Concurrency, KeepFor: config.KeepFor}
+	inner := queue.Config{Concurrency: config.Concurrency, KeepFor: config.KeepFor}
 	if config.Handle != nil {
-		inner.Handle = func(ctx context.Context, attempt taskqueue.Attempt) ([]byte, error) {
+		inner.Handle = func(ctx context.Context, attempt queue.Attempt) ([]byte, error) {
 			return config.Handle(ctx, Attempt(attempt))
 		}
 	}
-	worker, err := taskqueue.NewWorker((*member.Member)(m), inner)
+	worker, err := queue.NewWorker((*member.Member)(m), inner)
 	if err != nil {
 		return nil, err
 	}

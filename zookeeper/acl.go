@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // Permissions is a set of things that may be done to a node.
@@ -32,20 +32,20 @@ func Anyone(permissions Permissions) ACL { return ACL{permissions, "world", "any
 // Digest returns an entry for the clients with these credentials, on a server with the stock digestAlg.
 // On others, an entry with the Scheme "auth" stands for every identity of the client that sets it.
 func Digest(permissions Permissions, user, password string) ACL {
-	return ACL{permissions, "digest", session.Digest(user, password)}
+	return ACL{permissions, "digest", zk.Digest(user, password)}
 }
 
-func rawACL(acl []ACL) (raw []session.ACL) {
+func rawACL(acl []ACL) (raw []zk.ACL) {
 	for _, entry := range acl {
-		raw = append(raw, session.ACL{Perms: int32(entry.Permissions), Scheme: entry.Scheme, ID: entry.ID})
+		raw = append(raw, zk.ACL{Perms: int32(entry.Permissions), Scheme: entry.Scheme, ID: entry.ID})
 	}
 	return raw
 }
 
 // ACL returns a node's access list, and the version of that.
 func (c *Client) ACL(ctx context.Context, path string) (acl []ACL, version int32, err error) {
-	var raw []session.ACL
-	err = c.read(ctx, path, func(ctx context.Context, link *session.Link) (err error) {
+	var raw []zk.ACL
+	err = c.read(ctx, path, func(ctx context.Context, link *zk.Link) (err error) {
 		raw, version, err = link.ACL(ctx, path)
 		return err
 	})
@@ -63,7 +63,7 @@ func (c *Client) SetACL(ctx context.Context, path string, acl []ACL, version int
 	if len(acl) == 0 {
 		return errors.New("the ACL is empty; give it an entry, such as Anyone(PermRead)")
 	}
-	return c.write(ctx, func(ctx context.Context, link *session.Link) error {
+	return c.write(ctx, func(ctx context.Context, link *zk.Link) error {
 		return link.SetACL(ctx, path, rawACL(acl), version)
 	})
 }

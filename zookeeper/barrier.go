@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // Barrier holds up its waiters for as long as its node exists, as Curator's
@@ -31,9 +31,9 @@ func (b *Barrier) Remove(ctx context.Context) error {
 // Wait returns once the barrier is down, even if it has been put up again since.
 func (b *Barrier) Wait(ctx context.Context) error {
 	woken := newSignal()
-	watcher := &session.Watcher{Fire: woken.send}
+	watcher := &zk.Watcher{Fire: woken.send}
 	var first int64
-	return b.client.read(ctx, b.path, func(ctx context.Context, link *session.Link) error {
+	return b.client.read(ctx, b.path, func(ctx context.Context, link *zk.Link) error {
 		defer link.Unwatch(b.path, watcher)
 		// A server that lags may not know yet that the barrier is up.
 		if err := link.Touch(ctx); err != nil {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // Cache is a copy of some nodes that follows the server, through lost connections and
@@ -27,7 +27,7 @@ type Cache struct {
 	mu    sync.RWMutex
 	nodes map[string]*Node
 	// synced is the link on which the cache has last caught up.
-	synced *session.Link
+	synced *zk.Link
 	// failure is why the root cannot be read.
 	failure error
 	readers map[*cacheReader]bool

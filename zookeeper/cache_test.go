@@ -17,7 +17,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
@@ -81,7 +81,7 @@ func TestASlowReaderBlocksNobodyAndGetsTheNetEffect(t *testing.T) {
 	}
 	expect("added /t/changed old", "added /t/remade old", "synced")
 	await := func(path, data string) {
-		rig.Wait(t, path, func() bool { node, _ := cache.Get(path); return string(node.Data) == data })
+		testenv.Wait(t, path, func() bool { node, _ := cache.Get(path); return string(node.Data) == data })
 	}
 	for i := range 50 {
 		passing := fmt.Sprint("/t/passing", i)
@@ -111,7 +111,7 @@ func TestACacheLeavesOutWhatItMayNotRead(t *testing.T) {
 	s.must(err)
 	s.is(cache.Ready(s.ctx), zookeeper.ErrDenied)
 	s.must(owner.SetACL(s.ctx, "/t/private", []zookeeper.ACL{zookeeper.Anyone(zookeeper.PermRead)}, 0))
-	rig.Wait(t, "the opened node", func() bool { return len(tree.Nodes()) == 4 && len(cache.Nodes()) == 1 })
+	testenv.Wait(t, "the opened node", func() bool { return len(tree.Nodes()) == 4 && len(cache.Nodes()) == 1 })
 }
 
 // mirror is a cache, and the view that its events alone give.
@@ -223,7 +223,7 @@ func TestCachesEqualTheServerAfterRandomChanges(t *testing.T) {
 			truth[strings.TrimPrefix(node, s.chroot)] = fmt.Sprint(string(data), stat.Czxid, stat.Mzxid)
 		}
 		for i, m := range mirrors {
-			rig.Wait(t, fmt.Sprintf("cache %d to equal the server in round %d", i, round), func() bool { return m.equals(truth) })
+			testenv.Wait(t, fmt.Sprintf("cache %d to equal the server in round %d", i, round), func() bool { return m.equals(truth) })
 		}
 	}
 }

@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/baton-ha/baton/internal/logqueue"
-	"github.com/baton-ha/baton/internal/session"
-	"github.com/baton-ha/baton/internal/stores"
+	"github.com/baton-ha/baton/internal/store/storeurl"
+	"github.com/baton-ha/baton/internal/support/logqueue"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // DefaultSessionTimeout is what a client asks for, unless told otherwise.
@@ -20,7 +20,7 @@ const DefaultSessionTimeout = 10 * time.Second
 // Client keeps a session with an ensemble, and opens another when that expires. It
 // is safe for concurrent use.
 type Client struct {
-	session *session.Client
+	session *zk.Client
 	name    string
 	log     *slog.Logger
 
@@ -38,7 +38,7 @@ type Client struct {
 }
 
 type settings struct {
-	stores.Options
+	storeurl.Options
 	timeout time.Duration
 }
 
@@ -88,12 +88,12 @@ func Open(connect string, options ...Option) (*Client, error) {
 		s.Logger = slog.Default()
 	}
 	s.Logger = logqueue.New(s.Logger)
-	config, err := stores.Ensemble(connect, s.Options)
+	config, err := zk.ParseURL(connect, s.Options)
 	if err != nil {
 		return nil, err
 	}
 	config.SessionTimeout = s.timeout
-	c := &Client{session: session.New(config), name: config.String(), log: s.Logger}
+	c := &Client{session: zk.New(config), name: config.String(), log: s.Logger}
 	c.states.now, c.states.readers = Connecting, make(map[*stateReader]bool)
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.spawn(c.keep)

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
@@ -186,7 +186,7 @@ func TestContainersAreReapedAndMadeAgain(t *testing.T) {
 	c, admin := s.client(), s.server.Admin(t)
 	hold, err := c.Mutex("/locks/a/b").Lock(s.ctx)
 	s.must(errors.Join(err, hold.Release(s.ctx)))
-	rig.Wait(t, "the reaper", func() bool { return s.data(c, "/locks") == "no node" })
+	testenv.Wait(t, "the reaper", func() bool { return s.data(c, "/locks") == "no node" })
 
 	// This reaper strikes between every two calls that it can.
 	reaping, stop := context.WithCancel(s.ctx)
@@ -207,5 +207,5 @@ func TestContainersAreReapedAndMadeAgain(t *testing.T) {
 		s.must(hold.Release(s.ctx))
 	}
 	stop()
-	equal(t, "that parents were reaped", rig.Receive(t, "the reaper", reaped) > 10, true)
+	equal(t, "that parents were reaped", testenv.Receive(t, "the reaper", reaped) > 10, true)
 }

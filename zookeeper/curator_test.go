@@ -14,43 +14,43 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
 // peer is a process, in Java or in Go, that shares the path /shared.
 type peer struct {
-	*rig.Process
+	*testenv.Process
 	orders io.Writer
 }
 
 func (s site) peer(java bool, args ...string) peer {
-	program := []string{rig.Build(s, "internal/rig/contender")}
+	program := []string{testenv.Build(s, "internal/testenv/contender")}
 	if java {
-		program = slices.Concat([]string{"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}, rig.Curator(s, "internal/rig/curator/CuratorPeer.java"))
+		program = slices.Concat([]string{"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}, testenv.Curator(s, "internal/testenv/curator/CuratorPeer.java"))
 	}
 	cmd := exec.Command(program[0], slices.Concat(program[1:], []string{s.server.Address, s.chroot + "/shared"}, args)...)
 	orders, err := cmd.StdinPipe()
 	s.must(err)
-	return peer{rig.Start(s, cmd), orders}
+	return peer{testenv.Start(s, cmd), orders}
 }
 
 func (p peer) order() { _, _ = fmt.Fprintln(p.orders) }
 
 func (p peer) await(t *testing.T, text string) {
 	t.Helper()
-	rig.Wait(t, text, func() bool { return strings.Contains(p.Stdout(), text) })
+	testenv.Wait(t, text, func() bool { return strings.Contains(p.Stdout(), text) })
 }
 
 func TestGoAndCuratorExcludeEachOther(t *testing.T) {
 	for _, recipe := range []string{"latch", "selector", "mutex"} {
 		t.Run(recipe, func(t *testing.T) {
 			s := newSite(t)
-			c, acts, peers := s.client(), rig.NewActs(t), make(map[string]peer)
+			c, acts, peers := s.client(), testenv.NewActs(t), make(map[string]peer)
 			line := []string{"go-1", "java-1", "go-2", "java-2"}
 			for i, id := range line {
-				peers[id] = s.peer(strings.HasPrefix(id, "java"), recipe, id, acts.Path, rig.JavaClockOffset(t))
+				peers[id] = s.peer(strings.HasPrefix(id, "java"), recipe, id, acts.Path, testenv.JavaClockOffset(t))
 				s.awaitChildren(c, "/shared", i+1)
 			}
 			if recipe != "mutex" {
@@ -58,7 +58,7 @@ func TestGoAndCuratorExcludeEachOther(t *testing.T) {
 				ids, err := election.Participants(s.ctx)
 				equal(t, "the participants", fmt.Sprint(ids, err), fmt.Sprint(line, nil))
 			}
-			term := acts.AwaitNext(rig.Term{})
+			term := acts.AwaitNext(testenv.Term{})
 			for round := range 11 {
 				equal(t, "the holder", term.ID, line[0])
 				if round < 8 {
@@ -83,7 +83,7 @@ func TestACounterRaisedFromBothSidesIsExact(t *testing.T) {
 	s := newSite(t)
 	c, java := s.client(), s.peer(true, "counter", "300")
 	counter := c.Counter("/shared")
-	rig.Wait(t, "Java's first step", func() bool { value, _ := counter.Get(s.ctx); return value > 0 })
+	testenv.Wait(t, "Java's first step", func() bool { value, _ := counter.Get(s.ctx); return value > 0 })
 	var raisers errgroup.Group
 	for range 3 {
 		raisers.Go(func() (err error) {
@@ -110,7 +110,7 @@ func TestABarrierHoldsAndReleasesBothSides(t *testing.T) {
 	var passed journal
 	wait := func(watchers int) {
 		go func() { passed.add(fmt.Sprint(s.client().Barrier("/shared").Wait(s.ctx))) }()
-		rig.Wait(t, "the waiters", func() bool {
+		testenv.Wait(t, "the waiters", func() bool {
 			_, rest, _ := strings.Cut(s.server.Ask("wchp"), s.chroot+"/shared\n")
 			block, _, _ := strings.Cut("\n"+rest, "\n/")
 			return strings.Count(block, "\t") >= watchers
@@ -130,7 +130,7 @@ func TestABarrierHoldsAndReleasesBothSides(t *testing.T) {
 
 func TestAFrozenProcessHoldsOnlyWithANewNode(t *testing.T) {
 	s := newSite(t)
-	c, acts := s.client(), rig.NewActs(t)
+	c, acts := s.client(), testenv.NewActs(t)
 	hold, err := c.LeaderLatch("/shared", "a").Lead(s.ctx)
 	s.must(err)
 	frozen := s.peer(false, "latch", "b", acts.Path)
@@ -138,13 +138,13 @@ func TestAFrozenProcessHoldsOnlyWithANewNode(t *testing.T) {
 	// First as a waiter, and then as the holder.
 	for _, release := range []func(){func() { s.must(hold.Release(s.ctx)) }, func() {}} {
 		frozen.Signal(syscall.SIGSTOP)
-		rig.Wait(t, "the freeze", func() bool { return rig.Stat(frozen.PID())[0] == "T" })
+		testenv.Wait(t, "the freeze", func() bool { return testenv.Stat(frozen.PID())[0] == "T" })
 		release()
 		next, err := c.LeaderLatch("/shared", "c").Lead(s.ctx)
 		s.must(err)
 		began := clock.Now()
 		frozen.Signal(syscall.SIGCONT)
-		rig.Wait(t, "a new node", func() bool { names, _ := c.Children(s.ctx, "/shared"); return len(names) == 2 })
+		testenv.Wait(t, "a new node", func() bool { names, _ := c.Children(s.ctx, "/shared"); return len(names) == 2 })
 		equal(t, "that it acted on its old node", acts.Latest().Last > began, false)
 		s.must(next.Release(s.ctx))
 		equal(t, "that its token is new", acts.AwaitActAfter(began).Token > next.Token(), true)

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"path"
 
-	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // Election chooses a leader, in order of arrival. Keep nothing else below its path, and
@@ -66,11 +66,11 @@ func perform(ctx context.Context, hold *Hold, work func(context.Context, *Hold) 
 // Participants returns the IDs in the line, the leader's first. Only a [Hold] can justify acting.
 func (e *Election) Participants(ctx context.Context) (ids []string, err error) {
 	l := e.line
-	err = l.client.read(ctx, l.path, func(ctx context.Context, link *session.Link) error {
+	err = l.client.read(ctx, l.path, func(ctx context.Context, link *zk.Link) error {
 		names, err := l.list(ctx, link)
 		ids = nil
 		for i := 0; i < len(names) && err == nil; i++ {
-			var node session.Node
+			var node zk.Node
 			if node, err = link.Get(ctx, path.Join(l.path, names[i]), nil); err == nil {
 				ids = append(ids, string(node.Data))
 			}

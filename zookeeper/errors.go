@@ -7,21 +7,21 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // Errors to test for with [errors.Is].
 var (
-	ErrNoNode     = session.ErrNoNode
-	ErrNodeExists = session.ErrNodeExists
-	ErrBadVersion = session.ErrBadVersion
-	ErrNotEmpty   = session.ErrNotEmpty
+	ErrNoNode     = zk.ErrNoNode
+	ErrNodeExists = zk.ErrNodeExists
+	ErrBadVersion = zk.ErrBadVersion
+	ErrNotEmpty   = zk.ErrNotEmpty
 	// ErrDenied means that an ACL forbids the call.
-	ErrDenied = session.ErrDenied
+	ErrDenied = zk.ErrDenied
 	// ErrTooLarge means that a request was not sent, because it is over 1,023 KiB.
-	ErrTooLarge = session.ErrTooLarge
+	ErrTooLarge = zk.ErrTooLarge
 	// ErrClosed means that the client, or the cache or registration, is closed.
-	ErrClosed = session.ErrClosed
+	ErrClosed = zk.ErrClosed
 	// ErrBadPath means that a call was not sent, because its path is not valid.
 	ErrBadPath = errors.New("bad path")
 	// ErrOutcomeUnknown means that a write may or may not have been applied. If it was

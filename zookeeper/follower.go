@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 const hiddenRetry = 5 * time.Second
@@ -22,23 +22,23 @@ const hiddenRetry = 5 * time.Second
 // listing just finds new names. So a change at any moment fires a watch that is still to be seen to.
 type follower struct {
 	*Cache
-	watcher *session.Watcher
+	watcher *zk.Watcher
 	// known has one more than the czxid of each node read on this link, and zero for one yet to be.
 	known map[string]int64
 	// hidden are the nodes that an ACL denies. No watch tells when that changes.
 	hidden sync.Map
 
 	firedMu sync.Mutex
-	fired   map[session.Change]bool
+	fired   map[zk.Change]bool
 	woken   signal
 }
 
 func newFollower(c *Cache) *follower {
-	f := &follower{Cache: c, known: make(map[string]int64), fired: make(map[session.Change]bool), woken: newSignal()}
-	f.watcher = &session.Watcher{Tell: func(change session.Change) {
+	f := &follower{Cache: c, known: make(map[string]int64), fired: make(map[zk.Change]bool), woken: newSignal()}
+	f.watcher = &zk.Watcher{Tell: func(change zk.Change) {
 		f.firedMu.Lock()
 		defer f.firedMu.Unlock()
-		f.fired[session.Change{Path: change.Path, Children: change.Children}] = true
+		f.fired[zk.Change{Path: change.Path, Children: change.Children}] = true
 		f.woken.send()
 	}}
 	return f
@@ -58,7 +58,7 @@ func (f *follower) run() {
 }
 
 // follow reads everything anew, as the server may have been restored, and then follows the watches.
-func (f *follower) follow(ctx context.Context, link *session.Link) error {
+func (f *follower) follow(ctx context.Context, link *zk.Link) error {
 	defer f.update(func() { f.synced = nil })
 	f.known[f.root] = 0
 	for path := range f.known {
@@ -89,7 +89,7 @@ func (f *follower) follow(ctx context.Context, link *session.Link) error {
 			f.hidden.Clear()
 		case <-f.woken:
 		case <-link.Dead():
-			return session.ErrLinkLost
+			return zk.ErrLinkLost
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -98,7 +98,7 @@ func (f *follower) follow(ctx context.Context, link *session.Link) error {
 	}
 }
 
-func (f *follower) takeFired(link *session.Link) (reads, lists []string) {
+func (f *follower) takeFired(link *zk.Link) (reads, lists []string) {
 	f.firedMu.Lock()
 	defer f.firedMu.Unlock()
 	for change := range f.fired {
@@ -108,7 +108,7 @@ func (f *follower) takeFired(link *session.Link) (reads, lists []string) {
 			reads = append(reads, path)
 		}
 	}
-	f.fired = make(map[session.Change]bool)
+	f.fired = make(map[zk.Change]bool)
 	return reads, lists
 }
 
@@ -138,7 +138,7 @@ func (f *follower) excuse(path string, err error) error {
 }
 
 // read stores the nodes, and returns those whose children are not being watched.
-func (f *follower) read(ctx context.Context, link *session.Link, paths []string) (parents []string, err error) {
+func (f *follower) read(ctx context.Context, link *zk.Link, paths []string) (parents []string, err error) {
 	nodes, err := fetch(paths, func(path string) (*Node, error) {
 		for {
 			node, err := link.Get(ctx, path, f.watcher)
@@ -173,7 +173,7 @@ func (f *follower) read(ctx context.Context, link *session.Link, paths []string)
 }
 
 // list returns the children that are new.
-func (f *follower) list(ctx context.Context, link *session.Link, parents []string) (found []string, err error) {
+func (f *follower) list(ctx context.Context, link *zk.Link, parents []string) (found []string, err error) {
 	// The children of a parent that is not known yet are listed once it has been read.
 	parents = slices.DeleteFunc(parents, func(parent string) bool { return f.known[parent] == 0 })
 	listings, err := fetch(parents, func(parent string) ([]string, error) {

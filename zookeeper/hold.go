@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 var (
@@ -78,7 +78,7 @@ func (h *Hold) watch(ctx context.Context) {
 }
 
 func (h *Hold) watchAgain(ctx context.Context) {
-	err := h.place.client.repeat(ctx, func(ctx context.Context, link *session.Link) error { return h.place.watchOwn(ctx, link) })
+	err := h.place.client.repeat(ctx, func(ctx context.Context, link *zk.Link) error { return h.place.watchOwn(ctx, link) })
 	if err != nil && ctx.Err() == nil {
 		h.end(errDeleted)
 	}

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
@@ -31,7 +31,7 @@ func (s site) lead(client *zookeeper.Client, id string) <-chan *zookeeper.Hold {
 
 func (s site) held(holds <-chan *zookeeper.Hold) *zookeeper.Hold {
 	s.Helper()
-	hold := rig.Receive(s, "a hold", holds)
+	hold := testenv.Receive(s, "a hold", holds)
 	if hold == nil {
 		s.Fatal("the wait for a hold has failed")
 	}
@@ -77,7 +77,7 @@ func TestEachParticipantWatchesOnlyTheOneAhead(t *testing.T) {
 	}
 	ids, err := observer.LeaderLatch("/leader", "").Participants(s.ctx)
 	equal(t, "the participants", fmt.Sprint(ids, err), "[a b c d] <nil>")
-	rig.Wait(t, "each node to be watched by its owner and the next", func() bool {
+	testenv.Wait(t, "each node to be watched by its owner and the next", func() bool {
 		var watchers []int
 		for block := range strings.SplitSeq("\n"+s.server.Ask("wchp"), "\n/") {
 			if strings.HasPrefix("/"+block, s.chroot) {
@@ -110,7 +110,7 @@ func TestAHolderNoticesThatItsNodeWasDeleted(t *testing.T) {
 		causes.add(fmt.Sprint(errors.Is(err, zookeeper.ErrClosed)))
 	}()
 	for _, writeFirst := range []bool{false, true} {
-		node := rig.Receive(t, "a hold", nodes)
+		node := testenv.Receive(t, "a hold", nodes)
 		if writeFirst {
 			_, err := operator.Set(s.ctx, node, []byte("__REVOKE__"), zookeeper.AnyVersion)
 			s.must(err)
@@ -118,7 +118,7 @@ func TestAHolderNoticesThatItsNodeWasDeleted(t *testing.T) {
 		s.must(operator.Delete(s.ctx, node, zookeeper.AnyVersion))
 		causes.await(t, "the hold is lost: its node was deleted")
 	}
-	rig.Receive(t, "a hold", nodes)
+	testenv.Receive(t, "a hold", nodes)
 	s.must(c.Close())
 	causes.await(t, "the hold is lost: the ZooKeeper client is closed", "true")
 }
@@ -186,13 +186,13 @@ func TestAHoldOutlastsManySessionTimeoutsAndAReconnect(t *testing.T) {
 		}
 	}
 	s.must(s.client().Delete(s.ctx, hold.Path(), zookeeper.AnyVersion))
-	rig.Receive(t, "the hold to end", hold.Context().Done())
+	testenv.Receive(t, "the hold to end", hold.Context().Done())
 }
 
 func TestAHolderOnACutOffServerStepsDownFirst(t *testing.T) {
 	t.Parallel()
 	// The server goes on answering for 20 s, far beyond the session.
-	ensemble := rig.StartEnsemble(t, 3, 0, "tickTime=1000", "syncLimit=20")
+	ensemble := testenv.StartEnsemble(t, 3, 0, "tickTime=1000", "syncLimit=20")
 	cut := ensemble.InMode(t, "follower")
 	s := siteOn(t, cut)
 	hold := s.held(s.lead(s.open(cut.Address, brief), "a"))
@@ -209,7 +209,7 @@ func TestAHolderOnACutOffServerStepsDownFirst(t *testing.T) {
 
 func TestNobodyLeadsOnANodeOfADeadSession(t *testing.T) {
 	t.Parallel()
-	s := siteOn(t, rig.StartZooKeeper(t, "tickTime=200"))
+	s := siteOn(t, testenv.StartZooKeeper(t, "tickTime=200"))
 	a, b := s.open(s.server.Address, brief), s.open(s.server.Address, brief)
 	hold := s.held(s.lead(a, "a"))
 	next := s.lead(b, "b")
@@ -238,7 +238,7 @@ func TestACancelledWaitLeavesNoNode(t *testing.T) {
 	go func() { _, err := c.Mutex("/m").Lock(ctx); failed <- err }()
 	s.awaitChildren(observer, "/m", 1)
 	cancel()
-	s.is(rig.Receive(t, "Lock to return", failed), context.Canceled)
+	s.is(testenv.Receive(t, "Lock to return", failed), context.Canceled)
 	relay.Reset()
 	s.awaitChildren(observer, "/m", 0)
 
@@ -263,7 +263,7 @@ func TestARegistrationComesBack(t *testing.T) {
 	r, err := c.Register(s.ctx, path, []byte("one"))
 	s.must(err)
 	equal(t, "the data", s.data(operator, path), "one")
-	await := func(data string) { rig.Wait(t, data, func() bool { return s.data(operator, path) == data }) }
+	await := func(data string) { testenv.Wait(t, data, func() bool { return s.data(operator, path) == data }) }
 	s.must(operator.Delete(s.ctx, path, zookeeper.AnyVersion))
 	await("one")
 	_, err = c.Register(s.ctx, path, nil)

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // line is Curator's queue of ephemeral sequential nodes, whose first holds.
@@ -44,7 +44,7 @@ func (l line) rank(name string) string {
 }
 
 // list sorts as Curator does, which takes every child for a contender.
-func (l line) list(ctx context.Context, link *session.Link) ([]string, error) {
+func (l line) list(ctx context.Context, link *zk.Link) ([]string, error) {
 	names, err := link.Children(ctx, l.path, nil)
 	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(l.rank(a), l.rank(b)) })
 	return names, ignore(err, ErrNoNode)
@@ -60,7 +60,7 @@ func (l line) acquire(ctx context.Context, wait bool) (*Hold, error) {
 		if err != nil {
 			return nil, err
 		}
-		err = l.client.repeat(ctx, func(ctx context.Context, link *session.Link) error { return p.await(ctx, link, wait) })
+		err = l.client.repeat(ctx, func(ctx context.Context, link *zk.Link) error { return p.await(ctx, link, wait) })
 		if err == nil {
 			return newHold(p), nil
 		}
@@ -82,11 +82,11 @@ type place struct {
 	line
 	node string
 	// link is one of the session that owns the node.
-	link  *session.Link
+	link  *zk.Link
 	token int64
 
 	// watcher follows the node, and the one ahead of it.
-	watcher *session.Watcher
+	watcher *zk.Watcher
 	woken   signal
 	// touched is set when the node's watch is spent, and deleted when it has gone.
 	touched, deleted atomic.Bool
@@ -103,7 +103,7 @@ func (l line) join(ctx context.Context) (*place, error) {
 	p := &place{line: l, node: node, link: link, woken: newSignal()}
 	own := link.Abs(node)
 	p.touched.Store(true)
-	p.watcher = &session.Watcher{Tell: func(change session.Change) {
+	p.watcher = &zk.Watcher{Tell: func(change zk.Change) {
 		switch {
 		case change.Path == own && change.Deleted:
 			p.deleted.Store(true)
@@ -123,7 +123,7 @@ func (p *place) leave(ctx context.Context) error {
 }
 
 // watchOwn makes sure that the node exists, and that its deletion will be told.
-func (p *place) watchOwn(ctx context.Context, link *session.Link) error {
+func (p *place) watchOwn(ctx context.Context, link *zk.Link) error {
 	// After an outage the server may still show the node of a session that this client has given up.
 	if link.Session != p.link.Session || p.deleted.Load() {
 		return errPlaceLost
@@ -144,7 +144,7 @@ func (p *place) watchOwn(ctx context.Context, link *session.Link) error {
 }
 
 // await returns nil once the node is first, and the quorum has vouched for its session.
-func (p *place) await(ctx context.Context, link *session.Link, wait bool) error {
+func (p *place) await(ctx context.Context, link *zk.Link, wait bool) error {
 	if rank := p.rank(p.node); rank >= lastSequence || rank < "0" {
 		return fmt.Errorf("the sequence numbers of %s are used up; stop its users, and delete it", p.path)
 	}
@@ -175,7 +175,7 @@ func (p *place) await(ctx context.Context, link *session.Link, wait bool) error 
 }
 
 // look returns the names ahead in the line.
-func (p *place) look(ctx context.Context, link *session.Link) ([]string, error) {
+func (p *place) look(ctx context.Context, link *zk.Link) ([]string, error) {
 	var own errgroup.Group
 	own.Go(func() error { return p.watchOwn(ctx, link) })
 	names, err := p.list(ctx, link)
@@ -197,7 +197,7 @@ func (p *place) look(ctx context.Context, link *session.Link) ([]string, error) 
 }
 
 // awaitChange waits for news of the node ahead or of this one, and reports whether the former has gone.
-func (p *place) awaitChange(ctx context.Context, link *session.Link, ahead string) (deleted bool, err error) {
+func (p *place) awaitChange(ctx context.Context, link *zk.Link, ahead string) (deleted bool, err error) {
 	_, err = link.Get(ctx, ahead, p.watcher)
 	if err != nil {
 		return errors.Is(err, ErrNoNode), ignore(err, ErrNoNode)
@@ -221,7 +221,7 @@ func (p *place) awaitChange(ctx context.Context, link *session.Link, ahead strin
 
 // confirm waits until the hold would last beyond the next beat. After a freeze or an
 // outage that takes commits; otherwise the beats have done it.
-func (p *place) confirm(ctx context.Context, link *session.Link) error {
+func (p *place) confirm(ctx context.Context, link *zk.Link) error {
 	for tried := false; ; tried = true {
 		if err := p.watchOwn(ctx, link); err != nil {
 			return err

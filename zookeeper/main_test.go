@@ -11,14 +11,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
 func TestMain(m *testing.M) {
 	// Short ticks allow short sessions, and containers are reaped at once. This server never crashes.
-	rig.ConfigureShared([]string{"tickTime=200", "maxSessionTimeout=600000", "forceSync=no"}, "-Dznode.container.checkIntervalMs=20", "-Dznode.container.maxPerMinute=6000000")
-	rig.Main(m)
+	testenv.ConfigureShared([]string{"tickTime=200", "maxSessionTimeout=600000", "forceSync=no"}, "-Dznode.container.checkIntervalMs=20", "-Dznode.container.maxPerMinute=6000000")
+	testenv.Main(m)
 }
 
 const (
@@ -29,7 +29,7 @@ const (
 // site is a chroot on the shared server.
 type site struct {
 	*testing.T
-	server *rig.ZooKeeper
+	server *testenv.ZooKeeper
 	chroot string
 	// ctx ends a call that hangs.
 	ctx context.Context
@@ -37,13 +37,13 @@ type site struct {
 
 func newSite(t *testing.T) site {
 	t.Parallel()
-	return siteOn(t, rig.SharedZooKeeper(t))
+	return siteOn(t, testenv.SharedZooKeeper(t))
 }
 
-func siteOn(t *testing.T, server *rig.ZooKeeper) site {
+func siteOn(t *testing.T, server *testenv.ZooKeeper) site {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
-	return site{t, server, rig.Chroot(), ctx}
+	return site{t, server, testenv.Chroot(), ctx}
 }
 
 func (s site) open(address string, timeout time.Duration, options ...zookeeper.Option) *zookeeper.Client {
@@ -58,8 +58,8 @@ func (s site) client(options ...zookeeper.Option) *zookeeper.Client {
 	return s.open(s.server.Address, endless, options...)
 }
 
-func (s site) relayed(timeout time.Duration) (*zookeeper.Client, *rig.Relay) {
-	relay := rig.NewRelay(s, s.server.Address)
+func (s site) relayed(timeout time.Duration) (*zookeeper.Client, *testenv.Relay) {
+	relay := testenv.NewRelay(s, s.server.Address)
 	client := s.open(relay.Address, timeout)
 	s.must(client.Sync(s.ctx))
 	return client, relay
@@ -67,7 +67,7 @@ func (s site) relayed(timeout time.Duration) (*zookeeper.Client, *rig.Relay) {
 
 func (s site) must(err error) {
 	s.Helper()
-	rig.Must(s, err)
+	testenv.Must(s, err)
 }
 
 func (s site) is(err, want error) {
@@ -95,7 +95,7 @@ func (s site) data(client *zookeeper.Client, path string) string {
 // awaitChildren waits for a node to have so many, and returns them.
 func (s site) awaitChildren(client *zookeeper.Client, path string, count int) (names []string) {
 	s.Helper()
-	rig.Wait(s, "the children of "+path, func() bool {
+	testenv.Wait(s, "the children of "+path, func() bool {
 		names, _ = client.Children(s.ctx, path)
 		return len(names) == count
 	})
@@ -104,7 +104,7 @@ func (s site) awaitChildren(client *zookeeper.Client, path string, count int) (n
 
 func (s site) awaitState(client *zookeeper.Client, state zookeeper.State) {
 	s.Helper()
-	rig.Wait(s, "the state "+string(state), func() bool { return client.State() == state })
+	testenv.Wait(s, "the state "+string(state), func() bool { return client.State() == state })
 }
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
@@ -130,7 +130,7 @@ func (j *journal) add(line string) {
 func (j *journal) await(t testing.TB, want ...string) {
 	t.Helper()
 	var got []string
-	rig.Wait(t, strings.Join(want, ", "), func() bool {
+	testenv.Wait(t, strings.Join(want, ", "), func() bool {
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		if len(j.lines) >= len(want) {

@@ -8,12 +8,12 @@ import (
 	"path"
 	"slices"
 
-	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // Op is one step of [Client.Multi].
 type Op struct {
-	step session.Op
+	step zk.Op
 	path string
 	// creates is set for a create, and fault if the step cannot be sent.
 	creates bool
@@ -22,7 +22,7 @@ type Op struct {
 
 // CreateOp makes a node whose parent exists. It cannot make a container.
 func CreateOp(path string, data []byte, mode Mode, acl ...ACL) Op {
-	op := Op{session.Create(path, data, session.Mode(mode)).WithACL(rawACL(acl)), path, true, mode.check(path)}
+	op := Op{zk.Create(path, data, zk.Mode(mode)).WithACL(rawACL(acl)), path, true, mode.check(path)}
 	if mode == Container {
 		op.fault = errors.New("a transaction cannot make a container; create it beforehand")
 	}
@@ -31,18 +31,18 @@ func CreateOp(path string, data []byte, mode Mode, acl ...ACL) Op {
 
 // SetOp replaces a node's data if it has that version.
 func SetOp(path string, data []byte, version int32) Op {
-	return Op{step: session.Set(path, data, version), path: path, fault: checkPath(path)}
+	return Op{step: zk.Set(path, data, version), path: path, fault: checkPath(path)}
 }
 
 // DeleteOp removes a node that has that version, and no children.
 func DeleteOp(path string, version int32) Op {
-	return Op{step: session.Delete(path, version), path: path, fault: checkPath(path)}
+	return Op{step: zk.Delete(path, version), path: path, fault: checkPath(path)}
 }
 
 // CheckOp fails the transaction unless a node has that version. A version starts
 // again at zero when its node is made anew.
 func CheckOp(path string, version int32) Op {
-	return Op{step: session.Check(path, version), path: path, fault: checkPath(path)}
+	return Op{step: zk.Check(path, version), path: path, fault: checkPath(path)}
 }
 
 // Result is what a step did.
@@ -71,7 +71,7 @@ func (c *Client) Multi(ctx context.Context, ops ...Op) ([]Result, error) {
 		return nil, nil
 	}
 	results, err := c.commit(ctx, ops...)
-	if refusal, ok := errors.AsType[*session.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*zk.Refusal](err); ok {
 		return nil, &OpError{refusal.Step, refusal.Err}
 	}
 	return results, err
@@ -81,15 +81,15 @@ func (c *Client) commit(ctx context.Context, ops ...Op) (results []Result, err e
 	if i := slices.IndexFunc(ops, func(op Op) bool { return op.fault != nil || op.path == "" }); i >= 0 {
 		return nil, cmp.Or(ops[i].fault, checkPath(""))
 	}
-	err = c.write(ctx, func(ctx context.Context, link *session.Link) (err error) {
+	err = c.write(ctx, func(ctx context.Context, link *zk.Link) (err error) {
 		results, err = commitOn(ctx, link, ops...)
 		return err
 	})
 	return results, err
 }
 
-func commitOn(ctx context.Context, link *session.Link, ops ...Op) ([]Result, error) {
-	steps := make([]session.Op, len(ops))
+func commitOn(ctx context.Context, link *zk.Link, ops ...Op) ([]Result, error) {
+	steps := make([]zk.Op, len(ops))
 	for i, op := range ops {
 		steps[i] = op.step
 	}

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // Registration is an ephemeral node that is put back after it is deleted or changed, and
@@ -64,7 +64,7 @@ func (r *Registration) Set(ctx context.Context, data []byte) error {
 
 // checkRegistration comes first, since data that can never be stored would keep the node from coming back.
 func checkRegistration(path string, data []byte) error {
-	if limit := session.MaxRequest - 4<<10 - len(path); len(data) > limit {
+	if limit := zk.MaxRequest - 4<<10 - len(path); len(data) > limit {
 		return fmt.Errorf("register %s: %w, at %d bytes; keep it within %d", path, ErrTooLarge, len(data), limit)
 	}
 	return nil
@@ -102,11 +102,11 @@ func (r *Registration) await(ctx context.Context, stored chan error) error {
 
 func (r *Registration) keep(ctx context.Context) {
 	defer close(r.done)
-	watcher := &session.Watcher{Fire: r.woken.send}
+	watcher := &zk.Watcher{Fire: r.woken.send}
 	defer r.client.session.Forget(watcher)
 	wait, failing := backoff{longestPause}, false
 	for ; ctx.Err() == nil; wait.pause(ctx) {
-		err := r.client.repeat(ctx, func(ctx context.Context, link *session.Link) error {
+		err := r.client.repeat(ctx, func(ctx context.Context, link *zk.Link) error {
 			for ctx.Err() == nil {
 				if err := r.restore(link, watcher); err != nil {
 					return err
@@ -129,12 +129,12 @@ func (r *Registration) keep(ctx context.Context) {
 
 // restore takes one step towards the wanted node. It is never cut short, or Close could
 // overtake a create.
-func (r *Registration) restore(link *session.Link, watcher *session.Watcher) error {
+func (r *Registration) restore(link *zk.Link, watcher *zk.Watcher) error {
 	ctx := r.client.life
 	r.mu.Lock()
 	data, waiting := r.data, slices.Clone(r.waiting)
 	r.mu.Unlock()
-	var node session.Node
+	var node zk.Node
 	_, exists, err := link.Exists(ctx, r.path, watcher)
 	if exists {
 		node, err = link.Get(ctx, r.path, nil)
@@ -147,7 +147,7 @@ func (r *Registration) restore(link *session.Link, watcher *session.Watcher) err
 	case node.Owner == 0:
 		err = fmt.Errorf("register %s: it is a persistent node; delete it, or choose another path", r.path)
 	case !foreign && !bytes.Equal(node.Data, data):
-		_, err = link.Commit(ctx, session.Set(r.path, data, node.Version))
+		_, err = link.Commit(ctx, zk.Set(r.path, data, node.Version))
 	}
 	// Whoever came between has fired the watch.
 	if errors.Is(err, ErrNoNode) || errors.Is(err, ErrNodeExists) || errors.Is(err, ErrBadVersion) {
@@ -155,7 +155,7 @@ func (r *Registration) restore(link *session.Link, watcher *session.Watcher) err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.foreign = foreign; !session.Passing(err) && (err != nil || !foreign) {
+	if r.foreign = foreign; !zk.Passing(err) && (err != nil || !foreign) {
 		for _, stored := range waiting {
 			select {
 			case stored <- err:
@@ -173,13 +173,13 @@ func (r *Registration) Close(ctx context.Context) error {
 		return nil
 	}
 	r.stop()
-	return r.client.tidy(ctx, func(ctx context.Context, link *session.Link) error {
+	return r.client.tidy(ctx, func(ctx context.Context, link *zk.Link) error {
 		<-r.done
 		stat, exists, err := link.Exists(ctx, r.path, nil)
 		if exists && stat.Owner == link.Owner {
 			err = remove(r.path)(ctx, link)
 		}
-		if !session.Passing(err) {
+		if !zk.Passing(err) {
 			r.client.registered.Delete(r.path)
 		}
 		return err

@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 const firstPause, longestPause = 2 * time.Millisecond, time.Second
@@ -24,7 +24,7 @@ func (b *backoff) pause(ctx context.Context) {
 	}
 }
 
-type attempt func(context.Context, *session.Link) error
+type attempt func(context.Context, *zk.Link) error
 
 // repeat makes an attempt, on one connection after another, until the server has answered it.
 func (c *Client) repeat(ctx context.Context, try attempt) error {
@@ -40,7 +40,7 @@ func (c *Client) repeat(ctx context.Context, try attempt) error {
 			}
 			return fmt.Errorf("%w (%w)", err, context.Cause(ctx))
 		}
-		if err = try(ctx, link); !session.Passing(err) && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
+		if err = try(ctx, link); !zk.Passing(err) && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
 			return err
 		}
 	}
@@ -54,16 +54,16 @@ func (e beforeWrite) Unwrap() error { return e.error }
 
 // inDoubt reports whether a write that failed so may have been applied.
 func inDoubt(err error) bool {
-	_, refused := errors.AsType[*session.Refusal](err)
+	_, refused := errors.AsType[*zk.Refusal](err)
 	_, early := errors.AsType[beforeWrite](err)
-	return !refused && !early && !errors.Is(err, session.ErrNotSent) && (session.Passing(err) || errors.Is(err, context.Canceled))
+	return !refused && !early && !errors.Is(err, zk.ErrNotSent) && (zk.Passing(err) || errors.Is(err, context.Canceled))
 }
 
 // write repeats an attempt only while it is known not to have been applied. Even a
 // version does not make a repeat safe, as it starts again when a node is made anew.
 func (c *Client) write(ctx context.Context, try attempt) error {
 	var doubt error
-	err := c.repeat(ctx, func(ctx context.Context, link *session.Link) error {
+	err := c.repeat(ctx, func(ctx context.Context, link *zk.Link) error {
 		err := try(ctx, link)
 		if inDoubt(err) {
 			doubt, err = cmp.Or(context.Cause(ctx), err), nil
@@ -101,8 +101,8 @@ func (c *Client) tidy(ctx context.Context, try attempt) error {
 
 // remove deletes a node whose name is its creator's alone, so that repeating is safe.
 func remove(path string) attempt {
-	return func(ctx context.Context, link *session.Link) error {
-		_, err := link.Commit(ctx, session.Delete(path, AnyVersion))
+	return func(ctx context.Context, link *zk.Link) error {
+		_, err := link.Commit(ctx, zk.Delete(path, AnyVersion))
 		return ignore(err, ErrNoNode)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // State is that of a client's connection.
@@ -122,7 +122,7 @@ func (c *Client) keep() {
 
 // beat finds a silent server sooner than the session's own pings would. While anyone
 // holds or waits, it goes through the quorum, and so extends their holds.
-func (c *Client) beat(link *session.Link) {
+func (c *Client) beat(link *zk.Link) {
 	ticks := time.NewTicker(link.Timeout / 6)
 	defer ticks.Stop()
 	for {
@@ -144,7 +144,7 @@ func (c *Client) beat(link *session.Link) {
 	}
 }
 
-func (c *Client) reconnect(last *session.Link) (*session.Link, error) {
+func (c *Client) reconnect(last *zk.Link) (*zk.Link, error) {
 	ctx, cancel := context.WithCancel(c.life)
 	defer cancel()
 	go func() {

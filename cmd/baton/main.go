@@ -7,7 +7,7 @@ import (
 	"os"
 
 	"github.com/baton-ha/baton/internal/cli"
-	"github.com/baton-ha/baton/internal/secrets"
+	"github.com/baton-ha/baton/internal/support/secrets"
 	_ "github.com/baton-ha/baton/stores/mysql"
 	_ "github.com/baton-ha/baton/stores/postgres"
 	_ "github.com/baton-ha/baton/stores/redis"

@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/baton-ha/baton/fence"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // raise writes only a higher token, since any write fails the transactions under way.
@@ -39,7 +39,7 @@ func New(client redis.UniversalClient, key string) *Fence { return &Fence{client
 // Raise makes token the mark, or fails with [fence.ErrStale]. Once it has returned,
 // no transaction of an earlier term can be applied.
 func (f *Fence) Raise(ctx context.Context, token int64) error {
-	if err := store.ValidateToken(token); err != nil {
+	if err := format.ValidateToken(token); err != nil {
 		return err
 	}
 	mark, err := raise.Run(ctx, f.client, []string{f.key}, token).Text()

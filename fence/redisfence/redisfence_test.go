@@ -12,13 +12,13 @@ import (
 
 	"github.com/baton-ha/baton/fence"
 	"github.com/baton-ha/baton/fence/redisfence"
-	"github.com/baton-ha/baton/internal/rig"
+	"github.com/baton-ha/baton/internal/testenv"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 func TestFence(t *testing.T) {
-	ctx, relay := rig.Context(t), rig.NewRelay(t, rig.StartRedis(t).Address)
+	ctx, relay := testenv.Context(t), testenv.NewRelay(t, testenv.StartRedis(t).Address)
 	client := redis.NewClient(&redis.Options{Addr: relay.Address})
 	defer client.Close()
 	f := redisfence.New(client, "mark")
@@ -27,7 +27,7 @@ func TestFence(t *testing.T) {
 	const first = 1<<53 - 4
 
 	var count *redis.IntCmd
-	rig.Must(t, f.Tx(ctx, first, func(pipe redis.Pipeliner) error {
+	testenv.Must(t, f.Tx(ctx, first, func(pipe redis.Pipeliner) error {
 		count = pipe.Incr(ctx, "count")
 		return f.Tx(ctx, first, add)
 	}))
@@ -38,7 +38,7 @@ func TestFence(t *testing.T) {
 	for i, meanwhile := range []func(){func() {}, relay.Reset} {
 		token := int64(first + i)
 		err := f.Tx(ctx, token, func(pipe redis.Pipeliner) error {
-			rig.Must(t, f.Raise(ctx, token+1))
+			testenv.Must(t, f.Raise(ctx, token+1))
 			meanwhile()
 			return add(pipe)
 		})
@@ -57,7 +57,7 @@ func TestFence(t *testing.T) {
 		t.Errorf("refused writes took the count to %s", got)
 	}
 
-	rig.Must(t, client.Set(ctx, "name", "text", 0).Err())
+	testenv.Must(t, client.Set(ctx, "name", "text", 0).Err())
 	err = redisfence.New(client, "name").Raise(ctx, 1)
 	if !strings.Contains(fmt.Sprint(err), "key of its own") || client.Get(ctx, "name").Val() != "text" {
 		t.Errorf("a key that is in use gave %v", err)

@@ -12,10 +12,9 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/connectstring"
-	"github.com/baton-ha/baton/internal/logqueue"
-	"github.com/baton-ha/baton/internal/secrets"
-	"github.com/baton-ha/baton/internal/stores"
+	"github.com/baton-ha/baton/internal/store/storeurl"
+	"github.com/baton-ha/baton/internal/support/logqueue"
+	"github.com/baton-ha/baton/internal/support/secrets"
 )
 
 const authVariable = secrets.AuthVariable
@@ -55,11 +54,11 @@ func requireStore(c *cli.Command) error {
 	return usagef("no store is set; give --store URL, %s, or store in the config file. For one user of one host, --store local needs no server", variable("store"))
 }
 
-func storeSettings(c *cli.Command) (stores.Settings, error) {
+func storeSettings(c *cli.Command) (storeurl.Settings, error) {
 	if err := requireStore(c); err != nil {
-		return stores.Settings{}, err
+		return storeurl.Settings{}, err
 	}
-	settings := stores.Settings{
+	settings := storeurl.Settings{
 		URL: c.String("store"), TLS: c.Bool("tls"), FollowConfig: c.Bool("follow-config"), ServerName: text(c, "tls-server-name"),
 		CAFile: text(c, "tls-ca"), CertFile: text(c, "tls-cert"), KeyFile: text(c, "tls-key"),
 	}
@@ -78,10 +77,10 @@ func storeSettings(c *cli.Command) (stores.Settings, error) {
 	var err error
 	if c.IsSet("auth-file") {
 		source, given = text(c, "auth-file"), true
-		secret, err = stores.ReadText(source)
+		secret, err = storeurl.ReadText(source)
 	}
 	if given && err == nil {
-		settings.User, settings.Password, err = stores.ParseCredentials(secret)
+		settings.User, settings.Password, err = storeurl.ParseCredentials(secret)
 	}
 	if err != nil {
 		if strings.Contains(source, ":") {
@@ -140,7 +139,7 @@ func publicEnvironment() []string {
 		switch name, value, _ := strings.Cut(entry, "="); {
 		case name == authVariable, name == "NOTIFY_SOCKET":
 		case name == variable("store"):
-			env = append(env, name+"="+connectstring.WithoutSecrets(value))
+			env = append(env, name+"="+storeurl.WithoutSecrets(value))
 		default:
 			env = append(env, entry)
 		}

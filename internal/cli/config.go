@@ -12,7 +12,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton/internal/configfile"
+	"github.com/baton-ha/baton/internal/cli/configfile"
 )
 
 // commandKey is the one key of a config file that is not a flag.

@@ -10,9 +10,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton/internal/crontab"
+	"github.com/baton-ha/baton/internal/cli/crontab"
 	"github.com/baton-ha/baton/internal/scheduler"
-	"github.com/baton-ha/baton/internal/supervise"
+	"github.com/baton-ha/baton/internal/supervisor"
 )
 
 func cronCommand() *cli.Command {
@@ -78,7 +78,7 @@ func cronRun(ctx context.Context, c *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	return join(ctx, c, config, func(supervisor *supervise.Supervisor) ([]prometheus.Collector, error) {
+	return join(ctx, c, config, func(supervisor *supervisor.Supervisor) ([]prometheus.Collector, error) {
 		jobs := make([]scheduler.Job, len(commands))
 		for i, command := range commands {
 			jobs[i] = command.job(supervisor, config.Hooks.Timeout)

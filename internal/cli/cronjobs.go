@@ -18,17 +18,17 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton/internal/crontab"
-	"github.com/baton-ha/baton/internal/schedule"
+	"github.com/baton-ha/baton/internal/cli/crontab"
+	"github.com/baton-ha/baton/internal/cronexpr"
 	"github.com/baton-ha/baton/internal/scheduler"
-	"github.com/baton-ha/baton/internal/stores"
-	"github.com/baton-ha/baton/internal/supervise"
+	"github.com/baton-ha/baton/internal/store/storeurl"
+	"github.com/baton-ha/baton/internal/supervisor"
 )
 
 // cronCommandJob is a job whose work is a process.
 type cronCommandJob struct {
 	crontab.Job
-	process supervise.Job
+	process supervisor.Job
 }
 
 // cronCommands returns the one job of --schedule, or those of --crontab.
@@ -101,10 +101,10 @@ func singleJob(c *cli.Command, expression string, args []string) (job cronComman
 	}
 	job.Script = strings.Join(args, " ")
 	job.Name = cmp.Or(job.Name, scheduler.DefaultName(job.Zone+" "+expression, job.Script))
-	if job.Schedule, err = schedule.Parse(expression, schedule.Options{Dialect: job.Dialect, Zone: job.Zone, Seed: job.Name}); err != nil {
+	if job.Schedule, err = cronexpr.Parse(expression, cronexpr.Options{Dialect: job.Dialect, Zone: job.Zone, Seed: job.Name}); err != nil {
 		return job, usagef("bad --schedule: %w", err)
 	}
-	if job.process.Command, err = supervise.FindCommand(args); err != nil {
+	if job.process.Command, err = supervisor.FindCommand(args); err != nil {
 		return job, badUsage(err)
 	}
 	return job, nil
@@ -115,7 +115,7 @@ func readCrontab(c *cli.Command, path string, earlier []crontab.Job) (crontab.Fi
 	if err != nil {
 		return crontab.File{}, err
 	}
-	content, err := stores.ReadText(path)
+	content, err := storeurl.ReadText(path)
 	if err != nil {
 		return crontab.File{}, usagef("bad --crontab: %w", err)
 	}
@@ -149,15 +149,15 @@ func strayUser(job crontab.Job) string {
 }
 
 // crontabProcess runs a line as cron would: by SHELL, as its user, in HOME.
-func crontabProcess(job crontab.Job) (process supervise.Job, err error) {
+func crontabProcess(job crontab.Job) (process supervisor.Job, err error) {
 	shell := cmp.Or(job.Env["SHELL"], "/bin/sh")
-	if process.Command, err = supervise.FindCommand([]string{shell, "-c", job.Script}); err != nil {
+	if process.Command, err = supervisor.FindCommand([]string{shell, "-c", job.Script}); err != nil {
 		return process, fmt.Errorf("SHELL: %w", err)
 	}
 	env := map[string]string{"SHELL": shell}
 	home := os.Getenv("HOME")
 	if job.User != "" {
-		account, other, err := supervise.FindUser(job.User)
+		account, other, err := supervisor.FindUser(job.User)
 		if err != nil {
 			return process, err
 		}
@@ -178,12 +178,12 @@ func crontabProcess(job crontab.Job) (process supervise.Job, err error) {
 	return process, nil
 }
 
-func (j cronCommandJob) job(supervisor *supervise.Supervisor, hookTimeout time.Duration) scheduler.Job {
-	launch := func(ctx context.Context, process supervise.Job, run scheduler.Run, variables ...string) error {
+func (j cronCommandJob) job(sup *supervisor.Supervisor, hookTimeout time.Duration) scheduler.Job {
+	launch := func(ctx context.Context, process supervisor.Job, run scheduler.Run, variables ...string) error {
 		process.Env = slices.Concat(process.Env, variables, []string{
 			"BATON_JOB=" + run.Job, "BATON_SCHEDULED_TIME=" + run.Scheduled.Format(time.RFC3339), "BATON_ATTEMPT=" + strconv.Itoa(run.Attempt),
 		})
-		exit, err := supervisor.Launch(ctx, process)
+		exit, err := sup.Launch(ctx, process)
 		if err == nil && exit.Code != 0 {
 			return scheduler.ExitCode(exit.Code)
 		}
@@ -197,7 +197,7 @@ func (j cronCommandJob) job(supervisor *supervise.Supervisor, hookTimeout time.D
 	}
 	if j.OnFailure != "" {
 		hook := j.process
-		hook.Command, hook.Stdin = supervise.Shell(j.OnFailure), nil
+		hook.Command, hook.Stdin = supervisor.Shell(j.OnFailure), nil
 		job.OnFailure = func(ctx context.Context, run scheduler.Run, outcome scheduler.Outcome, err error) error {
 			var code string
 			if exit, ok := errors.AsType[scheduler.ExitCode](err); ok {

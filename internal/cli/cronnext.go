@@ -12,8 +12,8 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton/internal/crontab"
-	"github.com/baton-ha/baton/internal/schedule"
+	"github.com/baton-ha/baton/internal/cli/crontab"
+	"github.com/baton-ha/baton/internal/cronexpr"
 )
 
 const maxUpcoming = 100_000
@@ -115,7 +115,7 @@ func jobsToShow(c *cli.Command) ([]cronCommandJob, int, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	times, err := schedule.Parse(c.Args().First(), schedule.Options{Dialect: settings.Dialect, Zone: settings.Zone})
+	times, err := cronexpr.Parse(c.Args().First(), cronexpr.Options{Dialect: settings.Dialect, Zone: settings.Zone})
 	if err != nil {
 		return nil, 0, badUsage(err)
 	}

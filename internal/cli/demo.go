@@ -12,7 +12,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton/internal/demo"
+	"github.com/baton-ha/baton/internal/cli/demo"
 	"github.com/baton-ha/baton/internal/store/filestore"
 )
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/store"
 )
@@ -46,9 +47,9 @@ type checkup struct {
 	Store         string         `json:"store"`
 	Servers       []store.Server `json:"servers"`
 	Quorum        *store.Quorum  `json:"quorum"`
-	Session       *store.Millis  `json:"session_timeout_ms"`
+	Session       *format.Millis `json:"session_timeout_ms"`
 	Writes        *latency       `json:"write_latency"`
-	ShortestLease *store.Millis  `json:"shortest_lease_ms"`
+	ShortestLease *format.Millis `json:"shortest_lease_ms"`
 	Warnings      []string       `json:"warnings"`
 	Unseen        []string       `json:"unseen"`
 	Error         string         `json:"error,omitempty"`
@@ -72,7 +73,7 @@ func doctor(ctx context.Context, c *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	s, err := settings.Open(slog.New(slog.DiscardHandler))
+	s, err := store.OpenWith(settings, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return badUsage(err)
 	}
@@ -96,7 +97,7 @@ func doctor(ctx context.Context, c *cli.Command) error {
 func newCheckup(name string, d store.Diagnosis, lease time.Duration) checkup {
 	report := checkup{Store: name, Servers: append([]store.Server{}, d.Servers...), Quorum: d.Quorum}
 	if d.Session > 0 {
-		report.Session = new(store.MillisOf(d.Session))
+		report.Session = new(format.MillisOf(d.Session))
 	}
 	if d.Failure != nil {
 		report.Error = d.Failure.Error()
@@ -108,8 +109,8 @@ func newCheckup(name string, d store.Diagnosis, lease time.Duration) checkup {
 		median, worst := writes[len(writes)/2], writes[len(writes)-1]
 		report.Writes = &latency{len(writes), float64(median.Microseconds()) / 1000, float64(worst.Microseconds()) / 1000}
 		const step = 100 * time.Millisecond
-		shortest := max((writesPerLease*worst + step - 1).Truncate(step), store.MinLease)
-		report.ShortestLease = new(store.MillisOf(shortest))
+		shortest := max((writesPerLease*worst + step - 1).Truncate(step), format.MinLease)
+		report.ShortestLease = new(format.MillisOf(shortest))
 		if lease < shortest {
 			d.Warn("a lease of %v is too short for this latency; use %v or more", lease, shortest)
 		}

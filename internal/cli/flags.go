@@ -11,9 +11,9 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton/internal/logqueue"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/logqueue"
 )
 
 // variable returns the environment variable that stands for a flag.
@@ -81,9 +81,9 @@ func lease(c *cli.Command) (time.Duration, error) {
 	switch {
 	case err != nil:
 		return 0, err
-	case value < store.MinLease:
-		return 0, usagef("--lease %v is under the minimum; use %v or more", value, store.MinLease)
-	case value > store.MaxLease:
+	case value < format.MinLease:
+		return 0, usagef("--lease %v is under the minimum; use %v or more", value, format.MinLease)
+	case value > format.MaxLease:
 		return 0, usagef("--lease %v is over the maximum; use 1h or less", value)
 	}
 	return value, nil

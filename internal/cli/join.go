@@ -15,20 +15,20 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/batonhttp"
-	"github.com/baton-ha/baton/internal/connectstring"
-	"github.com/baton-ha/baton/internal/logqueue"
 	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/store"
-	"github.com/baton-ha/baton/internal/supervise"
+	"github.com/baton-ha/baton/internal/store/storeurl"
+	"github.com/baton-ha/baton/internal/supervisor"
+	"github.com/baton-ha/baton/internal/support/logqueue"
 )
 
 // equip gives a supervisor its jobs, and returns their metrics.
-type equip func(*supervise.Supervisor) ([]prometheus.Collector, error)
+type equip func(*supervisor.Supervisor) ([]prometheus.Collector, error)
 
 // join runs a supervisor, and its port, until it exits. Without jobs, equip is nil.
-func join(ctx context.Context, c *cli.Command, config supervise.Config, equip equip) error {
-	return attend(c, config, func(s store.Store, config supervise.Config) (a attendance, err error) {
-		supervisor, err := supervise.New(s, config)
+func join(ctx context.Context, c *cli.Command, config supervisor.Config, equip equip) error {
+	return attend(c, config, func(s store.Store, config supervisor.Config) (a attendance, err error) {
+		supervisor, err := supervisor.New(s, config)
 		if err != nil {
 			return a, err
 		}
@@ -48,7 +48,7 @@ type attendance struct {
 }
 
 // attend opens the store and the port of the member that prepare makes, and runs it.
-func attend(c *cli.Command, config supervise.Config, prepare func(store.Store, supervise.Config) (attendance, error)) error {
+func attend(c *cli.Command, config supervisor.Config, prepare func(store.Store, supervisor.Config) (attendance, error)) error {
 	log := config.Member.Logger
 	defer logqueue.Flush(log)
 	holdFrom, err := holdNetworks(c)
@@ -58,7 +58,7 @@ func attend(c *cli.Command, config supervise.Config, prepare func(store.Store, s
 	if config.Store, err = storeSettings(c); err != nil {
 		return err
 	}
-	s, err := config.Store.Open(log)
+	s, err := store.OpenWith(config.Store, log)
 	if err != nil {
 		return badUsage(err)
 	}
@@ -66,7 +66,7 @@ func attend(c *cli.Command, config supervise.Config, prepare func(store.Store, s
 	config.Env = publicEnvironment()
 	config.Member.OnJoin = sync.OnceFunc(func() {
 		url := config.Store.URL
-		if connectstring.WithoutSecrets(url) != url && slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasSuffix(arg, url) }) {
+		if storeurl.WithoutSecrets(url) != url && slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasSuffix(arg, url) }) {
 			log.Warn("every user of this host can see the password in --store while baton starts; use --auth-file or " + authVariable)
 		}
 		// A standby is as ready as it will get.

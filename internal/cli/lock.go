@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/supervise"
+	"github.com/baton-ha/baton/internal/supervisor"
 )
 
 func waitFlag() cli.Flag {
@@ -45,7 +45,7 @@ Examples:
 }
 
 func lock(ctx context.Context, c *cli.Command) (err error) {
-	config := supervise.Config{LogFormat: logFormat(c), Wait: member.Forever}
+	config := supervisor.Config{LogFormat: logFormat(c), Wait: member.Forever}
 	m := &config.Member
 	m.Group, m.ID, m.Once = text(c, "group"), text(c, "id"), true
 	args := commandOf(ctx, c)
@@ -65,7 +65,7 @@ func lock(ctx context.Context, c *cli.Command) (err error) {
 	if err := cmp.Or(failures[:]...); err != nil {
 		return err
 	}
-	if config.Command, err = supervise.FindCommand(args); err != nil {
+	if config.Command, err = supervisor.FindCommand(args); err != nil {
 		return badUsage(err)
 	}
 	return join(ctx, c, config, nil)

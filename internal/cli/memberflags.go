@@ -12,9 +12,9 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton/internal/health"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/supervise"
+	"github.com/baton-ha/baton/internal/role/health"
+	"github.com/baton-ha/baton/internal/supervisor"
 )
 
 // memberFlags are those of every command that joins a group.
@@ -55,7 +55,7 @@ func memberFlags() []cli.Flag {
 }
 
 // supervisorConfig reads the member flags, but for those of the store and the port.
-func supervisorConfig(c *cli.Command) (config supervise.Config, err error) {
+func supervisorConfig(c *cli.Command) (config supervisor.Config, err error) {
 	m := &config.Member
 	m.Group, m.ID, m.Address = text(c, "group"), text(c, "id"), text(c, "advertise")
 	if m.Logger, err = logger(c); err != nil {
@@ -75,7 +75,7 @@ func supervisorConfig(c *cli.Command) (config supervise.Config, err error) {
 		}
 		m.Metadata[key] = value
 	}
-	config.Hooks = supervise.Hooks{Fence: text(c, "fence"), OnActive: text(c, "on-active"), OnStandby: text(c, "on-standby")}
+	config.Hooks = supervisor.Hooks{Fence: text(c, "fence"), OnActive: text(c, "on-active"), OnStandby: text(c, "on-standby")}
 	config.LogFormat = logFormat(c)
 	for _, setting := range []struct {
 		flag  string
@@ -100,7 +100,7 @@ func supervisorConfig(c *cli.Command) (config supervise.Config, err error) {
 
 var probeFlags = []string{"health-cmd", "health-http", "health-tcp"}
 
-func readHealth(c *cli.Command, config *supervise.Config) error {
+func readHealth(c *cli.Command, config *supervisor.Config) error {
 	check := &config.Member.Health
 	var riseErr, fallErr error
 	check.Rise, riseErr = count(c, "health-rise")

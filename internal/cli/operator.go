@@ -12,7 +12,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // groupCommand completes a command that acts on one group without joining it.
@@ -34,7 +34,7 @@ func groupCommand(command *cli.Command, act func(context.Context, *cli.Command, 
 		if text(c, "group") == "" {
 			return usagef("no group is named; give --group NAME, from those that baton status lists")
 		}
-		if err := store.ValidateGroup(text(c, "group")); err != nil {
+		if err := format.ValidateGroup(text(c, "group")); err != nil {
 			return badUsage(err)
 		}
 		client, err := openClient(c)

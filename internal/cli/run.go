@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton/internal/supervise"
+	"github.com/baton-ha/baton/internal/supervisor"
 )
 
 func runCommand() *cli.Command {
@@ -56,7 +56,7 @@ func run(ctx context.Context, c *cli.Command) error {
 	}
 	config.Restart = c.Bool("restart")
 	if args := commandOf(ctx, c); len(args) > 0 {
-		if config.Command, err = supervise.FindCommand(args); err != nil {
+		if config.Command, err = supervisor.FindCommand(args); err != nil {
 			return badUsage(err)
 		}
 	} else if config.Member.Health.Probe == nil && config.HealthCommand == "" && !c.Bool("no-health") {

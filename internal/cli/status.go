@@ -15,6 +15,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -52,7 +53,7 @@ func status(ctx context.Context, c *cli.Command) error {
 	if !c.IsSet("group") {
 		return statusOfAll(ctx, c, client)
 	}
-	if err := store.ValidateGroup(text(c, "group")); err != nil {
+	if err := format.ValidateGroup(text(c, "group")); err != nil {
 		return badUsage(err)
 	}
 	group := client.Group(text(c, "group"))

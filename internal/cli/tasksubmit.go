@@ -23,7 +23,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/term"
 
-	"github.com/baton-ha/baton/internal/taskqueue"
+	"github.com/baton-ha/baton/internal/queue"
 	"github.com/baton-ha/baton/tasks"
 )
 
@@ -84,7 +84,7 @@ func taskSpecs(c *cli.Command) ([]tasks.Spec, error) {
 	}
 	spec.Backoff, failures[1] = positiveDuration(c, "backoff")
 	spec.TimeLimit, failures[2] = optionalDuration(c, "time-limit")
-	if err := cmp.Or(cmp.Or(failures[:]...), taskqueue.Spec(spec).Validate()); err != nil {
+	if err := cmp.Or(cmp.Or(failures[:]...), queue.Spec(spec).Validate()); err != nil {
 		return nil, err
 	}
 	linesFile, payloadFile := text(c, "lines"), text(c, "payload-file")
@@ -95,7 +95,7 @@ func taskSpecs(c *cli.Command) ([]tasks.Spec, error) {
 		return nil, errors.New("give one payload, in quotes if it has spaces; or --payload-file FILE, or --lines FILE")
 	case c.Args().Present():
 		spec.Payload = []byte(c.Args().First())
-		return []tasks.Spec{spec}, taskqueue.Spec(spec).Validate()
+		return []tasks.Spec{spec}, queue.Spec(spec).Validate()
 	}
 	name, file := linesFile+payloadFile, os.Stdin
 	var err error
@@ -108,8 +108,8 @@ func taskSpecs(c *cli.Command) ([]tasks.Spec, error) {
 		name = "stdin"
 	}
 	if payloadFile != "" {
-		if spec.Payload, err = io.ReadAll(io.LimitReader(file, taskqueue.MaxPayload+1)); len(spec.Payload) > taskqueue.MaxPayload {
-			err = fmt.Errorf("%s is too large; keep a payload within %d bytes, or store it elsewhere and send its address", name, taskqueue.MaxPayload)
+		if spec.Payload, err = io.ReadAll(io.LimitReader(file, queue.MaxPayload+1)); len(spec.Payload) > queue.MaxPayload {
+			err = fmt.Errorf("%s is too large; keep a payload within %d bytes, or store it elsewhere and send its address", name, queue.MaxPayload)
 		}
 		return []tasks.Spec{spec}, err
 	}
@@ -125,21 +125,21 @@ func taskSpecs(c *cli.Command) ([]tasks.Spec, error) {
 
 func readLines(name string, file io.Reader) (lines [][]byte, err error) {
 	scanner, number, size := bufio.NewScanner(file), 1, 0
-	scanner.Buffer(nil, 2*taskqueue.MaxPayload)
+	scanner.Buffer(nil, 2*queue.MaxPayload)
 	scanner.Split(scanAnyLines)
-	for ; scanner.Scan() && len(scanner.Bytes()) <= taskqueue.MaxPayload; number++ {
+	for ; scanner.Scan() && len(scanner.Bytes()) <= queue.MaxPayload; number++ {
 		line := bytes.TrimPrefix(scanner.Bytes(), []byte("\ufeff"))
 		switch size += len(line); {
 		case bytes.IndexByte(line, 0) >= 0:
 			return nil, fmt.Errorf("%s: line %d is not text; save the file as UTF-8", name, number)
-		case len(lines) == taskqueue.MaxBacklog || size > maxLinesFile:
-			return nil, fmt.Errorf("%s has more than %d lines or %d MiB; submit it in parts", name, taskqueue.MaxBacklog, maxLinesFile>>20)
+		case len(lines) == queue.MaxBacklog || size > maxLinesFile:
+			return nil, fmt.Errorf("%s has more than %d lines or %d MiB; submit it in parts", name, queue.MaxBacklog, maxLinesFile>>20)
 		case len(bytes.TrimSpace(line)) > 0:
 			lines = append(lines, bytes.Clone(line))
 		}
 	}
-	if errors.Is(scanner.Err(), bufio.ErrTooLong) || len(scanner.Bytes()) > taskqueue.MaxPayload {
-		return nil, fmt.Errorf("%s: line %d is too large; keep a payload within %d bytes", name, number, taskqueue.MaxPayload)
+	if errors.Is(scanner.Err(), bufio.ErrTooLong) || len(scanner.Bytes()) > queue.MaxPayload {
+		return nil, fmt.Errorf("%s: line %d is too large; keep a payload within %d bytes", name, number, queue.MaxPayload)
 	}
 	if scanner.Err() == nil && len(lines) == 0 {
 		return nil, fmt.Errorf("%s is empty or blank, so no task was submitted; check what was meant to write it", name)

@@ -12,9 +12,9 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/queue"
 	"github.com/baton-ha/baton/internal/store"
-	"github.com/baton-ha/baton/internal/supervise"
-	"github.com/baton-ha/baton/internal/taskqueue"
+	"github.com/baton-ha/baton/internal/supervisor"
 )
 
 func taskWorkerCommand() *cli.Command {
@@ -57,7 +57,7 @@ func taskWorker(ctx context.Context, c *cli.Command) error {
 	if hooks := config.Hooks; hooks.Fence+hooks.OnActive+hooks.OnStandby+config.HealthCommand != "" {
 		return usagef("a worker runs no hooks and no --health-cmd, because it works whether or not it is the master; drop them")
 	}
-	var settings taskqueue.Config
+	var settings queue.Config
 	if settings.Concurrency, err = count(c, "concurrency"); err != nil {
 		return err
 	}
@@ -68,11 +68,11 @@ func taskWorker(ctx context.Context, c *cli.Command) error {
 	if len(args) == 0 {
 		return usagef("there is no command to run for each task; put it after --")
 	}
-	command, err := supervise.FindCommand(args)
+	command, err := supervisor.FindCommand(args)
 	if err != nil {
 		return badUsage(err)
 	}
-	return attend(c, config, func(s store.Store, config supervise.Config) (a attendance, err error) {
+	return attend(c, config, func(s store.Store, config supervisor.Config) (a attendance, err error) {
 		// With it, a stop timeout of zero is not taken for the default.
 		config.Member.Overtime = member.Grace
 		if a.member, err = member.New(s, config.Member); err != nil {
@@ -80,15 +80,15 @@ func taskWorker(ctx context.Context, c *cli.Command) error {
 		}
 		// The guard covers the worker's hold. The master's writes are fenced, and need none.
 		config.Member.ID, config.Member.Group, config.Member.Logger = a.member.Self().ID, "", a.member.Logger()
-		supervisor := supervise.ForRecipe(config)
-		settings.Handle = runTask(supervisor, command, a.member.Config().Group)
-		worker, err := taskqueue.NewWorker(a.member, settings)
+		sup := supervisor.ForRecipe(config)
+		settings.Handle = runTask(sup, command, a.member.Config().Group)
+		worker, err := queue.NewWorker(a.member, settings)
 		if err != nil {
 			return a, err
 		}
 		a.collectors, a.run = []prometheus.Collector{worker.Collector()}, func() (int, error) {
 			defer worker.Close()
-			_, err := supervisor.RunRecipe(ctx, supervise.Recipe{Acquire: worker.Enlist, Jobs: worker.Serve, Around: worker.Beside, Rejoin: true})
+			_, err := sup.RunRecipe(ctx, supervisor.Recipe{Acquire: worker.Enlist, Jobs: worker.Serve, Around: worker.Beside, Rejoin: true})
 			if errors.Is(err, context.Canceled) {
 				err = nil
 			}
@@ -98,19 +98,19 @@ func taskWorker(ctx context.Context, c *cli.Command) error {
 	})
 }
 
-func runTask(supervisor *supervise.Supervisor, command supervise.Command, group string) func(context.Context, taskqueue.Attempt) ([]byte, error) {
-	return func(ctx context.Context, attempt taskqueue.Attempt) ([]byte, error) {
-		exit, err := supervisor.Launch(ctx, supervise.Job{
+func runTask(sup *supervisor.Supervisor, command supervisor.Command, group string) func(context.Context, queue.Attempt) ([]byte, error) {
+	return func(ctx context.Context, attempt queue.Attempt) ([]byte, error) {
+		exit, err := sup.Launch(ctx, supervisor.Job{
 			// One byte more shows that the result is too large.
-			Command: command, Stdin: attempt.Payload, Stdout: taskqueue.MaxResult + 1, Stderr: taskqueue.MaxDetail,
+			Command: command, Stdin: attempt.Payload, Stdout: queue.MaxResult + 1, Stderr: queue.MaxDetail,
 			Env: []string{"BATON_GROUP=" + group, "BATON_TASK_ID=" + attempt.ID, "BATON_ATTEMPT=" + strconv.Itoa(attempt.Number)},
 		})
 		// A command that was stopped for printing too much has failed for that, whatever its code.
-		if err == nil && exit.Code != 0 && len(exit.Stdout) <= taskqueue.MaxResult {
+		if err == nil && exit.Code != 0 && len(exit.Stdout) <= queue.MaxResult {
 			err = fmt.Errorf("the command exited with code %d", exit.Code)
 		}
 		if err != nil {
-			return nil, &taskqueue.CommandError{Cause: err, ExitCode: exit.Code, Stderr: exit.Stderr}
+			return nil, &queue.CommandError{Cause: err, ExitCode: exit.Code, Stderr: exit.Stderr}
 		}
 		return exit.Stdout, nil
 	}

@@ -14,8 +14,8 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton/internal/logqueue"
-	"github.com/baton-ha/baton/internal/ui"
+	"github.com/baton-ha/baton/internal/cli/dashboard"
+	"github.com/baton-ha/baton/internal/support/logqueue"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
@@ -31,11 +31,11 @@ func uiCommand() *cli.Command {
 		Flags: slices.Concat(storeFlags(""), []cli.Flag{address,
 			boolFlag("tree", "show ZooKeeper's nodes and their data even on an address that is not loopback"),
 		}),
-		Action: dashboard,
+		Action: serveDashboard,
 	}
 }
 
-func dashboard(ctx context.Context, c *cli.Command) error {
+func serveDashboard(ctx context.Context, c *cli.Command) error {
 	if err := refuseArguments(c); err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func dashboard(ctx context.Context, c *cli.Command) error {
 		}
 		defer tree.Close()
 	}
-	board := ui.New(client, tree)
+	board := dashboard.New(client, tree)
 	handler := board.Handler()
 	if private {
 		handler = onlyAsLocalhost(handler)

@@ -18,11 +18,12 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/outside"
-	"github.com/baton-ha/baton/internal/proc"
 	"github.com/baton-ha/baton/internal/store"
-	"github.com/baton-ha/baton/internal/supervise"
+	"github.com/baton-ha/baton/internal/supervisor"
+	"github.com/baton-ha/baton/internal/supervisor/proc"
 )
 
 func watchCommand() *cli.Command {
@@ -116,7 +117,7 @@ func (s sighting) line() ([]byte, error) {
 	line, err := json.Marshal(struct {
 		Time time.Time `json:"time"`
 		sighting
-	}{store.Stamp(time.Now()), s})
+	}{format.Stamp(time.Now()), s})
 	return append(line, '\n'), err
 }
 
@@ -166,7 +167,7 @@ func react(ctx context.Context, script string, limit time.Duration, seen sightin
 		return err
 	}
 	// A keeper stops all of a command that has timed out, so that none of it acts after the next.
-	command := exec.CommandContext(ctx, self, supervise.KeeperArgument, "false", "", "", "/bin/sh", "/bin/sh", "-c", script)
+	command := exec.CommandContext(ctx, self, supervisor.KeeperArgument, "false", "", "", "/bin/sh", "/bin/sh", "-c", script)
 	command.Env = append(publicEnvironment(),
 		"BATON_GROUP="+seen.Group, "BATON_ACTIVE_ID="+id, "BATON_ACTIVE_ADDRESS="+address, "BATON_ACTIVE_TOKEN="+token)
 	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(line), os.Stdout, os.Stderr

@@ -10,7 +10,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton/internal/logqueue"
+	"github.com/baton-ha/baton/internal/support/logqueue"
 	"github.com/baton-ha/baton/zookeeper"
 )
 

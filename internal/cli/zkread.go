@@ -19,7 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/term"
 
-	"github.com/baton-ha/baton/internal/nodeview"
+	"github.com/baton-ha/baton/internal/cli/znodejson"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
@@ -31,7 +31,7 @@ func getNode(ctx context.Context, client *zookeeper.Client, path string) (zookee
 }
 
 func preview(node zookeeper.Node) string {
-	view := nodeview.Of(node, previewLength)
+	view := znodejson.Of(node, previewLength)
 	text := fmt.Sprintf("0x%x", view.Binary)
 	if view.Data != nil {
 		text = *view.Data
@@ -56,10 +56,10 @@ Example:
 		switch {
 		case err != nil:
 		case c.Bool("json"):
-			err = printJSON(nodeview.Of(node, math.MaxInt))
+			err = printJSON(znodejson.Of(node, math.MaxInt))
 		case !term.IsTerminal(int(os.Stdout.Fd())):
 			_, err = os.Stdout.Write(node.Data)
-		case nodeview.IsText(node.Data):
+		case znodejson.IsText(node.Data):
 			_, err = fmt.Println(strings.TrimSuffix(string(node.Data), "\n"))
 		default:
 			_, err = fmt.Printf("0x%x\n", node.Data)
@@ -81,7 +81,7 @@ func zkTreeCommand() *cli.Command {
 
 // listed is a node of a tree. Denied is set for one that an ACL hides.
 type listed struct {
-	nodeview.Node
+	znodejson.Node
 	Denied bool `json:"denied,omitempty"`
 
 	line string
@@ -139,7 +139,7 @@ func (w *treeWalk) visit(ctx context.Context, paths []string, level int) error {
 			continue
 		}
 		children, err := ask(ctx, func(ctx context.Context) ([]string, error) { return w.client.Children(ctx, node.Path) })
-		nodeview.Sort(children)
+		znodejson.Sort(children)
 		for i, name := range children {
 			children[i] = path.Join(node.Path, name)
 		}
@@ -156,7 +156,7 @@ func (w *treeWalk) visit(ctx context.Context, paths []string, level int) error {
 // read returns nil for a node that has gone.
 func (w *treeWalk) read(ctx context.Context, name string, level int) (*listed, error) {
 	node, err := getNode(ctx, w.client, name)
-	entry := &listed{Node: nodeview.Of(node, math.MaxInt), Denied: errors.Is(err, zookeeper.ErrDenied), line: name}
+	entry := &listed{Node: znodejson.Of(node, math.MaxInt), Denied: errors.Is(err, zookeeper.ErrDenied), line: name}
 	if errors.Is(err, zookeeper.ErrNoNode) {
 		return nil, nil
 	} else if err != nil && !entry.Denied {
@@ -209,11 +209,11 @@ func zkWatch(ctx context.Context, c *cli.Command, client *zookeeper.Client, root
 		line := struct {
 			Time  time.Time           `json:"time"`
 			Event zookeeper.EventKind `json:"event"`
-			*nodeview.Node
+			*znodejson.Node
 		}{Time: time.Now(), Event: event.Kind}
 		words := []string{timestamp(line.Time), string(event.Kind)}
 		if event.Node.Path != "" {
-			line.Node, words = new(nodeview.Of(event.Node, math.MaxInt)), append(words, event.Node.Path)
+			line.Node, words = new(znodejson.Of(event.Node, math.MaxInt)), append(words, event.Node.Path)
 		}
 		if len(event.Node.Data) > 0 && event.Kind != zookeeper.Removed {
 			words = append(words, "=", preview(event.Node))

@@ -13,10 +13,10 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton/internal/logqueue"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/store"
-	"github.com/baton-ha/baton/internal/supervise"
+	"github.com/baton-ha/baton/internal/supervisor"
+	"github.com/baton-ha/baton/internal/support/logqueue"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
@@ -29,8 +29,8 @@ a lost hold, baton joins the line again. When the command exits, baton exits wit
 
 Example:
    baton zk latch --store zk1,zk2,zk3 --id go-1 /billing/leader -- ./billing-server`,
-	}, func(_ *cli.Command, client *zookeeper.Client, path, id string) (supervise.Recipe, error) {
-		return supervise.Recipe{Acquire: client.LeaderLatch(path, id).Lead, Rejoin: true}, nil
+	}, func(_ *cli.Command, client *zookeeper.Client, path, id string) (supervisor.Recipe, error) {
+		return supervisor.Recipe{Acquire: client.LeaderLatch(path, id).Lead, Rejoin: true}, nil
 	})
 }
 
@@ -47,13 +47,13 @@ Example:
 	}, lockRecipe)
 }
 
-func lockRecipe(c *cli.Command, client *zookeeper.Client, path, id string) (supervise.Recipe, error) {
+func lockRecipe(c *cli.Command, client *zookeeper.Client, path, id string) (supervisor.Recipe, error) {
 	mutex := client.Mutex(path).WithID(id)
 	if !c.IsSet("wait") {
-		return supervise.Recipe{Acquire: mutex.Lock}, nil
+		return supervisor.Recipe{Acquire: mutex.Lock}, nil
 	}
 	wait, err := duration(c, "wait")
-	return supervise.Recipe{Acquire: func(ctx context.Context) (*zookeeper.Hold, error) {
+	return supervisor.Recipe{Acquire: func(ctx context.Context) (*zookeeper.Hold, error) {
 		if wait == 0 {
 			return ask(ctx, mutex.TryLock)
 		}
@@ -67,7 +67,7 @@ func lockRecipe(c *cli.Command, client *zookeeper.Client, path, id string) (supe
 	}}, err
 }
 
-type recipeMaker func(c *cli.Command, client *zookeeper.Client, path, id string) (supervise.Recipe, error)
+type recipeMaker func(c *cli.Command, client *zookeeper.Client, path, id string) (supervisor.Recipe, error)
 
 // recipeCommand completes a command that supervises another under a recipe.
 func recipeCommand(command *cli.Command, recipe recipeMaker) *cli.Command {
@@ -84,14 +84,14 @@ func recipeCommand(command *cli.Command, recipe recipeMaker) *cli.Command {
 	return command
 }
 
-func recipeConfig(c *cli.Command) (config supervise.Config, err error) {
+func recipeConfig(c *cli.Command) (config supervisor.Config, err error) {
 	if c.Args().Len() < 2 {
 		return config, usagef("%s takes a path and a command, as in: %[1]s /billing/leader -- ./billing-server", c.FullName())
 	}
 	m := &config.Member
 	host, _ := os.Hostname() // Without one, the ID is refused as blank.
 	m.ID, config.LogFormat = cmp.Or(text(c, "id"), host), logFormat(c)
-	if err := store.ValidateID(m.ID); err != nil {
+	if err := format.ValidateID(m.ID); err != nil {
 		return config, badUsage(err)
 	}
 	var failures [4]error
@@ -102,7 +102,7 @@ func recipeConfig(c *cli.Command) (config supervise.Config, err error) {
 	if err := cmp.Or(failures[:]...); err != nil {
 		return config, err
 	}
-	if config.Command, err = supervise.FindCommand(c.Args().Tail()); err != nil {
+	if config.Command, err = supervisor.FindCommand(c.Args().Tail()); err != nil {
 		return config, badUsage(err)
 	}
 	return config, nil
@@ -127,12 +127,12 @@ func runRecipe(ctx context.Context, c *cli.Command, makeRecipe recipeMaker) erro
 	}
 	config.Env = publicEnvironment()
 	go reportConnection(ctx, client, m.Logger)
-	code, err := supervise.ForRecipe(config).RunRecipe(ctx, recipe)
+	code, err := supervisor.ForRecipe(config).RunRecipe(ctx, recipe)
 	switch {
 	case errors.Is(err, context.Canceled) && recipe.Rejoin:
 		return nil
 	case errors.Is(err, context.Canceled):
-		return supervise.ErrStopped
+		return supervisor.ErrStopped
 	case err == nil && code != 0:
 		return exit{code: code}
 	}

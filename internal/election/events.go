@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // Now is the member's clocks at one moment.
@@ -26,7 +26,7 @@ type (
 	// Leave stops the work, releases and gives up the seat. Left follows.
 	Leave struct{}
 	// Changed is a notice from the store.
-	Changed struct{ Change store.Change }
+	Changed struct{ Change format.Change }
 	// Disown ends the term's validity at once, and gives up on releasing it:
 	// the work cannot be vouched for, or has already been told that it lapsed.
 	Disown struct{}
@@ -54,11 +54,11 @@ type (
 	Reply struct {
 		ID           uint64
 		Err          error
-		Snapshot     store.Snapshot
-		Revision     store.Revision
-		Registration store.Registration
-		Seats        []store.Seat
-		Presence     store.Presence
+		Snapshot     format.Snapshot
+		Revision     format.Revision
+		Registration format.Registration
+		Seats        []format.Seat
+		Presence     format.Presence
 	}
 )
 
@@ -99,10 +99,10 @@ type (
 		Op       Op
 		Deadline time.Duration
 		Watch    bool
-		Swap     store.Swap
-		Member   store.Member
-		Seat     store.Seat
-		Targets  store.Targets
+		Swap     format.Swap
+		Member   format.Member
+		Seat     format.Seat
+		Targets  format.Targets
 	}
 	// Begin starts the work. WorkEnded must follow.
 	Begin struct {
@@ -128,7 +128,7 @@ type (
 	// Seated says that the member has its first seat since Join.
 	Seated struct{}
 	// Following names the holder, each time a new one is seen.
-	Following struct{ Record store.Record }
+	Following struct{ Record format.Record }
 	// DataLost says that the member has replaced a record that vanished.
 	DataLost struct{ Wait time.Duration }
 	// Doubting says that a takeover waits only because of a new connection.
@@ -139,9 +139,9 @@ type (
 		Wait  time.Duration
 	}
 	// Steered says that the policy has changed, other than by a handover.
-	Steered struct{ Policy store.Policy }
+	Steered struct{ Policy format.Policy }
 	// Duplicate names another process that has this member's ID.
-	Duplicate struct{ Seat store.Seat }
+	Duplicate struct{ Seat format.Seat }
 	// Trouble says that calls have begun to fail or, with no error, work again.
 	Trouble struct{ Err error }
 	// Left says that the member is out of the group: as asked, or for Err.
@@ -178,10 +178,10 @@ const (
 // Previous describes the term before this one. The first term of a group has a
 // clean one with no ID.
 type Previous struct {
-	store.Holder
+	format.Holder
 	Clean bool
 	// Unfenced are the holders, this one last, that may have left work running.
-	Unfenced []store.Holder
+	Unfenced []format.Holder
 	// Loss is the record's.
 	Loss int64
 	// Recovered, unless zero, is when the store was last started or promoted in a way that

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // front is how many members follow the record, and how many seats each of the
@@ -15,7 +15,7 @@ const front = 3
 // lineState is what the member knows of the seats. None of it bears on safety,
 // except that seats tell of long leases.
 type lineState struct {
-	own store.Registration
+	own format.Registration
 	// seated is set while own is a seat that the member means to keep.
 	seated   bool
 	seatedAt time.Duration
@@ -23,7 +23,7 @@ type lineState struct {
 	registered bool
 
 	// seats are by priority, then arrival.
-	seats []store.Seat
+	seats []format.Seat
 	// position is the index of own in seats.
 	position int
 	// listed is set while seats is current as far as the member knows.
@@ -35,7 +35,7 @@ type lineState struct {
 	changes, changesAtSend uint64
 
 	watchingAll bool
-	watching    *store.Targets
+	watching    *format.Targets
 
 	// silent is the process that the member took a held record from. Its seat
 	// could outlast it by a session, and cost the next takeover L/4.
@@ -53,9 +53,9 @@ func (l *lineState) unseat() {
 	l.invalidate()
 }
 
-func (m *Machine) noteUncleanEnd(next store.Record) {
+func (m *Machine) noteUncleanEnd(next format.Record) {
 	last := m.record.newest
-	if last.State == store.Held && last.Process != m.Self.Process && next.Process == m.Self.Process {
+	if last.State == format.Held && last.Process != m.Self.Process && next.Process == m.Self.Process {
 		m.line.silent = last.Process
 	}
 }
@@ -73,7 +73,7 @@ func (m *Machine) listedSince(at time.Duration) bool {
 
 // ahead returns the nearest few eligible seats before this member's. The
 // record's holder is not in the line; if that is this member, it comes last.
-func (m *Machine) ahead() []store.Seat {
+func (m *Machine) ahead() []format.Seat {
 	l, holder := &m.line, ""
 	if m.record.Record != nil {
 		holder = m.record.Record.Process
@@ -82,7 +82,7 @@ func (m *Machine) ahead() []store.Seat {
 	if holder == m.Self.Process {
 		candidates = l.seats
 	}
-	var nearest []store.Seat
+	var nearest []format.Seat
 	for _, seat := range slices.Backward(candidates) {
 		if seat.Process != holder && seat.Process != m.Self.Process && m.policy().Admits(seat) {
 			if nearest = append(nearest, seat); len(nearest) == front {
@@ -131,7 +131,7 @@ func (m *Machine) nextSeatCall() (Call, bool) {
 		return m.nextHolderCall()
 	}
 	if m.phase == leaving {
-		return Call{Op: OpUnregister, Seat: store.Seat{Process: m.Self.Process}}, m.term == nil && l.registered
+		return Call{Op: OpUnregister, Seat: format.Seat{Process: m.Self.Process}}, m.term == nil && l.registered
 	}
 	// Joining waits for a readable record, so that a member that cannot work
 	// touches nothing, and a seat is never the first trace of a group.
@@ -144,7 +144,7 @@ func (m *Machine) nextSeatCall() (Call, bool) {
 	// A takeover that may yet be confirmed relies on the seat that it was sent from.
 	if !l.seated && m.term == nil && !m.mayHaveTaken() {
 		member := m.Self
-		member.Joined, member.Unhealthy = store.Stamp(m.now.Wall), !m.fit()
+		member.Joined, member.Unhealthy = format.Stamp(m.now.Wall), !m.fit()
 		return Call{Op: OpRegister, Member: member}, true
 	}
 	if watch := m.atFront(); !l.listed || watch && !l.watchingAll {
@@ -154,9 +154,9 @@ func (m *Machine) nextSeatCall() (Call, bool) {
 		return Call{}, false
 	}
 	if !m.eligible() {
-		return m.watchCall(store.Targets{Seats: []store.Seat{l.own.Seat}})
+		return m.watchCall(format.Targets{Seats: []format.Seat{l.own.Seat}})
 	}
-	return m.watchCall(store.Targets{Seats: append(m.ahead(), l.own.Seat)})
+	return m.watchCall(format.Targets{Seats: append(m.ahead(), l.own.Seat)})
 }
 
 func (m *Machine) nextHolderCall() (Call, bool) {
@@ -164,17 +164,17 @@ func (m *Machine) nextHolderCall() (Call, bool) {
 	if !m.term.working {
 		return Call{}, false
 	}
-	if i := slices.IndexFunc(l.seats, func(s store.Seat) bool { return s.Process == l.silent }); i >= 0 {
+	if i := slices.IndexFunc(l.seats, func(s format.Seat) bool { return s.Process == l.silent }); i >= 0 {
 		l.silent = ""
 		return Call{Op: OpUnregister, Seat: l.seats[i]}, true
 	}
 	if m.term.cause != nil {
 		return Call{}, false
 	}
-	return m.watchCall(store.Targets{Seats: []store.Seat{l.own.Seat}, Marker: true})
+	return m.watchCall(format.Targets{Seats: []format.Seat{l.own.Seat}, Marker: true})
 }
 
-func (m *Machine) watchCall(targets store.Targets) (Call, bool) {
+func (m *Machine) watchCall(targets format.Targets) (Call, bool) {
 	w := m.line.watching
 	same := w != nil && w.Marker == targets.Marker && slices.Equal(w.Seats, targets.Seats)
 	return Call{Op: OpWatch, Targets: targets}, !same
@@ -220,9 +220,9 @@ func (m *Machine) seatReplied(call Call, reply Reply) {
 }
 
 // ByPriority is the line's order, when used in a stable sort.
-func ByPriority(a, b store.Seat) int { return cmp.Compare(b.Priority, a.Priority) }
+func ByPriority(a, b format.Seat) int { return cmp.Compare(b.Priority, a.Priority) }
 
-func (m *Machine) takeLine(seats []store.Seat) {
+func (m *Machine) takeLine(seats []format.Seat) {
 	l := &m.line
 	l.listedAt, l.everListed = m.seatLane.sent, true
 	l.seats, l.position = slices.Clone(seats), 0

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -17,7 +18,7 @@ const leaveTimeout = 2 * time.Second
 
 // Config describes the member.
 type Config struct {
-	Self store.Member
+	Self format.Member
 	// StopTimeout is how long the lease is renewed for work that was told to stop.
 	StopTimeout time.Duration
 	// PreemptAfter, unless zero, is how long the member stands by a holder of a
@@ -137,18 +138,18 @@ func (m *Machine) apply(event Event) {
 	}
 }
 
-func (m *Machine) noticeChange(change store.Change) {
-	if change&store.Reconnected != 0 {
+func (m *Machine) noticeChange(change format.Change) {
+	if change&format.Reconnected != 0 {
 		m.recordLane.retryAt, m.seatLane.retryAt = 0, 0
 	}
-	if change&store.PolicyChanged != 0 {
+	if change&format.PolicyChanged != 0 {
 		m.line.changes++
 		m.line.watching = nil
 	}
-	if change&(store.RecordChanged|store.PolicyChanged|store.Reconnected) != 0 {
+	if change&(format.RecordChanged|format.PolicyChanged|format.Reconnected) != 0 {
 		m.record.stale = true
 	}
-	if change&(store.SeatsChanged|store.Reconnected) != 0 {
+	if change&(format.SeatsChanged|format.Reconnected) != 0 {
 		m.line.invalidate()
 	}
 }

@@ -5,15 +5,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // previousOf returns what the taker of a record is told. A holder whose work
 // never started passes on what it was told itself, or nobody would fence the
 // member that did the damage.
-func previousOf(r store.Record) Previous {
-	last, unfenced := store.Holder{ID: r.ID, Address: r.Address, Token: r.Token}, Unfenced(r, false)
-	if !isFounding(r) && (r.State != store.Released || !r.Clean && !r.Idle) {
+func previousOf(r format.Record) Previous {
+	last, unfenced := format.Holder{ID: r.ID, Address: r.Address, Token: r.Token}, Unfenced(r, false)
+	if !isFounding(r) && (r.State != format.Released || !r.Clean && !r.Idle) {
 		unfenced = withHolders(unfenced, last)
 	}
 	if len(unfenced) == 0 {
@@ -24,7 +24,7 @@ func previousOf(r store.Record) Previous {
 
 // Unfenced returns the holders that may have left work running. Unless r's own term is
 // over, those are the ones before it.
-func Unfenced(r store.Record, over bool) []store.Holder {
+func Unfenced(r format.Record, over bool) []format.Holder {
 	if over {
 		return previousOf(r).Unfenced
 	}
@@ -38,10 +38,10 @@ func Unfenced(r store.Record, over bool) []store.Holder {
 
 // withHolders has no bound, as any of them may be the one whose work runs on. The list
 // grows only while no work starts, and only by a crash under a new name.
-func withHolders(holders []store.Holder, more ...store.Holder) []store.Holder {
+func withHolders(holders []format.Holder, more ...format.Holder) []format.Holder {
 	holders = slices.Clone(holders)
 	for _, added := range more {
-		if i := slices.IndexFunc(holders, func(h store.Holder) bool { return h.ID == added.ID && h.Address == added.Address }); i >= 0 {
+		if i := slices.IndexFunc(holders, func(h format.Holder) bool { return h.ID == added.ID && h.Address == added.Address }); i >= 0 {
 			added.Token = max(added.Token, holders[i].Token)
 			holders = slices.Delete(holders, i, i+1)
 		}
@@ -50,9 +50,9 @@ func withHolders(holders []store.Holder, more ...store.Holder) []store.Holder {
 	return holders
 }
 
-func (m *Machine) policy() store.Policy { return m.record.newest.Policy }
+func (m *Machine) policy() format.Policy { return m.record.newest.Policy }
 
-func (m *Machine) notePolicy(next store.Record) {
+func (m *Machine) notePolicy(next format.Record) {
 	r, was, is := &m.record, m.policy(), next.Policy
 	if next.Token != r.newest.Token || !is.Equal(was) {
 		r.steadySince = m.now.Clock
@@ -98,7 +98,7 @@ func (m *Machine) myTurn() bool {
 		return false
 	}
 	// A live holder renews sooner than this, which ends the doubt.
-	if r.doubted && !r.explained && r.Record.State != store.Lost && m.due(r.since+r.Record.Lease.Duration()/2) {
+	if r.doubted && !r.explained && r.Record.State != format.Lost && m.due(r.since+r.Record.Lease.Duration()/2) {
 		r.explained = true
 		m.emit(Doubting{Wait: max(free-m.now.Clock, 0).Round(time.Millisecond)})
 	}
@@ -131,7 +131,7 @@ func (m *Machine) openAt(free time.Duration) (open time.Duration, mine bool) {
 	r, policy := &m.record, m.policy()
 	switch target := policy.Handover.To; {
 	case target != "":
-		present := slices.ContainsFunc(m.line.seats, func(s store.Seat) bool { return s.ID == target && policy.Admits(s) })
+		present := slices.ContainsFunc(m.line.seats, func(s format.Seat) bool { return s.ID == target && policy.Admits(s) })
 		if present || !m.listedSince(r.steadySince) {
 			return max(free, r.steadySince) + r.Record.Lease.Duration(), false
 		}
@@ -146,7 +146,7 @@ func (m *Machine) openAt(free time.Duration) (open time.Duration, mine bool) {
 func (m *Machine) mayPreempt() bool {
 	r, policy := &m.record, m.policy()
 	if m.PreemptAfter == 0 || !m.inLine() || !m.eligible() || policy.Paused || policy.Handover.Asked ||
-		r.Record.State != store.Held || r.Record.Priority >= m.Self.Priority || m.heldLast() {
+		r.Record.State != format.Held || r.Record.Priority >= m.Self.Priority || m.heldLast() {
 		return false
 	}
 	return m.due(max(r.steadySince, m.line.seatedAt, m.meekUntil) + m.PreemptAfter + time.Duration(len(m.ahead()))*m.lease/4)

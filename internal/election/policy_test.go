@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // The simulator's runs are too short for so many takeovers without a start.
 func TestTheHolderThatRanIsNotForgottenBehindThoseThatCrashedWhileFencing(t *testing.T) {
-	record := store.Record{State: store.Held, ID: "ran", Token: 1}
+	record := format.Record{State: format.Held, ID: "ran", Token: 1}
 	for i := range 100 {
-		record = store.Record{State: store.Held, ID: fmt.Sprint("crashed-", i), Token: record.Token + 1, Starting: true, Unfenced: previousOf(record).Unfenced}
+		record = format.Record{State: format.Held, ID: fmt.Sprint("crashed-", i), Token: record.Token + 1, Starting: true, Unfenced: previousOf(record).Unfenced}
 	}
 	if unfenced := previousOf(record).Unfenced; len(unfenced) != 101 || unfenced[0].ID != "ran" {
 		t.Errorf("there are %d to fence, from %s on", len(unfenced), unfenced[0].ID)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -25,7 +26,7 @@ type recordState struct {
 	// met is set once any sign of the group has been seen.
 	met bool
 	// newest and longest outlive the store's data (rule 6).
-	newest  store.Record
+	newest  format.Record
 	longest time.Duration
 	// longestSeen is when a seat or the record last had so long a lease.
 	longestSeen time.Duration
@@ -38,7 +39,7 @@ type recordState struct {
 
 // view is one swap of a member's, as first seen, under the latest policy.
 type view struct {
-	store.Snapshot
+	format.Snapshot
 	since time.Duration
 	// doubted is set if the revision may have come from a backup.
 	doubted bool
@@ -49,7 +50,7 @@ type view struct {
 }
 
 // unchanged reports whether nobody has written the record since the view, whatever the connection.
-func (v *view) unchanged(s store.Snapshot) bool {
+func (v *view) unchanged(s format.Snapshot) bool {
 	return s.Revision.Epoch == v.Revision.Epoch && s.Revision.Version == v.Revision.Version
 }
 
@@ -105,21 +106,21 @@ func (m *Machine) standbyTimeout() time.Duration {
 }
 
 // nextRecord returns what the record should become now, if anything.
-func (m *Machine) nextRecord() (store.Record, bool) {
+func (m *Machine) nextRecord() (format.Record, bool) {
 	r := &m.record
 	switch {
 	case m.holdsRecord():
 		return m.renewOrRelease()
 	case m.phase != inside:
-		return store.Record{}, false
+		return format.Record{}, false
 	case r.Record == nil && m.newcomer():
 		return m.founding(), true
 	case m.dataLost():
 		// The vanished holder's lease may be known only from its seat.
 		lost := r.newest
 		// A term may have followed a released founding unseen, which is unknown and unclean.
-		lost.Clean = lost.Clean && lost.State == store.Lost
-		lost.State, lost.Process, lost.Lease, lost.Serial = store.Lost, "", store.MillisOf(r.longest), lost.Serial+1
+		lost.Clean = lost.Clean && lost.State == format.Lost
+		lost.State, lost.Process, lost.Lease, lost.Serial = format.Lost, "", format.MillisOf(r.longest), lost.Serial+1
 		lost.Loss = max(lost.Loss+1, m.now.Wall.UnixMilli())
 		// The record that looks older may have had a holder since the loss.
 		if r.Record != nil {
@@ -128,24 +129,24 @@ func (m *Machine) nextRecord() (store.Record, bool) {
 		return lost, m.listedSince(r.since)
 	case m.term != nil:
 	case m.myTurn():
-		now, policy := store.Stamp(m.now.Wall), r.Record.Policy
-		policy.Handover = store.Handover{}
+		now, policy := format.Stamp(m.now.Wall), r.Record.Policy
+		policy.Handover = format.Handover{}
 		var lastServed string
 		if m.Staged {
 			lastServed = cmp.Or(r.Record.LastServed, r.Record.ID)
 		}
-		return store.Record{
-			State: store.Held, ID: m.Self.ID, Process: m.Self.Process, Address: m.Self.Address, Priority: m.Self.Priority,
+		return format.Record{
+			State: format.Held, ID: m.Self.ID, Process: m.Self.Process, Address: m.Self.Address, Priority: m.Self.Priority,
 			Token: max(r.newest.Token+1, m.now.Wall.UnixMilli(), m.recovery.storeTime), Lease: m.Self.Lease,
 			Since: now, Updated: now, Number: r.newest.Number + 1, Serial: r.newest.Serial + 1,
 			Starting: m.Staged, Unfenced: previousOf(*r.Record).Unfenced, LastServed: lastServed, Policy: policy, Loss: r.Record.Loss,
 		}, true
 	case m.mayPreempt():
 		policy := r.Record.Policy
-		policy.Handover = store.Handover{Asked: true, To: m.Self.ID, Preempts: true}
+		policy.Handover = format.Handover{Asked: true, To: m.Self.ID, Preempts: true}
 		return r.Record.Steer(policy, m.now.Clock-r.since), true
 	}
-	return store.Record{}, false
+	return format.Record{}, false
 }
 
 // newcomer reports whether the member may believe what it finds. One that has
@@ -158,7 +159,7 @@ func (m *Machine) newcomer() bool {
 func (m *Machine) dataLost() bool {
 	r := &m.record
 	return r.Record == nil || r.Record.OlderThan(r.newest) ||
-		r.Record.State == store.Lost && r.Record.Lease.Duration() < r.longest
+		r.Record.State == format.Lost && r.Record.Lease.Duration() < r.longest
 }
 
 // freeAt returns when the last holder is sure to have stopped (rules 5, 6 and 11).
@@ -173,15 +174,15 @@ func (m *Machine) freeIfComplete() time.Duration {
 	switch {
 	case r.doubted:
 		return r.since + r.longest
-	case r.Record.State == store.Released:
+	case r.Record.State == format.Released:
 		return r.since
 	}
 	return r.since + r.Record.Lease.Duration()
 }
 
-func (m *Machine) swap(next store.Record) {
+func (m *Machine) swap(next format.Record) {
 	r := &m.record
-	swap := store.Swap{From: r.Snapshot, To: next}
+	swap := format.Swap{From: r.Snapshot, To: next}
 	if !swap.Steers() {
 		// The call's ID serves as the attempt's number.
 		swap.To.Attempt = m.calls + 1
@@ -210,12 +211,12 @@ func (m *Machine) recordReplied(call Call, reply Reply) {
 		m.observe(reply.Snapshot)
 	case reply.Err == nil:
 		written := call.Swap.To
-		if written.State == store.Lost && !isFounding(written) {
+		if written.State == format.Lost && !isFounding(written) {
 			m.emit(DataLost{Wait: written.Lease.Duration()})
 		}
 		// A swap fires this member's own watch, or makes a record that has none.
 		r.watched = false
-		m.observe(store.Snapshot{Revision: reply.Revision, Record: &written, Session: call.Swap.From.Session})
+		m.observe(format.Snapshot{Revision: reply.Revision, Record: &written, Session: call.Swap.From.Session})
 	case call.Op == OpSwap:
 		if m.term != nil && call.Swap.Releases() && errors.Is(reply.Err, store.ErrConflict) {
 			m.term.releases--
@@ -225,14 +226,14 @@ func (m *Machine) recordReplied(call Call, reply Reply) {
 	default:
 		r.known, r.stale, m.recovery.missed = false, true, true
 		m.recordLane.retryAt = m.now.Clock + m.retryDelay()
-		if errors.Is(reply.Err, store.ErrUnreadable) {
+		if errors.Is(reply.Err, format.ErrUnreadable) {
 			m.loseTerm(errRecordLost)
 		}
 	}
 }
 
 // observe takes in the record as read, or as just written.
-func (m *Machine) observe(snapshot store.Snapshot) {
+func (m *Machine) observe(snapshot format.Snapshot) {
 	r := &m.record
 	first := r.view == view{}
 	if first || snapshot.Revision != r.Revision {
@@ -267,8 +268,8 @@ func (m *Machine) observe(snapshot store.Snapshot) {
 	m.checkTerm()
 }
 
-func (m *Machine) announceHolder(record store.Record) {
-	if m.established && record.State == store.Held && record.Process != m.Self.Process {
+func (m *Machine) announceHolder(record format.Record) {
+	if m.established && record.State == format.Held && record.Process != m.Self.Process {
 		m.emit(Following{Record: record})
 	}
 }
@@ -284,7 +285,7 @@ func (m *Machine) noteLease(lease time.Duration) {
 func (m *Machine) forgetLongLease() (needsListing bool) {
 	r := &m.record
 	overdue := r.longestSeen + r.longest
-	if r.longest == m.lease || r.since <= overdue || r.doubted || m.dataLost() || r.Record.State != store.Held {
+	if r.longest == m.lease || r.since <= overdue || r.doubted || m.dataLost() || r.Record.State != format.Held {
 		return false
 	}
 	if !m.listedSince(overdue) {
@@ -298,9 +299,9 @@ func (m *Machine) forgetLongLease() (needsListing bool) {
 }
 
 // confirm credits the one attempt that the record shows (rule 3).
-func (m *Machine) confirm(record store.Record) {
+func (m *Machine) confirm(record format.Record) {
 	r := &m.record
-	if record.State != store.Held || record.Process != m.Self.Process {
+	if record.State != format.Held || record.Process != m.Self.Process {
 		return
 	}
 	i := slices.IndexFunc(r.attempts, func(a attempt) bool { return a.number == record.Attempt })

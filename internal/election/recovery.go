@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // longAgo comes before every reading of the clock, and leaves room to add a lease.
@@ -26,7 +26,7 @@ type recoveryState struct {
 }
 
 // noteRecovery must come before the snapshot is observed.
-func (m *Machine) noteRecovery(snapshot store.Snapshot) {
+func (m *Machine) noteRecovery(snapshot format.Snapshot) {
 	e, lastLink := &m.recovery, m.record.Revision.Link
 	if snapshot.Recovery.Lossy {
 		e.recovered, e.guessed = m.now.Clock-snapshot.Recovery.Ago, snapshot.Recovery.Guessed
@@ -45,21 +45,21 @@ func (m *Machine) noteStoreTime(now time.Time) {
 
 // founding returns a group's first record. Others can see a server's age for
 // themselves, but not that it was down, so that goes into the record.
-func (m *Machine) founding() store.Record {
-	first := store.Record{State: store.Released, Lease: m.Self.Lease, Clean: true}
+func (m *Machine) founding() format.Record {
+	first := format.Record{State: format.Released, Lease: m.Self.Lease, Clean: true}
 	if m.now.Clock < m.recovery.returned+m.lease {
-		first.State = store.Lost
+		first.State = format.Lost
 	}
 	return first
 }
 
 // isFounding reports whether no term is known to have come before a record.
-func isFounding(r store.Record) bool { return r.Token == 0 && r.Clean }
+func isFounding(r format.Record) bool { return r.Token == 0 && r.Clean }
 
 // announceRecovery says, once, why a record that nobody holds is not taken.
 func (m *Machine) announceRecovery(free time.Duration) {
 	r := &m.record
-	if !r.explained && r.Record.State != store.Held && m.now.Clock < r.lostBy+r.longest {
+	if !r.explained && r.Record.State != format.Held && m.now.Clock < r.lostBy+r.longest {
 		r.explained = true
 		cause := Restarted
 		if r.lostBy == m.recovery.returned {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // Standing is what a member knows of its place in the group. It justifies no act.
@@ -18,7 +18,7 @@ type Standing struct {
 	Trouble string
 
 	// Other is another member that holds the role, if HeldUntil has not passed.
-	Other     store.Holder
+	Other     format.Holder
 	HeldUntil time.Duration
 }
 
@@ -36,8 +36,8 @@ func (m *Machine) Standing() Standing {
 	if err := cmp.Or(m.recordLane.trouble, m.seatLane.trouble); err != nil {
 		s.Trouble = err.Error()
 	}
-	if r := m.record.Record; m.phase != outside && r != nil && r.State == store.Held && r.Process != m.Self.Process {
-		s.Other, s.HeldUntil = store.Holder{ID: r.ID, Address: r.Address}, m.record.since+Validity(r.Lease.Duration())
+	if r := m.record.Record; m.phase != outside && r != nil && r.State == format.Held && r.Process != m.Self.Process {
+		s.Other, s.HeldUntil = format.Holder{ID: r.ID, Address: r.Address}, m.record.since+Validity(r.Lease.Duration())
 	}
 	return s
 }

@@ -3,7 +3,7 @@ package election
 import (
 	"time"
 
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // yield is how long a member leaves the store to its heir after a release.
@@ -36,8 +36,8 @@ type term struct {
 func Validity(lease time.Duration) time.Duration { return lease * 9 / 10 }
 
 // TimeLeft returns how long an inspected term is valid unless it is renewed.
-func TimeLeft(seen store.Inspection) time.Duration {
-	if r := seen.Record; r != nil && r.State == store.Held && seen.Age >= 0 {
+func TimeLeft(seen format.Inspection) time.Duration {
+	if r := seen.Record; r != nil && r.State == format.Held && seen.Age >= 0 {
 		return max(Validity(r.Lease.Duration())-seen.SinceRenewal(), 0)
 	}
 	return 0
@@ -92,7 +92,7 @@ func (m *Machine) holdsRecord() bool {
 // renewOrRelease is the holder's next swap (rules 1 and 4). A term that has
 // expired is never released: the record that shows it may be from a backup, and
 // its release would vouch for a successor's work.
-func (m *Machine) renewOrRelease() (store.Record, bool) {
+func (m *Machine) renewOrRelease() (format.Record, bool) {
 	t, next := m.term, *m.record.Record
 	announce := t.started && next.Starting
 	if t.started {
@@ -117,8 +117,8 @@ func (m *Machine) checkTerm() {
 		}
 		m.obeyPolicy()
 	case !t.working:
-		m.closeTerm(record != nil && record.Token == t.token && record.State == store.Released)
-	case record != nil && record.State == store.Held && record.Process != m.Self.Process:
+		m.closeTerm(record != nil && record.Token == t.token && record.State == format.Released)
+	case record != nil && record.State == format.Held && record.Process != m.Self.Process:
 		m.expire(errSuperseded)
 	default:
 		m.loseTerm(errRecordLost)

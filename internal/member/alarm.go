@@ -3,8 +3,8 @@ package member
 import (
 	"time"
 
-	"github.com/baton-ha/baton/internal/clock"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/clock"
 )
 
 // alarm rings at a time on the member's clock.

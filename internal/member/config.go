@@ -9,7 +9,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/baton-ha/baton/internal/health"
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/role/health"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -41,7 +42,7 @@ type Config struct {
 	Health                                    health.Check
 	PreemptAfter, ReclaimDelay, TakeoverDelay time.Duration
 	// Order, if set, sorts the line. Ties keep the usual order.
-	Order func(a, b store.Member) int
+	Order func(a, b format.Member) int
 	Hooks Hooks
 
 	// OnJoin is called when a Run has its seat. It must not block.
@@ -64,7 +65,7 @@ type Config struct {
 // their own time limits.
 type Hooks struct {
 	// Fence is called for each holder that may have left work running.
-	Fence    func(context.Context, *Term, store.Holder) error
+	Fence    func(context.Context, *Term, format.Holder) error
 	Activate func(context.Context, *Term) error
 	// Finish ends every term, and may amend its outcome. It is told whether
 	// Activate's turn had come.
@@ -75,7 +76,7 @@ type Hooks struct {
 
 // complete checks c and fills in its defaults.
 func (c *Config) complete(s store.Store) error {
-	if err := store.ValidateGroup(c.Group); err != nil {
+	if err := format.ValidateGroup(c.Group); err != nil {
 		return err
 	}
 	if c.ID == "" {

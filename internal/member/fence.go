@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store"
 )
@@ -21,7 +22,7 @@ func (l *loop) declareFence() {
 			return
 		}
 		_, err := outside.Repeat(l.alive, l.store, func() (none struct{}, err error) {
-			return none, store.Fences{Values: l.group}.Require(l.alive, store.Holder{ID: l.config.ID})
+			return none, store.Fences{Values: l.group}.Require(l.alive, format.Holder{ID: l.config.ID})
 		})
 		if err != nil && l.alive.Err() == nil && !warned {
 			warned = true
@@ -33,7 +34,7 @@ func (l *loop) declareFence() {
 // refuseUnfenced fails the takeover of a member that has no fence while one is owed, and
 // suspends the member until none is. A term that it gave up again would hold up those
 // who can fence, and would tell watchers that it is active.
-func (l *loop) refuseUnfenced(ctx context.Context, takeover store.Swap) error {
+func (l *loop) refuseUnfenced(ctx context.Context, takeover format.Swap) error {
 	owed, err := store.Fences{Values: l.group}.Owed(ctx, takeover.To.Unfenced)
 	if len(owed) == 0 {
 		return err
@@ -54,7 +55,7 @@ func (l *loop) refuseUnfenced(ctx context.Context, takeover store.Swap) error {
 }
 
 // awaitFence returns once none of the holders is owed a fence. They were found in a record with the given serial.
-func (l *loop) awaitFence(holders []store.Holder, serial int64) {
+func (l *loop) awaitFence(holders []format.Holder, serial int64) {
 	group := l.store.Group(l.config.Group, store.GroupOptions{})
 	defer group.Close()
 	for len(holders) > 0 {
@@ -67,11 +68,11 @@ func (l *loop) awaitFence(holders []store.Holder, serial int64) {
 		if err != nil {
 			continue
 		}
-		var unfenced []store.Holder
+		var unfenced []format.Holder
 		if r := seen.Record; r != nil {
-			unfenced = election.Unfenced(*r, r.State != store.Held || r.Serial == serial)
+			unfenced = election.Unfenced(*r, r.State != format.Held || r.Serial == serial)
 		}
-		unfenced = slices.DeleteFunc(unfenced, func(h store.Holder) bool { return !slices.Contains(holders, h) })
+		unfenced = slices.DeleteFunc(unfenced, func(h format.Holder) bool { return !slices.Contains(holders, h) })
 		if owed, err := (store.Fences{Values: group}).Owed(l.alive, unfenced); err == nil {
 			holders = owed
 		}
@@ -81,7 +82,7 @@ func (l *loop) awaitFence(holders []store.Holder, serial int64) {
 
 // toFence returns the earlier holders that no operator has marked as safe. If that cannot
 // be read, fencing one too many is the lesser harm.
-func (l *loop) toFence(term *Term) []store.Holder {
+func (l *loop) toFence(term *Term) []format.Holder {
 	all := term.previous.Unfenced
 	if len(all) == 0 {
 		return nil
@@ -90,13 +91,13 @@ func (l *loop) toFence(term *Term) []store.Holder {
 	if err != nil {
 		return all
 	}
-	if marked := slices.DeleteFunc(slices.Clone(all), func(h store.Holder) bool { return slices.Contains(unmarked, h) }); len(marked) > 0 {
+	if marked := slices.DeleteFunc(slices.Clone(all), func(h format.Holder) bool { return slices.Contains(unmarked, h) }); len(marked) > 0 {
 		l.log.Info("not fencing those that an operator has marked as safe", "previous", holderIDs(marked))
 	}
 	return unmarked
 }
 
-func holderIDs(holders []store.Holder) (ids []string) {
+func holderIDs(holders []format.Holder) (ids []string) {
 	for _, h := range holders {
 		ids = append(ids, h.ID)
 	}

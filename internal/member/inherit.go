@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -68,7 +69,7 @@ func (recentIDs) Validate() error { return nil }
 
 func decodeIDs(key string, found map[string][]byte) []string {
 	var recent recentIDs
-	_ = store.Decode(key, found[key], &recent) // Without the list, no earlier process is known.
+	_ = format.Decode(key, found[key], &recent) // Without the list, no earlier process is known.
 	return recent.IDs
 }
 
@@ -85,7 +86,7 @@ func (l *loop) rememberID(term *Term) error {
 	// What the former IDs owed has been done, or this term would not have begun.
 	ids := slices.DeleteFunc(decodeIDs(key, found), func(id string) bool { return id == l.config.ID || slices.Contains(l.formerIDs, id) })
 	ids = append(ids[max(0, len(ids)+1-maxRecentIDs):], l.config.ID)
-	return values.Put(term.ctx, store.Value{Key: key, Data: store.Encode(recentIDs{ids})})
+	return values.Put(term.ctx, store.Value{Key: key, Data: format.Encode(recentIDs{ids})})
 }
 
 // inheritedTerm stands for a term of an earlier process, and is over.
@@ -101,13 +102,13 @@ func (t *Term) Inherited() bool { return t.inherited }
 
 type inheritance struct {
 	group store.Group
-	self  store.Member
+	self  format.Member
 	// key is the restartKey, until it has been read.
 	key string
 	// ids are those still to look at, and gone is those under the key whose processes have ended.
 	ids, gone []string
 	// held is the record under which another process had this ID at the last look.
-	held *store.Record
+	held *format.Record
 }
 
 // look returns the token of an ID's last term if its hook is owed, or how long until that is known.
@@ -122,7 +123,7 @@ func (i *inheritance) look(ctx context.Context) (token int64, wait time.Duration
 			return 0, 0, err
 		}
 		i.gone = slices.DeleteFunc(decodeIDs(i.key, found), func(id string) bool {
-			return slices.ContainsFunc(seen.Members, func(m store.Member) bool { return m.ID == id && m.Process != i.self.Process })
+			return slices.ContainsFunc(seen.Members, func(m format.Member) bool { return m.ID == id && m.Process != i.self.Process })
 		})
 		i.ids, i.key = i.gone, ""
 	}
@@ -144,7 +145,7 @@ func (i *inheritance) lookAtID(ctx context.Context) (token int64, wait time.Dura
 		left := election.TimeLeft(seen)
 		switch {
 		case left == 0:
-			return owedToken(r.Past(), r.State != store.Released), 0, nil
+			return owedToken(r.Past(), r.State != format.Released), 0, nil
 		case i.held != nil && !i.held.SameSwap(*r):
 			// That process lives, and the hook would stop the service under it.
 			return 0, 0, nil
@@ -153,15 +154,15 @@ func (i *inheritance) lookAtID(ctx context.Context) (token int64, wait time.Dura
 		return 0, left, nil
 	}
 	terms, err := i.group.History(ctx)
-	terms = slices.DeleteFunc(terms, func(p store.Past) bool { return p.ID != i.self.ID })
+	terms = slices.DeleteFunc(terms, func(p format.Past) bool { return p.ID != i.self.ID })
 	if len(terms) == 0 {
 		return 0, 0, err
 	}
-	last := slices.MaxFunc(terms, func(a, b store.Past) int { return cmp.Compare(a.Token, b.Token) })
+	last := slices.MaxFunc(terms, func(a, b format.Past) int { return cmp.Compare(a.Token, b.Token) })
 	return owedToken(last, last.Lapsed()), 0, nil
 }
 
-func owedToken(term store.Past, unreleased bool) int64 {
+func owedToken(term format.Past, unreleased bool) int64 {
 	if unreleased || strings.HasPrefix(term.Reason, FailureReason(HookStandby, nil)) {
 		return term.Token
 	}

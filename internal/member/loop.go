@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
-	"github.com/baton-ha/baton/internal/health"
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/role/health"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -53,7 +54,7 @@ func newLoop(ctx context.Context, m *Member) *loop {
 	return l
 }
 
-func (l *loop) notify(change store.Change) {
+func (l *loop) notify(change format.Change) {
 	l.changes.Or(uint32(change))
 	select {
 	case l.changed <- struct{}{}:
@@ -94,7 +95,7 @@ func (l *loop) run(demotionOwed bool) {
 		case <-rings:
 			l.step(election.Tick{})
 		case <-l.changed:
-			l.step(election.Changed{Change: store.Change(l.changes.Swap(0))})
+			l.step(election.Changed{Change: format.Change(l.changes.Swap(0))})
 		case <-leave:
 			leave = nil
 			l.step(election.Leave{})

@@ -13,10 +13,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/baton-ha/baton/internal/clock"
 	"github.com/baton-ha/baton/internal/election"
-	"github.com/baton-ha/baton/internal/logqueue"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/support/logqueue"
 )
 
 // Member is one candidate in a group.
@@ -48,9 +49,9 @@ func New(s store.Store, config Config) (*Member, error) {
 	if err := config.complete(s); err != nil {
 		return nil, err
 	}
-	self := store.Member{
+	self := format.Member{
 		ID: config.ID, Process: strings.ToLower(rand.Text()[:16]), Address: config.Address,
-		Priority: config.Priority, Lease: store.MillisOf(config.Lease), Metadata: maps.Clone(config.Metadata),
+		Priority: config.Priority, Lease: format.MillisOf(config.Lease), Metadata: maps.Clone(config.Metadata),
 	}
 	if err := self.Validate(); err != nil {
 		return nil, err
@@ -71,7 +72,7 @@ func New(s store.Store, config Config) (*Member, error) {
 }
 
 // Self returns what the member registers as.
-func (m *Member) Self() store.Member { return m.machine.Self }
+func (m *Member) Self() format.Member { return m.machine.Self }
 
 // Config returns the member's settings, with their defaults.
 func (m *Member) Config() Config { return m.config }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store"
 )
@@ -69,7 +70,7 @@ func (m *Member) awaitRefusal(ctx context.Context, wait time.Duration) error {
 			return nil
 		}
 		looking, cancel := context.WithTimeout(ctx, patience)
-		seen, err := outside.Repeat(looking, m.store, func() (store.Inspection, error) { return group.Inspect(looking) })
+		seen, err := outside.Repeat(looking, m.store, func() (format.Inspection, error) { return group.Inspect(looking) })
 		cancel()
 		switch r := seen.Record; {
 		case ctx.Err() != nil:

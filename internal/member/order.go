@@ -6,27 +6,28 @@ import (
 	"sync"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
 // ordered is a group whose line is sorted by the user's function.
 type ordered struct {
 	store.Group
-	order func(a, b store.Member) int
+	order func(a, b format.Member) int
 
 	mu sync.Mutex
 	// members saves reading a seat twice, as seats never change.
-	members map[string]store.Member
+	members map[string]format.Member
 }
 
-func (o *ordered) Line(ctx context.Context, watch bool) ([]store.Seat, error) {
+func (o *ordered) Line(ctx context.Context, watch bool) ([]format.Seat, error) {
 	seats, err := o.Group.Line(ctx, watch)
 	if err != nil {
 		return nil, err
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	unknown := slices.DeleteFunc(slices.Clone(seats), func(s store.Seat) bool { return o.members[s.Key].Process != "" })
+	unknown := slices.DeleteFunc(slices.Clone(seats), func(s format.Seat) bool { return o.members[s.Key].Process != "" })
 	members, err := o.Describe(ctx, unknown)
 	if err != nil {
 		return nil, err
@@ -37,8 +38,8 @@ func (o *ordered) Line(ctx context.Context, watch bool) ([]store.Seat, error) {
 		}
 	}
 	o.members = members
-	seats = slices.DeleteFunc(seats, func(s store.Seat) bool { return members[s.Key].Process == "" })
+	seats = slices.DeleteFunc(seats, func(s format.Seat) bool { return members[s.Key].Process == "" })
 	slices.SortStableFunc(seats, election.ByPriority)
-	slices.SortStableFunc(seats, func(a, b store.Seat) int { return o.order(members[a.Key], members[b.Key]) })
+	slices.SortStableFunc(seats, func(a, b format.Seat) int { return o.order(members[a.Key], members[b.Key]) })
 	return seats, nil
 }

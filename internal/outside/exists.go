@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/baton-ha/baton/internal/spelling"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/spelling"
 )
 
 // NoGroupError means that a store has no sign of a group.
@@ -31,7 +32,7 @@ func (g *Group) CheckExists(ctx context.Context) error {
 		return err
 	}
 	defer handle.Close()
-	seen, err := Repeat(ctx, g.store, func() (store.Snapshot, error) { return handle.Read(ctx, false) })
+	seen, err := Repeat(ctx, g.store, func() (format.Snapshot, error) { return handle.Read(ctx, false) })
 	if err != nil || seen.Record != nil || seen.Trace {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -32,8 +33,8 @@ func (g *Group) Logger() *slog.Logger { return g.log }
 func (g *Group) Name() string { return g.name }
 
 // Open returns a handle, which the caller closes. notify may be nil.
-func (g *Group) Open(notify func(store.Change)) (store.Group, error) {
-	if err := store.ValidateGroup(g.name); err != nil {
+func (g *Group) Open(notify func(format.Change)) (store.Group, error) {
+	if err := format.ValidateGroup(g.name); err != nil {
 		return nil, err
 	}
 	return g.store.Group(g.name, store.GroupOptions{Notify: notify}), nil

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -16,7 +17,7 @@ import (
 func (s *shift) mendHeads(ctx context.Context, found *stored, now time.Time) (later map[string]bool, err error) {
 	later = make(map[string]bool)
 	for job, damage := range found.unreadable {
-		if errors.Is(damage, store.ErrUnknownFormat) {
+		if errors.Is(damage, format.ErrUnknownFormat) {
 			s.log.Error("a job does not run on this member", "job", job, "error", damage)
 			later[job] = true
 			continue
@@ -36,7 +37,7 @@ func (s *shift) mendHeads(ctx context.Context, found *stored, now time.Time) (la
 		}
 		// Nil data would delete the key.
 		kept := store.Value{Key: damagedKey(job), Data: append([]byte{}, found.data[job]...)}
-		if err := s.values.Put(ctx, kept, store.Value{Key: job, Data: store.Encode(h)}); err != nil {
+		if err := s.values.Put(ctx, kept, store.Value{Key: job, Data: format.Encode(h)}); err != nil {
 			return nil, err
 		}
 		found.heads[job] = h

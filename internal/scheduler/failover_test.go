@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton-ha/baton/internal/schedule"
+	"github.com/baton-ha/baton/internal/cronexpr"
 )
 
 func TestTimesInAGapRunLateOrAreMissed(t *testing.T) {
@@ -251,9 +251,9 @@ func TestHostsInDifferentZonesAgreeAndSaySo(t *testing.T) {
 		w.lease = time.Hour
 		inZone := func(name string) Job {
 			job := w.job("@daily", 0, Policy{})
-			times, err := schedule.Parse("0 2 * * *", schedule.Options{})
+			times, err := cronexpr.Parse("0 2 * * *", cronexpr.Options{})
 			w.must(err)
-			zone, err := schedule.LoadZone(name)
+			zone, err := cronexpr.LoadZone(name)
 			w.must(err)
 			job.Schedule = times.In(zone)
 			return job

@@ -15,11 +15,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/baton-ha/baton/internal/cronexpr"
 	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/outside"
-	"github.com/baton-ha/baton/internal/rig/virtual"
-	"github.com/baton-ha/baton/internal/schedule"
 	"github.com/baton-ha/baton/internal/store/memstore"
+	"github.com/baton-ha/baton/internal/testenv/virtual"
 )
 
 // world is a group on virtual time, which starts at midnight UTC.
@@ -75,7 +75,7 @@ func (w *world) until(seconds float64) {
 
 // job takes some time, unless it is stopped.
 func (w *world) job(expression string, takes time.Duration, policy Policy) Job {
-	times, err := schedule.Parse(expression, schedule.Options{Zone: "UTC"})
+	times, err := cronexpr.Parse(expression, cronexpr.Options{Zone: "UTC"})
 	w.must(err)
 	return Job{Name: "job", Schedule: times, Policy: policy, FailureTimeout: time.Minute, Do: func(ctx context.Context, run Run) error {
 		w.mu.Lock()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store"
 )
@@ -103,7 +104,7 @@ func History(ctx context.Context, group *outside.Group, job string) (entries []J
 	}
 	defer values.handle.Close()
 	// The record comes first, or a run that finished in between would look cut off.
-	seen, err := outside.Repeat(ctx, group.Store(), func() (store.Inspection, error) { return values.handle.Inspect(ctx) })
+	seen, err := outside.Repeat(ctx, group.Store(), func() (format.Inspection, error) { return values.handle.Inspect(ctx) })
 	if err != nil {
 		return nil, err
 	}
@@ -133,6 +134,6 @@ func History(ctx context.Context, group *outside.Group, job string) (entries []J
 	return entries, nil
 }
 
-func termOver(seen store.Inspection, token int64) bool {
+func termOver(seen format.Inspection, token int64) bool {
 	return seen.Record == nil || token < seen.Record.Token || token == seen.Record.Token && election.TimeLeft(seen) == 0
 }

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/baton-ha/baton/internal/cronexpr"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/schedule"
-	"github.com/baton-ha/baton/internal/store"
 )
 
 // Limits on a set of jobs.
@@ -45,7 +45,7 @@ const (
 // Job is work and its times.
 type Job struct {
 	Name     string
-	Schedule *schedule.Schedule
+	Schedule *cronexpr.Schedule
 	Policy
 	// Identity is what else members must agree on, such as a command. It is not stored.
 	Identity string
@@ -83,7 +83,7 @@ type ExitCode int
 func (c ExitCode) Error() string { return fmt.Sprint("the command exited with code ", int(c)) }
 
 // ValidateName checks a job's name.
-func ValidateName(name string) error { return store.ValidateKey("job name", name) }
+func ValidateName(name string) error { return format.ValidateKey("job name", name) }
 
 // Validate refuses what no job could be run by.
 func (p Policy) Validate() error {
@@ -139,7 +139,7 @@ func digest(jobs []Job) string {
 	lines := make([]string, len(jobs))
 	for i, job := range jobs {
 		zone, _ := job.Schedule.Zone()
-		lines[i] = fmt.Sprintf("%s %s %s %v %q", job.Name, job.Schedule.Digest(), schedule.ZoneName(zone), job.Policy, job.Identity)
+		lines[i] = fmt.Sprintf("%s %s %s %v %q", job.Name, job.Schedule.Digest(), cronexpr.ZoneName(zone), job.Policy, job.Identity)
 	}
 	slices.Sort(lines)
 	return fmt.Sprintf("%d:%s", len(jobs), hash(lines...))

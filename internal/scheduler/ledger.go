@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -44,11 +45,11 @@ type Entry struct {
 	Outcome Outcome `json:"outcome"`
 	Member  string  `json:"member"`
 	// Attempt is zero if nothing was started.
-	Attempt  int           `json:"attempt,omitzero"`
-	Token    int64         `json:"token,omitzero"`
-	Started  time.Time     `json:"started,omitzero"`
-	Duration *store.Millis `json:"duration_ms,omitempty"`
-	ExitCode int           `json:"exit_code,omitzero"`
+	Attempt  int            `json:"attempt,omitzero"`
+	Token    int64          `json:"token,omitzero"`
+	Started  time.Time      `json:"started,omitzero"`
+	Duration *format.Millis `json:"duration_ms,omitempty"`
+	ExitCode int            `json:"exit_code,omitzero"`
 }
 
 type head struct {
@@ -106,7 +107,7 @@ func owner(key string) (job string, isHead bool) {
 }
 
 func decode(key string, data []byte, value interface{ Validate() error }) error {
-	return store.Decode("the group's value "+string(store.CronSpace)+"/"+key, data, value)
+	return format.Decode("the group's value "+string(store.CronSpace)+"/"+key, data, value)
 }
 
 func (h *head) pageKeys(job string) (keys []string) {
@@ -126,11 +127,11 @@ func (h *head) turnPages(job string, keep int64) (values []store.Value) {
 	}
 	for h.FirstPage = first; len(h.Recent) >= pageLength; h.NextPage++ {
 		if h.NextPage >= first {
-			values = append(values, store.Value{Key: pageKey(job, h.NextPage), Data: store.Encode(page{h.Recent[:pageLength]})})
+			values = append(values, store.Value{Key: pageKey(job, h.NextPage), Data: format.Encode(page{h.Recent[:pageLength]})})
 		}
 		h.Recent = h.Recent[pageLength:]
 	}
-	return append(values, store.Value{Key: job, Data: store.Encode(h)})
+	return append(values, store.Value{Key: job, Data: format.Encode(h)})
 }
 
 // entries returns all that a head and its pages hold. A page that is damaged, or

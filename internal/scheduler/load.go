@@ -6,7 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-ha/baton/internal/schedule"
+	"github.com/baton-ha/baton/internal/cronexpr"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -82,9 +83,9 @@ func (s *shift) load(ctx context.Context) error {
 		if t.resume(previous.Loss, lostBy); before != "" && before != t.Zone {
 			s.log.Warn("a job's time zone has changed", "job", t.Name, "from", before, "to", t.Zone)
 		}
-		if own, _ := t.Job.Schedule.Zone(); schedule.ZoneName(own) != t.Zone {
+		if own, _ := t.Job.Schedule.Zone(); cronexpr.ZoneName(own) != t.Zone {
 			s.log.Warn("a job runs in the time zone that the group first used, not this host's; name its zone to choose",
-				"job", t.Name, "zone", t.Zone, "host_zone", schedule.ZoneName(own))
+				"job", t.Name, "zone", t.Zone, "host_zone", cronexpr.ZoneName(own))
 		}
 		s.metrics.noteSuccess(t)
 		s.tracks = append(s.tracks, t)
@@ -97,7 +98,7 @@ func (s *shift) retire(heads map[string]*head, keys []string, now time.Time) (va
 	fresh := make(map[string]bool)
 	for job, h := range heads {
 		if fresh[job] = h.Retired.IsZero(); fresh[job] {
-			h.Retired = store.Stamp(now)
+			h.Retired = format.Stamp(now)
 			s.log.Warn("a job of earlier terms is not among this member's, so it no longer runs", "job", job, "schedule", h.Schedule)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -121,6 +122,6 @@ func TestAJobOfAnUnknownFormatIsLeftAloneAndTheOthersRun(t *testing.T) {
 		equal(w, "the value", read("job"), future)
 		equal(w, "the number of reports", w.logged("use the baton release that wrote it"), 1)
 		_, err = History(w.Context(), w.group(), "job")
-		equal(w, "that its history is refused", errors.Is(err, store.ErrUnreadable), true)
+		equal(w, "that its history is refused", errors.Is(err, format.ErrUnreadable), true)
 	})
 }

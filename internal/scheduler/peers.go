@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -15,7 +16,7 @@ const MetadataKey = "baton.cron"
 func (s *Scheduler) comparePeers(ctx context.Context) {
 	changed := make(chan struct{}, 1)
 	config := s.member.Config()
-	group := s.member.Store().Group(config.Group, store.GroupOptions{Notify: func(store.Change) {
+	group := s.member.Store().Group(config.Group, store.GroupOptions{Notify: func(format.Change) {
 		select {
 		case changed <- struct{}{}:
 		default:
@@ -46,7 +47,7 @@ func (s *Scheduler) findDiffering(ctx context.Context, group store.Group, known 
 		return nil, err
 	}
 	differs := make(map[string]bool)
-	strangers, err := group.Describe(ctx, slices.DeleteFunc(seats, func(seat store.Seat) bool {
+	strangers, err := group.Describe(ctx, slices.DeleteFunc(seats, func(seat format.Seat) bool {
 		verdict, met := known[seat.Process]
 		if met {
 			differs[seat.Process] = verdict

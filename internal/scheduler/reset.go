@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store"
 )
@@ -78,7 +79,7 @@ func Reset(ctx context.Context, group *outside.Group, job string) ([]string, err
 	jobs := slices.Sorted(maps.Keys(heads))
 	var requests []store.Value
 	for _, job := range jobs {
-		requests = append(requests, store.Value{Key: resetKey(job), Data: store.Encode(resetRequest{heads[job].Mark})})
+		requests = append(requests, store.Value{Key: resetKey(job), Data: format.Encode(resetRequest{heads[job].Mark})})
 	}
 	if err := values.put(ctx, requests); err != nil {
 		return nil, err

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/shield"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/panics"
 )
 
 // result ends a run or, with no track, a call of OnFailure.
@@ -49,12 +49,12 @@ func (s *shift) run(t *track, run Run, entry Entry) {
 		defer cancel()
 	}
 	began := time.Now()
-	entry.Started = store.Stamp(s.now())
+	entry.Started = format.Stamp(s.now())
 	// The process may have been frozen since the claim.
 	err := s.term.Check()
 	if err == nil {
 		s.log.Debug("a job has started", "job", run.Job, "scheduled", run.Scheduled, "attempt", run.Attempt)
-		err = shield.Call(func() error { return t.Do(ctx, run) })
+		err = panics.Call(func() error { return t.Do(ctx, run) })
 	}
 	switch {
 	// A job that was told to stop may return nil with its work half done.
@@ -67,7 +67,7 @@ func (s *shift) run(t *track, run Run, entry Entry) {
 	default:
 		entry.Outcome = Failed
 	}
-	entry.Duration = new(store.MillisOf(time.Since(began)))
+	entry.Duration = new(format.MillisOf(time.Since(began)))
 	if code, ok := errors.AsType[ExitCode](err); ok {
 		entry.ExitCode = int(code)
 	}
@@ -87,7 +87,7 @@ func (s *shift) run(t *track, run Run, entry Entry) {
 func (s *shift) reportFailure(job *Job, run Run, outcome Outcome, failure error) {
 	ctx, cancel := context.WithTimeoutCause(s.hooks, job.FailureTimeout, fmt.Errorf("it was stopped after %v", job.FailureTimeout))
 	defer cancel()
-	if err := shield.Call(func() error { return job.OnFailure(ctx, run, outcome, failure) }); err != nil {
+	if err := panics.Call(func() error { return job.OnFailure(ctx, run, outcome, failure) }); err != nil {
 		s.member.HookFailed("on-failure", cmp.Or(context.Cause(ctx), err))
 	}
 	s.results <- result{}

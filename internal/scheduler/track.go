@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-ha/baton/internal/schedule"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/cronexpr"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 const (
@@ -20,7 +20,7 @@ type track struct {
 	*Job
 	head
 	// times is the job's schedule, in the zone that the group has agreed on.
-	times *schedule.Schedule
+	times *cronexpr.Schedule
 
 	member string
 	token  int64
@@ -81,10 +81,10 @@ func (t *track) resume(loss int64, lostBy time.Time) {
 // chooseZone keeps hosts in different zones from running a job by different clocks.
 func (t *track) chooseZone() {
 	zone, given := t.Job.Schedule.Zone()
-	if agreed, err := schedule.LoadZone(t.Zone); !given && t.HostZone && err == nil {
+	if agreed, err := cronexpr.LoadZone(t.Zone); !given && t.HostZone && err == nil {
 		zone = agreed
 	}
-	t.times, t.Zone, t.HostZone = t.Job.Schedule.In(zone), schedule.ZoneName(zone), !given
+	t.times, t.Zone, t.HostZone = t.Job.Schedule.In(zone), cronexpr.ZoneName(zone), !given
 }
 
 func (t *track) moveMark(to time.Time) {
@@ -143,7 +143,7 @@ func (t *track) pass(until time.Time, outcome Outcome) {
 }
 
 func (t *track) open(scheduled time.Time, attempt int, now time.Time) {
-	run := Entry{Scheduled: scheduled, Outcome: Running, Member: t.member, Attempt: attempt, Token: t.token, Started: store.Stamp(now)}
+	run := Entry{Scheduled: scheduled, Outcome: Running, Member: t.member, Attempt: attempt, Token: t.token, Started: format.Stamp(now)}
 	t.Open, t.claimed, t.dirty = append(t.Open, run), append(t.claimed, run), true
 }
 
@@ -164,7 +164,7 @@ func (t *track) finish(run Entry, now time.Time) {
 	}
 	t.Open = slices.Delete(t.Open, i, i+1)
 	if run.Outcome == Succeeded {
-		t.LastSuccess = store.Stamp(now)
+		t.LastSuccess = format.Stamp(now)
 	}
 	t.close(run)
 }

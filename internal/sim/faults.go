@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store/memstore"
 )
 
@@ -65,12 +65,12 @@ var faults = map[string]func(w *world, host int){
 	"wipe":                   func(w *world, _ int) { w.restore(w.server.Restore, nil) },
 	"hand over": func(w *world, _ int) {
 		to := []string{"", "z", w.hosts[w.IntN(len(w.hosts))].id()}[min(w.IntN(5), 2)]
-		w.steer(w.latency(), func(p *store.Policy) { p.Handover = store.Handover{Asked: true, To: to} })
+		w.steer(w.latency(), func(p *format.Policy) { p.Handover = format.Handover{Asked: true, To: to} })
 	},
-	"pause or resume": func(w *world, _ int) { w.steer(w.latency(), func(p *store.Policy) { p.Paused = !p.Paused }) },
+	"pause or resume": func(w *world, _ int) { w.steer(w.latency(), func(p *format.Policy) { p.Paused = !p.Paused }) },
 	"cordon": func(w *world, host int) {
-		w.steer(w.latency(), func(p *store.Policy) { p.Cordoned = append(p.Cordoned[len(p.Cordoned)/2:], w.hosts[host].id()) })
-		w.mend(w.upTo(4*w.plan.longest), func() { w.steer(w.latency(), func(p *store.Policy) { p.Cordoned = nil }) })
+		w.steer(w.latency(), func(p *format.Policy) { p.Cordoned = append(p.Cordoned[len(p.Cordoned)/2:], w.hosts[host].id()) })
+		w.mend(w.upTo(4*w.plan.longest), func() { w.steer(w.latency(), func(p *format.Policy) { p.Cordoned = nil }) })
 	},
 	"fall ill": func(w *world, host int) {
 		p := w.hosts[host]

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // judge holds the members to the promise. It keeps its own account of what each
@@ -22,7 +22,7 @@ type judge struct {
 // era is the time between two losses of data.
 type era struct {
 	// restored is the record that it began with.
-	restored *store.Record
+	restored *format.Record
 	began    time.Duration
 	// announced is set if the store then said that it may have lost writes.
 	announced bool
@@ -37,7 +37,7 @@ type era struct {
 	ignorance time.Duration
 }
 
-func newEra(restored *store.Record, began time.Duration) *era {
+func newEra(restored *format.Record, began time.Duration) *era {
 	return &era{restored: restored, began: began, witnesses: make(map[*process]bool), ignorance: election.Never}
 }
 
@@ -50,7 +50,7 @@ type knowledge struct {
 	// troubled is set once it has been told of an outage since it joined.
 	troubled bool
 	// believed is the record that it found as a newcomer.
-	believed *store.Record
+	believed *format.Record
 	// storeTime is the last that it was told, in Unix ms.
 	storeTime int64
 	// leases holds when it was last told of each length of lease.
@@ -98,7 +98,9 @@ func (j *judge) learned(p *process, reply election.Reply) {
 	p.met = p.met || reply.Snapshot.Record != nil || reply.Snapshot.Trace
 }
 
-func founds(swap store.Swap) bool { return swap.From.Record == nil && swap.To.State == store.Released }
+func founds(swap format.Swap) bool {
+	return swap.From.Record == nil && swap.To.State == format.Released
+}
 
 func (j *judge) sent(p *process, call election.Call) {
 	p.awaited[call.ID] = call.Deadline
@@ -124,11 +126,11 @@ func (j *judge) sent(p *process, call election.Call) {
 	}
 }
 
-func (j *judge) committed(p *process, swap store.Swap) {
+func (j *judge) committed(p *process, swap format.Swap) {
 	j.checkPolicy(p, swap)
 	era := j.era()
 	if from := swap.From.Record; swap.Takes() {
-		founding := from.State == store.Released && from.Token == 0
+		founding := from.State == format.Released && from.Token == 0
 		believed := p.believed != nil && from.SameSwap(*p.believed) && (founding || era.restored != nil && from.SameSwap(*era.restored))
 		era.hidden = era.hidden || believed && !era.announced && !era.witnesses[p]
 		p.granted[swap.To.Token] = len(j.eras) - 1

@@ -33,7 +33,7 @@ func TestMutants(t *testing.T) {
 		{"5: taking a held record at once", "record.go", "return r.since + r.Record.Lease.Duration()", "return r.since", "both hold"},
 		{"5: waiting for one's own lease", "record.go", "return r.since + r.Record.Lease.Duration()", "return r.since + m.lease", "both hold"},
 		{"5: not restarting the wait on a new revision", "record.go", "since: m.now.Clock, doubted", "since: map[bool]time.Duration{true: m.now.Clock, false: r.since}[broken], doubted", "both hold"},
-		{"6: lost data counts as a release", "record.go", "case r.Record.State == store.Released:", "case r.Record.State != store.Held:", "both hold"},
+		{"6: lost data counts as a release", "record.go", "case r.Record.State == format.Released:", "case r.Record.State != format.Held:", "both hold"},
 		{"6: waiting only for one's own lease", "record.go", "lease >= r.longest", "lease == r.longest", "both hold"},
 		{"6: trusting the first read of a connection", "record.go", "doubted: broken && !m.newcomer()", "doubted: broken && false", "both hold"},
 		{"6: trusting a late first contact", "record.go", " && m.now.Clock-m.joinedAt <= m.lease", "", "took lost data|both hold"},
@@ -49,7 +49,7 @@ func TestMutants(t *testing.T) {
 		{"11: trusting a store that failed a read", "recovery.go", "if e.missed || lastLink", "if lastLink", "both hold"},
 		{"11: trusting a store that was dialled in vain", "recovery.go", "snapshot.SinceOutage > 0", "false", "both hold"},
 		{"11: waiting only for one's own lease", "record.go", "r.lostBy+r.longest)", "r.lostBy+m.lease)", "both hold"},
-		{"11: keeping an outage to oneself", "recovery.go", "first.State = store.Lost", "", "founded a free group"},
+		{"11: keeping an outage to oneself", "recovery.go", "first.State = format.Lost", "", "founded a free group"},
 		{"11: not telling the work of a loss", "term.go", "taken.previous.Recovered = m.recoveredAt()", "", "not told when"},
 		{"bounding the list of the unfenced", "policy.go", "unfenced = withHolders(unfenced, last)", "unfenced = withHolders(unfenced[max(0, len(unfenced)-2):], last)", "not told to fence"},
 	} {

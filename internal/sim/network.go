@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/store"
 )
 
 // lag is how many swaps a server can be behind.
@@ -82,7 +82,7 @@ func (p *process) serve(call election.Call) (reply election.Reply) {
 		old.Revision.Link, old.Session = reply.Snapshot.Revision.Link, reply.Snapshot.Session
 		reply.Snapshot = old
 		// The server catches up, and fires the watch.
-		p.mend(p.upTo(p.lease), func() { p.deliver(election.Changed{Change: store.RecordChanged}) })
+		p.mend(p.upTo(p.lease), func() { p.deliver(election.Changed{Change: format.RecordChanged}) })
 	}
 	if call.Op == election.OpRead {
 		p.describeServer(&reply.Snapshot)
@@ -91,18 +91,18 @@ func (p *process) serve(call election.Call) (reply election.Reply) {
 }
 
 // describeServer adds what a driver learns of the server and the connection.
-func (p *process) describeServer(snapshot *store.Snapshot) {
+func (p *process) describeServer(snapshot *format.Snapshot) {
 	age := p.now - p.connectedAt
 	snapshot.Time, snapshot.Recovery = wallOrigin.Add(p.now+p.world.wallSkew), p.current().Recovery
 	if p.plan.ageless {
-		snapshot.Recovery = store.Recovery{Lossy: true, Ago: age, Guessed: true}
+		snapshot.Recovery = format.Recovery{Lossy: true, Ago: age, Guessed: true}
 	}
 	if p.redialed {
 		snapshot.SinceOutage = max(age, 1)
 	}
 }
 
-func (w *world) current() store.Snapshot {
+func (w *world) current() format.Snapshot {
 	snapshot, err := w.admin.Read(context.Background(), false)
 	if err != nil {
 		panic(err)

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // steer changes the policy as an operator does: by a read and, later, a swap.
-func (w *world) steer(delay time.Duration, change func(*store.Policy)) {
+func (w *world) steer(delay time.Duration, change func(*format.Policy)) {
 	seen := w.current()
 	if seen.Record == nil {
 		return
@@ -18,7 +18,7 @@ func (w *world) steer(delay time.Duration, change func(*store.Policy)) {
 	policy := seen.Record.Policy
 	policy.Cordoned = slices.Clone(policy.Cordoned)
 	change(&policy)
-	swap, era := store.Swap{From: seen, To: seen.Record.Steer(policy, 0)}, w.judge.era()
+	swap, era := format.Swap{From: seen, To: seen.Record.Steer(policy, 0)}, w.judge.era()
 	w.mend(delay, func() {
 		// A restore would have broken the operator's connection.
 		if !swap.Steers() || w.judge.era() != era {
@@ -34,7 +34,7 @@ func (w *world) steer(delay time.Duration, change func(*store.Policy)) {
 
 // liftRestrictions goes on, because a member may bring back a lost policy.
 func (w *world) liftRestrictions() {
-	w.steer(0, func(p *store.Policy) { p.Paused, p.Cordoned = false, nil })
+	w.steer(0, func(p *format.Policy) { p.Paused, p.Cordoned = false, nil })
 	if w.now < w.healAt+2*w.plan.longest {
 		w.after(w.plan.longest/8, w.liftRestrictions)
 	}
@@ -69,9 +69,9 @@ func (p *process) runHooks(t *term, begin election.Begin) {
 }
 
 // checkPolicy holds a swap that the store has taken to the operator's word.
-func (j *judge) checkPolicy(p *process, swap store.Swap) {
+func (j *judge) checkPolicy(p *process, swap format.Swap) {
 	from := swap.From.Record
-	if from == nil || swap.To.State == store.Lost {
+	if from == nil || swap.To.State == format.Lost {
 		return
 	}
 	was, is := from.Policy, swap.To.Policy
@@ -93,11 +93,11 @@ func (j *judge) started(p *process, begin election.Begin) {
 	if last := era.lastStarted; last != nil && !last.finished && !slices.ContainsFunc(begin.Previous.Unfenced, last.isNamedBy) {
 		j.fail("%s was not told to fence %s", p.name, last.holder.Address)
 	}
-	t.started, t.holder, era.lastStarted = true, store.Holder{ID: p.id(), Address: p.name, Token: begin.Token}, t
+	t.started, t.holder, era.lastStarted = true, format.Holder{ID: p.id(), Address: p.name, Token: begin.Token}, t
 }
 
 // isNamedBy needs the token too, or an operator's mark for an earlier term would cover this one.
-func (t *term) isNamedBy(h store.Holder) bool {
+func (t *term) isNamedBy(h format.Holder) bool {
 	return h.ID == t.holder.ID && h.Address == t.holder.Address && h.Token >= t.holder.Token
 }
 
@@ -128,7 +128,7 @@ func (j *judge) expectTargetedHandover() {
 	if frozen {
 		target.frozenUntil = asked + 10*j.plan.longest
 	}
-	j.steer(0, func(p *store.Policy) { p.Handover = store.Handover{Asked: true, To: target.id()} })
+	j.steer(0, func(p *format.Policy) { p.Handover = format.Handover{Asked: true, To: target.id()} })
 	j.runWhile(asked+2*j.plan.longest, func() bool { return j.leader() == nil || j.leader().term == last })
 	switch next, took := j.leader(), j.now-asked; {
 	case next == nil:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/memstore"
 )
@@ -61,7 +62,7 @@ type term struct {
 	stopped, overran, expired, excused bool
 	// started is set once its hooks have passed, and finished if its work then ended well.
 	started, finished bool
-	holder            store.Holder
+	holder            format.Holder
 }
 
 // boot starts a new process on a host, after a delay.
@@ -71,12 +72,12 @@ func (w *world) boot(host int, delay time.Duration) {
 		client: w.server.Connect(), base: w.upTo(1000 * time.Hour), since: w.now, connectedAt: w.now, rate: w.drawRate(), tickAt: election.Never,
 	}
 	p.knowledge = knowledge{leases: make(map[time.Duration]time.Duration), awaited: make(map[uint64]time.Duration), granted: make(map[int64]int)}
-	self := store.Member{ID: p.id(), Process: p.name, Address: p.name, Lease: store.MillisOf(p.lease), Priority: w.IntN(w.plan.priorities)}
+	self := format.Member{ID: p.id(), Process: p.name, Address: p.name, Lease: format.MillisOf(p.lease), Priority: w.IntN(w.plan.priorities)}
 	p.machine = election.New(election.Config{
 		Self: self, StopTimeout: stopTimeoutLeases * p.lease,
 		PreemptAfter: w.plan.preemptAfter, ReclaimDelay: w.plan.reclaimDelay, Staged: w.plan.staged,
 	})
-	p.group = p.client.Group(groupName, store.GroupOptions{Notify: func(change store.Change) {
+	p.group = p.client.Group(groupName, store.GroupOptions{Notify: func(change format.Change) {
 		w.mend(w.latency(), func() { p.deliver(election.Changed{Change: change}) })
 	}})
 	w.hosts[host], w.all = p, append(w.all, p)
@@ -207,7 +208,7 @@ func (p *process) die(guarded bool) {
 	if guarded && p.valid() {
 		ctx := context.Background()
 		if seen, err := p.admin.Read(ctx, false); err == nil && seen.Record != nil && seen.Record.HeldBy(p.name, p.term.token) {
-			_, _ = p.admin.Swap(ctx, store.Swap{From: seen, To: seen.Record.Release(p.wall(), false, "killed")})
+			_, _ = p.admin.Swap(ctx, format.Swap{From: seen, To: seen.Record.Release(p.wall(), false, "killed")})
 		}
 	}
 	p.dead = true

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/memstore"
 )
@@ -41,7 +42,7 @@ type world struct {
 	// wallSkew is that of the store's clock.
 	wallSkew time.Duration
 	// history is what a lagging server could still show.
-	history []store.Snapshot
+	history []format.Snapshot
 
 	judge judge
 }

@@ -6,6 +6,8 @@ import (
 	"hash/fnv"
 	"slices"
 	"strings"
+
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // keyRequired is present once a member with a fence has joined. Like the operator's marks
@@ -18,7 +20,7 @@ const markPrefix = "safe-"
 type Fences struct{ Values Values }
 
 // markKey names one term, so that a mark never covers a later one on the same host.
-func markKey(h Holder) string {
+func markKey(h format.Holder) string {
 	name := fnv.New64a()
 	_, _ = fmt.Fprintf(name, "%q%q", h.ID, h.Address)
 	return fmt.Sprintf("%s%d-%x", markPrefix, h.Token, name.Sum64())
@@ -26,18 +28,18 @@ func markKey(h Holder) string {
 
 // Unmarked returns those holders that no operator has marked as safe, and whether the
 // group requires them to be fenced.
-func (f Fences) Unmarked(ctx context.Context, holders []Holder) (unmarked []Holder, required bool, err error) {
+func (f Fences) Unmarked(ctx context.Context, holders []format.Holder) (unmarked []format.Holder, required bool, err error) {
 	keys := []string{keyRequired}
 	for _, h := range holders {
 		keys = append(keys, markKey(h))
 	}
 	found, err := f.Values.Get(ctx, FenceSpace, keys)
 	_, required = found[keyRequired]
-	return slices.DeleteFunc(slices.Clone(holders), func(h Holder) bool { return found[markKey(h)] != nil }), required, err
+	return slices.DeleteFunc(slices.Clone(holders), func(h format.Holder) bool { return found[markKey(h)] != nil }), required, err
 }
 
 // Owed returns those holders that must be fenced before any work starts.
-func (f Fences) Owed(ctx context.Context, holders []Holder) ([]Holder, error) {
+func (f Fences) Owed(ctx context.Context, holders []format.Holder) ([]format.Holder, error) {
 	if len(holders) == 0 {
 		return nil, nil
 	}
@@ -49,11 +51,11 @@ func (f Fences) Owed(ctx context.Context, holders []Holder) ([]Holder, error) {
 }
 
 // Require records that a member has a fence.
-func (f Fences) Require(ctx context.Context, by Holder) error {
+func (f Fences) Require(ctx context.Context, by format.Holder) error {
 	if _, required, err := f.Unmarked(ctx, nil); required || err != nil {
 		return err
 	}
-	return f.Values.Put(ctx, FenceSpace, Fence{}, []Value{{Key: keyRequired, Data: Encode(by)}})
+	return f.Values.Put(ctx, FenceSpace, Fence{}, []Value{{Key: keyRequired, Data: format.Encode(by)}})
 }
 
 // Forget undoes Require.
@@ -63,17 +65,17 @@ func (f Fences) Forget(ctx context.Context) error {
 
 // Mark records that some of the unfenced holders are safe, and drops the marks of all who
 // are no longer unfenced.
-func (f Fences) Mark(ctx context.Context, safe, unfenced []Holder) error {
+func (f Fences) Mark(ctx context.Context, safe, unfenced []format.Holder) error {
 	keys, err := f.Values.Keys(ctx, FenceSpace)
 	if err != nil {
 		return err
 	}
 	var values []Value
 	for _, h := range safe {
-		values = append(values, Value{Key: markKey(h), Data: Encode(h)})
+		values = append(values, Value{Key: markKey(h), Data: format.Encode(h)})
 	}
 	for _, key := range keys {
-		if strings.HasPrefix(key, markPrefix) && !slices.ContainsFunc(unfenced, func(h Holder) bool { return markKey(h) == key }) {
+		if strings.HasPrefix(key, markPrefix) && !slices.ContainsFunc(unfenced, func(h format.Holder) bool { return markKey(h) == key }) {
 			values = append(values, Value{Key: key})
 		}
 	}

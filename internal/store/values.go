@@ -3,7 +3,8 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
+
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // ErrFenced means that a write was refused because its term does not hold the record.
@@ -47,17 +48,6 @@ type Fence struct {
 }
 
 // Holds reports whether a write may go ahead under a record, which may be nil.
-func (f Fence) Holds(record *Record) bool {
+func (f Fence) Holds(record *format.Record) bool {
 	return f == Fence{} || record != nil && record.HeldBy(f.Process, f.Token)
-}
-
-// maxKey leaves room for a suffix, and for a file name that marks every capital.
-const maxKey = 100
-
-// ValidateKey checks a name that a user has chosen, and calls it what.
-func ValidateKey(what, key string) error {
-	if len(key) > maxKey || !groupName.MatchString(key) {
-		return fmt.Errorf("the %s %.120q is not valid; use 1 to %d of A-Z, a-z, 0-9, '_', '-' and '.', the last two not at the start", what, key, maxKey)
-	}
-	return nil
 }

@@ -1,11 +1,15 @@
 package store
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/baton-ha/baton/internal/format"
+)
 
 // Watcher remembers what one handle asked to watch. It serves stores that hear
 // of every change in a group, and must pass on only those.
 type Watcher struct {
-	Notify func(Change)
+	Notify func(format.Change)
 
 	mu     sync.Mutex
 	record bool
@@ -32,7 +36,7 @@ func (w *Watcher) WatchLine() {
 // WatchSeats arms the watches on the policy and on single seats, and reports
 // whether those all exist. It only adds, because an abandoned call may run after
 // a later one.
-func (w *Watcher) WatchSeats(seats []Seat, exists func(key string) bool) bool {
+func (w *Watcher) WatchSeats(seats []format.Seat, exists func(key string) bool) bool {
 	w.mu.Lock()
 	w.policy = true
 	w.mu.Unlock()
@@ -60,12 +64,12 @@ func (w *Watcher) setSeat(key string, armed bool) {
 }
 
 // RecordChanged fires the watch on the record.
-func (w *Watcher) RecordChanged() { w.fire(&w.record, RecordChanged) }
+func (w *Watcher) RecordChanged() { w.fire(&w.record, format.RecordChanged) }
 
 // PolicyChanged fires the watch on the policy.
-func (w *Watcher) PolicyChanged() { w.fire(&w.policy, PolicyChanged) }
+func (w *Watcher) PolicyChanged() { w.fire(&w.policy, format.PolicyChanged) }
 
-func (w *Watcher) fire(watch *bool, change Change) {
+func (w *Watcher) fire(watch *bool, change format.Change) {
 	w.mu.Lock()
 	armed := *watch
 	*watch = false
@@ -83,7 +87,7 @@ func (w *Watcher) SeatChanged(key string) {
 	delete(w.seats, key)
 	w.mu.Unlock()
 	if armed {
-		w.Tell(SeatsChanged)
+		w.Tell(format.SeatsChanged)
 	}
 }
 
@@ -94,12 +98,12 @@ func (w *Watcher) AnySeatChanged() {
 	w.line, w.seats = false, nil
 	w.mu.Unlock()
 	if armed {
-		w.Tell(SeatsChanged)
+		w.Tell(format.SeatsChanged)
 	}
 }
 
 // Tell notifies whether or not a watch is armed.
-func (w *Watcher) Tell(change Change) {
+func (w *Watcher) Tell(change format.Change) {
 	if w.Notify != nil {
 		w.Notify(change)
 	}

@@ -1,11 +1,149 @@
 // Package mysql lets [github.com/baton-ha/baton.Open] use mysql://, for MySQL and MariaDB:
 //
 //	import _ "github.com/baton-ha/baton/stores/mysql"
+//
+// It keeps all groups in one table, named baton.
 package mysql
 
 import (
-	"github.com/baton-ha/baton/internal/store/mysqlstore"
-	"github.com/baton-ha/baton/internal/stores"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"database/sql"
+	"errors"
+	"net/url"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/store/kvstore"
+	"github.com/baton-ha/baton/internal/store/storeurl"
 )
 
-func init() { stores.Register("mysql", mysqlstore.Open) }
+var form = storeurl.Form{Product: "MySQL", Port: 3306, Example: "mysql://user@host:3306/database"}
+
+type backend struct {
+	name string
+	// configs has one for each server.
+	configs []*mysql.Config
+}
+
+func init() { store.Register("mysql", openStore) }
+
+func openStore(text string, options storeurl.Options) (store.Store, error) {
+	parts, err := options.Parts(text)
+	if err != nil {
+		return nil, err
+	}
+	// Go programs write the address so.
+	if inner, wrapped := strings.CutPrefix(parts.Hosts, "tcp("); wrapped {
+		parts.Hosts = strings.TrimSuffix(inner, ")")
+	}
+	servers, serversErr := form.Servers(parts.Hosts)
+	path, pathErr := parts.Segments()
+	switch err := cmp.Or(serversErr, pathErr, parts.AllowOptions("tls")); {
+	case err != nil:
+		return nil, err
+	case len(path) != 1:
+		return nil, errors.New("the path is not one database's name; write it as " + form.Example)
+	}
+	b := &backend{name: "mysql://" + strings.Join(servers, ",") + "/" + url.PathEscape(path[0])}
+	secure, lax := options.TLS, ""
+	switch mode := strings.ToLower(parts.Options.Get("tls")); {
+	case secure != nil:
+	case mode == "true":
+		secure, b.name = new(tls.Config), b.name+"?tls=true"
+	case mode == "skip-verify" || mode == "preferred":
+		lax, b.name = mode, b.name+"?tls="+mode
+	case mode != "" && mode != "false":
+		return nil, errors.New("the option tls is not valid; use true, false, preferred or skip-verify")
+	}
+	for _, server := range servers {
+		config := mysql.NewConfig()
+		config.Net, config.Addr, config.DBName, config.User, config.Passwd = "tcp", server, path[0], parts.User, parts.Password
+		// A whole script goes in one packet, so the server never holds a lock while it waits for a client.
+		config.MultiStatements, config.InterpolateParams, config.Logger = true, true, &mysql.NopLogger{}
+		if config.TLSConfig = lax; secure != nil {
+			config.TLS = storeurl.TLSFor(secure, server)
+		}
+		b.configs = append(b.configs, config)
+	}
+	return kvstore.Open(b), nil
+}
+
+func (b *backend) Name() string { return b.name }
+
+func (b *backend) Dial(ctx context.Context) (kvstore.Conn, error) {
+	if len(b.configs) == 1 {
+		return dial(ctx, b.configs[0])
+	}
+	var hosts []kvstore.Host
+	for _, config := range b.configs {
+		hosts = append(hosts, kvstore.Host{Address: config.Addr, Dial: func(ctx context.Context) (kvstore.HostConn, error) { return dial(ctx, config) }})
+	}
+	return kvstore.DialPrimary(ctx, hosts)
+}
+
+func dial(ctx context.Context, config *mysql.Config) (kvstore.HostConn, error) {
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{address: config.Addr, pool: sql.OpenDB(connector), table: "baton"}
+	// Unlike the pool, a Conn never replaces its connection. Under a stricter isolation, writes to absent entries would deadlock.
+	if c.server, err = c.pool.Conn(ctx); err == nil {
+		_, err = c.server.ExecContext(ctx, `SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
+			SET autocommit = 1, completion_type = 0, innodb_lock_wait_timeout = 3`)
+	}
+	if err != nil {
+		c.Close()
+		return nil, explain(err)
+	}
+	return c, nil
+}
+
+// The server's error numbers that matter.
+const (
+	databaseDenied = 1044
+	loginDenied    = 1045
+	noDatabase     = 1049
+	noColumn       = 1054
+	hostDenied     = 1130
+	tableDenied    = 1142
+	noTable        = 1146
+	// A deadlock has undone the whole transaction.
+	deadlock      = 1213
+	statementLog  = 1665
+	needsPassword = 1698
+	needsTLS      = 3159
+)
+
+func numberOf(err error) uint16 {
+	if answer, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return answer.Number
+	}
+	return 0
+}
+
+func explain(err error) error {
+	switch numberOf(err) {
+	case loginDenied, hostDenied, needsPassword, needsTLS:
+		return kvstore.Refused(err, "check the user, the password, and whether the server requires TLS")
+	case noDatabase:
+		return kvstore.Refused(err, "create it, or name another")
+	case databaseDenied, tableDenied:
+		return kvstore.Refused(err, "let the user create, read and write the table baton")
+	case statementLog:
+		return kvstore.Refused(err, "set binlog_format to ROW or MIXED")
+	case noColumn:
+		return kvstore.Refused(err, "something else has the name baton here, so choose another database")
+	}
+	switch {
+	case errors.Is(err, mysql.ErrNoTLS):
+		return kvstore.Refused(err, "turn TLS on at the server, or off here")
+	case errors.Is(err, mysql.ErrInvalidConn):
+		return errors.New("the connection has broken")
+	}
+	return kvstore.ExplainTLS(err)
+}

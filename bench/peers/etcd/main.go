@@ -18,7 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/baton-ha/baton/internal/clock"
+	"github.com/baton-ha/baton/internal/support/clock"
 )
 
 // ttl is the shortest that a stock server grants.

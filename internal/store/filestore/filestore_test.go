@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/storetest"
 )
@@ -68,7 +69,7 @@ func write(t *testing.T, g *group, token int64) {
 	t.Helper()
 	snapshot, err := g.Read(t.Context(), false)
 	must(t, err)
-	_, err = g.Swap(t.Context(), store.Swap{From: snapshot, To: store.Record{State: store.Held, Token: token, Lease: 1000}})
+	_, err = g.Swap(t.Context(), format.Swap{From: snapshot, To: format.Record{State: format.Held, Token: token, Lease: 1000}})
 	must(t, err)
 }
 
@@ -87,7 +88,7 @@ func TestAWriterFrozenBeforeItsRenameBlocksNobodyAndThenFails(t *testing.T) {
 
 func TestTheSeatOfADeadProcessIsIgnoredAndSwept(t *testing.T) {
 	g := openGroup(t)
-	_, err := g.Register(t.Context(), store.Member{ID: "dead", Process: "p", Lease: 1000})
+	_, err := g.Register(t.Context(), format.Member{ID: "dead", Process: "p", Lease: 1000})
 	must(t, err)
 	for seat, lock := range g.store.locks {
 		must(t, lock.Close())
@@ -96,7 +97,7 @@ func TestTheSeatOfADeadProcessIsIgnoredAndSwept(t *testing.T) {
 	if seats, err := g.Line(t.Context(), false); err != nil || len(seats) != 0 {
 		t.Fatalf("the line is %v, %v", seats, err)
 	}
-	_, err = g.Register(t.Context(), store.Member{ID: "live", Process: "q", Lease: 1000})
+	_, err = g.Register(t.Context(), format.Member{ID: "live", Process: "q", Lease: 1000})
 	must(t, err)
 	if names, _ := list(g.members); len(names) != 2 {
 		t.Fatalf("one seat has the files %v", names)
@@ -127,7 +128,7 @@ func TestATakeoverShowsNoSoonerThanTheTermThatItRetires(t *testing.T) {
 	for _, token := range []int64{1, 2, 2} {
 		from, err := g.Read(t.Context(), false)
 		must(t, err)
-		_, err = g.Swap(t.Context(), store.Swap{From: from, To: store.Record{State: store.Held, ID: "a", Process: "p", Token: token, Number: token, Lease: 1000}})
+		_, err = g.Swap(t.Context(), format.Swap{From: from, To: format.Record{State: format.Held, ID: "a", Process: "p", Token: token, Number: token, Lease: 1000}})
 		must(t, err)
 	}
 	must(t, os.RemoveAll(filepath.Join(root, "g", historyFolder)))

@@ -5,24 +5,24 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 const historyFolder = "history"
 
 // remember follows the takeover, so that a swap that fails retires nothing. A
 // crash or an error costs one entry, which must not cost the term.
-func (g *group) remember(past store.Past) {
+func (g *group) remember(past format.Past) {
 	folder := filepath.Join(g.folder, historyFolder)
 	_ = os.Mkdir(folder, folderMode)
-	_ = os.WriteFile(filepath.Join(folder, past.Slot()+".json"), append(store.Encode(past), '\n'), fileMode)
+	_ = os.WriteFile(filepath.Join(folder, past.Slot()+".json"), append(format.Encode(past), '\n'), fileMode)
 }
 
-func (g *group) History(ctx context.Context) ([]store.Past, error) {
+func (g *group) History(ctx context.Context) ([]format.Past, error) {
 	if err := g.store.usable(ctx); err != nil {
 		return nil, err
 	}
-	var history []store.Past
+	var history []format.Past
 	var newest string
 	// The history is of most use when the record is damaged.
 	if record, _ := g.load(); record != nil && record.Retired != nil {
@@ -38,8 +38,8 @@ func (g *group) History(ctx context.Context) ([]store.Past, error) {
 		if ignoreMissing(err) != nil {
 			return nil, explain(err)
 		}
-		var past store.Past
-		if store.Decode(name, data, &past) == nil {
+		var past format.Past
+		if format.Decode(name, data, &past) == nil {
 			history = append(history, past)
 		}
 	}

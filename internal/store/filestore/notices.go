@@ -7,7 +7,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 const pollInterval = 50 * time.Millisecond
@@ -49,7 +49,7 @@ func (s *Store) poll(stop <-chan struct{}) {
 	for ticks := time.Tick(pollInterval); ; {
 		select {
 		case <-ticks:
-			s.each(func(g *group) { g.watcher.Tell(store.RecordChanged | store.SeatsChanged | store.PolicyChanged) })
+			s.each(func(g *group) { g.watcher.Tell(format.RecordChanged | format.SeatsChanged | format.PolicyChanged) })
 		case <-stop:
 			return
 		}
@@ -69,7 +69,7 @@ func (s *Store) dispatch(notices *fsnotify.Watcher) {
 				return
 			}
 			// The kernel's queue overflowed.
-			s.each(func(g *group) { g.watcher.Tell(store.Reconnected) })
+			s.each(func(g *group) { g.watcher.Tell(format.Reconnected) })
 		}
 	}
 }
@@ -86,7 +86,7 @@ func (g *group) changed(path string) {
 	folder, name := filepath.Dir(path), filepath.Base(path)
 	switch {
 	case path == g.folder || path == g.members:
-		g.watcher.Tell(store.RecordChanged | store.SeatsChanged)
+		g.watcher.Tell(format.RecordChanged | format.SeatsChanged)
 	case folder == g.folder && name == recordFile:
 		g.watcher.RecordChanged()
 	case folder == g.members && name == policyFile:

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/baton-ha/baton/internal/durable"
+	"github.com/baton-ha/baton/internal/support/durable"
 )
 
 // pendingKind starts the name of a write that is about to be renamed into place.

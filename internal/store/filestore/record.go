@@ -8,9 +8,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/baton-ha/baton/internal/clock"
-	"github.com/baton-ha/baton/internal/durable"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/support/durable"
 )
 
 const (
@@ -21,19 +22,19 @@ const (
 )
 
 type fileRecord struct {
-	store.StoredRecord
+	format.StoredRecord
 	// Written is the host's uptime at the swap. It serves as the version, and
 	// tells the record's age whatever the wall clock does.
 	Written time.Duration `json:"written_ns"`
 	// Retired is the term before. A reader may see the takeover before that term's own file.
-	Retired *store.Past `json:"retired,omitempty"`
+	Retired *format.Past `json:"retired,omitempty"`
 }
 
-func (r *fileRecord) revision() store.Revision {
+func (r *fileRecord) revision() format.Revision {
 	if r == nil {
-		return store.Revision{Link: onlyLink}
+		return format.Revision{Link: onlyLink}
 	}
-	return store.Revision{Epoch: r.Epoch, Version: int64(r.Written), Link: onlyLink}
+	return format.Revision{Epoch: r.Epoch, Version: int64(r.Written), Link: onlyLink}
 }
 
 // load returns the record, or nil if there is none.
@@ -44,15 +45,15 @@ func (g *group) load() (*fileRecord, error) {
 		return nil, explain(ignoreMissing(err))
 	}
 	record := new(fileRecord)
-	if err := store.Decode(path, data, record); err != nil {
+	if err := format.Decode(path, data, record); err != nil {
 		return nil, err
 	}
 	return record, nil
 }
 
-func (g *group) Read(ctx context.Context, watch bool) (store.Snapshot, error) {
+func (g *group) Read(ctx context.Context, watch bool) (format.Snapshot, error) {
 	if err := g.store.usable(ctx); err != nil {
-		return store.Snapshot{}, err
+		return format.Snapshot{}, err
 	}
 	if watch {
 		g.watcher.WatchRecord()
@@ -61,14 +62,14 @@ func (g *group) Read(ctx context.Context, watch bool) (store.Snapshot, error) {
 	// The trace is looked for first: a new group gets its record before its seats.
 	trace := exists(g.members)
 	record, err := g.load()
-	snapshot := store.Snapshot{Revision: record.revision(), Trace: trace && record == nil, Session: onlySession}
+	snapshot := format.Snapshot{Revision: record.revision(), Trace: trace && record == nil, Session: onlySession}
 	if record != nil {
 		snapshot.Record = &record.Record
 	}
 	return snapshot, err
 }
 
-func (g *group) Swap(ctx context.Context, swap store.Swap) (revision store.Revision, err error) {
+func (g *group) Swap(ctx context.Context, swap format.Swap) (revision format.Revision, err error) {
 	err = g.untilUnrevoked(ctx, func() (err error) {
 		revision, err = g.trySwap(swap)
 		return err
@@ -80,14 +81,14 @@ func (g *group) Swap(ctx context.Context, swap store.Swap) (revision store.Revis
 // its pending file, deletes everyone else's, compares, and renames its own into
 // place. Of two writers, one sees the other's file: either it deletes that file
 // and the other's rename fails, or the rename came first and its compare fails.
-func (g *group) trySwap(swap store.Swap) (store.Revision, error) {
+func (g *group) trySwap(swap format.Swap) (format.Revision, error) {
 	// A writer that has already lost should not disturb the others.
 	current, err := g.compare(swap.From.Revision)
 	if err != nil {
-		return store.Revision{}, err
+		return format.Revision{}, err
 	}
 	next := &fileRecord{
-		StoredRecord: store.StoredRecord{Epoch: swap.From.Revision.Epoch, Record: swap.To},
+		StoredRecord: format.StoredRecord{Epoch: swap.From.Revision.Epoch, Record: swap.To},
 		Written:      clock.Now(),
 	}
 	past, retires := swap.Retires()
@@ -102,7 +103,7 @@ func (g *group) trySwap(swap store.Swap) (store.Revision, error) {
 	if next.Epoch == "" {
 		next.Epoch = rand.Text()
 		if err := os.MkdirAll(g.folder, folderMode); err != nil {
-			return store.Revision{}, err
+			return format.Revision{}, err
 		}
 	}
 	kind, rivals := pendingSwap, []pendingKind{pendingSwap, pendingEnd}
@@ -110,13 +111,13 @@ func (g *group) trySwap(swap store.Swap) (store.Revision, error) {
 		kind, rivals = pendingEnd, append(rivals, pendingValues)
 	}
 	pending := filepath.Join(g.folder, string(kind)+rand.Text())
-	err = writeDurably(pending, store.Encode(next))
+	err = writeDurably(pending, format.Encode(next))
 	if err == nil {
 		err = g.commit(pending, rivals, swap.From.Revision)
 	}
 	if err != nil {
 		_ = os.Remove(pending) // The next writer removes it otherwise.
-		return store.Revision{}, err
+		return format.Revision{}, err
 	}
 	if retires {
 		g.remember(past)
@@ -131,7 +132,7 @@ func (g *group) trySwap(swap store.Swap) (store.Revision, error) {
 	return next.revision(), err
 }
 
-func (g *group) commit(pending string, rivals []pendingKind, expected store.Revision) error {
+func (g *group) commit(pending string, rivals []pendingKind, expected format.Revision) error {
 	if err := g.revoke(pending, rivals...); err != nil {
 		return err
 	}
@@ -141,16 +142,16 @@ func (g *group) commit(pending string, rivals []pendingKind, expected store.Revi
 	return os.Rename(pending, filepath.Join(g.folder, recordFile))
 }
 
-func (g *group) compare(expected store.Revision) (*fileRecord, error) {
+func (g *group) compare(expected format.Revision) (*fileRecord, error) {
 	current, err := g.load()
-	if errors.Is(err, store.ErrUnreadable) || err == nil && current.revision() != expected {
+	if errors.Is(err, format.ErrUnreadable) || err == nil && current.revision() != expected {
 		return nil, store.ErrConflict
 	}
 	return current, err
 }
 
-func (g *group) Inspect(ctx context.Context) (store.Inspection, error) {
-	var inspection store.Inspection
+func (g *group) Inspect(ctx context.Context) (format.Inspection, error) {
+	var inspection format.Inspection
 	seats, err := g.liveSeats(ctx)
 	if err != nil {
 		return inspection, err

@@ -12,8 +12,9 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/baton-ha/baton/internal/clock"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/clock"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 
 type liveSeat struct {
 	key    string
-	member store.Member
+	member format.Member
 }
 
 // seatLock keeps a seat alive, at most until the handle that took it is closed.
@@ -37,9 +38,9 @@ type seatLock struct {
 // newKey sorts by arrival, and names the process.
 func newKey(process string) string { return fmt.Sprintf("%020d-%s", int64(clock.Now()), process) }
 
-func seatOfKey(key string) store.Seat {
+func seatOfKey(key string) format.Seat {
 	_, process, _ := strings.Cut(key, "-")
-	return store.Seat{Key: key, Process: process}
+	return format.Seat{Key: key, Process: process}
 }
 
 // keys lists the seats that have a file with the suffix.
@@ -85,32 +86,32 @@ func (g *group) liveSeats(ctx context.Context) ([]liveSeat, error) {
 			return nil, explain(err)
 		}
 		// One damaged seat must not stop the election. Its owner takes a new one.
-		if alive && err == nil && store.Decode(path, data, &seat.member) == nil {
+		if alive && err == nil && format.Decode(path, data, &seat.member) == nil {
 			seats = append(seats, seat)
 		}
 	}
 	return seats, nil
 }
 
-func (g *group) Register(ctx context.Context, member store.Member) (store.Registration, error) {
-	if err := g.Unregister(ctx, store.Seat{Process: member.Process}); err != nil {
-		return store.Registration{}, err
+func (g *group) Register(ctx context.Context, member format.Member) (format.Registration, error) {
+	if err := g.Unregister(ctx, format.Seat{Process: member.Process}); err != nil {
+		return format.Registration{}, err
 	}
 	if err := os.MkdirAll(g.members, folderMode); err != nil {
-		return store.Registration{}, explain(err)
+		return format.Registration{}, explain(err)
 	}
 	if err := g.sweep(); err != nil {
-		return store.Registration{}, err
+		return format.Registration{}, err
 	}
 	key := newKey(member.Process)
 	if err := g.takeSeat(filepath.Join(g.members, key), member); err != nil {
-		return store.Registration{}, errors.Join(explain(err), g.removeSeat(key))
+		return format.Registration{}, errors.Join(explain(err), g.removeSeat(key))
 	}
-	return store.Registration{Seat: member.Seat(key), Session: onlySession}, nil
+	return format.Registration{Seat: member.Seat(key), Session: onlySession}, nil
 }
 
 // takeSeat locks first, so that nobody sees the seat and takes it for dead.
-func (g *group) takeSeat(seat string, member store.Member) error {
+func (g *group) takeSeat(seat string, member format.Member) error {
 	lock := flock.New(seat+lockSuffix, flock.SetPermissions(fileMode))
 	if locked, err := lock.TryLock(); err != nil {
 		return err
@@ -126,7 +127,7 @@ func (g *group) takeSeat(seat string, member store.Member) error {
 	if closed {
 		return errors.Join(store.ErrClosed, lock.Close())
 	}
-	if err := os.WriteFile(seat+draftSuffix, append(store.Encode(member), '\n'), fileMode); err != nil {
+	if err := os.WriteFile(seat+draftSuffix, append(format.Encode(member), '\n'), fileMode); err != nil {
 		return err
 	}
 	return os.Rename(seat+draftSuffix, seat+seatSuffix)
@@ -143,7 +144,7 @@ func (g *group) sweep() error {
 	return err
 }
 
-func (g *group) Unregister(ctx context.Context, doomed store.Seat) error {
+func (g *group) Unregister(ctx context.Context, doomed format.Seat) error {
 	if err := g.store.usable(ctx); err != nil {
 		return err
 	}
@@ -186,22 +187,22 @@ func removeSeatFiles(seat string) error {
 	return nil
 }
 
-func (g *group) Line(ctx context.Context, watch bool) ([]store.Seat, error) {
+func (g *group) Line(ctx context.Context, watch bool) ([]format.Seat, error) {
 	if watch {
 		g.watcher.WatchLine()
 		g.store.follow(g.members)
 	}
 	live, err := g.liveSeats(ctx)
-	seats := make([]store.Seat, len(live))
+	seats := make([]format.Seat, len(live))
 	for i, seat := range live {
 		seats[i] = seat.member.Seat(seat.key)
 	}
 	return seats, err
 }
 
-func (g *group) Describe(ctx context.Context, seats []store.Seat) (map[string]store.Member, error) {
+func (g *group) Describe(ctx context.Context, seats []format.Seat) (map[string]format.Member, error) {
 	live, err := g.liveSeats(ctx)
-	members := make(map[string]store.Member)
+	members := make(map[string]format.Member)
 	for _, seat := range live {
 		if slices.Contains(seats, seat.member.Seat(seat.key)) {
 			members[seat.key] = seat.member
@@ -210,9 +211,9 @@ func (g *group) Describe(ctx context.Context, seats []store.Seat) (map[string]st
 	return members, err
 }
 
-func (g *group) Watch(ctx context.Context, targets store.Targets) (store.Presence, error) {
+func (g *group) Watch(ctx context.Context, targets format.Targets) (format.Presence, error) {
 	if err := g.store.usable(ctx); err != nil {
-		return store.Presence{}, err
+		return format.Presence{}, err
 	}
 	g.store.follow(g.members)
 	var err error
@@ -220,5 +221,5 @@ func (g *group) Watch(ctx context.Context, targets store.Targets) (store.Presenc
 		alive, err = g.alive(key)
 		return alive && exists(filepath.Join(g.members, key+seatSuffix))
 	})
-	return store.Presence{Present: present, Session: onlySession}, err
+	return format.Presence{Present: present, Session: onlySession}, err
 }

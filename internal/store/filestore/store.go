@@ -26,6 +26,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -140,7 +141,7 @@ func (s *Store) Close() error {
 	}
 	s.closed, s.locks, s.notices = true, nil, nil
 	s.mu.Unlock()
-	s.each(func(g *group) { g.watcher.Tell(store.Reconnected) })
+	s.each(func(g *group) { g.watcher.Tell(format.Reconnected) })
 	var errs []error
 	for seat, lock := range locks {
 		errs = append(errs, removeSeatFiles(seat), lock.Close())

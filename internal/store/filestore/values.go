@@ -11,8 +11,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/baton-ha/baton/internal/durable"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/durable"
 )
 
 // parallelWrites lets a file system join several syncs into one.
@@ -104,7 +105,7 @@ func (g *group) tryPut(space store.Space, fence store.Fence, values []store.Valu
 
 func (g *group) checkFence(fence store.Fence) error {
 	stored, err := g.load()
-	var record *store.Record
+	var record *format.Record
 	if stored != nil {
 		record = &stored.Record
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -111,7 +112,7 @@ func (c *Client) removeAbandoned() {
 func (c *Client) tellHandles() {
 	for _, h := range c.server.handles {
 		if h.client == c {
-			h.watcher.Tell(store.Reconnected)
+			h.watcher.Tell(format.Reconnected)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -38,26 +39,26 @@ func (h *handle) peek() *groupData {
 	return new(groupData)
 }
 
-func (h *handle) revision() store.Revision {
+func (h *handle) revision() format.Revision {
 	data := h.peek()
-	return store.Revision{Epoch: data.epoch, Version: data.version, Link: h.client.link}
+	return format.Revision{Epoch: data.epoch, Version: data.version, Link: h.client.link}
 }
 
-func (h *handle) Read(ctx context.Context, watch bool) (store.Snapshot, error) {
-	return locked(ctx, h, func() (store.Snapshot, error) {
+func (h *handle) Read(ctx context.Context, watch bool) (format.Snapshot, error) {
+	return locked(ctx, h, func() (format.Snapshot, error) {
 		if watch {
 			h.watcher.WatchRecord()
 		}
 		record := h.peek().record
 		trace := record == nil && h.groups[h.name] != nil
-		return store.Snapshot{Revision: h.revision(), Record: record, Trace: trace, Session: h.client.session, Recovery: h.recovery()}, nil
+		return format.Snapshot{Revision: h.revision(), Record: record, Trace: trace, Session: h.client.session, Recovery: h.recovery()}, nil
 	})
 }
 
-func (h *handle) Swap(ctx context.Context, swap store.Swap) (store.Revision, error) {
-	return locked(ctx, h, func() (store.Revision, error) {
+func (h *handle) Swap(ctx context.Context, swap format.Swap) (format.Revision, error) {
+	return locked(ctx, h, func() (format.Revision, error) {
 		if swap.From.Revision != h.revision() {
-			return store.Revision{}, store.ErrConflict
+			return format.Revision{}, store.ErrConflict
 		}
 		data := h.data(h.name)
 		if data.record == nil {
@@ -82,17 +83,17 @@ func (h *handle) Swap(ctx context.Context, swap store.Swap) (store.Revision, err
 	})
 }
 
-func (h *handle) Register(ctx context.Context, member store.Member) (store.Registration, error) {
-	return locked(ctx, h, func() (store.Registration, error) {
+func (h *handle) Register(ctx context.Context, member format.Member) (format.Registration, error) {
+	return locked(ctx, h, func() (format.Registration, error) {
 		h.removeSeats(h.name, func(s seat) bool { return s.member.Process == member.Process })
 		data, key := h.data(h.name), h.nextUnique()
 		data.seats = append(data.seats, seat{key: key, member: member, owner: h.client.owner(), taker: h})
 		h.tell(h.name, func(w *store.Watcher) { w.SeatChanged(key) })
-		return store.Registration{Seat: member.Seat(key), Session: h.client.session}, nil
+		return format.Registration{Seat: member.Seat(key), Session: h.client.session}, nil
 	})
 }
 
-func (h *handle) Unregister(ctx context.Context, doomed store.Seat) error {
+func (h *handle) Unregister(ctx context.Context, doomed format.Seat) error {
 	_, err := locked(ctx, h, func() (struct{}, error) {
 		h.removeSeats(h.name, func(s seat) bool { return doomed.Covers(s.member.Seat(s.key)) })
 		return struct{}{}, nil
@@ -100,12 +101,12 @@ func (h *handle) Unregister(ctx context.Context, doomed store.Seat) error {
 	return err
 }
 
-func (h *handle) Line(ctx context.Context, watch bool) ([]store.Seat, error) {
-	return locked(ctx, h, func() ([]store.Seat, error) {
+func (h *handle) Line(ctx context.Context, watch bool) ([]format.Seat, error) {
+	return locked(ctx, h, func() ([]format.Seat, error) {
 		if watch {
 			h.watcher.WatchLine()
 		}
-		var seats []store.Seat
+		var seats []format.Seat
 		for _, s := range h.peek().seats {
 			seats = append(seats, s.member.Seat(s.key))
 		}
@@ -113,22 +114,22 @@ func (h *handle) Line(ctx context.Context, watch bool) ([]store.Seat, error) {
 	})
 }
 
-func (h *handle) Watch(ctx context.Context, targets store.Targets) (store.Presence, error) {
-	return locked(ctx, h, func() (store.Presence, error) {
+func (h *handle) Watch(ctx context.Context, targets format.Targets) (format.Presence, error) {
+	return locked(ctx, h, func() (format.Presence, error) {
 		data, watched := h.peek(), slices.Clone(targets.Seats)
 		if targets.Marker {
-			watched = append(watched, store.Seat{Key: markerKey})
+			watched = append(watched, format.Seat{Key: markerKey})
 		}
 		present := h.watcher.WatchSeats(watched, func(key string) bool {
 			return key == markerKey && data.marker != nil || slices.ContainsFunc(data.seats, func(s seat) bool { return s.key == key })
 		})
-		return store.Presence{Present: present, Session: h.client.session}, nil
+		return format.Presence{Present: present, Session: h.client.session}, nil
 	})
 }
 
-func (h *handle) Describe(ctx context.Context, seats []store.Seat) (map[string]store.Member, error) {
-	return locked(ctx, h, func() (map[string]store.Member, error) {
-		members := make(map[string]store.Member)
+func (h *handle) Describe(ctx context.Context, seats []format.Seat) (map[string]format.Member, error) {
+	return locked(ctx, h, func() (map[string]format.Member, error) {
+		members := make(map[string]format.Member)
 		for _, s := range h.peek().seats {
 			if slices.Contains(seats, s.member.Seat(s.key)) {
 				members[s.key] = s.member
@@ -138,14 +139,14 @@ func (h *handle) Describe(ctx context.Context, seats []store.Seat) (map[string]s
 	})
 }
 
-func (h *handle) History(ctx context.Context) ([]store.Past, error) {
-	return locked(ctx, h, func() ([]store.Past, error) { return slices.Collect(maps.Values(h.peek().history)), nil })
+func (h *handle) History(ctx context.Context) ([]format.Past, error) {
+	return locked(ctx, h, func() ([]format.Past, error) { return slices.Collect(maps.Values(h.peek().history)), nil })
 }
 
-func (h *handle) Inspect(ctx context.Context) (store.Inspection, error) {
-	return locked(ctx, h, func() (store.Inspection, error) {
+func (h *handle) Inspect(ctx context.Context) (format.Inspection, error) {
+	return locked(ctx, h, func() (format.Inspection, error) {
 		data := h.peek()
-		inspection := store.Inspection{Snapshot: store.Snapshot{Revision: h.revision(), Record: data.record}, Age: h.now() - data.written}
+		inspection := format.Inspection{Snapshot: format.Snapshot{Revision: h.revision(), Record: data.record}, Age: h.now() - data.written}
 		for _, s := range data.seats {
 			inspection.Members = append(inspection.Members, s.member)
 		}

@@ -3,9 +3,9 @@ package memstore
 import (
 	"testing"
 
-	"github.com/baton-ha/baton/internal/clock"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/storetest"
+	"github.com/baton-ha/baton/internal/support/clock"
 )
 
 func TestConformance(t *testing.T) {

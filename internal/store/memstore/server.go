@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -27,13 +28,13 @@ type Server struct {
 }
 
 type groupData struct {
-	record  *store.Record
+	record  *format.Record
 	epoch   string
 	version int64
 	written time.Duration
 	marker  *owner
 	seats   []seat
-	history map[string]store.Past
+	history map[string]format.Past
 	values  map[valueKey][]byte
 }
 
@@ -45,7 +46,7 @@ type owner struct {
 
 type seat struct {
 	key    string
-	member store.Member
+	member format.Member
 	owner  owner
 	taker  *handle
 }
@@ -63,7 +64,7 @@ func (s *Server) nextUnique() string {
 // data returns a group's data, made anew if it has none.
 func (s *Server) data(group string) *groupData {
 	if s.groups[group] == nil {
-		s.groups[group] = &groupData{history: make(map[string]store.Past), values: make(map[valueKey][]byte)}
+		s.groups[group] = &groupData{history: make(map[string]format.Past), values: make(map[valueKey][]byte)}
 	}
 	return s.groups[group]
 }
@@ -165,11 +166,11 @@ func (s *Server) Restore(backup Backup) { s.restart(backup, false) }
 // does that has restarted without syncing them, or been promoted.
 func (s *Server) Crash(backup Backup) { s.restart(backup, true) }
 
-func (s *Server) recovery() store.Recovery {
+func (s *Server) recovery() format.Recovery {
 	if !s.crashed {
-		return store.Recovery{}
+		return format.Recovery{}
 	}
-	return store.Recovery{Lossy: true, Ago: s.now() - s.crashedAt}
+	return format.Recovery{Lossy: true, Ago: s.now() - s.crashedAt}
 }
 
 func (s *Server) restart(backup Backup, crashed bool) {

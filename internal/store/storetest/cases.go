@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -14,8 +15,8 @@ func emptyGroup(s *suite) {
 	c := s.client()
 	snapshot, err := c.Read(s.ctx, true)
 	s.must(err)
-	s.equal("line", c.line(), []store.Seat{})
-	s.must(c.Unregister(s.ctx, store.Seat{Process: "p"}))
+	s.equal("line", c.line(), []format.Seat{})
+	s.must(c.Unregister(s.ctx, format.Seat{Process: "p"}))
 	seen, err := c.Inspect(s.ctx)
 	s.must(err)
 	if snapshot.Record != nil || seen.Record != nil || len(seen.Members) > 0 || c.read().Trace {
@@ -29,9 +30,9 @@ func emptyGroup(s *suite) {
 func roundTrip(s *suite) {
 	writer, reader := s.client(), s.client()
 	first := held("p", 1<<53-2)
-	for _, record := range []store.Record{first, first, first.Release(someTime, true, "done"), {State: store.Lost, Lease: 200}} {
+	for _, record := range []format.Record{first, first, first.Release(someTime, true, "done"), {State: format.Lost, Lease: 200}} {
 		before := writer.read()
-		revision, err := writer.Swap(s.ctx, store.Swap{From: before, To: record})
+		revision, err := writer.Swap(s.ctx, format.Swap{From: before, To: record})
 		s.must(err)
 		s.equal("the revision of a swap", revision, writer.read().Revision)
 		s.equal("record", *reader.read().Record, record)
@@ -120,9 +121,9 @@ func unreadableRecord(s *suite) {
 	} {
 		s.OverwriteRecord(groupName, data)
 		_, err := c.Read(s.ctx, false)
-		s.fails("read "+data, err, store.ErrUnreadable)
+		s.fails("read "+data, err, format.ErrUnreadable)
 		_, err = c.Inspect(s.ctx)
-		s.fails("inspect "+data, err, store.ErrUnreadable)
+		s.fails("inspect "+data, err, format.ErrUnreadable)
 		s.fails("swap", c.trySwap(before, held("p", 1)), store.ErrConflict)
 		s.fails("create", c.trySwap(absent, held("p", 1)), store.ErrConflict)
 		s.equal("the stored bytes", s.ReadRecord(groupName), data)
@@ -139,12 +140,12 @@ func recordNotice(s *suite) {
 	} {
 		_, err := follower.Read(s.ctx, true)
 		s.must(err)
-		follower.notified(store.RecordChanged, change)
+		follower.notified(format.RecordChanged, change)
 	}
 }
 
 func arrivalOrder(s *suite) {
-	var want []store.Seat
+	var want []format.Seat
 	for _, process := range []string{"z", "a", "m"} {
 		seat := s.client().register(process)
 		s.equal("seat", seat, member(process).Seat(seat.Key))
@@ -160,7 +161,7 @@ func oneSeatPerProcess(s *suite) {
 	if renewed.Key == old.Key {
 		s.Fatal("a new seat has the old key")
 	}
-	s.equal("line", c.line(), []store.Seat{other, renewed})
+	s.equal("line", c.line(), []format.Seat{other, renewed})
 }
 
 func unregister(s *suite) {
@@ -168,11 +169,11 @@ func unregister(s *suite) {
 	old := owner.register("p")
 	p, q := owner.register("p"), owner.register("q")
 	s.must(other.Unregister(s.ctx, old))
-	s.equal("after removing a seat that is gone", other.line(), []store.Seat{p, q})
+	s.equal("after removing a seat that is gone", other.line(), []format.Seat{p, q})
 	s.must(other.Unregister(s.ctx, p))
-	s.equal("after removing a seat", other.line(), []store.Seat{q})
-	s.must(other.Unregister(s.ctx, store.Seat{Process: "q"}))
-	s.equal("after removing a process", other.line(), []store.Seat{})
+	s.equal("after removing a seat", other.line(), []format.Seat{q})
+	s.must(other.Unregister(s.ctx, format.Seat{Process: "q"}))
+	s.equal("after removing a process", other.line(), []format.Seat{})
 }
 
 // handleEnd is a member that leaves while the store is out of reach, and whose client lives on.
@@ -186,7 +187,7 @@ func handleEnd(s *suite) {
 	for len(c.line()) > 1 {
 		time.Sleep(time.Millisecond)
 	}
-	s.equal("line", c.line(), []store.Seat{stays})
+	s.equal("line", c.line(), []format.Seat{stays})
 }
 
 func sessionEnd(s *suite) {
@@ -195,7 +196,7 @@ func sessionEnd(s *suite) {
 	leaver.register("p")
 	seat := stayer.register("q")
 	s.must(leaver.store.Close())
-	s.equal("line", stayer.line(), []store.Seat{seat})
+	s.equal("line", stayer.line(), []format.Seat{seat})
 	s.equal("the record", *stayer.read().Record, held("p", 1))
 }
 
@@ -204,26 +205,26 @@ func lineNotice(s *suite) {
 	follower.register("p")
 	for _, change := range []func(){
 		func() { other.register("q") },
-		func() { s.must(other.Unregister(s.ctx, store.Seat{Process: "q"})) },
+		func() { s.must(other.Unregister(s.ctx, format.Seat{Process: "q"})) },
 	} {
 		_, err := follower.Line(s.ctx, true)
 		s.must(err)
-		follower.notified(store.SeatsChanged, change)
+		follower.notified(format.SeatsChanged, change)
 	}
 }
 
 func seatNotice(s *suite) {
 	follower, other := s.client(), s.client()
-	targets := store.Targets{Seats: []store.Seat{other.register("p"), other.register("q")}}
+	targets := format.Targets{Seats: []format.Seat{other.register("p"), other.register("q")}}
 	s.equal("present", follower.present(targets), true)
 	// Another call, such as one that was given up on, must not undo the watch.
-	follower.present(store.Targets{Seats: targets.Seats[:1]})
-	follower.notified(store.SeatsChanged, func() { s.must(other.Unregister(s.ctx, targets.Seats[1])) })
+	follower.present(format.Targets{Seats: targets.Seats[:1]})
+	follower.notified(format.SeatsChanged, func() { s.must(other.Unregister(s.ctx, targets.Seats[1])) })
 	s.equal("present", follower.present(targets), false)
 }
 
 func marker(s *suite) {
-	a, b, marked := s.client(), s.client(), store.Targets{Marker: true}
+	a, b, marked := s.client(), s.client(), format.Targets{Marker: true}
 	a.write(held("a", 1))
 	s.equal("after a takeover", a.present(marked), true)
 	b.write(held("b", 2))
@@ -232,7 +233,7 @@ func marker(s *suite) {
 	if s.DeleteMarker == nil {
 		return
 	}
-	b.notified(store.SeatsChanged, func() { s.DeleteMarker(groupName) })
+	b.notified(format.SeatsChanged, func() { s.DeleteMarker(groupName) })
 	b.write(held("b", 2))
 	s.equal("after a renewal without it", b.present(marked), false)
 	b.write(held("b", 2).Release(someTime, true, ""))
@@ -251,7 +252,7 @@ func inspection(s *suite) {
 	time.Sleep(wait)
 	seen, err := observer.Inspect(s.ctx)
 	s.must(err)
-	s.equal("members", seen.Members, []store.Member{member("q"), member("p")})
+	s.equal("members", seen.Members, []format.Member{member("q"), member("p")})
 	s.equal("record", *seen.Record, held("p", 1))
 	s.equal("revision", seen.Revision, observer.read().Revision)
 	if slack := 2 * time.Millisecond; seen.Age < wait-slack || seen.Age > time.Since(began)+slack {
@@ -263,8 +264,8 @@ func separateGroups(s *suite) {
 	names := []string{"b.2", "a_1", "a"}
 	for _, name := range names {
 		c := s.clientOf(name)
-		s.equal("line of "+name, c.line(), []store.Seat{})
-		s.equal("record of "+name, c.read().Record, (*store.Record)(nil))
+		s.equal("line of "+name, c.line(), []format.Seat{})
+		s.equal("record of "+name, c.read().Record, (*format.Record)(nil))
 		c.write(held("p", 1))
 		c.register("p")
 	}
@@ -278,14 +279,14 @@ func closedAndCancelled(s *suite) {
 	snapshot := c.read()
 	ctx, cancel := context.WithCancel(s.ctx)
 	cancel()
-	_, err := c.Swap(ctx, store.Swap{From: snapshot, To: held("p", 1)})
+	_, err := c.Swap(ctx, format.Swap{From: snapshot, To: held("p", 1)})
 	s.fails("a cancelled swap", err, context.Canceled)
 	c.changes.Store(0)
-	c.notified(store.Reconnected, func() { s.must(c.store.Close()) })
+	c.notified(format.Reconnected, func() { s.must(c.store.Close()) })
 	s.fails("a swap after Close", c.trySwap(snapshot, held("p", 1)), store.ErrClosed)
 	_, err = c.Register(s.ctx, member("p"))
 	s.fails("registering after Close", err, store.ErrClosed)
-	s.equal("record", s.client().read().Record, (*store.Record)(nil))
+	s.equal("record", s.client().read().Record, (*format.Record)(nil))
 }
 
 func examination(s *suite) {
@@ -300,11 +301,11 @@ func examination(s *suite) {
 func steering(s *suite) {
 	holder, operator := s.client(), s.client()
 	holder.write(held("p", 1))
-	targets := store.Targets{Seats: []store.Seat{holder.register("p")}, Marker: true}
-	for _, policy := range []store.Policy{{Cordoned: []string{"x"}}, {}} {
+	targets := format.Targets{Seats: []format.Seat{holder.register("p")}, Marker: true}
+	for _, policy := range []format.Policy{{Cordoned: []string{"x"}}, {}} {
 		stale := holder.read()
 		s.equal("present", holder.present(targets), true)
-		holder.notified(store.PolicyChanged, func() { operator.write(stale.Record.Steer(policy, 0)) })
+		holder.notified(format.PolicyChanged, func() { operator.write(stale.Record.Steer(policy, 0)) })
 		s.fails("a swap under the old policy", holder.trySwap(stale, held("q", 2)), store.ErrConflict)
 		s.equal("policy", holder.read().Record.Policy, policy)
 	}
@@ -312,8 +313,8 @@ func steering(s *suite) {
 
 func history(s *suite) {
 	c := s.client()
-	var want []store.Past
-	for number := int64(1); number <= store.HistoryLength+5; number++ {
+	var want []format.Past
+	for number := int64(1); number <= format.HistoryLength+5; number++ {
 		record := held("p", number)
 		record.Number = number
 		c.write(record)
@@ -328,7 +329,7 @@ func history(s *suite) {
 	s.fails("a late takeover", c.trySwap(stale, held("q", 999)), store.ErrConflict)
 	got, err := s.client().History(s.ctx)
 	s.must(err)
-	slices.SortFunc(got, func(a, b store.Past) int { return int(a.Token - b.Token) })
+	slices.SortFunc(got, func(a, b format.Past) int { return int(a.Token - b.Token) })
 	s.equal("history", got, want[4:len(want)-1])
 }
 
@@ -337,10 +338,10 @@ func description(s *suite) {
 	sick.Unhealthy = true
 	registration, err := c.Register(s.ctx, sick)
 	s.must(err)
-	s.equal("line", c.line(), []store.Seat{sick.Seat(registration.Seat.Key)})
+	s.equal("line", c.line(), []format.Seat{sick.Seat(registration.Seat.Key)})
 	gone := c.register("p")
 	c.register("p")
-	members, err := s.client().Describe(s.ctx, []store.Seat{gone, registration.Seat})
+	members, err := s.client().Describe(s.ctx, []format.Seat{gone, registration.Seat})
 	s.must(err)
-	s.equal("members", members, map[string]store.Member{registration.Seat.Key: sick})
+	s.equal("members", members, map[string]format.Member{registration.Seat.Key: sick})
 }

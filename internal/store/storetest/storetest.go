@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -85,7 +86,7 @@ func (s *suite) client() *client { return s.clientOf(groupName) }
 func (s *suite) clientOf(group string) *client {
 	c := &client{s: s, store: s.Connect()}
 	c.Group = c.store.Group(group, store.GroupOptions{
-		Lease: 30 * time.Second, Notify: func(change store.Change) { c.changes.Or(uint32(change)) },
+		Lease: 30 * time.Second, Notify: func(change format.Change) { c.changes.Or(uint32(change)) },
 	})
 	s.Cleanup(func() {
 		c.Close()
@@ -115,38 +116,38 @@ func (s *suite) fails(what string, err, want error) {
 	}
 }
 
-func (c *client) read() store.Snapshot {
+func (c *client) read() format.Snapshot {
 	c.s.Helper()
 	snapshot, err := c.Read(c.s.ctx, false)
 	c.s.must(err)
 	return snapshot
 }
 
-func (c *client) trySwap(from store.Snapshot, to store.Record) error {
-	_, err := c.Swap(c.s.ctx, store.Swap{From: from, To: to})
+func (c *client) trySwap(from format.Snapshot, to format.Record) error {
+	_, err := c.Swap(c.s.ctx, format.Swap{From: from, To: to})
 	return err
 }
 
-func (c *client) write(to store.Record) {
+func (c *client) write(to format.Record) {
 	c.s.Helper()
 	c.s.must(c.trySwap(c.read(), to))
 }
 
-func (c *client) register(process string) store.Seat {
+func (c *client) register(process string) format.Seat {
 	c.s.Helper()
 	registration, err := c.Register(c.s.ctx, member(process))
 	c.s.must(err)
 	return registration.Seat
 }
 
-func (c *client) line() []store.Seat {
+func (c *client) line() []format.Seat {
 	c.s.Helper()
 	seats, err := c.Line(c.s.ctx, false)
 	c.s.must(err)
-	return append([]store.Seat{}, seats...)
+	return append([]format.Seat{}, seats...)
 }
 
-func (c *client) present(targets store.Targets) bool {
+func (c *client) present(targets format.Targets) bool {
 	c.s.Helper()
 	presence, err := c.Watch(c.s.ctx, targets)
 	c.s.must(err)
@@ -154,10 +155,10 @@ func (c *client) present(targets store.Targets) bool {
 }
 
 // notified runs a change, and waits for its notice.
-func (c *client) notified(want store.Change, change func()) {
+func (c *client) notified(want format.Change, change func()) {
 	c.s.Helper()
 	change()
-	for store.Change(c.changes.Load())&want == 0 {
+	for format.Change(c.changes.Load())&want == 0 {
 		if c.s.ctx.Err() != nil {
 			c.s.Fatal("no notice came")
 		}
@@ -169,18 +170,18 @@ func (c *client) notified(want store.Change, change func()) {
 var someTime = time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
 
 // member has an ID that no path or name could hold as it is.
-func member(process string) store.Member {
-	return store.Member{
+func member(process string) format.Member {
+	return format.Member{
 		ID: "../ü,/ 🦫%2C" + process, Process: process, Address: "127.0.0.1:80", Priority: -3, Lease: 1500,
 		Metadata: map[string]string{"zone": "<b>\n"}, Joined: someTime,
 	}
 }
 
-func held(process string, token int64) store.Record {
-	return store.Record{
-		State: store.Held, ID: "ü \"" + process, Process: process, Address: "127.0.0.1:80",
+func held(process string, token int64) format.Record {
+	return format.Record{
+		State: format.Held, ID: "ü \"" + process, Process: process, Address: "127.0.0.1:80",
 		Token: token, Lease: 1500, Since: someTime, Updated: someTime, Serial: 7, Attempt: 9, Priority: 2, Starting: true,
-		Unfenced: []store.Holder{{ID: "x", Address: "y"}},
-		Policy:   store.Policy{Paused: true, Cordoned: []string{"ü"}, Handover: store.Handover{Asked: true, To: "z"}},
+		Unfenced: []format.Holder{{ID: "x", Address: "y"}},
+		Policy:   format.Policy{Paused: true, Cordoned: []string{"ü"}, Handover: format.Handover{Asked: true, To: "z"}},
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/baton-ha/baton/internal/session"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 const (
@@ -74,11 +74,11 @@ func (s *Store) removeAbandoned(g *group) {
 func (g *group) removePrefixed(ctx context.Context, prefixes []string) error {
 	ctx, cancel := context.WithTimeout(ctx, removalTimeout)
 	defer cancel()
-	_, err := withLink(ctx, g.client, func(link *session.Link) (none struct{}, err error) {
+	_, err := withLink(ctx, g.client, func(link *zk.Link) (none struct{}, err error) {
 		names, err := children(ctx, link, g.members, nil)
 		for _, name := range names {
 			if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
-				_, failure := link.Commit(ctx, session.Delete(g.members+"/"+name, session.AnyVersion))
+				_, failure := link.Commit(ctx, zk.Delete(g.members+"/"+name, zk.AnyVersion))
 				err = errors.Join(err, ignoreMissing(failure))
 			}
 		}

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/baton-ha/baton/internal/session"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 const (
@@ -29,13 +29,13 @@ func (s *Store) Examine(ctx context.Context, lease time.Duration) (d store.Diagn
 	connectCtx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	link, err := s.client.Link(connectCtx)
-	var ensemble *session.Ensemble
+	var ensemble *zk.Ensemble
 	if d.Failure = err; err == nil {
 		d.Session = link.Timeout
 		if link.Timeout < lease {
 			d.Warn("the session timeout of %v is shorter than the lease, so a shorter outage can end a term; raise the server's maxSessionTimeout", link.Timeout)
 		}
-		var found session.Ensemble
+		var found zk.Ensemble
 		if found, err = link.Ensemble(ctx, nil); err == nil {
 			ensemble = &found
 		}
@@ -51,19 +51,19 @@ func (s *Store) Examine(ctx context.Context, lease time.Duration) (d store.Diagn
 		}
 	}
 	describeServers(&d, sightings, ensemble)
-	if i := slices.IndexFunc(sightings, func(s session.Sighting) bool { return s.Stranger }); i >= 0 && d.Failure == nil {
+	if i := slices.IndexFunc(sightings, func(s zk.Sighting) bool { return s.Stranger }); i >= 0 && d.Failure == nil {
 		d.Failure = fmt.Errorf("%s and %s are not of one ensemble, so members that reach different ones would both be active; list the servers of one", link.Server, sightings[i].Address)
 	}
 	return d
 }
 
-func (s *Store) examineWrites(ctx context.Context, link *session.Link, d *store.Diagnosis) {
+func (s *Store) examineWrites(ctx context.Context, link *zk.Link, d *store.Diagnosis) {
 	if d.TimeWrites(ctx, func() error { return link.Touch(ctx) }); d.Failure != nil {
 		return
 	}
 	// Touch has met none of baton's ACLs.
 	groups, err := link.Children(ctx, root, nil)
-	if errors.Is(err, session.ErrNoNode) {
+	if errors.Is(err, zk.ErrNoNode) {
 		d.Miss("whether members may write, because %s does not exist yet", link.Abs(root))
 		return
 	}
@@ -73,15 +73,15 @@ func (s *Store) examineWrites(ctx context.Context, link *session.Link, d *store.
 	const sample = 20
 	usable := false
 	for _, group := range groups[:min(len(groups), sample)] {
-		if _, err := link.Children(ctx, root+"/"+group, nil); errors.Is(err, session.ErrDenied) {
+		if _, err := link.Children(ctx, root+"/"+group, nil); errors.Is(err, zk.ErrDenied) {
 			d.Warn("this client could not join the group %s: %v", group, err)
 		} else {
 			usable = true
 		}
 	}
 	probe := root + "/.doctor"
-	_, err = link.Commit(ctx, session.Create(probe, nil, session.Ephemeral), session.Delete(probe, session.AnyVersion))
-	if usable && errors.Is(err, session.ErrDenied) {
+	_, err = link.Commit(ctx, zk.Create(probe, nil, zk.Ephemeral), zk.Delete(probe, zk.AnyVersion))
+	if usable && errors.Is(err, zk.ErrDenied) {
 		d.Warn("this client could not make a new group: %v", err)
 	} else {
 		d.Failure = err
@@ -89,7 +89,7 @@ func (s *Store) examineWrites(ctx context.Context, link *session.Link, d *store.
 }
 
 // onOtherFamily reports whether a name's server listens only on its IPv4 address, or only its IPv6 one.
-func onOtherFamily(down session.Sighting, all []session.Sighting) bool {
+func onOtherFamily(down zk.Sighting, all []zk.Sighting) bool {
 	answered := make(map[bool]bool)
 	for _, seen := range all {
 		if seen.Server == down.Server && seen.Err == nil {
@@ -99,15 +99,15 @@ func onOtherFamily(down session.Sighting, all []session.Sighting) bool {
 	return answered[false] && !answered[true]
 }
 
-func describeServers(d *store.Diagnosis, sightings []session.Sighting, ensemble *session.Ensemble) {
-	var peers []session.Peer
+func describeServers(d *store.Diagnosis, sightings []zk.Sighting, ensemble *zk.Ensemble) {
+	var peers []zk.Peer
 	if ensemble != nil {
 		peers = ensemble.Peers
 	}
 	listed, up := make(map[int64]bool), make(map[int64]bool)
 	var unsure []string
 	for _, seen := range sightings {
-		i := slices.IndexFunc(peers, func(p session.Peer) bool {
+		i := slices.IndexFunc(peers, func(p zk.Peer) bool {
 			if seen.Err == nil {
 				return byte(p.ID) == seen.ID && !seen.Stranger
 			}
@@ -162,7 +162,7 @@ func describeServers(d *store.Diagnosis, sightings []session.Sighting, ensemble 
 	}
 }
 
-func describeQuorum(d *store.Diagnosis, ensemble session.Ensemble, up map[int64]bool) {
+func describeQuorum(d *store.Diagnosis, ensemble zk.Ensemble, up map[int64]bool) {
 	voters := ensemble.Voters()
 	d.Quorum = &store.Quorum{Rule: "majority", Voters: len(voters), MayFail: ensemble.MayFail()}
 	for _, voter := range voters {

@@ -3,8 +3,8 @@ package zkstore
 import (
 	"errors"
 
-	"github.com/baton-ha/baton/internal/session"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // extra is the step that a swap carries beside the record: a history entry, or
@@ -28,7 +28,7 @@ const (
 	parentMissing
 )
 
-func (g *group) extraOf(swap store.Swap) *extra {
+func (g *group) extraOf(swap format.Swap) *extra {
 	past, retires := swap.Retires()
 	switch {
 	case swap.Steers():
@@ -36,37 +36,37 @@ func (g *group) extraOf(swap store.Swap) *extra {
 	case !retires:
 		return new(extra)
 	}
-	e := &extra{path: g.history + "/" + past.Slot(), data: store.Encode(past), parent: g.history}
+	e := &extra{path: g.history + "/" + past.Slot(), data: format.Encode(past), parent: g.history}
 	if past.Number == 1 {
 		e.missing = parentMissing
-	} else if past.Number <= store.HistoryLength {
+	} else if past.Number <= format.HistoryLength {
 		e.missing = nodeMissing
 	}
 	return e
 }
 
-func (e *extra) steps() []session.Op {
-	create := session.Create(e.path, e.data, session.Persistent)
+func (e *extra) steps() []zk.Op {
+	create := zk.Create(e.path, e.data, zk.Persistent)
 	switch {
 	case e.path == "":
 		return nil
 	case e.missing == parentMissing:
-		return []session.Op{session.Create(e.parent, nil, session.Persistent), create}
+		return []zk.Op{zk.Create(e.parent, nil, zk.Persistent), create}
 	case e.missing == nodeMissing:
-		return []session.Op{create}
+		return []zk.Op{create}
 	}
-	return []session.Op{session.Set(e.path, e.data, session.AnyVersion)}
+	return []zk.Op{zk.Set(e.path, e.data, zk.AnyVersion)}
 }
 
 // adapt reports whether the refusal was of this step, and then changes the step.
-func (e *extra) adapt(refusal *session.Refusal) bool {
+func (e *extra) adapt(refusal *zk.Refusal) bool {
 	if e.path == "" || refusal.Path != e.path && refusal.Path != e.parent {
 		return false
 	}
 	switch e.tries++; {
 	case e.parent == "" || e.tries > 2 || !outdated(refusal):
 		e.path = ""
-	case errors.Is(refusal, session.ErrNodeExists):
+	case errors.Is(refusal, zk.ErrNodeExists):
 		e.missing--
 	default:
 		e.missing = min(e.missing+1, parentMissing)

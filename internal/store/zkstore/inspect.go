@@ -9,18 +9,18 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/baton-ha/baton/internal/session"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // parallelReads hides the round trips of reading a large group's members.
 const parallelReads = 32
 
-func (g *group) Inspect(ctx context.Context) (store.Inspection, error) {
-	return withLink(ctx, g.client, func(link *session.Link) (store.Inspection, error) {
-		var inspection store.Inspection
+func (g *group) Inspect(ctx context.Context) (format.Inspection, error) {
+	return withLink(ctx, g.client, func(link *zk.Link) (format.Inspection, error) {
+		var inspection format.Inspection
 		record, node, err := g.load(ctx, link, nil)
-		if err == nil && record != nil && record.State == store.Held {
+		if err == nil && record != nil && record.State == format.Held {
 			var now time.Time
 			if now, err = g.serverTime(ctx, link); err == nil {
 				record, node, err = g.load(ctx, link, nil)
@@ -47,13 +47,13 @@ func (g *group) Inspect(ctx context.Context) (store.Inspection, error) {
 
 // serverTime reads the clock that stamps the record, by a transaction that
 // leaves nothing behind. Its commit also shows that this server is up to date.
-func (g *group) serverTime(ctx context.Context, link *session.Link) (time.Time, error) {
+func (g *group) serverTime(ctx context.Context, link *zk.Link) (time.Time, error) {
 	probe := g.path + "/clock-" + rand.Text()
 	results, err := link.Commit(ctx,
-		session.Create(probe, nil, session.Ephemeral),
-		session.Set(probe, nil, session.AnyVersion),
-		session.Delete(probe, session.AnyVersion))
-	if _, refused := errors.AsType[*session.Refusal](err); refused {
+		zk.Create(probe, nil, zk.Ephemeral),
+		zk.Set(probe, nil, zk.AnyVersion),
+		zk.Delete(probe, zk.AnyVersion))
+	if _, refused := errors.AsType[*zk.Refusal](err); refused {
 		// An observer that may not write has only its own clock.
 		return time.Now(), nil
 	} else if err != nil {
@@ -63,14 +63,14 @@ func (g *group) serverTime(ctx context.Context, link *session.Link) (time.Time, 
 }
 
 // readEach calls found, one at a time, for each of the nodes that exists.
-func readEach(ctx context.Context, link *session.Link, paths []string, found func(i int, node session.Node, err error) error) error {
+func readEach(ctx context.Context, link *zk.Link, paths []string, found func(i int, node zk.Node, err error) error) error {
 	var reads errgroup.Group
 	var mu sync.Mutex
 	reads.SetLimit(parallelReads)
 	for i, path := range paths {
 		reads.Go(func() error {
 			node, err := link.Get(ctx, path, nil)
-			if errors.Is(err, session.ErrNoNode) {
+			if errors.Is(err, zk.ErrNoNode) {
 				return nil
 			}
 			mu.Lock()
@@ -81,23 +81,23 @@ func readEach(ctx context.Context, link *session.Link, paths []string, found fun
 	return reads.Wait()
 }
 
-func (g *group) Describe(ctx context.Context, seats []store.Seat) (map[string]store.Member, error) {
-	return withLink(ctx, g.client, func(link *session.Link) (map[string]store.Member, error) { return g.describe(ctx, link, seats) })
+func (g *group) Describe(ctx context.Context, seats []format.Seat) (map[string]format.Member, error) {
+	return withLink(ctx, g.client, func(link *zk.Link) (map[string]format.Member, error) { return g.describe(ctx, link, seats) })
 }
 
-func (g *group) describe(ctx context.Context, link *session.Link, seats []store.Seat) (map[string]store.Member, error) {
+func (g *group) describe(ctx context.Context, link *zk.Link, seats []format.Seat) (map[string]format.Member, error) {
 	paths := make([]string, len(seats))
 	for i, seat := range seats {
 		paths[i] = g.members + "/" + seat.Key
 	}
-	members := make(map[string]store.Member)
-	return members, readEach(ctx, link, paths, func(i int, node session.Node, err error) error {
+	members := make(map[string]format.Member)
+	return members, readEach(ctx, link, paths, func(i int, node zk.Node, err error) error {
 		// The name is all that is known of a member with other credentials.
 		seat := seats[i]
-		member := store.Member{ID: seat.ID, Process: seat.Process, Priority: seat.Priority, Lease: store.MillisOf(seat.Lease), Unhealthy: seat.Unhealthy}
+		member := format.Member{ID: seat.ID, Process: seat.Process, Priority: seat.Priority, Lease: format.MillisOf(seat.Lease), Unhealthy: seat.Unhealthy}
 		if err == nil {
-			err = store.Decode("the node "+link.Abs(paths[i]), node.Data, &member)
-		} else if errors.Is(err, session.ErrDenied) {
+			err = format.Decode("the node "+link.Abs(paths[i]), node.Data, &member)
+		} else if errors.Is(err, zk.ErrDenied) {
 			err = nil
 		}
 		members[seat.Key] = member
@@ -105,8 +105,8 @@ func (g *group) describe(ctx context.Context, link *session.Link, seats []store.
 	})
 }
 
-func (g *group) History(ctx context.Context) ([]store.Past, error) {
-	return withLink(ctx, g.client, func(link *session.Link) (history []store.Past, err error) {
+func (g *group) History(ctx context.Context) ([]format.Past, error) {
+	return withLink(ctx, g.client, func(link *zk.Link) (history []format.Past, err error) {
 		paths, err := children(ctx, link, g.history, nil)
 		if err != nil {
 			return nil, err
@@ -114,9 +114,9 @@ func (g *group) History(ctx context.Context) ([]store.Past, error) {
 		for i, name := range paths {
 			paths[i] = g.history + "/" + name
 		}
-		err = readEach(ctx, link, paths, func(i int, node session.Node, err error) error {
-			var past store.Past
-			if err == nil && store.Decode(paths[i], node.Data, &past) == nil {
+		err = readEach(ctx, link, paths, func(i int, node zk.Node, err error) error {
+			var past format.Past
+			if err == nil && format.Decode(paths[i], node.Data, &past) == nil {
 				history = append(history, past)
 			}
 			return err

@@ -7,22 +7,22 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/session"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 func TestAReadTellsOfAnOutageButNotOfOneServerThatIsDown(t *testing.T) {
-	server := rig.SharedZooKeeper(t)
+	server := testenv.SharedZooKeeper(t)
 	afterOutage := func(servers ...string) bool {
-		s := Open(session.Config{Target: session.Target{Servers: servers, Chroot: rig.Chroot()}, Logger: slog.New(slog.DiscardHandler)})
+		s := Open(zk.Config{Target: zk.Target{Servers: servers, Chroot: testenv.Chroot()}, Logger: slog.New(slog.DiscardHandler)})
 		defer s.Close()
-		snapshot, err := s.Group("g", store.GroupOptions{}).Read(rig.Context(t), false)
-		rig.Must(t, err)
+		snapshot, err := s.Group("g", store.GroupOptions{}).Read(testenv.Context(t), false)
+		testenv.Must(t, err)
 		return snapshot.SinceOutage > 0
 	}
 	var dials atomic.Int32
-	relay := rig.NewRelay(t, server.Address)
+	relay := testenv.NewRelay(t, server.Address)
 	relay.Edit(func(hello []byte) []byte {
 		if dials.Add(1) <= 2 {
 			return nil
@@ -34,7 +34,7 @@ func TestAReadTellsOfAnOutageButNotOfOneServerThatIsDown(t *testing.T) {
 	}
 	// The servers are tried in a random order.
 	for range 5 {
-		if afterOutage(rig.FreeAddress(t), server.Address) {
+		if afterOutage(testenv.FreeAddress(t), server.Address) {
 			t.Error("one server that is down counts as an outage")
 		}
 	}

@@ -7,8 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // maxVersion is where the record's node is made anew. Its version has 32 bits,
@@ -24,20 +25,20 @@ type marker struct {
 }
 
 // load returns the record, or nil if there is none.
-func (g *group) load(ctx context.Context, link *session.Link, w *session.Watcher) (*store.StoredRecord, session.Node, error) {
+func (g *group) load(ctx context.Context, link *zk.Link, w *zk.Watcher) (*format.StoredRecord, zk.Node, error) {
 	node, err := link.Get(ctx, g.lease, w)
 	if err != nil {
 		return nil, node, ignoreMissing(err)
 	}
-	record := new(store.StoredRecord)
-	if err := store.Decode("the node "+link.Abs(g.lease), node.Data, record); err != nil {
+	record := new(format.StoredRecord)
+	if err := format.Decode("the node "+link.Abs(g.lease), node.Data, record); err != nil {
 		return nil, node, err
 	}
 	return record, node, nil
 }
 
-func snapshotOf(link *session.Link, record *store.StoredRecord, node session.Node) store.Snapshot {
-	snapshot := store.Snapshot{Revision: store.Revision{Link: link.Number}, Session: link.Session}
+func snapshotOf(link *zk.Link, record *format.StoredRecord, node zk.Node) format.Snapshot {
+	snapshot := format.Snapshot{Revision: format.Revision{Link: link.Number}, Session: link.Session}
 	if record != nil {
 		snapshot.Record = &record.Record
 		snapshot.Revision.Epoch, snapshot.Revision.Version = record.Epoch, int64(node.Version)
@@ -45,8 +46,8 @@ func snapshotOf(link *session.Link, record *store.StoredRecord, node session.Nod
 	return snapshot
 }
 
-func (g *group) Read(ctx context.Context, watch bool) (store.Snapshot, error) {
-	return withLink(ctx, g.client, func(link *session.Link) (store.Snapshot, error) {
+func (g *group) Read(ctx context.Context, watch bool) (format.Snapshot, error) {
+	return withLink(ctx, g.client, func(link *zk.Link) (format.Snapshot, error) {
 		for {
 			record, node, err := g.load(ctx, link, watcherIf(watch, g.onRecord))
 			snapshot := snapshotOf(link, record, node)
@@ -66,40 +67,40 @@ func (g *group) Read(ctx context.Context, watch bool) (store.Snapshot, error) {
 	})
 }
 
-func (g *group) Swap(ctx context.Context, swap store.Swap) (store.Revision, error) {
-	return withLink(ctx, g.client, func(link *session.Link) (store.Revision, error) {
+func (g *group) Swap(ctx context.Context, swap format.Swap) (format.Revision, error) {
+	return withLink(ctx, g.client, func(link *zk.Link) (format.Revision, error) {
 		if link.Number != swap.From.Revision.Link {
-			return store.Revision{}, store.ErrConflict
+			return format.Revision{}, store.ErrConflict
 		}
 		ops, next, err := g.replaceRecord(ctx, link, swap)
 		if err != nil {
-			return store.Revision{}, err
+			return format.Revision{}, err
 		}
 		// A wrong guess at the marker costs a commit; asking costs a round trip.
 		marked := swap.Releases()
-		if swap.Takes() && swap.From.Record != nil && swap.From.Record.State != store.Released {
+		if swap.Takes() && swap.From.Record != nil && swap.From.Record.State != format.Released {
 			_, err := link.Get(ctx, g.active, nil)
 			// A holder with other credentials makes a marker that can be deleted but not read.
-			if marked = err == nil || errors.Is(err, session.ErrDenied); !marked && ignoreMissing(err) != nil {
-				return store.Revision{}, err
+			if marked = err == nil || errors.Is(err, zk.ErrDenied); !marked && ignoreMissing(err) != nil {
+				return format.Revision{}, err
 			}
 		}
 		extra := g.extraOf(swap)
 		for {
 			_, err := link.Commit(ctx, slices.Concat(ops, g.moveMarker(swap, marked), extra.steps())...)
-			refusal, refused := errors.AsType[*session.Refusal](err)
+			refusal, refused := errors.AsType[*zk.Refusal](err)
 			switch {
 			case refused && extra.adapt(refusal):
 			case !refused || !outdated(err):
 				return next, err
-			case refusal.Path == g.active && !errors.Is(err, session.ErrNotEmpty):
+			case refusal.Path == g.active && !errors.Is(err, zk.ErrNotEmpty):
 				marked = !marked
 			case refusal.Path == g.epochs+"/"+swap.From.Revision.Epoch:
 				if err := g.restoreEpoch(ctx, link, swap.From.Revision); err != nil {
-					return store.Revision{}, err
+					return format.Revision{}, err
 				}
 			default:
-				return store.Revision{}, store.ErrConflict
+				return format.Revision{}, store.ErrConflict
 			}
 		}
 	})
@@ -107,65 +108,65 @@ func (g *group) Swap(ctx context.Context, swap store.Swap) (store.Revision, erro
 
 // outdated reports whether a transaction failed because the nodes have changed.
 func outdated(err error) bool {
-	return errors.Is(err, session.ErrNoNode) || errors.Is(err, session.ErrNodeExists) ||
-		errors.Is(err, session.ErrBadVersion) || errors.Is(err, session.ErrNotEmpty)
+	return errors.Is(err, zk.ErrNoNode) || errors.Is(err, zk.ErrNodeExists) ||
+		errors.Is(err, zk.ErrBadVersion) || errors.Is(err, zk.ErrNotEmpty)
 }
 
 // replaceRecord returns the steps that swap the record, and its revision after them.
-func (g *group) replaceRecord(ctx context.Context, link *session.Link, swap store.Swap) ([]session.Op, store.Revision, error) {
+func (g *group) replaceRecord(ctx context.Context, link *zk.Link, swap format.Swap) ([]zk.Op, format.Revision, error) {
 	from := swap.From.Revision
-	next := store.Revision{Epoch: from.Epoch, Link: from.Link}
+	next := format.Revision{Epoch: from.Epoch, Link: from.Link}
 	if from.Epoch == "" {
 		next.Epoch = rand.Text()
 	}
-	data := store.Encode(store.StoredRecord{Epoch: next.Epoch, Record: swap.To})
-	create := session.Create(g.lease, data, session.Persistent)
+	data := format.Encode(format.StoredRecord{Epoch: next.Epoch, Record: swap.To})
+	create := zk.Create(g.lease, data, zk.Persistent)
 	if from.Epoch == "" {
 		if err := link.MakePath(ctx, g.path); err != nil {
 			return nil, next, err
 		}
 		ops, err := g.replaceEpoch(ctx, link, next.Epoch)
-		return append([]session.Op{create}, ops...), next, err
+		return append([]zk.Op{create}, ops...), next, err
 	}
-	check := session.Check(g.epochs+"/"+from.Epoch, session.AnyVersion)
+	check := zk.Check(g.epochs+"/"+from.Epoch, zk.AnyVersion)
 	if from.Version >= maxVersion {
-		return []session.Op{session.Delete(g.lease, int32(from.Version)), create, check}, next, nil
+		return []zk.Op{zk.Delete(g.lease, int32(from.Version)), create, check}, next, nil
 	}
 	next.Version = from.Version + 1
-	return []session.Op{session.Set(g.lease, data, int32(from.Version)), check}, next, nil
+	return []zk.Op{zk.Set(g.lease, data, int32(from.Version)), check}, next, nil
 }
 
 // replaceEpoch returns the steps that leave one epoch node. They remake its
 // parent, which fails if an epoch has been added since the listing.
-func (g *group) replaceEpoch(ctx context.Context, link *session.Link, epoch string) ([]session.Op, error) {
-	var ops []session.Op
+func (g *group) replaceEpoch(ctx context.Context, link *zk.Link, epoch string) ([]zk.Op, error) {
+	var ops []zk.Op
 	old, err := link.Children(ctx, g.epochs, nil)
 	for _, name := range old {
-		ops = append(ops, session.Delete(g.epochs+"/"+name, session.AnyVersion))
+		ops = append(ops, zk.Delete(g.epochs+"/"+name, zk.AnyVersion))
 	}
 	if err == nil {
-		ops = append(ops, session.Delete(g.epochs, session.AnyVersion))
+		ops = append(ops, zk.Delete(g.epochs, zk.AnyVersion))
 	}
 	return append(ops,
-		session.Create(g.epochs, nil, session.Persistent),
-		session.Create(g.epochs+"/"+epoch, nil, session.Persistent),
+		zk.Create(g.epochs, nil, zk.Persistent),
+		zk.Create(g.epochs+"/"+epoch, nil, zk.Persistent),
 	), ignoreMissing(err)
 }
 
 // restoreEpoch puts back an epoch node that was deleted by hand, without which
 // nobody could swap again. If the record has moved on, it reports a conflict.
-func (g *group) restoreEpoch(ctx context.Context, link *session.Link, from store.Revision) error {
+func (g *group) restoreEpoch(ctx context.Context, link *zk.Link, from format.Revision) error {
 	// Listing before reading: a record made anew after the read adds an epoch.
 	ops, err := g.replaceEpoch(ctx, link, from.Epoch)
 	if err != nil {
 		return err
 	}
 	record, _, err := g.load(ctx, link, nil)
-	if errors.Is(err, store.ErrUnreadable) || err == nil && (record == nil || record.Epoch != from.Epoch) {
+	if errors.Is(err, format.ErrUnreadable) || err == nil && (record == nil || record.Epoch != from.Epoch) {
 		return store.ErrConflict
 	}
 	if err == nil {
-		_, err = link.Commit(ctx, append(ops, session.Check(g.lease, int32(from.Version)))...)
+		_, err = link.Commit(ctx, append(ops, zk.Check(g.lease, int32(from.Version)))...)
 	}
 	if outdated(err) {
 		return store.ErrConflict
@@ -173,14 +174,14 @@ func (g *group) restoreEpoch(ctx context.Context, link *session.Link, from store
 	return err
 }
 
-func (g *group) moveMarker(swap store.Swap, marked bool) []session.Op {
-	var ops []session.Op
+func (g *group) moveMarker(swap format.Swap, marked bool) []zk.Op {
+	var ops []zk.Op
 	if marked {
-		ops = append(ops, session.Delete(g.active, session.AnyVersion))
+		ops = append(ops, zk.Delete(g.active, zk.AnyVersion))
 	}
 	if to := swap.To; swap.Takes() {
-		data := store.Encode(marker{ID: to.ID, Token: to.Token, Address: to.Address, Since: to.Since})
-		ops = append(ops, session.Create(g.active, data, session.Ephemeral))
+		data := format.Encode(marker{ID: to.ID, Token: to.Token, Address: to.Address, Since: to.Since})
+		ops = append(ops, zk.Create(g.active, data, zk.Ephemeral))
 	}
 	return ops
 }

@@ -11,13 +11,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/baton-ha/baton/internal/session"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // A seat's name holds all that the election needs, so that one listing replaces
 // a read per member: ID,PROCESS,HEALTH,PRIORITY,LEASE_MS,JOINED_MS,SEQUENCE.
-func seatPrefix(m store.Member) string {
+func seatPrefix(m format.Member) string {
 	health := "up"
 	if m.Unhealthy {
 		health = "down"
@@ -26,7 +26,7 @@ func seatPrefix(m store.Member) string {
 }
 
 type parsedSeat struct {
-	store.Seat
+	format.Seat
 	joined, sequence int64
 }
 
@@ -42,8 +42,8 @@ func parseSeat(name string) (parsedSeat, bool) {
 			numbers[i], err = strconv.ParseInt(fields[3+i], 10, 64)
 		}
 	}
-	seat := parsedSeat{joined: numbers[2], sequence: numbers[3], Seat: store.Seat{
-		Key: name, ID: id, Process: fields[1], Priority: int(numbers[0]), Lease: store.Millis(numbers[1]).Duration(),
+	seat := parsedSeat{joined: numbers[2], sequence: numbers[3], Seat: format.Seat{
+		Key: name, ID: id, Process: fields[1], Priority: int(numbers[0]), Lease: format.Millis(numbers[1]).Duration(),
 		Unhealthy: fields[2] != "up",
 	}}
 	// The server's counter sticks at its top, or goes negative inside a
@@ -51,10 +51,10 @@ func parseSeat(name string) (parsedSeat, bool) {
 	if seat.sequence < 0 {
 		seat.sequence = math.MaxInt32
 	}
-	return seat, err == nil && seat.Process != "" && seat.Lease >= store.MinLease && seat.Lease <= store.MaxLease
+	return seat, err == nil && seat.Process != "" && seat.Lease >= format.MinLease && seat.Lease <= format.MaxLease
 }
 
-func (g *group) line(ctx context.Context, link *session.Link, w *session.Watcher) ([]store.Seat, error) {
+func (g *group) line(ctx context.Context, link *zk.Link, w *zk.Watcher) ([]format.Seat, error) {
 	names, err := children(ctx, link, g.members, w)
 	parsed := make([]parsedSeat, 0, len(names))
 	for _, name := range names {
@@ -68,40 +68,40 @@ func (g *group) line(ctx context.Context, link *session.Link, w *session.Watcher
 		}
 		return cmp.Or(cmp.Compare(a.joined, b.joined), cmp.Compare(a.Key, b.Key))
 	})
-	seats := make([]store.Seat, len(parsed))
+	seats := make([]format.Seat, len(parsed))
 	for i, seat := range parsed {
 		seats[i] = seat.Seat
 	}
 	return seats, err
 }
 
-func (g *group) Line(ctx context.Context, watch bool) ([]store.Seat, error) {
-	return withLink(ctx, g.client, func(link *session.Link) ([]store.Seat, error) {
+func (g *group) Line(ctx context.Context, watch bool) ([]format.Seat, error) {
+	return withLink(ctx, g.client, func(link *zk.Link) ([]format.Seat, error) {
 		return g.line(ctx, link, watcherIf(watch, g.onSeats))
 	})
 }
 
 // removals returns the steps that delete every seat of a process. The listing
 // finds a seat whose create reply was lost, and one of an abandoned session.
-func (g *group) removals(ctx context.Context, link *session.Link, process string) ([]session.Op, error) {
+func (g *group) removals(ctx context.Context, link *zk.Link, process string) ([]zk.Op, error) {
 	names, err := children(ctx, link, g.members, nil)
-	var ops []session.Op
+	var ops []zk.Op
 	for _, name := range names {
 		if strings.Contains(name, ","+process+",") {
-			ops = append(ops, session.Delete(g.members+"/"+name, session.AnyVersion))
+			ops = append(ops, zk.Delete(g.members+"/"+name, zk.AnyVersion))
 		}
 	}
 	return ops, err
 }
 
-func (g *group) Register(ctx context.Context, member store.Member) (store.Registration, error) {
-	return withLink(ctx, g.client, func(link *session.Link) (store.Registration, error) {
+func (g *group) Register(ctx context.Context, member format.Member) (format.Registration, error) {
+	return withLink(ctx, g.client, func(link *zk.Link) (format.Registration, error) {
 		prefix := seatPrefix(member)
-		create := session.Create(g.members+"/"+prefix, store.Encode(member), session.EphemeralSequential)
+		create := zk.Create(g.members+"/"+prefix, format.Encode(member), zk.EphemeralSequential)
 		for {
 			ops, err := g.removals(ctx, link, member.Process)
 			if err != nil {
-				return store.Registration{}, err
+				return format.Registration{}, err
 			}
 			// The listing has shown every earlier seat that the process still has.
 			if len(ops) == 0 {
@@ -116,22 +116,22 @@ func (g *group) Register(ctx context.Context, member store.Member) (store.Regist
 				link.Restrict(g.path, g.members+"/"+key)
 				// A record from a backup has an old time, so only a new node shows the server's clock.
 				node, _, err := link.Exists(ctx, g.members+"/"+key, nil)
-				return store.Registration{Seat: member.Seat(key), Session: link.Session, Time: node.Created}, err
+				return format.Registration{Seat: member.Seat(key), Session: link.Session, Time: node.Created}, err
 			}
 			// Either the parent is missing, or someone has removed an old seat.
-			if errors.Is(err, session.ErrNoNode) {
+			if errors.Is(err, zk.ErrNoNode) {
 				err = ignoreMissing(link.MakePath(ctx, g.members))
 			}
 			if err != nil {
-				return store.Registration{}, err
+				return format.Registration{}, err
 			}
 		}
 	})
 }
 
-func (g *group) Unregister(ctx context.Context, seat store.Seat) error {
-	_, err := withLink(ctx, g.client, func(link *session.Link) (none struct{}, err error) {
-		ops := []session.Op{session.Delete(g.members+"/"+seat.Key, session.AnyVersion)}
+func (g *group) Unregister(ctx context.Context, seat format.Seat) error {
+	_, err := withLink(ctx, g.client, func(link *zk.Link) (none struct{}, err error) {
+		ops := []zk.Op{zk.Delete(g.members+"/"+seat.Key, zk.AnyVersion)}
 		if seat.Key == "" {
 			if ops, err = g.removals(ctx, link, seat.Process); err != nil {
 				return none, err
@@ -150,10 +150,10 @@ func (g *group) Unregister(ctx context.Context, seat store.Seat) error {
 	return err
 }
 
-func (g *group) Watch(ctx context.Context, targets store.Targets) (store.Presence, error) {
-	return withLink(ctx, g.client, func(link *session.Link) (store.Presence, error) {
+func (g *group) Watch(ctx context.Context, targets format.Targets) (format.Presence, error) {
+	return withLink(ctx, g.client, func(link *zk.Link) (format.Presence, error) {
 		if _, err := link.Get(ctx, g.members, g.onPolicy); ignoreMissing(err) != nil {
-			return store.Presence{}, err
+			return format.Presence{}, err
 		}
 		var paths []string
 		if targets.Marker {
@@ -165,9 +165,9 @@ func (g *group) Watch(ctx context.Context, targets store.Targets) (store.Presenc
 		for _, path := range paths {
 			// Unlike a test for existence, a read leaves no watch on a missing node.
 			if _, err := link.Get(ctx, path, g.onSeats); err != nil {
-				return store.Presence{Session: link.Session}, ignoreMissing(err)
+				return format.Presence{Session: link.Session}, ignoreMissing(err)
 			}
 		}
-		return store.Presence{Present: true, Session: link.Session}, nil
+		return format.Presence{Present: true, Session: link.Session}, nil
 	})
 }

@@ -16,16 +16,18 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/baton-ha/baton/internal/session"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/store/storeurl"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 const root = "/baton"
 
 // Store is one session's view of an ensemble.
 type Store struct {
-	config session.Config
-	client *session.Client
+	config zk.Config
+	client *zk.Client
 
 	// open is done once the store is closed. mu keeps a removal from starting after that.
 	open     context.Context
@@ -34,9 +36,19 @@ type Store struct {
 	removing sync.WaitGroup
 }
 
+func init() {
+	store.Register(storeurl.ZooKeeper, func(rest string, options storeurl.Options) (store.Store, error) {
+		config, err := zk.NewConfig(rest, options)
+		if err != nil {
+			return nil, err
+		}
+		return Open(config), nil
+	})
+}
+
 // Open returns a store that connects when it is first used.
-func Open(config session.Config) *Store {
-	s := &Store{config: config, client: session.New(config)}
+func Open(config zk.Config) *Store {
+	s := &Store{config: config, client: zk.New(config)}
 	s.open, s.shut = context.WithCancel(context.Background())
 	return s
 }
@@ -45,7 +57,7 @@ func Open(config session.Config) *Store {
 func (s *Store) Name() string { return s.config.String() }
 
 // Config returns the settings for another session with the same ensemble.
-func (s *Store) Config() session.Config { return s.config }
+func (s *Store) Config() zk.Config { return s.config }
 
 // TasksNode is the child of a group's node that holds its tasks.
 const TasksNode = "tasks"
@@ -55,8 +67,8 @@ func Path(group string) string { return root + "/" + group }
 
 // Group implements store.Store.
 func (s *Store) Group(name string, options store.GroupOptions) store.Group {
-	watcher := func(change store.Change) *session.Watcher {
-		return &session.Watcher{Fire: func() {
+	watcher := func(change format.Change) *zk.Watcher {
+		return &zk.Watcher{Fire: func() {
 			if options.Notify != nil {
 				options.Notify(change)
 			}
@@ -66,8 +78,8 @@ func (s *Store) Group(name string, options store.GroupOptions) store.Group {
 	g := &group{
 		store: s, client: s.client, path: path,
 		lease: path + "/lease", epochs: path + "/epoch", active: path + "/active", members: path + "/members",
-		history: path + "/history", onPolicy: watcher(store.PolicyChanged),
-		onRecord: watcher(store.RecordChanged), onSeats: watcher(store.SeatsChanged), onLink: watcher(store.Reconnected),
+		history: path + "/history", onPolicy: watcher(format.PolicyChanged),
+		onRecord: watcher(format.RecordChanged), onSeats: watcher(format.SeatsChanged), onLink: watcher(format.Reconnected),
 	}
 	if options.Lease > 0 {
 		s.client.Serve(options.Lease)
@@ -78,9 +90,9 @@ func (s *Store) Group(name string, options store.GroupOptions) store.Group {
 
 // Groups implements store.Store.
 func (s *Store) Groups(ctx context.Context) ([]string, error) {
-	return withLink(ctx, s.client, func(link *session.Link) ([]string, error) {
+	return withLink(ctx, s.client, func(link *zk.Link) ([]string, error) {
 		names, err := children(ctx, link, root, nil)
-		names = slices.DeleteFunc(names, func(name string) bool { return store.ValidateGroup(name) != nil })
+		names = slices.DeleteFunc(names, func(name string) bool { return format.ValidateGroup(name) != nil })
 		slices.Sort(names)
 		return names, err
 	})
@@ -102,9 +114,9 @@ func (s *Store) Close() error {
 // group is a handle on one group's nodes.
 type group struct {
 	store                                         *Store
-	client                                        *session.Client
+	client                                        *zk.Client
 	path, lease, epochs, active, members, history string
-	onRecord, onSeats, onPolicy, onLink           *session.Watcher
+	onRecord, onSeats, onPolicy, onLink           *zk.Watcher
 	own                                           ownSeats
 }
 
@@ -115,35 +127,35 @@ func (g *group) Close() {
 
 // withLink runs all of an operation on one connection, and gives its error the
 // contract's meaning.
-func withLink[T any](ctx context.Context, client *session.Client, do func(*session.Link) (T, error)) (T, error) {
+func withLink[T any](ctx context.Context, client *zk.Client, do func(*zk.Link) (T, error)) (T, error) {
 	var value T
 	link, err := client.Link(ctx)
 	if err == nil {
 		value, err = do(link)
 	}
 	switch {
-	case errors.Is(err, session.ErrClosed):
+	case errors.Is(err, zk.ErrClosed):
 		err = store.ErrClosed
-	case errors.Is(err, session.ErrDenied), errors.Is(err, session.ErrQuota):
+	case errors.Is(err, zk.ErrDenied), errors.Is(err, zk.ErrQuota):
 		err = fmt.Errorf("ZooKeeper %w to %w", store.ErrRefused, err)
 	}
 	return value, err
 }
 
 // children lists a node that may be missing.
-func children(ctx context.Context, link *session.Link, path string, w *session.Watcher) ([]string, error) {
+func children(ctx context.Context, link *zk.Link, path string, w *zk.Watcher) ([]string, error) {
 	names, err := link.Children(ctx, path, w)
 	return names, ignoreMissing(err)
 }
 
 func ignoreMissing(err error) error {
-	if errors.Is(err, session.ErrNoNode) {
+	if errors.Is(err, zk.ErrNoNode) {
 		return nil
 	}
 	return err
 }
 
-func watcherIf(watch bool, w *session.Watcher) *session.Watcher {
+func watcherIf(watch bool, w *zk.Watcher) *zk.Watcher {
 	if watch {
 		return w
 	}

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/baton-ha/baton/internal/session"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // maxBatch keeps a transaction far below the packet limit, and short enough for
@@ -16,16 +16,16 @@ const maxBatch = 128 << 10
 func (g *group) folder(space store.Space) string { return g.path + "/" + string(space) }
 
 func (g *group) Keys(ctx context.Context, space store.Space) ([]string, error) {
-	return withLink(ctx, g.client, func(link *session.Link) ([]string, error) { return children(ctx, link, g.folder(space), nil) })
+	return withLink(ctx, g.client, func(link *zk.Link) ([]string, error) { return children(ctx, link, g.folder(space), nil) })
 }
 
 func (g *group) Get(ctx context.Context, space store.Space, keys []string) (map[string][]byte, error) {
-	return withLink(ctx, g.client, func(link *session.Link) (map[string][]byte, error) {
+	return withLink(ctx, g.client, func(link *zk.Link) (map[string][]byte, error) {
 		paths, found := make([]string, len(keys)), make(map[string][]byte)
 		for i, key := range keys {
 			paths[i] = g.folder(space) + "/" + key
 		}
-		return found, readEach(ctx, link, paths, func(i int, node session.Node, err error) error {
+		return found, readEach(ctx, link, paths, func(i int, node zk.Node, err error) error {
 			found[keys[i]] = node.Data
 			return err
 		})
@@ -33,7 +33,7 @@ func (g *group) Get(ctx context.Context, space store.Space, keys []string) (map[
 }
 
 func (g *group) Put(ctx context.Context, space store.Space, fence store.Fence, values []store.Value) error {
-	_, err := withLink(ctx, g.client, func(link *session.Link) (none struct{}, err error) {
+	_, err := withLink(ctx, g.client, func(link *zk.Link) (none struct{}, err error) {
 		w := writing{group: g, link: link, folder: g.folder(space), fence: fence}
 		for len(values) > 0 && err == nil {
 			count := 0
@@ -50,7 +50,7 @@ func (g *group) Put(ctx context.Context, space store.Space, fence store.Fence, v
 // writing is one Put.
 type writing struct {
 	*group
-	link   *session.Link
+	link   *zk.Link
 	folder string
 	fence  store.Fence
 	// existing is nil until a transaction has shown that not all keys exist.
@@ -64,8 +64,8 @@ func (w *writing) commit(ctx context.Context, values []store.Value) error {
 			return err
 		}
 		_, err = w.link.Commit(ctx, slices.Concat(conditions, w.steps(values))...)
-		refusal, refused := errors.AsType[*session.Refusal](err)
-		if !refused || !outdated(err) || errors.Is(err, session.ErrNotEmpty) {
+		refusal, refused := errors.AsType[*zk.Refusal](err)
+		if !refused || !outdated(err) || errors.Is(err, zk.ErrNotEmpty) {
 			return err
 		}
 		// The usual cause is a renewal, which leaves the fence standing.
@@ -88,12 +88,12 @@ func (w *writing) commit(ctx context.Context, values []store.Value) error {
 }
 
 // TermChecks returns the steps that fail a transaction once a term is over, or has been renewed.
-func (s *Store) TermChecks(ctx context.Context, link *session.Link, name string, fence store.Fence) ([]session.Op, error) {
+func (s *Store) TermChecks(ctx context.Context, link *zk.Link, name string, fence store.Fence) ([]zk.Op, error) {
 	path := Path(name)
 	return (&group{lease: path + "/lease", epochs: path + "/epoch"}).termChecks(ctx, link, fence)
 }
 
-func (g *group) termChecks(ctx context.Context, link *session.Link, fence store.Fence) ([]session.Op, error) {
+func (g *group) termChecks(ctx context.Context, link *zk.Link, fence store.Fence) ([]zk.Op, error) {
 	record, node, err := g.load(ctx, link, nil)
 	if err != nil {
 		return nil, err
@@ -101,11 +101,11 @@ func (g *group) termChecks(ctx context.Context, link *session.Link, fence store.
 	if record == nil || !fence.Holds(&record.Record) {
 		return nil, store.ErrFenced
 	}
-	return []session.Op{session.Check(g.lease, node.Version), session.Check(g.epochs+"/"+record.Epoch, session.AnyVersion)}, nil
+	return []zk.Op{zk.Check(g.lease, node.Version), zk.Check(g.epochs+"/"+record.Epoch, zk.AnyVersion)}, nil
 }
 
 // conditions returns the steps that make the server refuse a late write.
-func (w *writing) conditions(ctx context.Context) (ops []session.Op, err error) {
+func (w *writing) conditions(ctx context.Context) (ops []zk.Op, err error) {
 	if w.fence != (store.Fence{}) {
 		if ops, err = w.termChecks(ctx, w.link, w.fence); err != nil {
 			return nil, err
@@ -113,21 +113,21 @@ func (w *writing) conditions(ctx context.Context) (ops []session.Op, err error) 
 	}
 	// The folder's version stops a write that was given up on an older connection.
 	node, err := w.link.Get(ctx, w.folder, nil)
-	if errors.Is(err, session.ErrNoNode) {
+	if errors.Is(err, zk.ErrNoNode) {
 		err = w.link.MakePath(ctx, w.folder)
 	}
-	return append(ops, session.Set(w.folder, nil, node.Version)), err
+	return append(ops, zk.Set(w.folder, nil, node.Version)), err
 }
 
-func (w *writing) steps(values []store.Value) (ops []session.Op) {
+func (w *writing) steps(values []store.Value) (ops []zk.Op) {
 	for _, value := range values {
 		switch path, exists := w.folder+"/"+value.Key, w.existing == nil || w.existing[value.Key]; {
 		case value.Data != nil && exists:
-			ops = append(ops, session.Set(path, value.Data, session.AnyVersion))
+			ops = append(ops, zk.Set(path, value.Data, zk.AnyVersion))
 		case value.Data != nil:
-			ops = append(ops, session.Create(path, value.Data, session.Persistent))
+			ops = append(ops, zk.Create(path, value.Data, zk.Persistent))
 		case exists:
-			ops = append(ops, session.Delete(path, session.AnyVersion))
+			ops = append(ops, zk.Delete(path, zk.AnyVersion))
 		}
 	}
 	return ops

@@ -11,22 +11,23 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/rig"
-	"github.com/baton-ha/baton/internal/session"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/storetest"
+	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 func open(address, chroot string) *Store {
-	return Open(session.Config{Target: session.Target{Servers: []string{address}, Chroot: chroot}, Logger: slog.New(slog.DiscardHandler)})
+	return Open(zk.Config{Target: zk.Target{Servers: []string{address}, Chroot: chroot}, Logger: slog.New(slog.DiscardHandler)})
 }
 
 func TestConformance(t *testing.T) {
 	storetest.Run(t, func(t *testing.T) storetest.Backend {
-		server, chroot := rig.SharedZooKeeper(t), rig.Chroot()
+		server, chroot := testenv.SharedZooKeeper(t), testenv.Chroot()
 		admin := server.Admin(t)
 		node := func(group, name string) string { return chroot + "/baton/" + group + "/" + name }
 		return storetest.Backend{
@@ -36,29 +37,29 @@ func TestConformance(t *testing.T) {
 			OverwriteRecord: func(group, data string) { admin.Put(node(group, "lease"), data) },
 			ReadRecord: func(group string) string {
 				data, _, err := admin.Get(node(group, "lease"))
-				rig.Must(t, err)
+				testenv.Must(t, err)
 				return string(data)
 			},
 		}
 	})
 }
 
-var record = store.Record{State: store.Held, Process: "p", Token: 1, Lease: 1000}
+var record = format.Record{State: format.Held, Process: "p", Token: 1, Lease: 1000}
 
 func openGroup(t *testing.T, address, chroot string) store.Group {
 	s := open(address, chroot)
-	t.Cleanup(func() { rig.Must(t, s.Close()) })
+	t.Cleanup(func() { testenv.Must(t, s.Close()) })
 	return s.Group("g", store.GroupOptions{Lease: 10 * time.Second})
 }
 
-func renew(t *testing.T, g store.Group) store.Snapshot {
+func renew(t *testing.T, g store.Group) format.Snapshot {
 	t.Helper()
-	before, err := g.Read(rig.Context(t), false)
-	rig.Must(t, err)
-	revision, err := g.Swap(rig.Context(t), store.Swap{From: before, To: record})
-	rig.Must(t, err)
-	after, err := g.Read(rig.Context(t), false)
-	rig.Must(t, err)
+	before, err := g.Read(testenv.Context(t), false)
+	testenv.Must(t, err)
+	revision, err := g.Swap(testenv.Context(t), format.Swap{From: before, To: record})
+	testenv.Must(t, err)
+	after, err := g.Read(testenv.Context(t), false)
+	testenv.Must(t, err)
 	if after.Revision != revision {
 		t.Fatalf("the swap returned %+v, and a read %+v", revision, after.Revision)
 	}
@@ -66,21 +67,21 @@ func renew(t *testing.T, g store.Group) store.Snapshot {
 }
 
 func TestASwapIsRefusedOnALaterConnection(t *testing.T) {
-	relay := rig.NewRelay(t, rig.SharedZooKeeper(t).Address)
-	g := openGroup(t, relay.Address, rig.Chroot())
+	relay := testenv.NewRelay(t, testenv.SharedZooKeeper(t).Address)
+	g := openGroup(t, relay.Address, testenv.Chroot())
 	before := renew(t, g)
 	relay.Reset()
-	rig.Wait(t, "a new connection of the same session", func() bool {
-		after, err := g.Read(rig.Context(t), false)
+	testenv.Wait(t, "a new connection of the same session", func() bool {
+		after, err := g.Read(testenv.Context(t), false)
 		return err == nil && after.Revision.Link > before.Revision.Link && after.Session == before.Session
 	})
-	if _, err := g.Swap(rig.Context(t), store.Swap{From: before, To: record}); !errors.Is(err, store.ErrConflict) {
+	if _, err := g.Swap(testenv.Context(t), format.Swap{From: before, To: record}); !errors.Is(err, store.ErrConflict) {
 		t.Fatalf("the swap returned %v", err)
 	}
 }
 
 func TestADeletedEpochNodeIsPutBack(t *testing.T) {
-	server, chroot := rig.SharedZooKeeper(t), rig.Chroot()
+	server, chroot := testenv.SharedZooKeeper(t), testenv.Chroot()
 	g := openGroup(t, server.Address, chroot)
 	epoch := renew(t, g).Revision.Epoch
 	for _, node := range []string{"/epoch/" + epoch, "/epoch"} {
@@ -92,7 +93,7 @@ func TestADeletedEpochNodeIsPutBack(t *testing.T) {
 }
 
 func TestTheVersionStartsAgainBeforeItOverflows(t *testing.T) {
-	g := openGroup(t, rig.SharedZooKeeper(t).Address, rig.Chroot())
+	g := openGroup(t, testenv.SharedZooKeeper(t).Address, testenv.Chroot())
 	defer func(old int64) { maxVersion = old }(maxVersion)
 	maxVersion = 2
 	var versions []int64
@@ -105,27 +106,27 @@ func TestTheVersionStartsAgainBeforeItOverflows(t *testing.T) {
 }
 
 func TestABareGroupNodeIsNoTraceAndStrangersAreNoSeats(t *testing.T) {
-	server, chroot := rig.SharedZooKeeper(t), rig.Chroot()
+	server, chroot := testenv.SharedZooKeeper(t), testenv.Chroot()
 	g, admin := openGroup(t, server.Address, chroot), server.Admin(t)
 	admin.Put(chroot+"/baton/g", "")
-	if snapshot, err := g.Read(rig.Context(t), false); err != nil || snapshot.Trace {
+	if snapshot, err := g.Read(testenv.Context(t), false); err != nil || snapshot.Trace {
 		t.Fatalf("read %+v, %v", snapshot, err)
 	}
 	admin.Put(chroot+"/baton/g/members/stranger", "")
-	if seats, err := g.Line(rig.Context(t), false); err != nil || len(seats) > 0 {
+	if seats, err := g.Line(testenv.Context(t), false); err != nil || len(seats) > 0 {
 		t.Fatalf("the line is %v, %v", seats, err)
 	}
 }
 
 func TestATermOutlastsANameThatFailsAndOneThatMoves(t *testing.T) {
 	const lease = 3 * time.Second
-	server, port := rig.SharedZooKeeper(t), rig.Port(rig.FreeAddress(t))
-	old := rig.NewRelayAt(t, "127.0.0.2:"+port, server.Address)
-	rig.NewRelayAt(t, "127.0.0.3:"+port, server.Address)
+	server, port := testenv.SharedZooKeeper(t), testenv.Port(testenv.FreeAddress(t))
+	old := testenv.NewRelayAt(t, "127.0.0.2:"+port, server.Address)
+	testenv.NewRelayAt(t, "127.0.0.3:"+port, server.Address)
 	var moved atomic.Bool
 	log := slog.New(slog.DiscardHandler)
-	s := Open(session.Config{
-		Target: session.Target{Servers: []string{"unknown:" + port, "service:" + port}, Chroot: rig.Chroot()}, Logger: log,
+	s := Open(zk.Config{
+		Target: zk.Target{Servers: []string{"unknown:" + port, "service:" + port}, Chroot: testenv.Chroot()}, Logger: log,
 		Lookup: func(ctx context.Context, host string) ([]string, error) {
 			if host == "unknown" {
 				<-ctx.Done()
@@ -136,8 +137,8 @@ func TestATermOutlastsANameThatFailsAndOneThatMoves(t *testing.T) {
 	})
 	defer s.Close()
 	m, err := member.New(s, member.Config{Group: "g", Lease: lease, Logger: log})
-	rig.Must(t, err)
-	rig.Must(t, m.Run(rig.Context(t), func(ctx context.Context, _ *member.Term) member.Outcome {
+	testenv.Must(t, err)
+	testenv.Must(t, m.Run(testenv.Context(t), func(ctx context.Context, _ *member.Term) member.Outcome {
 		moved.Store(true)
 		old.BlackHole()
 		select {
@@ -151,41 +152,41 @@ func TestATermOutlastsANameThatFailsAndOneThatMoves(t *testing.T) {
 
 // A refused transaction uses up a zxid too, so on a server of its own they count commits.
 func TestATakeoverWithItsHistoryEntryIsOneCommit(t *testing.T) {
-	server := rig.StartZooKeeper(t)
+	server := testenv.StartZooKeeper(t)
 	admin, g := server.Admin(t), openGroup(t, server.Address, "")
-	swap := func(state store.State, number int64) (zxid int64) {
-		before, err := g.Read(rig.Context(t), false)
-		rig.Must(t, err)
+	swap := func(state format.State, number int64) (zxid int64) {
+		before, err := g.Read(testenv.Context(t), false)
+		testenv.Must(t, err)
 		next := record
 		next.State, next.Token, next.Number = state, number, number
-		_, err = g.Swap(rig.Context(t), store.Swap{From: before, To: next})
-		rig.Must(t, err)
+		_, err = g.Swap(testenv.Context(t), format.Swap{From: before, To: next})
+		testenv.Must(t, err)
 		_, stat, err := admin.Get("/baton/g/lease")
-		rig.Must(t, err)
+		testenv.Must(t, err)
 		return stat.Mzxid
 	}
-	released := swap(store.Released, 0)
-	for number := int64(1); number <= store.HistoryLength+3; number++ {
-		if commits := swap(store.Held, number) - released; commits != 1 {
+	released := swap(format.Released, 0)
+	for number := int64(1); number <= format.HistoryLength+3; number++ {
+		if commits := swap(format.Held, number) - released; commits != 1 {
 			t.Fatalf("takeover %d took %d commits", number, commits)
 		}
-		released = swap(store.Released, number)
+		released = swap(format.Released, number)
 	}
 	admin.DeleteTree("/baton/g/history")
-	swap(store.Held, store.HistoryLength+4)
+	swap(format.Held, format.HistoryLength+4)
 	if entries, _, err := admin.Children("/baton/g/history"); len(entries) != 1 {
 		t.Errorf("after its deletion the history holds %v: %v", entries, err)
 	}
 }
 
 func TestASeatGivenUpDuringAnOutageGoesAfterItButALaterOneStays(t *testing.T) {
-	server, chroot := rig.SharedZooKeeper(t), rig.Chroot()
-	relay, observer := rig.NewRelay(t, server.Address), openGroup(t, server.Address, chroot)
+	server, chroot := testenv.SharedZooKeeper(t), testenv.Chroot()
+	relay, observer := testenv.NewRelay(t, server.Address), openGroup(t, server.Address, chroot)
 	s := open(relay.Address, chroot)
 	defer s.Close()
-	register := func(g store.Group, process string, joined int64) store.Seat {
-		registration, err := g.Register(rig.Context(t), store.Member{ID: process, Process: process, Lease: 1000, Joined: time.UnixMilli(joined)})
-		rig.Must(t, err)
+	register := func(g store.Group, process string, joined int64) format.Seat {
+		registration, err := g.Register(testenv.Context(t), format.Member{ID: process, Process: process, Lease: 1000, Joined: time.UnixMilli(joined)})
+		testenv.Must(t, err)
 		return registration.Seat
 	}
 	leaver := s.Group("g", store.GroupOptions{Lease: time.Minute})
@@ -196,8 +197,8 @@ func TestASeatGivenUpDuringAnOutageGoesAfterItButALaterOneStays(t *testing.T) {
 	later := register(observer, "returns", 2)
 	relay.Reset()
 	relay.Heal()
-	rig.Wait(t, "the later seat alone", func() bool {
-		seats, err := observer.Line(rig.Context(t), false)
-		return err == nil && slices.Equal(seats, []store.Seat{later})
+	testenv.Wait(t, "the later seat alone", func() bool {
+		seats, err := observer.Line(testenv.Context(t), false)
+		return err == nil && slices.Equal(seats, []format.Seat{later})
 	})
 }

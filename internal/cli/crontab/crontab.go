@@ -1,0 +1,245 @@
+// Package crontab reads crontab files as cronie does, with variables for baton's settings.
+package crontab
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/baton-ha/baton/internal/cronexpr"
+	"github.com/baton-ha/baton/internal/scheduler"
+)
+
+const (
+	maxLine      = 64 << 10
+	maxVariables = 200
+	// maxErrors is how many bad lines are named at once.
+	maxErrors      = 10
+	maxRandomDelay = 24 * 60
+)
+
+// Job is a line with a schedule, and what the lines before it have set.
+type Job struct {
+	Path string
+	Line int
+	Settings
+	Schedule *cronexpr.Schedule
+	// User is set in a system crontab.
+	User string
+	// Script is for the shell, and Stdin is what followed an unescaped %.
+	Script, Stdin string
+	// Env is shared among jobs, and must not be changed.
+	Env map[string]string
+}
+
+// Options say how to read a crontab.
+type Options struct {
+	// Path names the file in its jobs.
+	Path string
+	// Earlier are the jobs of the files that were read before, whose names are taken.
+	Earlier []Job
+	// System is set if each job has a user before its command.
+	System bool
+	// Defaults are values by the names in SettingNames. Variables override them.
+	Defaults map[string]string
+}
+
+// File is a crontab's content.
+type File struct {
+	Jobs []Job
+	// Warnings name lines that may not do what their writer expects.
+	Warnings []string
+}
+
+type parser struct {
+	Options
+	File
+	line        int
+	settings    Settings
+	env         map[string]string
+	randomDelay int
+	// namedAt is the line of a name that waits for its job, and places are those of the names in use.
+	namedAt int
+	places  map[string]string
+	copies  map[string]int
+}
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// Parse reads a whole crontab. Its errors quote no command and no variable of the
+// user's, as those may hold secrets.
+func Parse(text string, options Options) (File, error) {
+	if strings.ContainsRune(text, 0) {
+		return File{}, errors.New("it is not UTF-8 text; save it as UTF-8")
+	}
+	p := &parser{Options: options, env: make(map[string]string), places: make(map[string]string), copies: make(map[string]int)}
+	for name, value := range options.Defaults {
+		if err := p.settings.Set(name, value); err != nil {
+			return File{}, err
+		}
+	}
+	for _, job := range options.Earlier {
+		p.places[job.Name] = fmt.Sprintf("line %d of %s", job.Line, job.Path)
+	}
+	room := scheduler.MaxJobs - len(options.Earlier)
+	var failures []error
+	for line := range strings.Lines(lineEnds.Replace(text)) {
+		p.line++
+		if err := p.read(strings.TrimSpace(line)); err != nil {
+			failures = append(failures, fmt.Errorf("line %d: %w", p.line, err))
+		}
+		if len(failures) == maxErrors || len(p.Jobs) > room {
+			break
+		}
+	}
+	switch {
+	case len(failures) > 0:
+		return File{}, errors.Join(failures...)
+	case len(p.Jobs) > room:
+		return File{}, fmt.Errorf("there are more than %d jobs; split them among groups", scheduler.MaxJobs)
+	case p.namedAt > 0:
+		return File{}, fmt.Errorf("line %d: no job follows BATON_NAME; put it above its job", p.namedAt)
+	case len(p.Jobs) == 0:
+		return File{}, errors.New("it has no job; add a line such as: 30 2 * * * /usr/local/bin/backup")
+	}
+	return p.File, nil
+}
+
+func (p *parser) warn(text string) {
+	p.Warnings = append(p.Warnings, fmt.Sprintf("line %d: %s", p.line, text))
+}
+
+var (
+	assignment = regexp.MustCompile(`^([A-Za-z_][A-Za-z0-9_]*)[\s\pZ]*=[\s\pZ]*(.*)$`)
+	// zoned matches a job that has its zone in front, as robfig/cron allows.
+	zoned = regexp.MustCompile(`^(?i:CRON_TZ|TZ)=\S+\s+[0-9*@]`)
+)
+
+func (p *parser) read(line string) error {
+	switch {
+	case line == "" || line[0] == '#':
+		return nil
+	case len(line) > maxLine:
+		return fmt.Errorf("it has %d bytes; keep it within %d, and move the rest into a script", len(line), maxLine)
+	}
+	if parts := assignment.FindStringSubmatch(line); parts != nil && !zoned.MatchString(line) {
+		return p.assign(parts[1], unquote(parts[2]))
+	}
+	defer func() { p.settings.Name, p.namedAt = "", 0 }()
+	return p.addJob(line)
+}
+
+func unquote(value string) string {
+	if last := len(value) - 1; last > 0 && value[0] == value[last] && (value[0] == '"' || value[0] == '\'') {
+		return value[1:last]
+	}
+	return value
+}
+
+// storeVariable matches what a job needs in order to call baton itself.
+var storeVariable = regexp.MustCompile(`^BATON_(STORE|CONFIG|AUTH|TLS)`)
+
+func (p *parser) assign(name, value string) error {
+	upper := strings.ToUpper(name)
+	if upper == "CRON_TZ" {
+		upper = "BATON_ZONE"
+	}
+	setting, ours := strings.CutPrefix(upper, "BATON_")
+	switch {
+	case ours && !storeVariable.MatchString(upper):
+		if err := p.set(strings.ReplaceAll(strings.ToLower(setting), "_", "-"), strings.TrimSpace(value)); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		return nil
+	case upper == "RANDOM_DELAY":
+		minutes, err := strconv.Atoi(value)
+		if p.randomDelay = minutes; value != "" && (err != nil || minutes < 0 || minutes > maxRandomDelay) {
+			p.randomDelay = 0
+			return fmt.Errorf("RANDOM_DELAY %.40q is not a number of minutes; write one from 0 to %d", value, maxRandomDelay)
+		}
+	case upper == "MAILTO" && value != "":
+		p.warn("MAILTO is ignored, and the jobs' output goes where baton's does; use BATON_ON_FAILURE to send mail")
+	case upper == "TZ" && p.settings.Zone == "":
+		p.warn("TZ is passed to the commands, but does not move their times; set CRON_TZ for that")
+	}
+	if len(p.Jobs) > 0 {
+		p.env = maps.Clone(p.env)
+	}
+	if _, known := p.env[name]; !known && len(p.env) >= maxVariables {
+		return fmt.Errorf("there are more than %d variables; move some into a file that the jobs read", maxVariables)
+	}
+	p.env[name] = value
+	return nil
+}
+
+func (p *parser) set(setting, value string) error {
+	switch {
+	case !slices.Contains(SettingNames, setting):
+		return fmt.Errorf("a job has no such setting; after BATON_ write one of %s", strings.ToUpper(strings.ReplaceAll(strings.Join(SettingNames, ", "), "-", "_")))
+	case setting == "name" && p.namedAt > 0:
+		return fmt.Errorf("the name in line %d has no job yet; put each name above its job", p.namedAt)
+	case value == "":
+		value = p.Defaults[setting]
+	case setting == "name":
+		p.namedAt = p.line
+	}
+	// A bad value must not be blamed on the lines that follow too.
+	changed := p.settings
+	err := changed.Set(setting, value)
+	if err == nil {
+		p.settings = changed
+	}
+	return err
+}
+
+func (p *parser) addJob(line string) error {
+	// In cronie, a leading dash only keeps a job out of the log.
+	expression, command, err := cutSchedule(strings.TrimPrefix(line, "-"), p.settings.Dialect)
+	if err != nil {
+		return err
+	}
+	job := Job{Path: p.Path, Line: p.line, Settings: p.settings, Env: p.env}
+	if p.System {
+		job.User, command = cutWord(command)
+	}
+	if option, rest := cutWord(command); option == "-n" {
+		command = rest
+		p.warn("-n is ignored, and the job's output goes where baton's does; use BATON_ON_FAILURE to send mail")
+	}
+	if strings.HasPrefix(command, "-") {
+		return errors.New("its command starts with '-', and cron takes only -n there, once; remove the option")
+	}
+	if job.Name == "" {
+		job.Name = p.freeName(scheduler.DefaultName(job.Zone+" "+expression, strings.TrimSpace(job.User+" "+command)))
+	}
+	options := cronexpr.Options{Dialect: job.Dialect, Zone: job.Zone, Seed: job.Name, RandomDelay: p.randomDelay}
+	if job.Schedule, err = cronexpr.Parse(expression, options); err != nil {
+		return err
+	}
+	switch job.Script, job.Stdin = cutInput(command); {
+	case job.Script == "" && p.System:
+		return errors.New("it needs a user and a command after the schedule; add them, or drop --system-crontab")
+	case job.Script == "" || job.Script[0] == '#':
+		return errors.New("it has no command; write one after the schedule")
+	case p.places[job.Name] != "":
+		return fmt.Errorf("the job in %s is named %s too; rename one", p.places[job.Name], job.Name)
+	case job.Stdin != "" && cutDate.MatchString(job.Script):
+		p.warn(`an unescaped % ends the command, as in cron, and the rest is its input; write \% in a date's format`)
+	}
+	p.places[job.Name], p.Jobs = fmt.Sprint("line ", p.line), append(p.Jobs, job)
+	return nil
+}
+
+// freeName numbers the jobs that are alike.
+func (p *parser) freeName(base string) string {
+	name := base
+	for p.places[name] != "" {
+		p.copies[base]++
+		name = base + "-" + strconv.Itoa(p.copies[base]+1)
+	}
+	return name
+}

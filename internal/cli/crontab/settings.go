@@ -1,0 +1,83 @@
+package crontab
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/baton-ha/baton/internal/cronexpr"
+	"github.com/baton-ha/baton/internal/scheduler"
+)
+
+// SettingNames are the flags that describe a job. Each is a variable of a crontab too.
+var SettingNames = []string{"name", "zone", "dialect", "catch-up", "rerun", "overlap", "time-limit", "on-failure"}
+
+// Settings are those of one job. The zero value has the defaults.
+type Settings struct {
+	Name, Zone string
+	Dialect    cronexpr.Dialect
+	scheduler.Policy
+	// OnFailure is a shell command.
+	OnFailure string
+}
+
+// Set reads one of SettingNames. An empty value stands for the default.
+func (s *Settings) Set(name, value string) (err error) {
+	word := strings.ToLower(value)
+	switch name {
+	case "name":
+		if s.Name = value; value != "" {
+			err = scheduler.ValidateName(value)
+		}
+	case "zone":
+		if s.Zone = value; value != "" {
+			_, err = cronexpr.LoadZone(value)
+		}
+	case "dialect":
+		s.Dialect, err = cronexpr.ParseDialect(value)
+	case "catch-up":
+		s.CatchUp, err = parseCatchUp(word)
+	case "rerun":
+		var known bool
+		if s.Rerun, known = switches[word]; !known {
+			err = fmt.Errorf("%.40q is neither true nor false; write one of them", value)
+		}
+	case "overlap":
+		s.Overlap = scheduler.Overlap(word)
+	case "time-limit":
+		if s.TimeLimit, err = parseLength(word); err != nil {
+			err = fmt.Errorf("%.40q is not a length of time; write a number and a unit, as in 90s or 2h", value)
+		}
+	case "on-failure":
+		s.OnFailure = value
+	}
+	if err != nil {
+		return err
+	}
+	return s.Validate()
+}
+
+var switches = map[string]bool{"": false, "false": false, "no": false, "off": false, "0": false, "true": true, "yes": true, "on": true, "1": true}
+
+// parseLength returns zero for none.
+func parseLength(word string) (time.Duration, error) {
+	if word == "" || word == "off" || word == "none" {
+		return 0, nil
+	}
+	return time.ParseDuration(word)
+}
+
+func parseCatchUp(word string) (time.Duration, error) {
+	length, err := parseLength(word)
+	switch {
+	case word == "":
+		return scheduler.DefaultCatchUp, nil
+	case word == "latest":
+		return scheduler.CatchUpLatest, nil
+	case err != nil || length < 0:
+		return 0, fmt.Errorf("%.40q is not a catch-up; write a length of time such as 10m or 48h, or latest, or off", word)
+	case length == 0:
+		return scheduler.CatchUpOff, nil
+	}
+	return length, nil
+}

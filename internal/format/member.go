@@ -1,0 +1,114 @@
+package format
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Limits on what members may store.
+const (
+	MinLease    = 200 * time.Millisecond
+	MaxLease    = time.Hour
+	maxGroup    = 128
+	maxID       = 255
+	maxAddress  = 1024
+	maxMetadata = 16 << 10
+	maxPriority = 1_000_000
+)
+
+// Member is what a process says of itself when it registers.
+type Member struct {
+	ID string `json:"id"`
+	// Process is random. It, not the ID, is the member's identity.
+	Process  string            `json:"process"`
+	Address  string            `json:"address,omitempty"`
+	Priority int               `json:"priority"`
+	Lease    Millis            `json:"lease_ms"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+	Joined   time.Time         `json:"joined,omitzero"`
+	// Unhealthy members are present, but do not stand.
+	Unhealthy bool `json:"unhealthy,omitempty"`
+}
+
+// Seat returns m's seat under the given key.
+func (m Member) Seat(key string) Seat {
+	return Seat{Key: key, ID: m.ID, Process: m.Process, Priority: m.Priority, Lease: m.Lease.Duration(), Unhealthy: m.Unhealthy}
+}
+
+// Validate checks m against the limits.
+func (m Member) Validate() error {
+	if err := ValidateID(m.ID); err != nil {
+		return err
+	}
+	if err := validateLine("address", m.Address, maxAddress); err != nil {
+		return err
+	}
+	if !m.Lease.validLease() {
+		return fmt.Errorf("a lease of %v is out of range; choose one from %v to 1h", m.Lease.Duration(), MinLease)
+	}
+	if m.Priority < -maxPriority || m.Priority > maxPriority {
+		return fmt.Errorf("priority %d is out of range; choose one from %d to %d", m.Priority, -maxPriority, maxPriority)
+	}
+	size := 0
+	for key, value := range m.Metadata {
+		if key == "" || !utf8.ValidString(key) || !utf8.ValidString(value) {
+			return fmt.Errorf("metadata %.40q has an empty key or is not UTF-8; give a key and a value as text", key)
+		}
+		size += len(key) + len(value)
+	}
+	if size > maxMetadata {
+		return fmt.Errorf("the metadata has %d bytes; keep it within %d", size, maxMetadata)
+	}
+	return nil
+}
+
+// ValidateID checks a member's ID.
+func ValidateID(id string) error {
+	if strings.TrimSpace(id) == "" {
+		return errors.New("the member ID is blank; give a name such as the host's")
+	}
+	return validateLine("member ID", id, maxID)
+}
+
+func validateLine(what, text string, limit int) error {
+	if len(text) > limit {
+		return fmt.Errorf("the %s has %d bytes; keep it within %d", what, len(text), limit)
+	}
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
+		return fmt.Errorf("the %s %q has a control character or is not UTF-8; use printable text", what, text)
+	}
+	return nil
+}
+
+var groupName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._-]*$`)
+
+// ValidateGroup checks that name is safe as a path element in every store.
+func ValidateGroup(name string) error {
+	switch {
+	case name == "":
+		return errors.New("the group name is empty; give a name such as billing")
+	case len(name) > maxGroup:
+		return fmt.Errorf("the group name has %d bytes; keep it within %d", len(name), maxGroup)
+	case strings.Contains(name, "/"):
+		return fmt.Errorf("the group name %q has a slash; use '-' or '.' instead, or move the prefix into the store's path", name)
+	case !groupName.MatchString(name):
+		return fmt.Errorf("the group name %q is not valid; use A-Z, a-z, 0-9, '_', '-' and '.', the last two not at the start", name)
+	}
+	return nil
+}
+
+// maxKey leaves room for a suffix, and for a file name that marks every capital.
+const maxKey = 100
+
+// ValidateKey checks a name that a user has chosen, and calls it what.
+func ValidateKey(what, key string) error {
+	if len(key) > maxKey || !groupName.MatchString(key) {
+		return fmt.Errorf("the %s %.120q is not valid; use 1 to %d of A-Z, a-z, 0-9, '_', '-' and '.', the last two not at the start", what, key, maxKey)
+	}
+	return nil
+}

@@ -1,0 +1,35 @@
+package format
+
+import "slices"
+
+// MaxCordons bounds a list that is written with every renewal.
+const MaxCordons = 256
+
+// Policy is the operator's word on who may take the role. It names members by
+// ID, so that it outlasts their restarts.
+type Policy struct {
+	// Paused keeps the role for its last holder, or a handover's target.
+	Paused   bool     `json:"paused,omitempty"`
+	Cordoned []string `json:"cordoned,omitempty"`
+	Handover Handover `json:"handover,omitzero"`
+}
+
+// Handover asks the holder to step down. The next takeover clears it.
+type Handover struct {
+	Asked bool `json:"asked"`
+	// To is empty if the role goes to the next in line.
+	To string `json:"to,omitempty"`
+	// Preempts is set if the target asked, by right of its priority.
+	Preempts bool `json:"preempts,omitempty"`
+}
+
+// Cordons reports whether the member with an ID must not hold the role.
+func (p Policy) Cordons(id string) bool { return slices.Contains(p.Cordoned, id) }
+
+// Admits reports whether a seat is in the line.
+func (p Policy) Admits(seat Seat) bool { return !seat.Unhealthy && !p.Cordons(seat.ID) }
+
+// Equal reports whether two policies say the same.
+func (p Policy) Equal(other Policy) bool {
+	return p.Paused == other.Paused && p.Handover == other.Handover && slices.Equal(p.Cordoned, other.Cordoned)
+}

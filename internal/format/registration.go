@@ -1,0 +1,55 @@
+package format
+
+import "time"
+
+// Seat is a member's place in the line: what the election needs to know of it.
+// A seat never changes; a member takes a new one.
+type Seat struct {
+	// Key tells this seat from all others, past and future.
+	Key       string
+	ID        string
+	Process   string
+	Priority  int
+	Lease     time.Duration
+	Unhealthy bool
+}
+
+// Covers reports whether unregistering s removes other.
+func (s Seat) Covers(other Seat) bool {
+	return s.Process == other.Process && (s.Key == "" || s.Key == other.Key)
+}
+
+// Registration is a seat and the session that it lasts for.
+type Registration struct {
+	Seat    Seat
+	Session uint64
+	// Time is the store's wall clock, from a store whose reads cannot tell it.
+	Time time.Time
+}
+
+// Targets are what Watch looks at.
+type Targets struct {
+	Seats []Seat
+	// Marker adds the public sign that a takeover puts up and a release takes
+	// down. An operator removes it to make the holder step down. In a store
+	// that has none, it counts as present.
+	Marker bool
+}
+
+// Presence is the answer to Watch. A new session explains why all has gone.
+type Presence struct {
+	Present bool
+	Session uint64
+}
+
+// Change is a set of things that may have changed.
+type Change uint8
+
+// The kinds of change.
+const (
+	RecordChanged Change = 1 << iota
+	SeatsChanged
+	PolicyChanged
+	// Reconnected means that anything may have changed unnoticed.
+	Reconnected
+)

@@ -1,0 +1,63 @@
+package queue
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/baton-ha/baton/internal/zk"
+)
+
+// maxShard bounds a listing of tasks, and so a group to about a million of them, results included.
+const maxShard = 4000
+
+// estimate is the backlog as last counted, and what has been added from here since. It spares
+// a run of small submissions the listing of a long queue.
+type estimate struct {
+	sync.Mutex
+	backlog int
+	expires time.Time
+}
+
+// backlog counts the tickets in the queue.
+func (q *Queue) backlog(ctx context.Context, link *zk.Link) (int, error) {
+	boxes, err := q.waiting.boxes(ctx, link, nil)
+	if err != nil {
+		return 0, err
+	}
+	var total atomic.Int64
+	err = each(boxes, func(_ int, box string) error {
+		names, err := list(ctx, link, box, nil)
+		total.Add(int64(countTickets(parseLots(box, names))))
+		return err
+	})
+	return int(total.Load()), err
+}
+
+func (q *Queue) checkRoom(ctx context.Context, link *zk.Link, tasks []Task) error {
+	// IDs are spread evenly, so one shard speaks for all.
+	shard, _, err := link.Exists(ctx, path.Dir(q.taskPath(tasks[0].ID)), nil)
+	if err != nil {
+		return err
+	} else if shard.Children >= maxShard {
+		return fmt.Errorf("%w: %s holds about a million tasks and results; keep results for less long", ErrFull, q.group)
+	}
+	known := &q.estimate
+	known.Lock()
+	defer known.Unlock()
+	if time.Now().After(known.expires) || known.backlog+len(tasks) > MaxBacklog {
+		backlog, err := q.backlog(ctx, link)
+		if err != nil {
+			return err
+		}
+		known.backlog, known.expires = backlog, time.Now().Add(time.Second)
+	}
+	if known.backlog+len(tasks) > MaxBacklog {
+		return fmt.Errorf("%w: %d tasks wait, and %d more would pass the limit of %d; add workers, or submit fewer", ErrFull, known.backlog, len(tasks), MaxBacklog)
+	}
+	known.backlog += len(tasks)
+	return nil
+}

@@ -1,0 +1,101 @@
+package kvstore
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/support/clock"
+)
+
+// probeInterval is how long a changed setting or clock of the server may go unnoticed.
+const probeInterval = 30 * time.Second
+
+// No server tells when it was promoted. So the first member to reach it writes
+// this entry of marks, whose age is at most that of the promotion.
+const timelineKey = "timeline"
+
+type timelineMark struct {
+	Timeline string `json:"timeline"`
+	Promoted bool   `json:"promoted"`
+}
+
+func (m timelineMark) Validate() error {
+	if m.Timeline == "" {
+		return errors.New("it has no timeline")
+	}
+	return nil
+}
+
+// probe is what a link has learnt of its server. Only the call whose turn it is uses it.
+type probe struct {
+	Server
+	// first and at are the lease clock after the link's first probe, and after this one.
+	first, at time.Duration
+	// stamped is set if the timeline's entry is up to date, and stampAge is its age.
+	stamped  bool
+	stampAge time.Duration
+}
+
+func (l *link) learn(ctx context.Context) error {
+	server, err := l.Probe(ctx)
+	if err != nil {
+		return err
+	}
+	p := probe{Server: server, first: l.probe.first}
+	if p.Timeline != "" {
+		entries, err := l.Read(ctx, marks, []string{timelineKey})
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			var found timelineMark
+			p.stamped = format.Decode(entry.Key, entry.Data, &found) == nil && found.Timeline == p.Timeline
+			// The entry of another timeline has come here by replication, or in a backup.
+			if p.Promoted = p.Promoted || found.Promoted || !p.stamped; p.stamped {
+				p.stampAge = entry.Age
+			}
+		}
+	}
+	if p.at = clock.Now(); p.first == 0 {
+		p.first = p.at
+	} else if p.Timeline != l.probe.Timeline && p.Promoted {
+		// It has been a replica meanwhile, and kept the connection.
+		return errors.New("the server has been promoted again")
+	}
+	l.probe = p
+	return nil
+}
+
+func (l *link) refresh(ctx context.Context) error {
+	if clock.Now()-l.probe.at < probeInterval {
+		return nil
+	}
+	return l.learn(ctx)
+}
+
+// stamp returns the edit, if any, that brings the timeline's entry up to date.
+func (p probe) stamp() []Edit {
+	if p.Timeline == "" || p.stamped {
+		return nil
+	}
+	return []Edit{{Bucket: marks, Key: timelineKey, Data: format.Encode(timelineMark{p.Timeline, p.Promoted})}}
+}
+
+// guessed reports whether nothing but the connection's age bounds the time since a loss.
+func (p probe) guessed() bool { return p.Opaque || p.Promoted && !p.stamped }
+
+// recovery also returns the server's time.
+func (p probe) recovery() (format.Recovery, time.Time) {
+	if p.Synced && !p.Promoted && !p.Opaque {
+		return format.Recovery{}, p.Time.Add(clock.Now() - p.at)
+	}
+	ago := p.Uptime
+	if p.Promoted && (p.Synced || p.stampAge < ago) {
+		ago = p.stampAge
+	}
+	// A start or a promotion would have ended the connection.
+	ago, elapsed := max(ago, p.at-p.first), clock.Now()-p.at
+	return format.Recovery{Lossy: true, Ago: ago + elapsed, Guessed: p.guessed()}, p.Time.Add(elapsed)
+}

@@ -1,0 +1,42 @@
+//go:build linux || darwin
+
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+)
+
+// holdCounter is a pipe with one byte in it for each open hold. It outlives the member,
+// and unlike a message it is never late and never waits for a frozen guard.
+type holdCounter struct{ reader, writer int }
+
+// newHoldCounter must not run beside a fork, which would inherit the pipe.
+func newHoldCounter() (holdCounter, error) {
+	var ends [2]int
+	err := syscall.Pipe(ends[:])
+	for i := 0; i < len(ends) && err == nil; i++ {
+		syscall.CloseOnExec(ends[i])
+		err = syscall.SetNonblock(ends[i], true)
+	}
+	if err != nil {
+		return holdCounter{}, fmt.Errorf("make the pipe that counts holds: %w", err)
+	}
+	return holdCounter{ends[0], ends[1]}, nil
+}
+
+// count cannot fill the pipe, since the port gives far fewer holds than a page has bytes.
+func (h holdCounter) count(open bool) {
+	if open {
+		_, _ = syscall.Write(h.writer, []byte{0})
+	} else {
+		_, _ = syscall.Read(h.reader, []byte{0})
+	}
+}
+
+// holdWasOpen is for the guard of a dead member.
+func holdWasOpen(reader int) bool {
+	n, err := syscall.Read(reader, []byte{0})
+	return n > 0 || err != nil && !errors.Is(err, syscall.EAGAIN)
+}

@@ -1,0 +1,176 @@
+//go:build linux || darwin
+
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/zookeeper"
+)
+
+// Recipe is one of Curator's, in place of baton's election.
+type Recipe struct {
+	Acquire func(context.Context) (*zookeeper.Hold, error)
+	// Rejoin runs the command again after a lost hold, which is otherwise a failure.
+	Rejoin bool
+	// Around, if set, is given the whole of the supervision to call.
+	Around func(context.Context, func(context.Context) error) error
+	// Jobs, if set, is the work in place of a command. It starts its processes through Launch.
+	Jobs func(context.Context, *zookeeper.Hold) error
+}
+
+// ForRecipe returns a supervisor to run by RunRecipe. Of config's member it takes the ID,
+// the stop timeout and the logger, and as the lease the session timeout.
+func ForRecipe(config Config) *Supervisor {
+	return &Supervisor{
+		config: config, guardDied: make(chan *guardLink), log: config.Member.Logger,
+		self: format.Member{ID: config.Member.ID, Lease: format.MillisOf(config.Member.Lease)},
+	}
+}
+
+// RunRecipe is Run under a recipe.
+func (s *Supervisor) RunRecipe(ctx context.Context, recipe Recipe) (int, error) {
+	var holding atomic.Bool
+	s.recipe, s.holding = recipe, holding.Load
+	takePart := func(ctx context.Context) error {
+		// A worker's hold is no turn in a line, and only clutters its log.
+		level := map[bool]slog.Level{true: slog.LevelDebug}[recipe.Jobs != nil]
+		for {
+			s.log.Log(ctx, level, "waiting for its turn")
+			hold, err := recipe.Acquire(ctx)
+			if err != nil {
+				return err
+			}
+			holding.Store(true)
+			s.log.Log(ctx, level, "holding", "node", hold.Path(), "token", hold.Token())
+			outcome := s.runHeld(ctx, hold)
+			holding.Store(false)
+			lost := context.Cause(hold.Context())
+			releasing, cancel := context.WithTimeout(context.Background(), cleanUpTimeout)
+			released := hold.Release(releasing) == nil
+			cancel()
+			if lost == nil && outcome.Reason != "" {
+				lost = errors.New(outcome.Reason)
+			}
+			s.log.Info("no longer holding", "reason", cmp.Or(lost, errors.New("told to stop")), "released", released)
+			switch {
+			case outcome.Leave || s.failure != nil:
+				return s.failure
+			case ctx.Err() != nil:
+				return ctx.Err()
+			case !recipe.Rejoin:
+				return fmt.Errorf("the command was stopped before it had finished: %w", lost)
+			}
+		}
+	}
+	if recipe.Around == nil {
+		return s.run(ctx, takePart)
+	}
+	return s.run(ctx, func(ctx context.Context) error { return recipe.Around(ctx, takePart) })
+}
+
+// held is a hold as the guard's overseer sees it.
+type held struct {
+	*zookeeper.Hold
+	ctx  context.Context
+	stop context.CancelCauseFunc
+	over chan struct{}
+	// period is how often the guard is told of the deadlines.
+	period time.Duration
+}
+
+func (h *held) Context() context.Context { return h.ctx }
+func (h *held) Over() <-chan struct{}    { return h.over }
+func (h *held) Resign(cause error)       { h.stop(cause) }
+
+func (s *Supervisor) runHeld(leave context.Context, hold *zookeeper.Hold) (outcome member.Outcome) {
+	// The server may have granted a shorter session than was asked for.
+	_, left := hold.Left()
+	h := &held{Hold: hold, over: make(chan struct{}), period: max(left/32, time.Millisecond)}
+	h.ctx, h.stop = context.WithCancelCause(hold.Context())
+	defer context.AfterFunc(leave, func() { h.stop(election.ErrLeaving) })()
+
+	guard, done := s.guard.Load(), make(chan struct{})
+	s.announceHold(guard, hold)
+	var helpers sync.WaitGroup
+	helpers.Go(func() { s.relayDeadlines(guard, h, done) })
+	helpers.Go(func() { h.watchGuard(guard, done) })
+	// Nothing of this hold may reach the guard during the next.
+	defer helpers.Wait()
+	defer close(done)
+	defer h.stop(nil)
+	var end ending
+	var err error
+	if s.recipe.Jobs != nil {
+		outcome = s.workOnJobs(h.ctx, h, func(ctx context.Context) error { return s.recipe.Jobs(ctx, hold) })
+	} else if end, err = s.perform(h, order{Kind: orderStart, Step: stepCommand}, nil); err == nil {
+		outcome = s.judge(h.ctx, h, end)
+	}
+	if err == nil && guard == s.guard.Load() && !guard.exited() {
+		_, err = s.perform(h, order{Kind: orderFinish, Step: stepStandby}, nil)
+	}
+	if err != nil {
+		outcome.Reason = err.Error()
+	}
+	return outcome
+}
+
+// announceHold returns the time that the hold has left.
+func (s *Supervisor) announceHold(guard *guardLink, hold *zookeeper.Hold) time.Duration {
+	// The clock is read first, so that a pause here makes the deadlines early and not late.
+	now := clock.Now()
+	untilStop, untilLost := hold.Left()
+	guard.send(order{
+		Kind: orderTerm, Token: hold.Token(), Node: hold.Path(), Deadlines: election.Deadlines{Stop: now + untilStop, Expire: now + untilLost},
+		Env: []string{"BATON_ID=" + s.self.ID, "BATON_TOKEN=" + strconv.FormatInt(hold.Token(), 10)},
+	})
+	return untilLost
+}
+
+// relayDeadlines keeps the guard's deadlines up to date, until the hold is lost or done is closed.
+func (s *Supervisor) relayDeadlines(guard *guardLink, h *held, done <-chan struct{}) {
+	stopped := h.Hold.Context().Done()
+	for left := s.announceHold(guard, h.Hold); left > 0; left = s.announceHold(guard, h.Hold) {
+		select {
+		case <-time.After(min(left, h.period)):
+		case <-stopped:
+			stopped = nil
+		case <-done:
+			return
+		}
+		// Jobs end only through the guard, so their drain would wait for ever.
+		if s.recipe.Jobs != nil && guard.silent.Load() {
+			break
+		}
+	}
+	close(h.over)
+}
+
+// watchGuard gives up the hold if the guard is silent: it could not stop the command if the member died too.
+func (h *held) watchGuard(guard *guardLink, done <-chan struct{}) {
+	for {
+		// Not the hold's context, whose end would pass for the guard's silence.
+		answering, cancel := context.WithTimeout(context.Background(), 16*h.period)
+		err := guard.ping(answering)
+		if cancel(); err != nil {
+			h.stop(err)
+		}
+		select {
+		case <-time.After(4 * h.period):
+		case <-done:
+			return
+		}
+	}
+}

@@ -1,0 +1,57 @@
+//go:build linux || darwin
+
+package supervisor
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+// The exit codes of a process that died of a signal.
+const (
+	exitInterrupted = 128 + int(syscall.SIGINT)
+	exitKilled      = 128 + int(syscall.SIGKILL)
+	exitTerminated  = 128 + int(syscall.SIGTERM)
+)
+
+// handleSignals returns a context that ends when baton is told to stop. Other
+// signals go to the command, if one is running.
+func (s *Supervisor) handleSignals(ctx context.Context) context.Context {
+	// A closed stderr must not kill the member.
+	survive(syscall.SIGPIPE)
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	ctx, stop := context.WithCancel(ctx)
+	go func() {
+		defer stop()
+		for sig := range signals {
+			switch {
+			case sig == syscall.SIGINT && ctx.Err() != nil:
+				s.tellGuard(order{Kind: orderKill})
+			case sig == syscall.SIGINT, sig == syscall.SIGTERM, sig == syscall.SIGHUP && s.terminal && !hasTerminal():
+				stop()
+			default:
+				s.tellGuard(order{Kind: orderSignal, Signal: sig.(syscall.Signal)})
+			}
+		}
+	}()
+	return ctx
+}
+
+func (s *Supervisor) tellGuard(o order) {
+	if guard := s.guard.Load(); guard != nil && s.holding() {
+		guard.send(o)
+	}
+}
+
+// hasTerminal turns false when the terminal closes, which tells its HUP from a
+// request to reload.
+func hasTerminal() bool {
+	terminal, err := os.OpenFile("/dev/tty", os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	return err == nil && terminal.Close() == nil
+}

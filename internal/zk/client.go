@@ -1,0 +1,245 @@
+// Package zk is baton's only ZooKeeper client. It wraps go-zookeeper/zk and
+// mends what an election cannot live with:
+//
+//   - A call belongs to one connection, a Link. It is never sent on a later one,
+//     so neither a new session nor a restored server gets an old write.
+//   - A session that has been out of reach for its timeout is given up, because a
+//     wiped server refuses it without saying that it has expired.
+//   - A silent server is left in a fraction of the caller's deadline.
+//   - Names are resolved on every round, and one that fails does not matter.
+//   - Calls take a context and a chroot, and share one watch per path.
+package zk
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// ErrClosed is returned after Close.
+var ErrClosed = errors.New("the ZooKeeper client is closed")
+
+const (
+	// A shorter session would only end terms that the lease could have kept.
+	minSessionTimeout = 4 * time.Second
+	// observerLease paces a client that no member uses.
+	observerLease = 10 * time.Second
+)
+
+// Config describes a client.
+type Config struct {
+	Target
+	Logger *slog.Logger
+	// TLS is nil for plain TCP.
+	TLS *tls.Config
+	// FollowConfig replaces the servers with those of the ensemble's own configuration.
+	FollowConfig bool
+	// SessionTimeout, if set, is what to ask for. Otherwise that follows from the leases served.
+	SessionTimeout time.Duration
+	// Lookup resolves host names. The default is the system's resolver.
+	Lookup func(ctx context.Context, host string) ([]string, error)
+}
+
+// Client keeps one session alive at a time, from its first use until Close.
+type Client struct {
+	config         Config
+	servers        *rotation
+	running        sync.WaitGroup
+	warnedOfConfig atomic.Bool
+
+	mu       sync.Mutex
+	closed   bool
+	session  *session
+	sessions uint64
+	links    uint64
+	// link is the last one that opened. opened is closed when the next does.
+	link   *Link
+	opened chan struct{}
+	// failure is why the last attempt to connect failed, and failedRound the round of the first.
+	failure           error
+	failedRound       uint64
+	shortest, longest time.Duration
+	// warnedOf is the longest lease known to exceed the granted session timeout.
+	warnedOf  time.Duration
+	listeners map[*Watcher]bool
+}
+
+// New returns a client that connects when it is first used.
+func New(config Config) *Client {
+	if config.Lookup == nil {
+		config.Lookup = net.DefaultResolver.LookupHost
+	}
+	return &Client{
+		config: config, servers: newRotation(config),
+		opened: make(chan struct{}), listeners: make(map[*Watcher]bool),
+	}
+}
+
+// Serve tells the client of a lease that depends on it. Sessions are asked to
+// last for the longest one, and reconnects are paced for the shortest.
+func (c *Client) Serve(lease time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// A session that only observers have used holds nothing, and can make way.
+	if c.longest == 0 && c.session != nil && c.session.asked < lease {
+		c.session.end()
+		c.session, c.link = nil, nil
+	}
+	c.longest = max(c.longest, lease)
+	if c.shortest == 0 || lease < c.shortest {
+		c.shortest = lease
+	}
+	c.warnOfShortSession()
+}
+
+func (c *Client) warnOfShortSession() {
+	if c.link == nil || c.link.Timeout >= c.longest || c.warnedOf >= c.longest {
+		return
+	}
+	c.warnedOf = c.longest
+	fix := "raise the server's maxSessionTimeout"
+	if c.link.Timeout >= c.link.session.asked {
+		fix = "run the member with the longest lease first, or give it its own client"
+	}
+	c.config.Logger.Warn("ZooKeeper's session is shorter than the lease, so a shorter outage can end a term; "+fix,
+		"session", c.link.Timeout, "lease", c.longest)
+}
+
+func (c *Client) shortestLease() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.shortest == 0 {
+		return cmp.Or(c.config.SessionTimeout, observerLease)
+	}
+	return c.shortest
+}
+
+// Link waits for a live connection.
+func (c *Client) Link(ctx context.Context) (*Link, error) {
+	for {
+		c.mu.Lock()
+		if c.session == nil && !c.closed {
+			c.startSession()
+		}
+		closed, link, opened := c.closed, c.link, c.opened
+		c.mu.Unlock()
+		switch {
+		case closed:
+			return nil, ErrClosed
+		case link != nil && link.Alive():
+			return link, nil
+		}
+		select {
+		case <-opened:
+		case <-ctx.Done():
+			return nil, c.unreachable(ctx)
+		}
+	}
+}
+
+func (c *Client) unreachable(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.failure == nil {
+		return fmt.Errorf("no ZooKeeper server has answered: %w", ctx.Err())
+	}
+	return fmt.Errorf("cannot reach ZooKeeper: %w", c.failure)
+}
+
+func (c *Client) noteFailure(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.failure == nil {
+		c.failedRound = c.servers.rounds.Load()
+	}
+	c.failure = err
+}
+
+// startSession needs c.mu.
+func (c *Client) startSession() {
+	c.sessions++
+	c.session = newSession(c, c.sessions, cmp.Or(c.config.SessionTimeout, max(c.longest, minSessionTimeout)))
+	c.running.Go(c.session.run)
+}
+
+// replace starts the session that follows one that has ended.
+func (c *Client) replace(ended *session) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.session == ended && !c.closed {
+		c.config.Logger.Warn("the ZooKeeper session has expired; opening a new one", "store", c.config.String())
+		// The ensemble may have been built anew where it first was.
+		c.servers.set(slices.Concat(c.servers.list(), c.config.Servers))
+		c.startSession()
+	}
+}
+
+// publish hands a link to callers.
+func (c *Client) publish(link *Link) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed || c.session != link.session {
+		return
+	}
+	c.links++
+	link.Number = c.links
+	// One server that is down is no outage, so a whole round must have failed.
+	link.afterOutage = c.failure != nil && c.servers.rounds.Load() > c.failedRound+1
+	c.link, c.failure = link, nil
+	close(c.opened)
+	c.opened = make(chan struct{})
+	c.warnOfShortSession()
+	c.config.Logger.Debug("connected to ZooKeeper", "server", link.Server, "session_timeout", link.Timeout)
+	c.tellListeners()
+}
+
+func (c *Client) tellListeners() {
+	for listener := range c.listeners {
+		listener.Fire()
+	}
+}
+
+// Servers returns the servers that the client goes round now.
+func (c *Client) Servers() []string { return c.servers.list() }
+
+// OnLink fires w for each new link, and at Close.
+func (c *Client) OnLink(w *Watcher) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.listeners[w] = true
+}
+
+// Forget stops firing the watchers.
+func (c *Client) Forget(watchers ...*Watcher) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, w := range watchers {
+		delete(c.listeners, w)
+	}
+	if c.session != nil {
+		c.session.watches.forget(watchers)
+	}
+}
+
+// Close ends the session. If a server is in reach, its ephemeral nodes go at once.
+func (c *Client) Close() {
+	c.mu.Lock()
+	if !c.closed {
+		c.closed = true
+		close(c.opened)
+		c.tellListeners()
+		if c.session != nil {
+			c.session.end()
+		}
+	}
+	c.mu.Unlock()
+	c.running.Wait()
+}

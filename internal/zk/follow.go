@@ -1,0 +1,49 @@
+package zk
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+)
+
+// followConfig keeps the rotation in step with the ensemble while a link lasts.
+func (c *Client) followConfig(link *Link) {
+	changed := make(chan struct{}, 1)
+	watcher := &Watcher{Fire: func() {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	}}
+	defer c.Forget(watcher)
+	for link.Alive() {
+		ctx, cancel := context.WithTimeout(link.session.ctx, 30*time.Second)
+		ensemble, err := link.Ensemble(ctx, watcher)
+		cancel()
+		servers := ensemble.clientAddresses(c.config.TLS != nil)
+		switch {
+		case !link.Alive():
+		case len(servers) > 0 && c.servers.set(servers):
+			c.config.Logger.Info("following the ensemble's configuration", "servers", strings.Join(servers, ","))
+		case len(servers) == 0 && !c.warnedOfConfig.Swap(true):
+			c.config.Logger.Warn("cannot follow "+configPath+", so keeping the servers as they are",
+				"reason", cmp.Or(err, errNoClientPorts))
+		}
+		// A read that failed has set no watch.
+		var retry <-chan time.Time
+		if err != nil {
+			retry = time.After(5 * time.Second)
+		} else if len(servers) > 0 {
+			c.warnedOfConfig.Store(false)
+		}
+		select {
+		case <-retry:
+		case <-changed:
+		case <-link.dead:
+		}
+	}
+}
+
+var errNoClientPorts = errors.New("it does not give every server's client port; put each on its server line, after a semicolon")

@@ -1,0 +1,180 @@
+package zk
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"path"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	probeTimeout   = 1500 * time.Millisecond
+	opCloseSession = -11
+)
+
+// Sighting is what one address said of itself.
+type Sighting struct {
+	// Server is as it was named, and Address as it was resolved.
+	Server, Address string
+	// Err is why it gave no session.
+	Err error
+	// ID is the lowest byte of the server's ID.
+	ID       byte
+	ReadOnly bool
+	// Stranger is set by MarkStrangers.
+	Stranger bool
+	// Mode is from the four-letter word srvr, and empty if that got no answer.
+	Mode string
+}
+
+// Probe asks every address of every server, each on a connection of its own.
+func (c *Client) Probe(ctx context.Context) []Sighting {
+	servers := slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.config.Servers, c.Servers()))))
+	sightings := make([][]Sighting, len(servers))
+	var probes sync.WaitGroup
+	for i, server := range servers {
+		probes.Go(func() {
+			lookupCtx, cancel := context.WithTimeout(ctx, probeTimeout)
+			defer cancel()
+			host, port, _ := net.SplitHostPort(server)
+			addresses, err := c.config.Lookup(lookupCtx, host)
+			if err != nil {
+				sightings[i] = []Sighting{{Server: server, Address: server, Err: err}}
+				return
+			}
+			sightings[i] = make([]Sighting, len(addresses))
+			for j, address := range slices.Sorted(slices.Values(addresses)) {
+				probes.Go(func() { sightings[i][j] = c.probe(ctx, stop{server, net.JoinHostPort(address, port)}) })
+			}
+		})
+	}
+	probes.Wait()
+	return slices.Concat(sightings...)
+}
+
+// MarkStrangers finds the servers that are not of link's ensemble, because they
+// cannot see a node made through it. The node is ephemeral, and is put in folder
+// or the nearest parent that exists.
+func (c *Client) MarkStrangers(ctx context.Context, link *Link, folder string, sightings []Sighting) error {
+	var witness string
+	err := ErrNoNode
+	for folder = link.Abs(folder); errors.Is(err, ErrNoNode); folder = path.Dir(folder) {
+		name := path.Join(folder, ".baton-doctor-"+rand.Text())
+		if err = link.learnDigest(ctx, folder); err == nil {
+			witness, err = call(ctx, link, func(conn *zk.Conn) (string, error) { return conn.Create(name, nil, zk.FlagEphemeral, link.acl(nil)) })
+		}
+		err = link.explain("create", name, err)
+	}
+	if err != nil {
+		return err
+	}
+	var checks errgroup.Group
+	for i, seen := range sightings {
+		if seen.Err != nil || seen.ReadOnly {
+			continue
+		}
+		checks.Go(func() error {
+			config := c.config
+			host, _, _ := net.SplitHostPort(seen.Address)
+			config.Servers, config.FollowConfig = []string{seen.Server}, false
+			config.Lookup = func(context.Context, string) ([]string, error) { return []string{host}, nil }
+			other := New(config)
+			defer other.Close()
+			ctx, cancel := context.WithTimeout(ctx, 2*probeTimeout)
+			defer cancel()
+			// A new link has synced with its leader.
+			there, err := other.Link(ctx)
+			if err == nil {
+				_, err = there.get(ctx, witness, nil)
+			}
+			if sightings[i].Stranger = errors.Is(err, ErrNoNode); sightings[i].Stranger {
+				return nil
+			}
+			return err
+		})
+	}
+	return checks.Wait()
+}
+
+var modeLine = regexp.MustCompile(`(?m)^Mode: ([a-z-]+)`)
+
+func (c *Client) probe(ctx context.Context, to stop) Sighting {
+	sighting := Sighting{Server: to.server, Address: to.address}
+	converse := func(talk func(net.Conn) error) error {
+		conn, err := c.servers.dial(ctx, to, probeTimeout)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		_ = conn.SetDeadline(time.Now().Add(probeTimeout)) // It fails only on a closed connection.
+		return talk(conn)
+	}
+	sighting.Err = converse(sighting.shakeHands)
+	_ = converse(func(conn net.Conn) error { // Without an answer the mode stays unknown.
+		_, err := io.WriteString(conn, "srvr")
+		answer, _ := io.ReadAll(io.LimitReader(conn, 4096))
+		if match := modeLine.FindSubmatch(answer); match != nil {
+			sighting.Mode = string(match[1])
+		}
+		return err
+	})
+	// Unless it has local sessions, a read-only server ignores the handshake.
+	if sighting.Mode == "read-only" {
+		sighting.ReadOnly = true
+	}
+	return sighting
+}
+
+// shakeHands opens and closes a session by hand, because the library cannot say
+// that it accepts a read-only server. A session's ID starts with its server's.
+func (s *Sighting) shakeHands(conn net.Conn) error {
+	request := struct {
+		Length, Protocol int32
+		LastZxid         int64
+		Timeout          int32
+		Session          int64
+		PasswordLength   int32
+		Password         [16]byte
+		ReadOnly         bool
+	}{Length: 45, Timeout: int32(minSessionTimeout.Milliseconds()), PasswordLength: 16, ReadOnly: true}
+	var reply struct {
+		Length, Protocol, Timeout int32
+		Session                   uint64
+		PasswordLength            int32
+		Password                  [16]byte
+		ReadOnly                  bool
+	}
+	if err := binary.Write(conn, binary.BigEndian, request); err != nil {
+		return err
+	}
+	data := make([]byte, binary.Size(reply))
+	n, err := io.ReadFull(conn, data)
+	switch timeout, _ := errors.AsType[net.Error](err); {
+	case n >= 4 && !bytes.HasPrefix(data, []byte{0, 0, 0}):
+		return errNotZooKeeper
+	case timeout != nil && timeout.Timeout():
+		return errSilent
+	case errors.Is(err, io.EOF):
+		return errHungUp
+	case err != nil:
+		return err
+	}
+	if _, err := binary.Decode(data, binary.BigEndian, &reply); err != nil {
+		return err
+	}
+	s.ID, s.ReadOnly = byte(reply.Session>>56), reply.ReadOnly
+	// If this is lost, the session expires by itself.
+	_ = binary.Write(conn, binary.BigEndian, [3]int32{8, 1, opCloseSession})
+	return nil
+}

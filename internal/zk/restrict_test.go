@@ -1,0 +1,75 @@
+//go:build linux
+
+package zk
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"testing"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/baton-ha/baton/internal/testenv"
+)
+
+func TestRestrictWaitsForStrangersAndKeepsChosenACLs(t *testing.T) {
+	t.Parallel()
+	server := testenv.SharedZooKeeper(t)
+	config, admin, ctx := target(server.Address), server.Admin(t), testenv.Context(t)
+	open := []string{"/g/members", "/g/lease", "/g/tasks/all"}
+	for i := range 3 * parallelRestrictions {
+		open = append(open, fmt.Sprintf("/g/tasks/all/%d/task", i))
+	}
+	for _, name := range append(open, "/g/chosen", "/other") {
+		admin.Put(config.Chroot+name, "")
+	}
+	chosen := zk.WorldACL(zk.PermRead | zk.PermAdmin)
+	_, err := admin.SetACL(config.Chroot+"/g/chosen", chosen, AnyVersion)
+	testenv.Must(t, err)
+	register := func(name, user string) (*Client, *Link) {
+		config.User, config.Password = user, "secret"
+		client := connect(t, config)
+		l := link(t, client)
+		_, err := l.Commit(ctx, Create("/g/members/"+name, nil, Ephemeral))
+		testenv.Must(t, err)
+		return client, l
+	}
+	denied := func(name string) bool {
+		_, _, err := admin.Get(path.Join(config.Chroot, name))
+		return errors.Is(err, zk.ErrNoAuth)
+	}
+	for _, user := range []string{"", "other"} {
+		stranger, _ := register("stranger", user)
+		client, l := register("own", "billing")
+		// It gives up when its registration goes, and so has had its chance by then.
+		gaveUp := make(chan struct{})
+		go func() {
+			defer close(gaveUp)
+			(&restriction{client: client, root: "/g", registration: "/g/members/own", allies: make(map[string]bool)}).run(ctx)
+		}()
+		_, err := l.Commit(ctx, Delete("/g/members/own", AnyVersion))
+		testenv.Must(t, err)
+		if testenv.Receive(t, "it to give up", gaveUp); denied("/g/lease") {
+			t.Fatalf("the member with the user %q was locked out", user)
+		}
+		stranger.Close()
+		testenv.Wait(t, "the stranger to go", func() bool { _, there, err := l.Exists(ctx, "/g/members/stranger", nil); return !there && err == nil })
+	}
+
+	stranger, _ := register("stranger", "")
+	_, l := register("own", "billing")
+	l.Restrict("/g", "/g/members/own")
+	stranger.Close()
+	testenv.Wait(t, "the group's own node, which comes last", func() bool { return denied("/g") })
+	for _, name := range open {
+		if _, err := l.Get(ctx, name, nil); err != nil || !denied(name) || !denied(path.Dir(name)) {
+			t.Errorf("%s or its parent is open, or its owner is refused: %v", name, err)
+		}
+	}
+	for _, name := range []string{"/", "/other", "/g/chosen"} {
+		if denied(name) {
+			t.Errorf("%s was restricted", name)
+		}
+	}
+}

@@ -1,0 +1,207 @@
+//go:build linux
+
+package zk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/baton-ha/baton/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+func connect(t *testing.T, config Config) *Client {
+	config.Logger = slog.New(slog.DiscardHandler)
+	client := New(config)
+	t.Cleanup(client.Close)
+	return client
+}
+
+func target(servers ...string) Config {
+	return Config{Target: Target{Servers: servers, Chroot: testenv.Chroot()}}
+}
+
+func link(t *testing.T, client *Client) *Link {
+	t.Helper()
+	l, err := client.Link(testenv.Context(t))
+	testenv.Must(t, err)
+	return l
+}
+
+func nextLink(t *testing.T, client *Client, old *Link) *Link {
+	t.Helper()
+	testenv.Receive(t, "the link to die", old.dead)
+	return link(t, client)
+}
+
+func TestAWriteQueuedForADeadConnectionIsNeverSent(t *testing.T) {
+	relay := testenv.NewRelay(t, testenv.SharedZooKeeper(t).Address)
+	client := connect(t, target(relay.Address))
+	client.Serve(30 * time.Second)
+	first := link(t, client)
+	testenv.Must(t, first.MakePath(testenv.Context(t), "/"))
+
+	// A caller passes the check of its link, and is descheduled until the link has died.
+	first.enter()
+	relay.Reset()
+	testenv.Receive(t, "the link to die", first.dead)
+	testenv.Wait(t, "the library to dial again", func() bool { return relay.Connections() == 1 })
+	var err error
+	testenv.Await(t, "the write", func() {
+		_, err = first.session.conn.Multi(first.request(Create("", nil, Persistent), first.Abs("/late")))
+	})
+	first.calls.Done()
+
+	second := link(t, client)
+	if _, readErr := second.Get(testenv.Context(t), "/late", nil); err == nil || !errors.Is(readErr, ErrNoNode) || second.Session != first.Session {
+		t.Fatalf("the write returned %v, and a read %v, in session %d", err, readErr, second.Session)
+	}
+	if _, err := first.Commit(testenv.Context(t), Create("/late", nil, Persistent)); err == nil {
+		t.Fatal("a dead link took a call")
+	}
+}
+
+func TestASessionOutOfReachIsReplacedAndItsNodesGo(t *testing.T) {
+	t.Parallel()
+	relay := testenv.NewRelay(t, testenv.SharedZooKeeper(t).Address)
+	client := connect(t, target(relay.Address))
+	first := link(t, client)
+	testenv.Must(t, first.MakePath(testenv.Context(t), "/"))
+	_, err := first.Commit(testenv.Context(t), Create("/mine", nil, Ephemeral))
+	testenv.Must(t, err)
+
+	relay.BlackHole()
+	testenv.Receive(t, "the session to end", first.SessionOver())
+	relay.Heal()
+
+	second := link(t, client)
+	if first.Timeout != 4*time.Second || second.Session != first.Session+1 {
+		t.Fatalf("the timeout was %v, and session %d followed %d", first.Timeout, second.Session, first.Session)
+	}
+	testenv.Wait(t, "the old session's node to go", func() bool {
+		_, err := link(t, client).Get(testenv.Context(t), "/mine", nil)
+		return errors.Is(err, ErrNoNode)
+	})
+}
+
+func TestAWatchIsSharedAndSurvivesReconnects(t *testing.T) {
+	server := testenv.SharedZooKeeper(t)
+	relay := testenv.NewRelay(t, server.Address)
+	client, admin := connect(t, target(relay.Address)), server.Admin(t)
+	client.Serve(30 * time.Second)
+	l := link(t, client)
+	admin.Put(l.Abs("/node"), "")
+	var fired atomic.Int32
+	for round := range int32(20) {
+		for range 3 {
+			_, err := l.Get(testenv.Context(t), "/node", &Watcher{Fire: func() { fired.Add(1) }})
+			testenv.Must(t, err)
+		}
+		relay.BlackHole()
+		relay.Reset()
+		admin.Put(l.Abs("/node"), fmt.Sprint(round))
+		relay.Heal()
+		l = nextLink(t, client, l)
+		testenv.Wait(t, "the event", func() bool { return fired.Load() == 3*(round+1) })
+	}
+}
+
+func TestNamesAreResolvedAgainAndBadOnesDoNotMatter(t *testing.T) {
+	server := testenv.SharedZooKeeper(t)
+	_, port, _ := net.SplitHostPort(testenv.FreeAddress(t))
+	at := func(ip string) *testenv.Relay {
+		return testenv.NewRelayAt(t, net.JoinHostPort(ip, port), server.Address)
+	}
+	old, silent, moved := at("127.0.0.2"), at("127.0.0.3"), at("127.0.0.4")
+	silent.BlackHole()
+
+	var mu sync.Mutex
+	addresses := []string{"127.0.0.3", "127.0.0.2"}
+	config := target("unknown:"+port, "service:"+port)
+	config.Lookup = func(_ context.Context, host string) ([]string, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if host != "service" || addresses == nil {
+			return nil, errors.New("no such host")
+		}
+		return addresses, nil
+	}
+	client := connect(t, config)
+	client.Serve(10 * time.Second)
+	l := link(t, client)
+
+	for _, step := range []struct {
+		answer []string
+		leave  *testenv.Relay
+	}{{[]string{"127.0.0.4"}, old}, {nil, moved}} {
+		mu.Lock()
+		addresses = step.answer
+		mu.Unlock()
+		old.BlackHole()
+		step.leave.Reset()
+		if l = nextLink(t, client, l); l.Session != 1 || l.conn.RemoteAddr().String() != moved.Address {
+			t.Fatalf("session %d at %v", l.Session, l.conn.RemoteAddr())
+		}
+	}
+}
+
+func TestAnUnreachableServerIsExplainedAndLeavesNothingRunning(t *testing.T) {
+	web := httptest.NewServer(http.NotFoundHandler())
+	defer web.Close()
+	silent := testenv.NewRelay(t, web.Listener.Addr().String())
+	silent.BlackHole()
+	for want, address := range map[string]string{
+		"connection refused":          testenv.FreeAddress(t),
+		"does not answer":             silent.Address,
+		"not a ZooKeeper client port": talker(t),
+	} {
+		before := goleak.IgnoreCurrent()
+		client := connect(t, target(address))
+		testenv.Wait(t, want, func() bool {
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+			defer cancel()
+			_, err := client.Link(ctx)
+			return strings.Contains(err.Error(), want)
+		})
+		client.Close()
+		silent.Reset()
+		testenv.Wait(t, "the client's goroutines to end", func() bool { return goleak.Find(before) == nil })
+	}
+}
+
+// talker greets its clients in another protocol.
+func talker(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	testenv.Must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			_, _ = conn.Read(make([]byte, 100))
+			_, _ = fmt.Fprintln(conn, "SSH-2.0-Test")
+			_ = conn.Close()
+		}
+	}()
+	return listener.Addr().String()
+}
+
+func TestAnObserversShortSessionMakesWayForAMember(t *testing.T) {
+	client := connect(t, target(testenv.SharedZooKeeper(t).Address))
+	link(t, client)
+	client.Serve(30 * time.Second)
+	if granted := link(t, client).Timeout; granted != 30*time.Second {
+		t.Fatalf("the session lasts %v", granted)
+	}
+}

@@ -1,0 +1,78 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/baton-ha/baton/internal/store/kvstore"
+)
+
+const (
+	selectReadOnly = `SELECT 'read_only', @@read_only`
+	selectServer   = `SELECT 'server', CONCAT_WS(' ', @@server_id, @@hostname, @@port, @@datadir)`
+
+	showReplication = `;
+SHOW GLOBAL VARIABLES WHERE Variable_name IN ('rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled', 'server_uuid', 'server_uid');
+SHOW GLOBAL STATUS WHERE Variable_name IN ('Slaves_running', 'Rpl_semi_sync_slave_status', 'Rpl_semi_sync_replica_status',
+	'Rpl_semi_sync_master_status', 'Rpl_semi_sync_source_status', 'Rpl_semi_sync_master_clients', 'Rpl_semi_sync_source_clients')`
+
+	// This is MySQL's form of MariaDB's Slaves_running. The primary of a replication group has an applier too.
+	selectAppliers = `SELECT 'replicas_running', COUNT(*) FROM performance_schema.replication_applier_status
+	WHERE service_state = 'ON' AND LEFT(channel_name, 17) <> 'group_replication'`
+)
+
+func (c *conn) showReplication() string {
+	if c.seesAppliers {
+		return showReplication + ";" + selectAppliers
+	}
+	return showReplication
+}
+
+func (c *conn) Role(ctx context.Context) (kvstore.Role, error) {
+	f, err := c.ask(ctx, selectServer+";"+selectReadOnly+showReplication)
+	if err != nil {
+		return kvstore.Role{}, explain(err)
+	}
+	if f["replicas_running"] == "" {
+		appliers, err := c.ask(ctx, selectAppliers)
+		if err != nil && numberOf(err) == 0 {
+			return kvstore.Role{}, explain(err)
+		}
+		c.seesAppliers, f["replicas_running"] = err == nil, appliers["replicas_running"]
+	}
+	return kvstore.Role{Standby: f.standby(c.address), Server: f["server"] + f["server_uuid"] + f["server_uid"]}, nil
+}
+
+// standby returns why the server is no primary, or nil.
+func (f facts) standby(address string) error {
+	switch {
+	// It is a number until MariaDB 12, and there one of several words.
+	case f["read_only"] != "0" && f["read_only"] != "OFF":
+		return fmt.Errorf("%s is read-only; unless a failover is under way, name the primary", address)
+	// MySQL shows only the last of these to every user.
+	case f["replicas_running"] != "" && f["replicas_running"] != "0", f["rpl_semi_sync_replica_status"] == "ON":
+		return fmt.Errorf("%s is a replica; name the primary or, if this is it, stop its replication", address)
+	}
+	return nil
+}
+
+// unconfirmed judges the commit just before the facts. A primary that has stopped
+// waiting for its replicas cannot be told from one that they have replaced.
+func (f facts) unconfirmed() error {
+	if f["rpl_semi_sync_source_enabled"] == "ON" && (f["rpl_semi_sync_source_status"] != "ON" || f["rpl_semi_sync_source_clients"] == "0") {
+		return errors.New("no replica has confirmed a write, and the server has stopped waiting for one; mend the replication or, if no replica can be promoted, turn semi-synchronous replication off")
+	}
+	return nil
+}
+
+// refusal rules out clusters with several primaries, where a row's lock holds on one node only.
+func (f facts) refusal() error {
+	switch {
+	case f["wsrep_on"] != "OFF" && f["wsrep_provider"] != "" && f["wsrep_provider"] != "none":
+		return kvstore.Refused(errors.New("it is a node of a Galera cluster"), "use a server that is the only primary, or another store")
+	case f["group_replication_single_primary_mode"] == "OFF":
+		return kvstore.Refused(errors.New("its replication group has several primaries"), "use single-primary mode, or another store")
+	}
+	return nil
+}

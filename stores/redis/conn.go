@@ -1,0 +1,204 @@
+package redis
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/baton-ha/baton/internal/store/kvstore"
+)
+
+var (
+	//go:embed write.lua
+	writeSource string
+	writeScript = redis.NewScript(writeSource)
+)
+
+// conn is a connection to the master and, if there are any, to its sentinels.
+type conn struct {
+	*backend
+	address   string
+	client    *client
+	sentinels *sentinels
+}
+
+func (c *conn) Close() {
+	c.client.close()
+	c.sentinels.close()
+}
+
+func (c *conn) hash(bucket string) string  { return c.prefix + ":" + bucket }
+func (c *conn) times(bucket string) string { return c.hash(bucket) + ":written" }
+
+// channel has the database's number, because all databases share their channels.
+func (c *conn) channel() string { return c.prefix + ":notices:" + strconv.Itoa(c.database) }
+
+// fields reads a reply of alternating names and values.
+func fields(reply any) map[string]string {
+	items, _ := reply.([]any)
+	found := make(map[string]string)
+	for i := 0; i+1 < len(items); i += 2 {
+		found[fmt.Sprint(items[i])] = fmt.Sprint(items[i+1])
+	}
+	return found
+}
+
+func (c *conn) checkRole(ctx context.Context) error {
+	var hello map[string]string
+	err := c.client.run(ctx, func() error {
+		reply, err := c.client.Do(ctx, "HELLO", "2").Result()
+		hello = fields(reply)
+		return err
+	})
+	switch {
+	case err != nil:
+		return err
+	case hello["mode"] == "cluster":
+		return kvstore.Refused(errors.New("it is a Redis Cluster"), "use a plain Redis, with or without Sentinel")
+	case hello["mode"] == "sentinel":
+		return kvstore.Refused(errors.New("it is a sentinel"), "write the store as "+sentinelForm.Example)
+	case hello["role"] != "master":
+		return fmt.Errorf("%s is a replica; unless a failover is under way, name the master", c.address)
+	}
+	return nil
+}
+
+func (c *conn) Read(ctx context.Context, bucket string, keys []string) ([]kvstore.Entry, error) {
+	command := "HMGET"
+	if len(keys) == 0 {
+		command = "HGETALL"
+	}
+	var now *redis.TimeCmd
+	var replies [2]*redis.Cmd
+	err := c.client.run(ctx, func() error {
+		// A server that is out of memory would refuse a transaction.
+		_, err := c.client.Pipelined(ctx, func(batch redis.Pipeliner) error {
+			for i, hash := range []string{c.hash(bucket), c.times(bucket)} {
+				request := []any{command, hash}
+				for _, key := range keys {
+					request = append(request, key)
+				}
+				replies[i] = batch.Do(ctx, request...)
+			}
+			now = batch.Time(ctx)
+			return nil
+		})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	times := byKey(replies[1].Val(), keys)
+	var entries []kvstore.Entry
+	for key, data := range byKey(replies[0].Val(), keys) {
+		written, _ := strconv.ParseInt(times[key], 10, 64) // One without a time is very old.
+		entries = append(entries, kvstore.Entry{Key: key, Data: []byte(data), Age: now.Val().Sub(time.UnixMicro(written))})
+	}
+	return entries, nil
+}
+
+// byKey reads the reply of HMGET or, without keys, of HGETALL.
+func byKey(reply any, keys []string) map[string]string {
+	if len(keys) == 0 {
+		return fields(reply)
+	}
+	values, _ := reply.([]any)
+	found := make(map[string]string)
+	for i, value := range values {
+		if text, exists := value.(string); exists {
+			found[keys[i]] = text
+		}
+	}
+	return found
+}
+
+func (c *conn) Keys(ctx context.Context, bucket string) (keys []string, err error) {
+	err = c.client.run(ctx, func() error {
+		keys, err = c.client.HKeys(ctx, c.hash(bucket)).Result()
+		return err
+	})
+	return keys, err
+}
+
+func (c *conn) Write(ctx context.Context, write kvstore.Write) (applied bool, err error) {
+	replicas := 0
+	if write.Durable {
+		if replicas, err = c.replicasNeeded(ctx); err != nil {
+			return false, err
+		}
+	}
+	keys, args := []string{c.hash(kvstore.Records)}, []any{c.channel(), write.Notice, "", ""}
+	if guard := write.Guard; guard != nil {
+		if args[2], args[3] = guard.Group, guard.Is; guard.Becomes != nil {
+			write.Edits = slices.Concat([]kvstore.Edit{{Bucket: kvstore.Records, Key: guard.Group, Data: guard.Becomes}}, write.Edits)
+		}
+	}
+	for _, edit := range write.Edits {
+		data := edit.Data
+		if data == nil {
+			data = edit.Was
+		}
+		keys, args = append(keys, c.hash(edit.Bucket), c.times(edit.Bucket)), append(args, edit.Key, edit.Data != nil, data)
+	}
+	err = c.client.run(ctx, func() error {
+		if applied, err = writeScript.Run(ctx, c.client, keys, args...).Bool(); !applied || replicas == 0 {
+			return err
+		}
+		// The answer comes a little early, so that it can name the cause: an idle server notices the timeout
+		// up to 100 ms late. It must still take over 3/4 of the time, or the next try would get no more.
+		deadline, _ := ctx.Deadline()
+		confirmed, err := c.client.Do(ctx, "WAIT", replicas, max(time.Until(deadline).Milliseconds()*25/32, 1)).Int()
+		if err == nil && confirmed < replicas {
+			err = fmt.Errorf("%d of the %d replicas needed have confirmed a write; mend the replication, or lower the option replicas", confirmed, replicas)
+		}
+		return err
+	})
+	return applied, err
+}
+
+// replicasNeeded fails unless most sentinels still name this master. So once they have
+// named another, nothing that is sent to this one counts, even if it is alive.
+func (c *conn) replicasNeeded(ctx context.Context) (int, error) {
+	if c.sentinels == nil {
+		return c.replicas, nil
+	}
+	agreed, err := c.sentinels.agree(ctx)
+	switch {
+	case err != nil:
+		return 0, err
+	case agreed.master != c.address:
+		return 0, fmt.Errorf("the sentinels have replaced %s with %s", c.address, agreed.master)
+	case c.replicas == asSentinelSees:
+		// With the master, these are a majority.
+		return (agreed.replicasUp + 1) / 2, nil
+	}
+	return c.replicas, nil
+}
+
+func (c *conn) Listen(ctx context.Context, ready func(), hear func(string)) error {
+	listener, err := open(ctx, c.address, c.tls, c.login, 0)
+	if err != nil {
+		return err
+	}
+	defer listener.close()
+	return listener.run(ctx, func() error {
+		subscription := listener.pool.Subscribe(ctx, c.channel())
+		defer subscription.Close()
+		for {
+			switch message, err := subscription.Receive(ctx); message := message.(type) {
+			case *redis.Subscription:
+				ready()
+			case *redis.Message:
+				hear(message.Payload)
+			default:
+				return err
+			}
+		}
+	})
+}
