@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/outside"
-	"github.com/baton-ha/baton/internal/store"
 	_ "github.com/baton-ha/baton/internal/store/filestore" // Every program has this store.
 	"github.com/baton-ha/baton/internal/store/storeurl"
 	_ "github.com/baton-ha/baton/internal/store/zkstore" // Every program has this store.
@@ -17,7 +17,7 @@ import (
 // Client is a connection to a store, shared by any number of groups and members.
 // It is safe for concurrent use.
 type Client struct {
-	store store.Store
+	store *group.Client
 	log   *slog.Logger
 }
 
@@ -79,7 +79,7 @@ func Open(storeURL string, options ...Option) (*Client, error) {
 		settings.Logger = slog.Default()
 	}
 	settings.Logger = logqueue.New(settings.Logger)
-	s, err := store.Open(storeURL, settings)
+	s, err := group.Open(storeURL, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (c *Client) Group(name string) *Group { return (*Group)(outside.NewGroup(c.
 
 // Groups lists the store's groups by name. It waits for the store until ctx is done.
 func (c *Client) Groups(ctx context.Context) ([]string, error) {
-	return outside.Repeat(ctx, c.store, func() ([]string, error) { return c.store.Groups(ctx) })
+	return group.Retry(ctx, c.store, func() ([]string, error) { return c.store.Groups(ctx) })
 }
 
 // Close disconnects. Let every [Member.Run] return first: one that is still

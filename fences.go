@@ -6,8 +6,7 @@ import (
 	"slices"
 
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/outside"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/group"
 )
 
 // Unfenced is a member whose term ended unclean, and whose work may still be running.
@@ -21,7 +20,7 @@ type Unfenced struct {
 // more harm, so that no [Config.Fence] need succeed for it. If that is wrong, two members
 // may act at once. It covers no later term of that member.
 func (g *Group) MarkFenced(ctx context.Context, id string) error {
-	return g.changeFences(ctx, func(fences store.Fences, seen inspection) error {
+	return g.changeFences(ctx, func(fences group.Fences, seen inspection) error {
 		unfenced := unfencedIn(seen.Inspection)
 		safe := slices.DeleteFunc(slices.Clone(unfenced), func(h format.Holder) bool { return h.ID != id })
 		if len(safe) == 0 {
@@ -35,12 +34,12 @@ func (g *Group) MarkFenced(ctx context.Context, id string) error {
 // a group that has stopped using one. A member that still has one undoes this when it
 // next joins, or ends a term.
 func (g *Group) ForgetFence(ctx context.Context) error {
-	return g.changeFences(ctx, func(fences store.Fences, _ inspection) error {
+	return g.changeFences(ctx, func(fences group.Fences, _ inspection) error {
 		return g.repeat(ctx, func() error { return fences.Forget(ctx) })
 	})
 }
 
-func (g *Group) changeFences(ctx context.Context, change func(store.Fences, inspection) error) error {
+func (g *Group) changeFences(ctx context.Context, change func(group.Fences, inspection) error) error {
 	handle, err := g.inner().Open(nil)
 	if err != nil {
 		return err
@@ -53,11 +52,11 @@ func (g *Group) changeFences(ctx context.Context, change func(store.Fences, insp
 	if seen.Record == nil {
 		return g.refuseWithoutRecord(ctx)
 	}
-	return change(store.Fences{Values: handle}, seen)
+	return change(handle.Fences(), seen)
 }
 
 func (g *Group) repeat(ctx context.Context, write func() error) error {
-	if _, err := outside.Repeat(ctx, g.store(), func() (none struct{}, err error) { return none, write() }); err != nil {
+	if _, err := group.Retry(ctx, g.store(), func() (none struct{}, err error) { return none, write() }); err != nil {
 		return fmt.Errorf("the change may not have been made: %w", err)
 	}
 	return nil

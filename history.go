@@ -8,7 +8,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/outside"
+	"github.com/baton-ha/baton/internal/group"
 )
 
 // HistoryEntry describes one term. Its times are by its holder's clock.
@@ -39,17 +39,17 @@ func (g *Group) History(ctx context.Context) ([]HistoryEntry, error) {
 	if err != nil {
 		return nil, err
 	}
-	terms, err := outside.Repeat(ctx, g.store(), func() ([]format.Past, error) { return handle.History(ctx) })
+	terms, err := group.Retry(ctx, g.store(), func() ([]format.HistoryEntry, error) { return handle.History(ctx) })
 	if err != nil {
 		return nil, err
 	}
 	var present int64
-	if r := seen.Record; r != nil && r.Number > 0 && !slices.ContainsFunc(terms, func(p format.Past) bool { return p.Token == r.Token }) {
-		if terms = append(terms, r.Past()); election.TimeLeft(seen.Inspection) > 0 {
+	if r := seen.Record; r != nil && r.Number > 0 && !slices.ContainsFunc(terms, func(p format.HistoryEntry) bool { return p.Token == r.Token }) {
+		if terms = append(terms, r.HistoryEntry()); election.TimeLeft(seen.Inspection) > 0 {
 			present = r.Token
 		}
 	}
-	slices.SortFunc(terms, func(a, b format.Past) int { return cmp.Compare(a.Token, b.Token) })
+	slices.SortFunc(terms, func(a, b format.HistoryEntry) int { return cmp.Compare(a.Token, b.Token) })
 	history := make([]HistoryEntry, len(terms))
 	for i, term := range terms {
 		history[i] = HistoryEntry{ID: term.ID, Token: term.Token, Started: term.Started}

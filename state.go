@@ -6,9 +6,8 @@ import (
 	"fmt"
 
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/outside"
-	"github.com/baton-ha/baton/internal/store"
 )
 
 // A store holds coordination data, not bulk.
@@ -32,7 +31,7 @@ func decodeValue(key string, found map[string][]byte) ([]byte, error) {
 		return nil, fmt.Errorf("%w under the key %s", ErrNoValue, key)
 	}
 	var stored storedValue
-	err := format.Decode("the group's value "+string(store.StateSpace)+"/"+key, data, &stored)
+	err := format.Decode("the group's value "+string(format.StateSpace)+"/"+key, data, &stored)
 	return stored.Value, err
 }
 
@@ -40,7 +39,7 @@ func (t *Term) state(key string) (member.Values, error) {
 	if err := t.Check(); err != nil {
 		return member.Values{}, err
 	}
-	return (*member.Term)(t).Values(store.StateSpace), format.ValidateKey("key", key)
+	return (*member.Term)(t).Values(format.StateSpace), format.ValidateKey("key", key)
 }
 
 // Get returns what this term or an earlier one last set under a key, or an error
@@ -93,7 +92,7 @@ func (t *Term) put(ctx context.Context, key string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	return state.Put(ctx, store.Value{Key: key, Data: data})
+	return state.Put(ctx, format.Value{Key: key, Data: data})
 }
 
 // Get returns what a term has set under a key, for a standby or an observer. The
@@ -107,7 +106,7 @@ func (g *Group) Get(ctx context.Context, key string) ([]byte, error) {
 		return nil, err
 	}
 	defer handle.Close()
-	found, err := outside.Repeat(ctx, g.store(), func() (map[string][]byte, error) { return handle.Get(ctx, store.StateSpace, []string{key}) })
+	found, err := group.Retry(ctx, g.store(), func() (map[string][]byte, error) { return handle.Get(ctx, format.StateSpace, []string{key}) })
 	if err != nil {
 		return nil, err
 	}

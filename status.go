@@ -7,8 +7,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/outside"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/group"
 )
 
 // Status is a group as an observer sees it. It may be out of date by the time it
@@ -92,10 +91,10 @@ type inspection struct {
 	owed []format.Holder
 }
 
-func (g *Group) inspect(ctx context.Context, handle store.Group) (inspection, error) {
-	return outside.Repeat(ctx, g.store(), func() (seen inspection, err error) {
+func (g *Group) inspect(ctx context.Context, handle *group.Handle) (inspection, error) {
+	return group.Retry(ctx, g.store(), func() (seen inspection, err error) {
 		if seen.Inspection, err = handle.Inspect(ctx); err == nil {
-			seen.owed, err = store.Fences{Values: handle}.Owed(ctx, unfencedIn(seen.Inspection))
+			seen.owed, err = handle.Fences().Owed(ctx, unfencedIn(seen.Inspection))
 		}
 		return seen, err
 	})

@@ -61,7 +61,7 @@ func (g *Group) steer(ctx context.Context, decide func(Status, *format.Policy) e
 			now.Record.Policy.Equal(record.Policy) && now.Record.Serial > record.Serial {
 			from, age = now, time.Since(read)
 		}
-		_, err = handle.Swap(ctx, format.Swap{From: from, To: from.Record.Steer(policy, age)})
+		_, err = handle.Swap(ctx, format.Swap{From: from, To: from.Record.WithPolicy(policy, age)})
 		switch {
 		case err == nil:
 			return result, nil

@@ -11,7 +11,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/outside"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -80,9 +80,9 @@ func (g *Group) Watch(ctx context.Context) iter.Seq2[Status, error] {
 // an inspection may cost a write.
 type watcher struct {
 	group  *Group
-	handle store.Group
+	handle *group.Handle
 	seen   inspection
-	seats  []format.Seat
+	seats  []format.Registration
 	// asked is when the last read was sent. A renewal that it did not show came later.
 	asked time.Time
 	// lapses is the earliest that the term that was seen can end, or zero if none is valid.
@@ -128,10 +128,10 @@ func (w *watcher) lookInTime(ctx context.Context, overdue func(error) bool) (sta
 func (w *watcher) look(ctx context.Context) (Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, watchTimeout)
 	defer cancel()
-	var seats []format.Seat
+	var seats []format.Registration
 	var asked time.Time
-	now, err := outside.Repeat(ctx, w.group.store(), func() (snapshot format.Snapshot, err error) {
-		if seats, err = w.handle.Line(ctx, true); err != nil {
+	now, err := group.Retry(ctx, w.group.store(), func() (snapshot format.Snapshot, err error) {
+		if seats, err = w.handle.Candidates(ctx, true); err != nil {
 			return snapshot, err
 		}
 		asked = time.Now()
@@ -177,6 +177,6 @@ func (w *watcher) lapsed() bool { return !w.lapses.IsZero() && !time.Now().Befor
 // renewedBy reports whether the snapshot shows a renewal of the valid term that was seen.
 func (w *watcher) renewedBy(now format.Snapshot) bool {
 	was, is := w.seen.Record, now.Record
-	return was != nil && is != nil && time.Now().Before(w.lapses) && now.Revision.Link == w.seen.Revision.Link &&
+	return was != nil && is != nil && time.Now().Before(w.lapses) && now.Revision.Connection == w.seen.Revision.Connection &&
 		is.HeldBy(was.Process, was.Token) && is.Serial > was.Serial && is.Aged == 0
 }

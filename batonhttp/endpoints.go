@@ -86,7 +86,7 @@ func stateName(serving bool, s member.State) string {
 		return "active"
 	case s.Holding:
 		return "switching"
-	case !s.Joined || !s.InTouch:
+	case !s.Joined || !s.Connected:
 		return "offline"
 	case !s.Healthy:
 		return "unhealthy"

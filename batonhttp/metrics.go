@@ -30,7 +30,7 @@ func Collector(m *baton.Member) prometheus.Collector {
 		flag("healthy", "1 unless this member fails its check, or rests after a failure.", state.Healthy)
 		flag("cordoned", "1 while this member is cordoned.", state.Cordoned)
 		flag("paused", "1 while the group's failover is paused.", state.Paused)
-		flag("store_reachable", "1 while this member is in touch with the store.", state.InTouch)
+		flag("store_reachable", "1 while this member is in touch with the store.", state.Connected)
 		emit(prometheus.GaugeValue, "token", "The token of the term that this member serves, or 0.", float64(token))
 		emit(prometheus.GaugeValue, "holds", "The holds that are open.", float64(state.Holds))
 		emit(prometheus.GaugeValue, "lease_seconds", "This member's lease.", inner.Config().Lease.Seconds())

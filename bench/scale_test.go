@@ -14,6 +14,7 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/storeurl"
@@ -78,7 +79,7 @@ func newCrowd(t *testing.T, address string, size int, lease time.Duration) *crow
 		s, err := store.Open(url, storeurl.Options{Logger: slog.New(slog.DiscardHandler)})
 		testenv.Must(t, err)
 		tap, joined := &tapped{Store: s}, make(chan struct{})
-		m, err := member.New(tap, member.Config{
+		m, err := member.New(group.New(tap), member.Config{
 			Group: "g", ID: fmt.Sprint("m", i), Lease: lease, Logger: slog.New(slog.DiscardHandler), OnJoin: func() { close(joined) },
 		})
 		testenv.Must(t, err)

@@ -13,8 +13,8 @@ import (
 	"github.com/baton-ha/baton/cron"
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/support/clock"
 	"github.com/baton-ha/baton/internal/testenv"
@@ -121,18 +121,18 @@ func TestATimeThatMayHaveRunBeforeAPowerCutIsNotStarted(t *testing.T) {
 }
 
 // rawGroup returns a handle on the cluster's group, below the election.
-func rawGroup(t *testing.T, c *cluster.Cluster) store.Group {
-	s, err := store.Open(c.Store, storeurl.Options{Logger: slog.New(slog.DiscardHandler)})
+func rawGroup(t *testing.T, c *cluster.Cluster) *group.Handle {
+	s, err := group.Open(c.Store, storeurl.Options{Logger: slog.New(slog.DiscardHandler)})
 	testenv.Must(t, err)
 	t.Cleanup(func() { _ = s.Close() })
-	return s.Group(cluster.Group, store.GroupOptions{Lease: c.Lease})
+	return s.Group(cluster.Group, group.Options{Lease: c.Lease})
 }
 
 func TestDamagedCronEntriesEndNoMember(t *testing.T) {
 	onEachStore(t, sturdy, func(t *testing.T, c *cluster.Cluster) {
 		assertEqual(t, "the founder's code", startLock(c, "founder", shell("true")).ExitCode(), 0)
-		damaged := []store.Value{{Key: "bill", Data: []byte(`{"version":1,"mark":`)}, {Key: "empty", Data: []byte{}}}
-		testenv.Must(t, rawGroup(t, c).Put(testenv.Context(t), store.CronSpace, store.Fence{}, damaged))
+		damaged := []format.Value{{Key: "bill", Data: []byte(`{"version":1,"mark":`)}, {Key: "empty", Data: []byte{}}}
+		testenv.Must(t, rawGroup(t, c).Put(testenv.Context(t), format.CronSpace, format.Fence{}, damaged))
 		a := joinCron(c, "a", shell("true"), everySecond, "--name=bill")
 		a.AwaitLog("a job has ended")
 		assertContains(t, a.Stderr(), "state was damaged", "bill~damaged")
@@ -144,13 +144,13 @@ func TestDamagedCronEntriesEndNoMember(t *testing.T) {
 func TestATokenIsAtLeastTheStoresTimeWhenTheMembersClockIsBehind(t *testing.T) {
 	onEachServer(t, endless, func(t *testing.T, c *cluster.Cluster, _ testenv.Place) {
 		began := time.Now()
-		group := rawGroup(t, c)
+		handle := rawGroup(t, c)
 		machine := election.New(election.Config{Self: format.Member{ID: "a", Process: "p", Lease: format.MillisOf(endless)}})
 		for events := []election.Event{election.Join{}}; len(events) > 0; events = events[1:] {
 			for _, action := range machine.Step(election.Now{Clock: clock.Now(), Wall: began.AddDate(-10, 0, 0)}, events[0]) {
 				switch action := action.(type) {
 				case election.Call:
-					reply := member.Perform(testenv.Context(t), group, action)
+					reply := member.Perform(testenv.Context(t), handle, action)
 					testenv.Must(t, reply.Err)
 					events = append(events, reply)
 				case election.Begin:

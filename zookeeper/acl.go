@@ -45,7 +45,7 @@ func rawACL(acl []ACL) (raw []zk.ACL) {
 // ACL returns a node's access list, and the version of that.
 func (c *Client) ACL(ctx context.Context, path string) (acl []ACL, version int32, err error) {
 	var raw []zk.ACL
-	err = c.read(ctx, path, func(ctx context.Context, link *zk.Link) (err error) {
+	err = c.read(ctx, path, func(ctx context.Context, link *zk.Conn) (err error) {
 		raw, version, err = link.ACL(ctx, path)
 		return err
 	})
@@ -63,7 +63,7 @@ func (c *Client) SetACL(ctx context.Context, path string, acl []ACL, version int
 	if len(acl) == 0 {
 		return errors.New("the ACL is empty; give it an entry, such as Anyone(PermRead)")
 	}
-	return c.write(ctx, func(ctx context.Context, link *zk.Link) error {
+	return c.write(ctx, func(ctx context.Context, link *zk.Conn) error {
 		return link.SetACL(ctx, path, rawACL(acl), version)
 	})
 }

@@ -33,7 +33,7 @@ func (b *Barrier) Wait(ctx context.Context) error {
 	woken := newSignal()
 	watcher := &zk.Watcher{Fire: woken.send}
 	var first int64
-	return b.client.read(ctx, b.path, func(ctx context.Context, link *zk.Link) error {
+	return b.client.read(ctx, b.path, func(ctx context.Context, link *zk.Conn) error {
 		defer link.Unwatch(b.path, watcher)
 		// A server that lags may not know yet that the barrier is up.
 		if err := link.Touch(ctx); err != nil {

@@ -27,7 +27,7 @@ type Cache struct {
 	mu    sync.RWMutex
 	nodes map[string]*Node
 	// synced is the link on which the cache has last caught up.
-	synced *zk.Link
+	synced *zk.Conn
 	// failure is why the root cannot be read.
 	failure error
 	readers map[*cacheReader]bool

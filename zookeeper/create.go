@@ -71,14 +71,14 @@ func (c *Client) Create(ctx context.Context, path string, data []byte, options C
 		}
 		return created, err
 	}
-	err = c.write(ctx, func(ctx context.Context, link *zk.Link) (err error) {
+	err = c.write(ctx, func(ctx context.Context, link *zk.Conn) (err error) {
 		created, err = createOn(ctx, link, path, data, options)
 		return err
 	})
 	return created, err
 }
 
-func createOn(ctx context.Context, link *zk.Link, name string, data []byte, options CreateOptions) (string, error) {
+func createOn(ctx context.Context, link *zk.Conn, name string, data []byte, options CreateOptions) (string, error) {
 	for parent := path.Dir(name); ; {
 		var err error
 		results := []Result{{Path: name}}
@@ -105,7 +105,7 @@ func createOn(ctx context.Context, link *zk.Link, name string, data []byte, opti
 }
 
 // createProtected also returns the link on which the node was made or found.
-func (c *Client) createProtected(ctx context.Context, name string, data []byte, options CreateOptions) (string, *zk.Link, error) {
+func (c *Client) createProtected(ctx context.Context, name string, data []byte, options CreateOptions) (string, *zk.Conn, error) {
 	if err := ctx.Err(); err != nil {
 		return "", nil, err
 	}
@@ -115,10 +115,10 @@ func (c *Client) createProtected(ctx context.Context, name string, data []byte, 
 	prefix := fmt.Sprintf("_c_%x-%x-%x-%x-%x-", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
 
 	var created string
-	var on *zk.Link
+	var on *zk.Conn
 	sent, done := false, make(chan error)
 	// This is never cut short, or a clean-up could overtake the create.
-	try := func(life context.Context, link *zk.Link) (err error) {
+	try := func(life context.Context, link *zk.Conn) (err error) {
 		if on, created = link, ""; sent {
 			created, err = findProtected(life, link, path.Clean(parent), prefix, options.Mode)
 			if err != nil && !zk.Passing(err) && life.Err() == nil {
@@ -132,7 +132,7 @@ func (c *Client) createProtected(ctx context.Context, name string, data []byte, 
 		return err
 	}
 	c.spawn(func() {
-		err := c.repeat(ctx, func(_ context.Context, link *zk.Link) error { return try(c.life, link) })
+		err := c.repeat(ctx, func(_ context.Context, link *zk.Conn) error { return try(c.life, link) })
 		if err != nil && sent && ctx.Err() != nil {
 			err = c.repeat(context.Background(), try)
 		}
@@ -156,7 +156,7 @@ func (c *Client) createProtected(ctx context.Context, name string, data []byte, 
 }
 
 // findProtected returns the node that a create with a lost reply has made, if any.
-func findProtected(ctx context.Context, link *zk.Link, parent, prefix string, mode Mode) (string, error) {
+func findProtected(ctx context.Context, link *zk.Conn, parent, prefix string, mode Mode) (string, error) {
 	names, err := link.Children(ctx, parent, nil)
 	i := slices.IndexFunc(names, func(name string) bool { return strings.HasPrefix(name, prefix) })
 	if i < 0 {

@@ -66,7 +66,7 @@ func perform(ctx context.Context, hold *Hold, work func(context.Context, *Hold) 
 // Participants returns the IDs in the line, the leader's first. Only a [Hold] can justify acting.
 func (e *Election) Participants(ctx context.Context) (ids []string, err error) {
 	l := e.line
-	err = l.client.read(ctx, l.path, func(ctx context.Context, link *zk.Link) error {
+	err = l.client.read(ctx, l.path, func(ctx context.Context, link *zk.Conn) error {
 		names, err := l.list(ctx, link)
 		ids = nil
 		for i := 0; i < len(names) && err == nil; i++ {

@@ -58,7 +58,7 @@ func (f *follower) run() {
 }
 
 // follow reads everything anew, as the server may have been restored, and then follows the watches.
-func (f *follower) follow(ctx context.Context, link *zk.Link) error {
+func (f *follower) follow(ctx context.Context, link *zk.Conn) error {
 	defer f.update(func() { f.synced = nil })
 	f.known[f.root] = 0
 	for path := range f.known {
@@ -98,7 +98,7 @@ func (f *follower) follow(ctx context.Context, link *zk.Link) error {
 	}
 }
 
-func (f *follower) takeFired(link *zk.Link) (reads, lists []string) {
+func (f *follower) takeFired(link *zk.Conn) (reads, lists []string) {
 	f.firedMu.Lock()
 	defer f.firedMu.Unlock()
 	for change := range f.fired {
@@ -138,7 +138,7 @@ func (f *follower) excuse(path string, err error) error {
 }
 
 // read stores the nodes, and returns those whose children are not being watched.
-func (f *follower) read(ctx context.Context, link *zk.Link, paths []string) (parents []string, err error) {
+func (f *follower) read(ctx context.Context, link *zk.Conn, paths []string) (parents []string, err error) {
 	nodes, err := fetch(paths, func(path string) (*Node, error) {
 		for {
 			node, err := link.Get(ctx, path, f.watcher)
@@ -173,7 +173,7 @@ func (f *follower) read(ctx context.Context, link *zk.Link, paths []string) (par
 }
 
 // list returns the children that are new.
-func (f *follower) list(ctx context.Context, link *zk.Link, parents []string) (found []string, err error) {
+func (f *follower) list(ctx context.Context, link *zk.Conn, parents []string) (found []string, err error) {
 	// The children of a parent that is not known yet are listed once it has been read.
 	parents = slices.DeleteFunc(parents, func(parent string) bool { return f.known[parent] == 0 })
 	listings, err := fetch(parents, func(parent string) ([]string, error) {

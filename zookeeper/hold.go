@@ -78,7 +78,7 @@ func (h *Hold) watch(ctx context.Context) {
 }
 
 func (h *Hold) watchAgain(ctx context.Context) {
-	err := h.place.client.repeat(ctx, func(ctx context.Context, link *zk.Link) error { return h.place.watchOwn(ctx, link) })
+	err := h.place.client.repeat(ctx, func(ctx context.Context, link *zk.Conn) error { return h.place.watchOwn(ctx, link) })
 	if err != nil && ctx.Err() == nil {
 		h.end(errDeleted)
 	}

@@ -44,7 +44,7 @@ func (l line) rank(name string) string {
 }
 
 // list sorts as Curator does, which takes every child for a contender.
-func (l line) list(ctx context.Context, link *zk.Link) ([]string, error) {
+func (l line) list(ctx context.Context, link *zk.Conn) ([]string, error) {
 	names, err := link.Children(ctx, l.path, nil)
 	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(l.rank(a), l.rank(b)) })
 	return names, ignore(err, ErrNoNode)
@@ -60,7 +60,7 @@ func (l line) acquire(ctx context.Context, wait bool) (*Hold, error) {
 		if err != nil {
 			return nil, err
 		}
-		err = l.client.repeat(ctx, func(ctx context.Context, link *zk.Link) error { return p.await(ctx, link, wait) })
+		err = l.client.repeat(ctx, func(ctx context.Context, link *zk.Conn) error { return p.await(ctx, link, wait) })
 		if err == nil {
 			return newHold(p), nil
 		}
@@ -82,7 +82,7 @@ type place struct {
 	line
 	node string
 	// link is one of the session that owns the node.
-	link  *zk.Link
+	link  *zk.Conn
 	token int64
 
 	// watcher follows the node, and the one ahead of it.
@@ -123,7 +123,7 @@ func (p *place) leave(ctx context.Context) error {
 }
 
 // watchOwn makes sure that the node exists, and that its deletion will be told.
-func (p *place) watchOwn(ctx context.Context, link *zk.Link) error {
+func (p *place) watchOwn(ctx context.Context, link *zk.Conn) error {
 	// After an outage the server may still show the node of a session that this client has given up.
 	if link.Session != p.link.Session || p.deleted.Load() {
 		return errPlaceLost
@@ -144,7 +144,7 @@ func (p *place) watchOwn(ctx context.Context, link *zk.Link) error {
 }
 
 // await returns nil once the node is first, and the quorum has vouched for its session.
-func (p *place) await(ctx context.Context, link *zk.Link, wait bool) error {
+func (p *place) await(ctx context.Context, link *zk.Conn, wait bool) error {
 	if rank := p.rank(p.node); rank >= lastSequence || rank < "0" {
 		return fmt.Errorf("the sequence numbers of %s are used up; stop its users, and delete it", p.path)
 	}
@@ -175,7 +175,7 @@ func (p *place) await(ctx context.Context, link *zk.Link, wait bool) error {
 }
 
 // look returns the names ahead in the line.
-func (p *place) look(ctx context.Context, link *zk.Link) ([]string, error) {
+func (p *place) look(ctx context.Context, link *zk.Conn) ([]string, error) {
 	var own errgroup.Group
 	own.Go(func() error { return p.watchOwn(ctx, link) })
 	names, err := p.list(ctx, link)
@@ -197,7 +197,7 @@ func (p *place) look(ctx context.Context, link *zk.Link) ([]string, error) {
 }
 
 // awaitChange waits for news of the node ahead or of this one, and reports whether the former has gone.
-func (p *place) awaitChange(ctx context.Context, link *zk.Link, ahead string) (deleted bool, err error) {
+func (p *place) awaitChange(ctx context.Context, link *zk.Conn, ahead string) (deleted bool, err error) {
 	_, err = link.Get(ctx, ahead, p.watcher)
 	if err != nil {
 		return errors.Is(err, ErrNoNode), ignore(err, ErrNoNode)
@@ -221,7 +221,7 @@ func (p *place) awaitChange(ctx context.Context, link *zk.Link, ahead string) (d
 
 // confirm waits until the hold would last beyond the next beat. After a freeze or an
 // outage that takes commits; otherwise the beats have done it.
-func (p *place) confirm(ctx context.Context, link *zk.Link) error {
+func (p *place) confirm(ctx context.Context, link *zk.Conn) error {
 	for tried := false; ; tried = true {
 		if err := p.watchOwn(ctx, link); err != nil {
 			return err

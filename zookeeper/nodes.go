@@ -48,7 +48,7 @@ func (c *Client) read(ctx context.Context, path string, try attempt) error {
 // Get reads a node. Like every read, it may be a moment behind other clients'
 // writes, unless it follows [Client.Sync].
 func (c *Client) Get(ctx context.Context, path string) (node Node, err error) {
-	err = c.read(ctx, path, func(ctx context.Context, link *zk.Link) error {
+	err = c.read(ctx, path, func(ctx context.Context, link *zk.Conn) error {
 		found, err := link.Get(ctx, path, nil)
 		node = Node{path, found.Data, Stat(found.Stat)}
 		return err
@@ -58,7 +58,7 @@ func (c *Client) Get(ctx context.Context, path string) (node Node, err error) {
 
 // Exists reports whether there is a node, and its state.
 func (c *Client) Exists(ctx context.Context, path string) (stat Stat, exists bool, err error) {
-	err = c.read(ctx, path, func(ctx context.Context, link *zk.Link) (err error) {
+	err = c.read(ctx, path, func(ctx context.Context, link *zk.Conn) (err error) {
 		var found zk.Stat
 		found, exists, err = link.Exists(ctx, path, nil)
 		stat = Stat(found)
@@ -69,7 +69,7 @@ func (c *Client) Exists(ctx context.Context, path string) (stat Stat, exists boo
 
 // Children returns the sorted names of a node's children.
 func (c *Client) Children(ctx context.Context, path string) (names []string, err error) {
-	err = c.read(ctx, path, func(ctx context.Context, link *zk.Link) (err error) {
+	err = c.read(ctx, path, func(ctx context.Context, link *zk.Conn) (err error) {
 		names, err = link.Children(ctx, path, nil)
 		return err
 	})
@@ -80,7 +80,7 @@ func (c *Client) Children(ctx context.Context, path string) (names []string, err
 // Sync makes later reads show all that was committed before it. Unlike ZooKeeper's
 // own sync it goes through the quorum, so a server that is cut off cannot answer it.
 func (c *Client) Sync(ctx context.Context) error {
-	return c.repeat(ctx, func(ctx context.Context, link *zk.Link) error { return link.Touch(ctx) })
+	return c.repeat(ctx, func(ctx context.Context, link *zk.Conn) error { return link.Touch(ctx) })
 }
 
 // Set replaces a node's data if it has that version.
@@ -104,11 +104,11 @@ func (c *Client) DeleteAll(ctx context.Context, path string) error {
 	if path == "/" {
 		return fmt.Errorf("%w: the root is not deleted, in case the path was left unset; delete its children", ErrBadPath)
 	}
-	return c.read(ctx, path, func(ctx context.Context, link *zk.Link) error { return deleteAll(ctx, link, path) })
+	return c.read(ctx, path, func(ctx context.Context, link *zk.Conn) error { return deleteAll(ctx, link, path) })
 }
 
 // deleteAll has the leaves of one node under way at once, and so a bounded number of requests.
-func deleteAll(ctx context.Context, link *zk.Link, parent string) error {
+func deleteAll(ctx context.Context, link *zk.Conn, parent string) error {
 	for {
 		if err := remove(parent)(ctx, link); !errors.Is(err, ErrNotEmpty) {
 			return err

@@ -106,7 +106,7 @@ func (r *Registration) keep(ctx context.Context) {
 	defer r.client.session.Forget(watcher)
 	wait, failing := backoff{longestPause}, false
 	for ; ctx.Err() == nil; wait.pause(ctx) {
-		err := r.client.repeat(ctx, func(ctx context.Context, link *zk.Link) error {
+		err := r.client.repeat(ctx, func(ctx context.Context, link *zk.Conn) error {
 			for ctx.Err() == nil {
 				if err := r.restore(link, watcher); err != nil {
 					return err
@@ -129,7 +129,7 @@ func (r *Registration) keep(ctx context.Context) {
 
 // restore takes one step towards the wanted node. It is never cut short, or Close could
 // overtake a create.
-func (r *Registration) restore(link *zk.Link, watcher *zk.Watcher) error {
+func (r *Registration) restore(link *zk.Conn, watcher *zk.Watcher) error {
 	ctx := r.client.life
 	r.mu.Lock()
 	data, waiting := r.data, slices.Clone(r.waiting)
@@ -173,7 +173,7 @@ func (r *Registration) Close(ctx context.Context) error {
 		return nil
 	}
 	r.stop()
-	return r.client.tidy(ctx, func(ctx context.Context, link *zk.Link) error {
+	return r.client.tidy(ctx, func(ctx context.Context, link *zk.Conn) error {
 		<-r.done
 		stat, exists, err := link.Exists(ctx, r.path, nil)
 		if exists && stat.Owner == link.Owner {

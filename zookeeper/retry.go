@@ -24,7 +24,7 @@ func (b *backoff) pause(ctx context.Context) {
 	}
 }
 
-type attempt func(context.Context, *zk.Link) error
+type attempt func(context.Context, *zk.Conn) error
 
 // repeat makes an attempt, on one connection after another, until the server has answered it.
 func (c *Client) repeat(ctx context.Context, try attempt) error {
@@ -32,7 +32,7 @@ func (c *Client) repeat(ctx context.Context, try attempt) error {
 	defer cancel()
 	var wait backoff
 	for ; ctx.Err() == nil; wait.pause(ctx) {
-		link, err := c.session.Link(ctx)
+		link, err := c.session.Conn(ctx)
 		if err != nil {
 			// Its own error may only say that the context is done.
 			if errors.Is(err, context.Canceled) || errors.Is(err, ErrClosed) {
@@ -63,7 +63,7 @@ func inDoubt(err error) bool {
 // version does not make a repeat safe, as it starts again when a node is made anew.
 func (c *Client) write(ctx context.Context, try attempt) error {
 	var doubt error
-	err := c.repeat(ctx, func(ctx context.Context, link *zk.Link) error {
+	err := c.repeat(ctx, func(ctx context.Context, link *zk.Conn) error {
 		err := try(ctx, link)
 		if inDoubt(err) {
 			doubt, err = cmp.Or(context.Cause(ctx), err), nil
@@ -101,7 +101,7 @@ func (c *Client) tidy(ctx context.Context, try attempt) error {
 
 // remove deletes a node whose name is its creator's alone, so that repeating is safe.
 func remove(path string) attempt {
-	return func(ctx context.Context, link *zk.Link) error {
+	return func(ctx context.Context, link *zk.Conn) error {
 		_, err := link.Commit(ctx, zk.Delete(path, AnyVersion))
 		return ignore(err, ErrNoNode)
 	}

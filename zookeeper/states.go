@@ -108,7 +108,7 @@ func (c *Client) States(ctx context.Context) iter.Seq[State] {
 
 // keep follows the connection for the client's life.
 func (c *Client) keep() {
-	link, err := c.session.Link(c.life)
+	link, err := c.session.Conn(c.life)
 	for state := Connected; err == nil; state = Reconnected {
 		c.states.set(state)
 		c.beat(link)
@@ -122,7 +122,7 @@ func (c *Client) keep() {
 
 // beat finds a silent server sooner than the session's own pings would. While anyone
 // holds or waits, it goes through the quorum, and so extends their holds.
-func (c *Client) beat(link *zk.Link) {
+func (c *Client) beat(link *zk.Conn) {
 	ticks := time.NewTicker(link.Timeout / 6)
 	defer ticks.Stop()
 	for {
@@ -144,7 +144,7 @@ func (c *Client) beat(link *zk.Link) {
 	}
 }
 
-func (c *Client) reconnect(last *zk.Link) (*zk.Link, error) {
+func (c *Client) reconnect(last *zk.Conn) (*zk.Conn, error) {
 	ctx, cancel := context.WithCancel(c.life)
 	defer cancel()
 	go func() {
@@ -154,9 +154,9 @@ func (c *Client) reconnect(last *zk.Link) (*zk.Link, error) {
 		case <-ctx.Done():
 		}
 	}()
-	if link, err := c.session.Link(ctx); err == nil && link.Session == last.Session || c.life.Err() != nil {
+	if link, err := c.session.Conn(ctx); err == nil && link.Session == last.Session || c.life.Err() != nil {
 		return link, context.Cause(c.life)
 	}
 	c.states.set(Lost)
-	return c.session.Link(c.life)
+	return c.session.Conn(c.life)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/store"
 )
@@ -73,7 +74,7 @@ func doctor(ctx context.Context, c *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	s, err := store.OpenWith(settings, slog.New(slog.DiscardHandler))
+	s, err := group.OpenWith(settings, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return badUsage(err)
 	}

@@ -15,8 +15,8 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/batonhttp"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/supervisor"
 	"github.com/baton-ha/baton/internal/support/logqueue"
@@ -27,7 +27,7 @@ type equip func(*supervisor.Supervisor) ([]prometheus.Collector, error)
 
 // join runs a supervisor, and its port, until it exits. Without jobs, equip is nil.
 func join(ctx context.Context, c *cli.Command, config supervisor.Config, equip equip) error {
-	return attend(c, config, func(s store.Store, config supervisor.Config) (a attendance, err error) {
+	return attend(c, config, func(s *group.Client, config supervisor.Config) (a attendance, err error) {
 		supervisor, err := supervisor.New(s, config)
 		if err != nil {
 			return a, err
@@ -48,7 +48,7 @@ type attendance struct {
 }
 
 // attend opens the store and the port of the member that prepare makes, and runs it.
-func attend(c *cli.Command, config supervisor.Config, prepare func(store.Store, supervisor.Config) (attendance, error)) error {
+func attend(c *cli.Command, config supervisor.Config, prepare func(*group.Client, supervisor.Config) (attendance, error)) error {
 	log := config.Member.Logger
 	defer logqueue.Flush(log)
 	holdFrom, err := holdNetworks(c)
@@ -58,7 +58,7 @@ func attend(c *cli.Command, config supervisor.Config, prepare func(store.Store, 
 	if config.Store, err = storeSettings(c); err != nil {
 		return err
 	}
-	s, err := store.OpenWith(config.Store, log)
+	s, err := group.OpenWith(config.Store, log)
 	if err != nil {
 		return badUsage(err)
 	}

@@ -11,9 +11,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/urfave/cli/v3"
 
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/queue"
-	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/supervisor"
 )
 
@@ -72,7 +72,7 @@ func taskWorker(ctx context.Context, c *cli.Command) error {
 	if err != nil {
 		return badUsage(err)
 	}
-	return attend(c, config, func(s store.Store, config supervisor.Config) (a attendance, err error) {
+	return attend(c, config, func(s *group.Client, config supervisor.Config) (a attendance, err error) {
 		// With it, a stop timeout of zero is not taken for the default.
 		config.Member.Overtime = member.Grace
 		if a.member, err = member.New(s, config.Member); err != nil {

@@ -29,11 +29,11 @@ type (
 	Changed struct{ Change format.Change }
 	// Disown ends the term's validity at once, and gives up on releasing it:
 	// the work cannot be vouched for, or has already been told that it lapsed.
-	Disown struct{}
+	Abandon struct{}
 	// Health says whether the member is fit for the role. It starts out fit.
 	Health struct{ Healthy bool }
 	// Bench keeps a member that is otherwise fit from standing.
-	Bench struct{ Benched bool }
+	Suspend struct{ Suspended bool }
 	// Follow makes the member watch the record wherever it is in the line.
 	Follow struct{}
 	// Started says that the earlier holders are fenced and the hooks have succeeded.
@@ -48,17 +48,17 @@ type (
 		Idle bool
 		// Rest is how long the member counts as unhealthy afterwards, and Meek
 		// how long it does not preempt.
-		Rest, Meek time.Duration
+		Backoff, PreemptBackoff time.Duration
 	}
 	// Reply answers the Call with the same ID, in the field for its Op.
 	Reply struct {
-		ID           uint64
-		Err          error
-		Snapshot     format.Snapshot
-		Revision     format.Revision
-		Registration format.Registration
-		Seats        []format.Seat
-		Presence     format.Presence
+		ID         uint64
+		Err        error
+		Snapshot   format.Snapshot
+		Revision   format.Revision
+		Registered format.Registered
+		Candidates []format.Registration
+		Presence   format.Presence
 	}
 )
 
@@ -66,16 +66,16 @@ func (Tick) event()      {}
 func (Join) event()      {}
 func (Leave) event()     {}
 func (Changed) event()   {}
-func (Disown) event()    {}
+func (Abandon) event()   {}
 func (Health) event()    {}
-func (Bench) event()     {}
+func (Suspend) event()   {}
 func (Follow) event()    {}
 func (Started) event()   {}
 func (Resign) event()    {}
 func (WorkEnded) event() {}
 func (Reply) event()     {}
 
-// Op names a method of store.Group.
+// Op names a method of *group.Handle.
 type Op string
 
 // The store's methods that the election calls.
@@ -84,7 +84,7 @@ const (
 	OpSwap       Op = "swap"
 	OpRegister   Op = "register"
 	OpUnregister Op = "unregister"
-	OpLine       Op = "line"
+	OpCandidates Op = "line"
 	OpWatch      Op = "watch"
 )
 
@@ -95,14 +95,14 @@ type (
 	// Call asks for a call to the store, with the arguments that its Op takes.
 	// A reply after the deadline is ignored.
 	Call struct {
-		ID       uint64
-		Op       Op
-		Deadline time.Duration
-		Watch    bool
-		Swap     format.Swap
-		Member   format.Member
-		Seat     format.Seat
-		Targets  format.Targets
+		ID           uint64
+		Op           Op
+		Deadline     time.Duration
+		Watch        bool
+		Swap         format.Swap
+		Member       format.Member
+		Registration format.Registration
+		Targets      format.Targets
 	}
 	// Begin starts the work. WorkEnded must follow.
 	Begin struct {
@@ -126,44 +126,44 @@ type (
 		WorkEnded
 	}
 	// Seated says that the member has its first seat since Join.
-	Seated struct{}
+	Joined struct{}
 	// Following names the holder, each time a new one is seen.
 	Following struct{ Record format.Record }
 	// DataLost says that the member has replaced a record that vanished.
 	DataLost struct{ Wait time.Duration }
 	// Doubting says that a takeover waits only because of a new connection.
-	Doubting struct{ Wait time.Duration }
+	Unverified struct{ Wait time.Duration }
 	// Recovering says that a takeover waits only because the store may have lost writes.
 	Recovering struct {
 		Cause Suspicion
 		Wait  time.Duration
 	}
 	// Steered says that the policy has changed, other than by a handover.
-	Steered struct{ Policy format.Policy }
+	PolicyChanged struct{ Policy format.Policy }
 	// Duplicate names another process that has this member's ID.
-	Duplicate struct{ Seat format.Seat }
+	Duplicate struct{ Registration format.Registration }
 	// Trouble says that calls have begun to fail or, with no error, work again.
-	Trouble struct{ Err error }
+	StoreError struct{ Err error }
 	// Left says that the member is out of the group: as asked, or for Err.
 	Left struct{ Err error }
 )
 
-func (Call) action()       {}
-func (Begin) action()      {}
-func (Extend) action()     {}
-func (Stop) action()       {}
-func (Expire) action()     {}
-func (Overrun) action()    {}
-func (Ended) action()      {}
-func (Seated) action()     {}
-func (Following) action()  {}
-func (DataLost) action()   {}
-func (Doubting) action()   {}
-func (Recovering) action() {}
-func (Steered) action()    {}
-func (Duplicate) action()  {}
-func (Trouble) action()    {}
-func (Left) action()       {}
+func (Call) action()          {}
+func (Begin) action()         {}
+func (Extend) action()        {}
+func (Stop) action()          {}
+func (Expire) action()        {}
+func (Overrun) action()       {}
+func (Ended) action()         {}
+func (Joined) action()        {}
+func (Following) action()     {}
+func (DataLost) action()      {}
+func (Unverified) action()    {}
+func (Recovering) action()    {}
+func (PolicyChanged) action() {}
+func (Duplicate) action()     {}
+func (StoreError) action()    {}
+func (Left) action()          {}
 
 // Suspicion says, in an operator's words, why a store may have lost writes.
 type Suspicion string

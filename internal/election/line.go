@@ -1,7 +1,6 @@
 package election
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -15,7 +14,7 @@ const front = 3
 // lineState is what the member knows of the seats. None of it bears on safety,
 // except that seats tell of long leases.
 type lineState struct {
-	own format.Registration
+	own format.Registered
 	// seated is set while own is a seat that the member means to keep.
 	seated   bool
 	seatedAt time.Duration
@@ -23,7 +22,7 @@ type lineState struct {
 	registered bool
 
 	// seats are by priority, then arrival.
-	seats []format.Seat
+	seats []format.Registration
 	// position is the index of own in seats.
 	position int
 	// listed is set while seats is current as far as the member knows.
@@ -73,7 +72,7 @@ func (m *Machine) listedSince(at time.Duration) bool {
 
 // ahead returns the nearest few eligible seats before this member's. The
 // record's holder is not in the line; if that is this member, it comes last.
-func (m *Machine) ahead() []format.Seat {
+func (m *Machine) ahead() []format.Registration {
 	l, holder := &m.line, ""
 	if m.record.Record != nil {
 		holder = m.record.Record.Process
@@ -82,7 +81,7 @@ func (m *Machine) ahead() []format.Seat {
 	if holder == m.Self.Process {
 		candidates = l.seats
 	}
-	var nearest []format.Seat
+	var nearest []format.Registration
 	for _, seat := range slices.Backward(candidates) {
 		if seat.Process != holder && seat.Process != m.Self.Process && m.policy().Admits(seat) {
 			if nearest = append(nearest, seat); len(nearest) == front {
@@ -97,7 +96,7 @@ func (m *Machine) ahead() []format.Seat {
 func (m *Machine) inLine() bool {
 	l := &m.line
 	return m.phase == inside && m.term == nil && l.seated && l.own.Session == m.record.Session &&
-		l.position < len(l.seats) && l.seats[l.position].Key == l.own.Seat.Key
+		l.position < len(l.seats) && l.seats[l.position].Key == l.own.Registration.Key
 }
 
 // atFront reports whether the member follows the record. The last holder does
@@ -125,20 +124,20 @@ func (m *Machine) planSeat() {
 func (m *Machine) nextSeatCall() (Call, bool) {
 	l, r := &m.line, &m.record
 	if m.forgetLongLease() && m.phase == inside {
-		return Call{Op: OpLine}, true
+		return Call{Op: OpCandidates}, true
 	}
 	if m.holdsRecord() {
 		return m.nextHolderCall()
 	}
 	if m.phase == leaving {
-		return Call{Op: OpUnregister, Seat: format.Seat{Process: m.Self.Process}}, m.term == nil && l.registered
+		return Call{Op: OpUnregister, Registration: format.Registration{Process: m.Self.Process}}, m.term == nil && l.registered
 	}
 	// Joining waits for a readable record, so that a member that cannot work
 	// touches nothing, and a seat is never the first trace of a group.
 	if !r.known || r.Record == nil && m.newcomer() {
 		return Call{}, false
 	}
-	if l.seated && (l.own.Session < r.Session || m.term == nil && l.own.Seat.Unhealthy == m.fit()) {
+	if l.seated && (l.own.Session < r.Session || m.term == nil && l.own.Registration.Unhealthy == m.fit()) {
 		l.unseat()
 	}
 	// A takeover that may yet be confirmed relies on the seat that it was sent from.
@@ -148,15 +147,15 @@ func (m *Machine) nextSeatCall() (Call, bool) {
 		return Call{Op: OpRegister, Member: member}, true
 	}
 	if watch := m.atFront(); !l.listed || watch && !l.watchingAll {
-		return Call{Op: OpLine, Watch: watch}, true
+		return Call{Op: OpCandidates, Watch: watch}, true
 	}
 	if !m.inLine() || m.atFront() {
 		return Call{}, false
 	}
 	if !m.eligible() {
-		return m.watchCall(format.Targets{Seats: []format.Seat{l.own.Seat}})
+		return m.watchCall(format.Targets{Registrations: []format.Registration{l.own.Registration}})
 	}
-	return m.watchCall(format.Targets{Seats: append(m.ahead(), l.own.Seat)})
+	return m.watchCall(format.Targets{Registrations: append(m.ahead(), l.own.Registration)})
 }
 
 func (m *Machine) nextHolderCall() (Call, bool) {
@@ -164,19 +163,19 @@ func (m *Machine) nextHolderCall() (Call, bool) {
 	if !m.term.working {
 		return Call{}, false
 	}
-	if i := slices.IndexFunc(l.seats, func(s format.Seat) bool { return s.Process == l.silent }); i >= 0 {
+	if i := slices.IndexFunc(l.seats, func(s format.Registration) bool { return s.Process == l.silent }); i >= 0 {
 		l.silent = ""
-		return Call{Op: OpUnregister, Seat: l.seats[i]}, true
+		return Call{Op: OpUnregister, Registration: l.seats[i]}, true
 	}
 	if m.term.cause != nil {
 		return Call{}, false
 	}
-	return m.watchCall(format.Targets{Seats: []format.Seat{l.own.Seat}, Marker: true})
+	return m.watchCall(format.Targets{Registrations: []format.Registration{l.own.Registration}, Marker: true})
 }
 
 func (m *Machine) watchCall(targets format.Targets) (Call, bool) {
 	w := m.line.watching
-	same := w != nil && w.Marker == targets.Marker && slices.Equal(w.Seats, targets.Seats)
+	same := w != nil && w.Marker == targets.Marker && slices.Equal(w.Registrations, targets.Registrations)
 	return Call{Op: OpWatch, Targets: targets}, !same
 }
 
@@ -190,18 +189,18 @@ func (m *Machine) seatReplied(call Call, reply Reply) {
 	switch call.Op {
 	case OpRegister:
 		l.invalidate()
-		l.own, l.seated, l.seatedAt = reply.Registration, true, m.now.Clock
-		m.noteStoreTime(reply.Registration.Time)
+		l.own, l.seated, l.seatedAt = reply.Registered, true, m.now.Clock
+		m.noteStoreTime(reply.Registered.Time)
 		if !m.established {
 			m.established = true
-			m.emit(Seated{})
+			m.emit(Joined{})
 			m.announceHolder(m.record.newest)
 		}
 	case OpUnregister:
-		l.registered = l.registered && call.Seat.Process != m.Self.Process
-	case OpLine:
+		l.registered = l.registered && call.Registration.Process != m.Self.Process
+	case OpCandidates:
 		l.listed, l.watchingAll = current, current && call.Watch
-		m.takeLine(reply.Seats)
+		m.takeLine(reply.Candidates)
 	case OpWatch:
 		switch {
 		case reply.Presence.Present && current:
@@ -219,29 +218,26 @@ func (m *Machine) seatReplied(call Call, reply Reply) {
 	}
 }
 
-// ByPriority is the line's order, when used in a stable sort.
-func ByPriority(a, b format.Seat) int { return cmp.Compare(b.Priority, a.Priority) }
-
-func (m *Machine) takeLine(seats []format.Seat) {
+func (m *Machine) takeLine(seats []format.Registration) {
 	l := &m.line
 	l.listedAt, l.everListed = m.seatLane.sent, true
 	l.seats, l.position = slices.Clone(seats), 0
 	if !m.Ordered {
-		slices.SortStableFunc(l.seats, ByPriority)
+		slices.SortStableFunc(l.seats, format.ByPriority)
 	}
 	var found, orphan bool
 	var duplicates []string
 	for i, seat := range l.seats {
 		m.noteLease(seat.Lease)
 		switch {
-		case seat.Key == l.own.Seat.Key:
+		case seat.Key == l.own.Registration.Key:
 			l.position, found = i, true
 		case seat.Process == m.Self.Process:
 			orphan = true
 		case seat.ID == m.Self.ID:
 			duplicates = append(duplicates, seat.Process)
 			if !slices.Contains(l.duplicates, seat.Process) {
-				m.emit(Duplicate{Seat: seat})
+				m.emit(Duplicate{Registration: seat})
 			}
 		}
 	}

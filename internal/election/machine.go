@@ -115,14 +115,14 @@ func (m *Machine) apply(event Event) {
 		m.leave()
 	case Changed:
 		m.noticeChange(event.Change)
-	case Disown:
+	case Abandon:
 		m.expire(ErrNotRenewed)
 	case Health:
 		if m.unhealthy = !event.Healthy; m.unhealthy {
 			m.stopWork(ErrUnhealthy)
 		}
-	case Bench:
-		m.benched = event.Benched
+	case Suspend:
+		m.benched = event.Suspended
 	case Follow:
 		m.follows = true
 	case Started:
@@ -149,7 +149,7 @@ func (m *Machine) noticeChange(change format.Change) {
 	if change&(format.RecordChanged|format.PolicyChanged|format.Reconnected) != 0 {
 		m.record.stale = true
 	}
-	if change&(format.SeatsChanged|format.Reconnected) != 0 {
+	if change&(format.MembersChanged|format.Reconnected) != 0 {
 		m.line.invalidate()
 	}
 }
@@ -263,7 +263,7 @@ func (m *Machine) reportTrouble(l *lane, op Op, reply Reply) {
 	wasFine := m.recordLane.trouble == nil && m.seatLane.trouble == nil
 	if err != nil {
 		if wasFine || store.Permanent(err) && !store.Permanent(l.trouble) {
-			m.emit(Trouble{Err: err})
+			m.emit(StoreError{Err: err})
 		}
 		l.trouble, l.failing, l.failedAt = err, op, m.now.Clock
 		return
@@ -279,6 +279,6 @@ func (m *Machine) reportTrouble(l *lane, op Op, reply Reply) {
 	}
 	l.trouble = nil
 	if !wasFine && m.recordLane.trouble == nil && m.seatLane.trouble == nil {
-		m.emit(Trouble{})
+		m.emit(StoreError{})
 	}
 }

@@ -58,7 +58,7 @@ func (m *Machine) notePolicy(next format.Record) {
 		r.steadySince = m.now.Clock
 	}
 	if is.Paused != was.Paused || is.Cordons(m.Self.ID) != was.Cordons(m.Self.ID) {
-		m.emit(Steered{Policy: is})
+		m.emit(PolicyChanged{Policy: is})
 	}
 }
 
@@ -76,7 +76,7 @@ func (m *Machine) obeyPolicy() {
 
 func (m *Machine) fit() bool { return !m.unhealthy && !m.benched && m.due(m.restUntil) }
 
-func (m *Machine) eligible() bool { return m.fit() && m.policy().Admits(m.line.own.Seat) }
+func (m *Machine) eligible() bool { return m.fit() && m.policy().Admits(m.line.own.Registration) }
 
 func (m *Machine) heldLast() bool { return m.record.newest.ID == m.Self.ID }
 
@@ -100,7 +100,7 @@ func (m *Machine) myTurn() bool {
 	// A live holder renews sooner than this, which ends the doubt.
 	if r.doubted && !r.explained && r.Record.State != format.Lost && m.due(r.since+r.Record.Lease.Duration()/2) {
 		r.explained = true
-		m.emit(Doubting{Wait: max(free-m.now.Clock, 0).Round(time.Millisecond)})
+		m.emit(Unverified{Wait: max(free-m.now.Clock, 0).Round(time.Millisecond)})
 	}
 	if !m.due(free) {
 		m.announceRecovery(free)
@@ -131,12 +131,12 @@ func (m *Machine) openAt(free time.Duration) (open time.Duration, mine bool) {
 	r, policy := &m.record, m.policy()
 	switch target := policy.Handover.To; {
 	case target != "":
-		present := slices.ContainsFunc(m.line.seats, func(s format.Seat) bool { return s.ID == target && policy.Admits(s) })
+		present := slices.ContainsFunc(m.line.seats, func(s format.Registration) bool { return s.ID == target && policy.Admits(s) })
 		if present || !m.listedSince(r.steadySince) {
 			return max(free, r.steadySince) + r.Record.Lease.Duration(), false
 		}
 	case policy.Handover.Asked, policy.Paused, policy.Cordons(r.Record.ID):
-	case m.ReclaimDelay > 0 && !r.Record.Past().Clean:
+	case m.ReclaimDelay > 0 && !r.Record.HistoryEntry().Clean:
 		return free + m.ReclaimDelay, m.heldLast()
 	}
 	return free, false

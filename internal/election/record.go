@@ -144,7 +144,7 @@ func (m *Machine) nextRecord() (format.Record, bool) {
 	case m.mayPreempt():
 		policy := r.Record.Policy
 		policy.Handover = format.Handover{Asked: true, To: m.Self.ID, Preempts: true}
-		return r.Record.Steer(policy, m.now.Clock-r.since), true
+		return r.Record.WithPolicy(policy, m.now.Clock-r.since), true
 	}
 	return format.Record{}, false
 }
@@ -183,7 +183,7 @@ func (m *Machine) freeIfComplete() time.Duration {
 func (m *Machine) swap(next format.Record) {
 	r := &m.record
 	swap := format.Swap{From: r.Snapshot, To: next}
-	if !swap.Steers() {
+	if !swap.UpdatesPolicy() {
 		// The call's ID serves as the attempt's number.
 		swap.To.Attempt = m.calls + 1
 	}
@@ -239,7 +239,7 @@ func (m *Machine) observe(snapshot format.Snapshot) {
 	if first || snapshot.Revision != r.Revision {
 		// A session can survive a restore from backup, but a connection cannot.
 		// A later revision needs no doubt: its writer has had the same ones.
-		broken := snapshot.Revision.Link != r.Revision.Link || snapshot.Revision.Epoch != r.Revision.Epoch
+		broken := snapshot.Revision.Connection != r.Revision.Connection || snapshot.Revision.Epoch != r.Revision.Epoch
 		// An operator has had none, so a change of policy neither ends the doubt nor restarts the wait.
 		if !broken && snapshot.Record != nil && r.Record != nil && snapshot.Record.SameSwap(*r.Record) {
 			r.Snapshot = snapshot
@@ -252,7 +252,7 @@ func (m *Machine) observe(snapshot format.Snapshot) {
 		r.swapAt = 0
 	}
 	r.known, r.readAt = true, m.now.Clock
-	r.met = r.met || snapshot.Record != nil || snapshot.Trace
+	r.met = r.met || snapshot.Record != nil || snapshot.Remnant
 	if record := snapshot.Record; record != nil {
 		m.noteLease(record.Lease.Duration())
 		if !record.OlderThan(r.newest) {

@@ -27,11 +27,11 @@ type recoveryState struct {
 
 // noteRecovery must come before the snapshot is observed.
 func (m *Machine) noteRecovery(snapshot format.Snapshot) {
-	e, lastLink := &m.recovery, m.record.Revision.Link
+	e, lastLink := &m.recovery, m.record.Revision.Connection
 	if snapshot.Recovery.Lossy {
 		e.recovered, e.guessed = m.now.Clock-snapshot.Recovery.Ago, snapshot.Recovery.Guessed
 	}
-	if e.missed || lastLink != 0 && lastLink != snapshot.Revision.Link {
+	if e.missed || lastLink != 0 && lastLink != snapshot.Revision.Connection {
 		e.returned, e.missed = m.now.Clock, false
 	} else if snapshot.SinceOutage > 0 {
 		e.returned = max(e.returned, m.now.Clock-snapshot.SinceOutage)

@@ -83,7 +83,7 @@ func (m *Machine) holdsRecord() bool {
 	}
 	// A release whose reply was lost may have let a successor in, before a restore
 	// brought the held record back. Releasing that again would let in a second.
-	if t.releases > 0 && m.record.Revision.Link != t.releaseLink {
+	if t.releases > 0 && m.record.Revision.Connection != t.releaseLink {
 		return false
 	}
 	return m.record.Record.HeldBy(m.Self.Process, t.token)
@@ -99,7 +99,7 @@ func (m *Machine) renewOrRelease() (format.Record, bool) {
 		next.Starting, next.Unfenced, next.LastServed = false, nil, ""
 	}
 	if !t.working {
-		t.releases, t.releaseLink = t.releases+1, m.record.Revision.Link
+		t.releases, t.releaseLink = t.releases+1, m.record.Revision.Connection
 		next.Idle = t.ending.Idle
 		return next.Release(m.now.Wall, t.ending.Clean, t.ending.Reason), true
 	}
@@ -188,7 +188,7 @@ func (m *Machine) workEnded(ending WorkEnded) {
 		ending.Reason = t.cause.Error()
 	}
 	t.working, t.ending = false, ending
-	m.restUntil, m.meekUntil = m.now.Clock+ending.Rest, m.now.Clock+ending.Meek
+	m.restUntil, m.meekUntil = m.now.Clock+ending.Backoff, m.now.Clock+ending.PreemptBackoff
 	if !m.holdsRecord() {
 		m.closeTerm(false)
 	}

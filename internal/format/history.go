@@ -12,7 +12,7 @@ const HistoryLength = 100
 const reasonLapsed = "the lease ran out"
 
 // Past is a term that has ended.
-type Past struct {
+type HistoryEntry struct {
 	Number  int64     `json:"number"`
 	ID      string    `json:"id"`
 	Token   int64     `json:"token"`
@@ -24,8 +24,8 @@ type Past struct {
 }
 
 // Past describes r's term as one that is over.
-func (r Record) Past() Past {
-	past := Past{Number: r.Number, ID: r.ID, Token: r.Token, Started: r.Since, Ended: r.Updated}
+func (r Record) HistoryEntry() HistoryEntry {
+	past := HistoryEntry{Number: r.Number, ID: r.ID, Token: r.Token, Started: r.Since, Ended: r.Updated}
 	switch r.State {
 	case Released:
 		past.Reason, past.Clean = r.Reason, r.Clean
@@ -38,13 +38,13 @@ func (r Record) Past() Past {
 }
 
 // Lapsed reports whether the term was taken over without a release.
-func (p Past) Lapsed() bool { return p.Reason == reasonLapsed }
+func (p HistoryEntry) Lapsed() bool { return p.Reason == reasonLapsed }
 
 // Slot names the place of p in a ring, which needs no pruning.
-func (p Past) Slot() string { return fmt.Sprintf("%02d", p.Number%HistoryLength) }
+func (p HistoryEntry) Slot() string { return fmt.Sprintf("%02d", p.Number%HistoryLength) }
 
 // Validate refuses an entry that no member could have written.
-func (p Past) Validate() error {
+func (p HistoryEntry) Validate() error {
 	if p.Token <= 0 {
 		return errors.New("it has no token")
 	}
@@ -52,9 +52,9 @@ func (p Past) Validate() error {
 }
 
 // Retires returns the term that the swap adds to the history, if any.
-func (s Swap) Retires() (Past, bool) {
+func (s Swap) Retires() (HistoryEntry, bool) {
 	if !s.Takes() || s.From.Record == nil || s.From.Record.Number == 0 {
-		return Past{}, false
+		return HistoryEntry{}, false
 	}
-	return s.From.Record.Past(), true
+	return s.From.Record.HistoryEntry(), true
 }

@@ -36,8 +36,8 @@ type Member struct {
 }
 
 // Seat returns m's seat under the given key.
-func (m Member) Seat(key string) Seat {
-	return Seat{Key: key, ID: m.ID, Process: m.Process, Priority: m.Priority, Lease: m.Lease.Duration(), Unhealthy: m.Unhealthy}
+func (m Member) Registration(key string) Registration {
+	return Registration{Key: key, ID: m.ID, Process: m.Process, Priority: m.Priority, Lease: m.Lease.Duration(), Unhealthy: m.Unhealthy}
 }
 
 // Validate checks m against the limits.

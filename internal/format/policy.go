@@ -27,7 +27,7 @@ type Handover struct {
 func (p Policy) Cordons(id string) bool { return slices.Contains(p.Cordoned, id) }
 
 // Admits reports whether a seat is in the line.
-func (p Policy) Admits(seat Seat) bool { return !seat.Unhealthy && !p.Cordons(seat.ID) }
+func (p Policy) Admits(seat Registration) bool { return !seat.Unhealthy && !p.Cordons(seat.ID) }
 
 // Equal reports whether two policies say the same.
 func (p Policy) Equal(other Policy) bool {

@@ -1,10 +1,13 @@
 package format
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Seat is a member's place in the line: what the election needs to know of it.
 // A seat never changes; a member takes a new one.
-type Seat struct {
+type Registration struct {
 	// Key tells this seat from all others, past and future.
 	Key       string
 	ID        string
@@ -15,21 +18,21 @@ type Seat struct {
 }
 
 // Covers reports whether unregistering s removes other.
-func (s Seat) Covers(other Seat) bool {
+func (s Registration) Covers(other Registration) bool {
 	return s.Process == other.Process && (s.Key == "" || s.Key == other.Key)
 }
 
 // Registration is a seat and the session that it lasts for.
-type Registration struct {
-	Seat    Seat
-	Session uint64
+type Registered struct {
+	Registration Registration
+	Session      uint64
 	// Time is the store's wall clock, from a store whose reads cannot tell it.
 	Time time.Time
 }
 
 // Targets are what Watch looks at.
 type Targets struct {
-	Seats []Seat
+	Registrations []Registration
 	// Marker adds the public sign that a takeover puts up and a release takes
 	// down. An operator removes it to make the holder step down. In a store
 	// that has none, it counts as present.
@@ -48,8 +51,11 @@ type Change uint8
 // The kinds of change.
 const (
 	RecordChanged Change = 1 << iota
-	SeatsChanged
+	MembersChanged
 	PolicyChanged
 	// Reconnected means that anything may have changed unnoticed.
 	Reconnected
 )
+
+// ByPriority is the order of candidates, when used in a stable sort.
+func ByPriority(a, b Registration) int { return cmp.Compare(b.Priority, a.Priority) }

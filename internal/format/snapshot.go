@@ -11,7 +11,7 @@ type Revision struct {
 	Version int64
 	// Link counts connections. A store cannot be restored from a backup without
 	// breaking them, so a swap is refused on any but the one that read.
-	Link uint64
+	Connection uint64
 }
 
 // Snapshot is the result of a read.
@@ -20,7 +20,7 @@ type Snapshot struct {
 	// Record is nil if there is none.
 	Record *Record
 	// Trace is set if there is no record, but a sign that there was one.
-	Trace bool
+	Remnant bool
 	// Session counts sessions. Seats and terms do not outlive theirs.
 	Session uint64
 	// Recovery and Time are given by Read, and only by a store that can know them.
@@ -57,15 +57,17 @@ func (s Swap) Takes() bool {
 }
 
 // Steers reports whether the swap changes only the policy.
-func (s Swap) Steers() bool {
+func (s Swap) UpdatesPolicy() bool {
 	return s.From.Record != nil && s.To.SameSwap(*s.From.Record) && !s.To.Policy.Equal(s.From.Record.Policy)
 }
 
 // Renews reports whether the swap extends a term.
-func (s Swap) Renews() bool { return s.To.State == Held && !s.Takes() && !s.Steers() }
+func (s Swap) Renews() bool { return s.To.State == Held && !s.Takes() && !s.UpdatesPolicy() }
 
 // Releases reports whether the swap ends a term.
-func (s Swap) Releases() bool { return s.To.State == Released && s.From.Record != nil && !s.Steers() }
+func (s Swap) Releases() bool {
+	return s.To.State == Released && s.From.Record != nil && !s.UpdatesPolicy()
+}
 
 // Inspection is a group's state in full.
 type Inspection struct {

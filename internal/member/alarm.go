@@ -3,7 +3,6 @@ package member
 import (
 	"time"
 
-	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/support/clock"
 )
 
@@ -14,7 +13,7 @@ type alarm interface {
 }
 
 func (m *Member) newAlarm() (alarm, <-chan struct{}) {
-	if _, virtual := m.store.(store.Clocked); !virtual {
+	if m.store.VirtualClock() == nil {
 		a := clock.NewAlarm()
 		return a, a.C
 	}

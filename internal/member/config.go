@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/role/health"
-	"github.com/baton-ha/baton/internal/store"
 )
 
 // Defaults for a Config's zero values.
@@ -75,7 +75,7 @@ type Hooks struct {
 }
 
 // complete checks c and fills in its defaults.
-func (c *Config) complete(s store.Store) error {
+func (c *Config) complete(s *group.Client) error {
 	if err := format.ValidateGroup(c.Group); err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (c *Config) complete(s store.Store) error {
 		if err != nil {
 			return fmt.Errorf("find the host's name: %w; set the member ID", err)
 		}
-		_, shared := s.(store.OneHost)
+		shared := s.OneHost()
 		if shared && c.Hooks.Retry != nil {
 			c.restartKey = restartKey(c.Address)
 		}

@@ -62,7 +62,7 @@ func (l *loop) abandon() {
 	if term := l.term.Load(); term != nil {
 		term.end(election.ErrNotRenewed)
 	}
-	l.send(election.Disown{}, election.Leave{}, election.WorkEnded{Reason: "the work panicked"})
+	l.send(election.Abandon{}, election.Leave{}, election.WorkEnded{Reason: "the work panicked"})
 	for range l.terms {
 	}
 }
@@ -77,17 +77,17 @@ const (
 
 // suspend is a Bench for one reason, whose end must not end another's.
 type suspend struct {
-	election.Bench
+	election.Suspend
 	reason suspensionReason
 }
 
 func suspension(reason suspensionReason, on bool) election.Event {
-	return suspend{election.Bench{Benched: on}, reason}
+	return suspend{election.Suspend{Suspended: on}, reason}
 }
 
-func (l *loop) combine(s suspend) election.Bench {
-	if l.suspended &^= s.reason; s.Benched {
+func (l *loop) combine(s suspend) election.Suspend {
+	if l.suspended &^= s.reason; s.Suspended {
 		l.suspended |= s.reason
 	}
-	return election.Bench{Benched: l.suspended != 0}
+	return election.Suspend{Suspended: l.suspended != 0}
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/outside"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -21,8 +21,8 @@ func (l *loop) declareFence() {
 		case <-l.alive.Done():
 			return
 		}
-		_, err := outside.Repeat(l.alive, l.store, func() (none struct{}, err error) {
-			return none, store.Fences{Values: l.group}.Require(l.alive, format.Holder{ID: l.config.ID})
+		_, err := group.Retry(l.alive, l.store, func() (none struct{}, err error) {
+			return none, l.group.Fences().Require(l.alive, format.Holder{ID: l.config.ID})
 		})
 		if err != nil && l.alive.Err() == nil && !warned {
 			warned = true
@@ -35,7 +35,7 @@ func (l *loop) declareFence() {
 // suspends the member until none is. A term that it gave up again would hold up those
 // who can fence, and would tell watchers that it is active.
 func (l *loop) refuseUnfenced(ctx context.Context, takeover format.Swap) error {
-	owed, err := store.Fences{Values: l.group}.Owed(ctx, takeover.To.Unfenced)
+	owed, err := l.group.Fences().Owed(ctx, takeover.To.Unfenced)
 	if len(owed) == 0 {
 		return err
 	}
@@ -56,15 +56,15 @@ func (l *loop) refuseUnfenced(ctx context.Context, takeover format.Swap) error {
 
 // awaitFence returns once none of the holders is owed a fence. They were found in a record with the given serial.
 func (l *loop) awaitFence(holders []format.Holder, serial int64) {
-	group := l.store.Group(l.config.Group, store.GroupOptions{})
-	defer group.Close()
+	handle := l.store.Group(l.config.Group, group.Options{})
+	defer handle.Close()
 	for len(holders) > 0 {
 		select {
 		case <-time.After(min(l.config.Lease/4, time.Second)):
 		case <-l.alive.Done():
 			return
 		}
-		seen, err := group.Read(l.alive, false)
+		seen, err := handle.Read(l.alive, false)
 		if err != nil {
 			continue
 		}
@@ -73,7 +73,7 @@ func (l *loop) awaitFence(holders []format.Holder, serial int64) {
 			unfenced = election.Unfenced(*r, r.State != format.Held || r.Serial == serial)
 		}
 		unfenced = slices.DeleteFunc(unfenced, func(h format.Holder) bool { return !slices.Contains(holders, h) })
-		if owed, err := (store.Fences{Values: group}).Owed(l.alive, unfenced); err == nil {
+		if owed, err := handle.Fences().Owed(l.alive, unfenced); err == nil {
 			holders = owed
 		}
 	}
@@ -87,7 +87,7 @@ func (l *loop) toFence(term *Term) []format.Holder {
 	if len(all) == 0 {
 		return nil
 	}
-	unmarked, _, err := store.Fences{Values: l.group}.Unmarked(term.ctx, all)
+	unmarked, _, err := l.group.Fences().Unmarked(term.ctx, all)
 	if err != nil {
 		return all
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/group"
 )
 
 // legacy is what earlier processes of this member have left.
@@ -31,9 +31,9 @@ func (l *loop) findInheritance() (found <-chan legacy, stop func()) {
 	inherited, done := make(chan legacy, 1), make(chan struct{})
 	go func() {
 		defer close(done)
-		group := l.store.Group(l.config.Group, store.GroupOptions{})
-		defer group.Close()
-		search := inheritance{group: group, self: l.Self(), key: l.config.restartKey, ids: []string{l.config.ID}}
+		handle := l.store.Group(l.config.Group, group.Options{})
+		defer handle.Close()
+		search := inheritance{group: handle, self: l.Self(), key: l.config.restartKey, ids: []string{l.config.ID}}
 		for ctx.Err() == nil {
 			token, wait, err := search.look(ctx)
 			if err != nil {
@@ -75,7 +75,7 @@ func decodeIDs(key string, found map[string][]byte) []string {
 
 // rememberID lets the next process find this term in the history, although its ID will differ.
 func (l *loop) rememberID(term *Term) error {
-	key, values := l.config.restartKey, term.Values(store.FenceSpace)
+	key, values := l.config.restartKey, term.Values(format.FenceSpace)
 	if key == "" {
 		return nil
 	}
@@ -86,7 +86,7 @@ func (l *loop) rememberID(term *Term) error {
 	// What the former IDs owed has been done, or this term would not have begun.
 	ids := slices.DeleteFunc(decodeIDs(key, found), func(id string) bool { return id == l.config.ID || slices.Contains(l.formerIDs, id) })
 	ids = append(ids[max(0, len(ids)+1-maxRecentIDs):], l.config.ID)
-	return values.Put(term.ctx, store.Value{Key: key, Data: format.Encode(recentIDs{ids})})
+	return values.Put(term.ctx, format.Value{Key: key, Data: format.Encode(recentIDs{ids})})
 }
 
 // inheritedTerm stands for a term of an earlier process, and is over.
@@ -101,7 +101,7 @@ func (l *loop) inheritedTerm(token int64) *Term {
 func (t *Term) Inherited() bool { return t.inherited }
 
 type inheritance struct {
-	group store.Group
+	group *group.Handle
 	self  format.Member
 	// key is the restartKey, until it has been read.
 	key string
@@ -114,7 +114,7 @@ type inheritance struct {
 // look returns the token of an ID's last term if its hook is owed, or how long until that is known.
 func (i *inheritance) look(ctx context.Context) (token int64, wait time.Duration, err error) {
 	if i.key != "" {
-		found, err := i.group.Get(ctx, store.FenceSpace, []string{i.key})
+		found, err := i.group.Get(ctx, format.FenceSpace, []string{i.key})
 		if err != nil {
 			return 0, 0, err
 		}
@@ -145,7 +145,7 @@ func (i *inheritance) lookAtID(ctx context.Context) (token int64, wait time.Dura
 		left := election.TimeLeft(seen)
 		switch {
 		case left == 0:
-			return owedToken(r.Past(), r.State != format.Released), 0, nil
+			return owedToken(r.HistoryEntry(), r.State != format.Released), 0, nil
 		case i.held != nil && !i.held.SameSwap(*r):
 			// That process lives, and the hook would stop the service under it.
 			return 0, 0, nil
@@ -154,15 +154,15 @@ func (i *inheritance) lookAtID(ctx context.Context) (token int64, wait time.Dura
 		return 0, left, nil
 	}
 	terms, err := i.group.History(ctx)
-	terms = slices.DeleteFunc(terms, func(p format.Past) bool { return p.ID != i.self.ID })
+	terms = slices.DeleteFunc(terms, func(p format.HistoryEntry) bool { return p.ID != i.self.ID })
 	if len(terms) == 0 {
 		return 0, 0, err
 	}
-	last := slices.MaxFunc(terms, func(a, b format.Past) int { return cmp.Compare(a.Token, b.Token) })
+	last := slices.MaxFunc(terms, func(a, b format.HistoryEntry) int { return cmp.Compare(a.Token, b.Token) })
 	return owedToken(last, last.Lapsed()), 0, nil
 }
 
-func owedToken(term format.Past, unreleased bool) int64 {
+func owedToken(term format.HistoryEntry, unreleased bool) int64 {
 	if unreleased || strings.HasPrefix(term.Reason, FailureReason(HookStandby, nil)) {
 		return term.Token
 	}

@@ -8,15 +8,15 @@ import (
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/role/health"
-	"github.com/baton-ha/baton/internal/store"
 )
 
 // loop owns the state machine for one Run. It never blocks on the store, the
 // log or the work, so that deadlines are always met.
 type loop struct {
 	*Member
-	group store.Group
+	group *group.Handle
 	// leave is done when the user wants out; alive lasts until the member is out.
 	leave context.Context
 	alive context.Context
@@ -47,10 +47,7 @@ func newLoop(ctx context.Context, m *Member) *loop {
 		registered: make(chan struct{}, 1),
 	}
 	l.alive, l.exit = context.WithCancel(context.WithoutCancel(ctx))
-	l.group = m.store.Group(m.config.Group, store.GroupOptions{Lease: m.Self().Lease.Duration(), Notify: l.notify})
-	if m.config.Order != nil {
-		l.group = &ordered{Group: l.group, order: m.config.Order}
-	}
+	l.group = m.store.Group(m.config.Group, group.Options{Lease: m.Self().Lease.Duration(), Notify: l.notify, Order: m.config.Order})
 	return l
 }
 
@@ -126,7 +123,7 @@ func (l *loop) step(event election.Event) {
 	}
 	lapsed := false
 	actions := l.machine.Step(now, event)
-	l.board.update(func(s *State) { s.Standing = l.machine.Standing() })
+	l.board.update(func(s *State) { s.Status = l.machine.Status() })
 	for _, action := range actions {
 		l.narrate(action)
 		term := l.term.Load()
@@ -156,7 +153,7 @@ func (l *loop) step(event election.Event) {
 			if l.config.OnOverrun != nil && !term.returned() {
 				go l.config.OnOverrun(term)
 			}
-		case election.Seated:
+		case election.Joined:
 			if l.config.OnJoin != nil {
 				l.config.OnJoin()
 			}
@@ -167,7 +164,7 @@ func (l *loop) step(event election.Event) {
 	}
 	// A Check that read the clock after this step did has called the term over.
 	if lapsed {
-		l.step(election.Disown{})
+		l.step(election.Abandon{})
 	}
 }
 
@@ -202,21 +199,21 @@ func (l *loop) call(call election.Call) election.Reply {
 }
 
 // Perform makes the call that the election asked for.
-func Perform(ctx context.Context, group store.Group, call election.Call) election.Reply {
+func Perform(ctx context.Context, handle *group.Handle, call election.Call) election.Reply {
 	reply := election.Reply{ID: call.ID}
 	switch call.Op {
 	case election.OpRead:
-		reply.Snapshot, reply.Err = group.Read(ctx, call.Watch)
+		reply.Snapshot, reply.Err = handle.Read(ctx, call.Watch)
 	case election.OpSwap:
-		reply.Revision, reply.Err = group.Swap(ctx, call.Swap)
+		reply.Revision, reply.Err = handle.Swap(ctx, call.Swap)
 	case election.OpRegister:
-		reply.Registration, reply.Err = group.Register(ctx, call.Member)
+		reply.Registered, reply.Err = handle.Register(ctx, call.Member)
 	case election.OpUnregister:
-		reply.Err = group.Unregister(ctx, call.Seat)
-	case election.OpLine:
-		reply.Seats, reply.Err = group.Line(ctx, call.Watch)
+		reply.Err = handle.Unregister(ctx, call.Registration)
+	case election.OpCandidates:
+		reply.Candidates, reply.Err = handle.Candidates(ctx, call.Watch)
 	case election.OpWatch:
-		reply.Presence, reply.Err = group.Watch(ctx, call.Targets)
+		reply.Presence, reply.Err = handle.Watch(ctx, call.Targets)
 	}
 	return reply
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/support/clock"
 	"github.com/baton-ha/baton/internal/support/logqueue"
 )
@@ -23,7 +23,7 @@ import (
 // Member is one candidate in a group.
 type Member struct {
 	config  Config
-	store   store.Store
+	store   *group.Client
 	log     *slog.Logger
 	machine *election.Machine
 	// exact and quick read the same clock.
@@ -45,7 +45,7 @@ type Member struct {
 }
 
 // New checks config and returns a member. It does no I/O.
-func New(s store.Store, config Config) (*Member, error) {
+func New(s *group.Client, config Config) (*Member, error) {
 	if err := config.complete(s); err != nil {
 		return nil, err
 	}
@@ -65,8 +65,8 @@ func New(s store.Store, config Config) (*Member, error) {
 			Staged: config.TakeoverDelay > 0 || config.Hooks.Fence != nil || config.Hooks.Activate != nil,
 		}),
 	}
-	if clocked, ok := s.(store.Clocked); ok {
-		m.exact, m.quick = clocked.Now, clocked.Now
+	if now := s.VirtualClock(); now != nil {
+		m.exact, m.quick = now, now
 	}
 	return m, nil
 }
@@ -78,7 +78,7 @@ func (m *Member) Self() format.Member { return m.machine.Self }
 func (m *Member) Config() Config { return m.config }
 
 // Store returns the member's store.
-func (m *Member) Store() store.Store { return m.store }
+func (m *Member) Store() *group.Client { return m.store }
 
 // Logger returns a logger that names the member and never blocks.
 func (m *Member) Logger() *slog.Logger { return m.log }

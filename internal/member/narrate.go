@@ -13,7 +13,7 @@ func (m *Member) narrate(action election.Action) {
 		routine = m.log.Debug
 	}
 	switch action := action.(type) {
-	case election.Seated:
+	case election.Joined:
 		routine("joined", "store", m.store.Name(), "lease", m.Self().Lease.Duration())
 	case election.Following:
 		routine("standing by", "active", action.Record.ID, "token", action.Record.Token)
@@ -27,25 +27,25 @@ func (m *Member) narrate(action election.Action) {
 		if !errors.Is(action.Cause, errWorkReturned) {
 			routine("stopping the work", "reason", action.Cause)
 		}
-	case election.Steered:
+	case election.PolicyChanged:
 		routine("the operator's policy has changed", "paused", action.Policy.Paused, "cordoned", action.Policy.Cordons(m.config.ID))
 	case election.Ended:
 		routine("no longer active", "token", action.Token, "reason", action.Reason, "clean", action.Clean, "released", action.Released)
-		if action.Rest > 0 {
-			routine("rejoining at the back of the line", "after", action.Rest)
+		if action.Backoff > 0 {
+			routine("rejoining at the back of the line", "after", action.Backoff)
 		}
 	case election.DataLost:
 		m.log.Warn("the group's record is missing or older than one seen, so data may have been lost; waiting until no earlier term can be valid", "wait", action.Wait)
-	case election.Doubting:
+	case election.Unverified:
 		routine("the record has not changed since reconnecting, and could be from a backup; waiting before it may be taken", "wait", action.Wait)
 	case election.Recovering:
 		m.log.Warn("the store may have lost writes, so an earlier term could still be valid; waiting until none can be", "cause", action.Cause, "wait", action.Wait)
 	case election.Duplicate:
 		if !m.config.Once {
 			m.log.Warn("duplicate ID: another process has joined under it, or was killed moments ago; give each member its own",
-				"other_process", action.Seat.Process)
+				"other_process", action.Registration.Process)
 		}
-	case election.Trouble:
+	case election.StoreError:
 		if action.Err != nil {
 			m.log.Warn("cannot take part in the election; trying again", "store", m.store.Name(), "error", action.Err)
 		} else {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/outside"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -59,8 +59,8 @@ func (m *Member) RunOnce(ctx context.Context, wait time.Duration, work Work) err
 // waited out, or a caller that never waits would never get the lock again. So is
 // that of a holder whom the store may have forgotten.
 func (m *Member) awaitRefusal(ctx context.Context, wait time.Duration) error {
-	group := m.store.Group(m.config.Group, store.GroupOptions{})
-	defer group.Close()
+	handle := m.store.Group(m.config.Group, group.Options{})
+	defer handle.Close()
 	patience := max(lookTimeout-wait, minLookTimeout)
 	var troubledSince time.Time
 	for pause := wait; ; pause = lookInterval {
@@ -70,7 +70,7 @@ func (m *Member) awaitRefusal(ctx context.Context, wait time.Duration) error {
 			return nil
 		}
 		looking, cancel := context.WithTimeout(ctx, patience)
-		seen, err := outside.Repeat(looking, m.store, func() (format.Inspection, error) { return group.Inspect(looking) })
+		seen, err := group.Retry(looking, m.store, func() (format.Inspection, error) { return handle.Inspect(looking) })
 		cancel()
 		switch r := seen.Record; {
 		case ctx.Err() != nil:
@@ -90,7 +90,7 @@ func (m *Member) awaitRefusal(ctx context.Context, wait time.Duration) error {
 			return fmt.Errorf("%w: %s is cordoned; uncordon it", ErrLocked, m.Self().ID)
 		}
 		// A store that can be read but not written shows a free lock that cannot be had.
-		switch trouble := m.State().Trouble; {
+		switch trouble := m.State().StoreError; {
 		case trouble == "":
 			troubledSince = time.Time{}
 		case troubledSince.IsZero():

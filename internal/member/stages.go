@@ -51,7 +51,7 @@ func (l *loop) perform(term *Term, work Work) (activated bool) {
 
 	var events []election.Event
 	if outcome.Unsure {
-		events = append(events, election.Disown{})
+		events = append(events, election.Abandon{})
 	}
 	if activated {
 		if !outcome.Owed {
@@ -67,7 +67,7 @@ func (l *loop) perform(term *Term, work Work) (activated bool) {
 		events = append(events, election.Leave{})
 	} else if outcome.Rest {
 		l.rest = longerRest(l.rest)
-		ended.Rest, ended.Meek = l.rest, meekness*(l.rest-firstRest)
+		ended.Backoff, ended.PreemptBackoff = l.rest, meekness*(l.rest-firstRest)
 	}
 	l.send(append(events, ended)...)
 	return activated

@@ -9,7 +9,7 @@ import (
 
 // State is what a member knows of itself and its group.
 type State struct {
-	election.Standing
+	election.Status
 	// OtherActive is set if Other's term may still be valid.
 	OtherActive bool
 	Holds       int

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -31,7 +32,7 @@ type Term struct {
 	invalidate context.CancelCauseFunc
 
 	values  store.Values
-	fence   store.Fence
+	fence   format.Fence
 	writing chan struct{}
 
 	started   atomic.Bool
@@ -48,7 +49,7 @@ type termState struct {
 func (l *loop) newTerm(begin election.Begin) *Term {
 	t := &Term{
 		token: begin.Token, previous: begin.Previous, now: l.quick, newAlarm: l.newAlarm, send: l.send,
-		values: l.group, fence: store.Fence{Process: l.Self().Process, Token: begin.Token}, writing: make(chan struct{}, 1),
+		values: l.group, fence: format.Fence{Process: l.Self().Process, Token: begin.Token}, writing: make(chan struct{}, 1),
 	}
 	t.holds.onChange = l.config.OnHold
 	t.ctx, t.stop = context.WithCancelCause(l.alive)

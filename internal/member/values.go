@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -18,11 +19,11 @@ var errFenced = fmt.Errorf("%w: %w", election.ErrTermLost, store.ErrFenced)
 // until their context is done or the term is over.
 type Values struct {
 	term  *Term
-	space store.Space
+	space format.Space
 }
 
 // Values returns the term's access to a space.
-func (t *Term) Values(space store.Space) Values { return Values{t, space} }
+func (t *Term) Values(space format.Space) Values { return Values{t, space} }
 
 // Keys lists the space.
 func (v Values) Keys(ctx context.Context) (keys []string, err error) {
@@ -51,7 +52,7 @@ func (v Values) current(err error) error {
 }
 
 // Put writes values in order. After an error, some first ones may have been written.
-func (v Values) Put(ctx context.Context, values ...store.Value) error {
+func (v Values) Put(ctx context.Context, values ...format.Value) error {
 	if len(values) == 0 {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/support/spelling"
 )
@@ -32,11 +33,11 @@ func (g *Group) CheckExists(ctx context.Context) error {
 		return err
 	}
 	defer handle.Close()
-	seen, err := Repeat(ctx, g.store, func() (format.Snapshot, error) { return handle.Read(ctx, false) })
-	if err != nil || seen.Record != nil || seen.Trace {
+	seen, err := group.Retry(ctx, g.store, func() (format.Snapshot, error) { return handle.Read(ctx, false) })
+	if err != nil || seen.Record != nil || seen.Remnant {
 		return err
 	}
-	names, err := Repeat(ctx, g.store, func() ([]string, error) { return g.store.Groups(ctx) })
+	names, err := group.Retry(ctx, g.store, func() ([]string, error) { return g.store.Groups(ctx) })
 	// Credentials for one group may not be enough to list them all.
 	if errors.Is(err, store.ErrRefused) || err == nil && slices.Contains(names, g.name) {
 		return nil

@@ -3,28 +3,24 @@
 package outside
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"time"
 
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/group"
 )
 
 // Group names a group in a store.
 type Group struct {
-	store store.Store
+	store *group.Client
 	log   *slog.Logger
 	name  string
 }
 
 // NewGroup does no I/O, and leaves the name unchecked.
-func NewGroup(s store.Store, log *slog.Logger, name string) *Group { return &Group{s, log, name} }
+func NewGroup(s *group.Client, log *slog.Logger, name string) *Group { return &Group{s, log, name} }
 
 // Store returns the group's store.
-func (g *Group) Store() store.Store { return g.store }
+func (g *Group) Store() *group.Client { return g.store }
 
 // Logger returns its client's logger.
 func (g *Group) Logger() *slog.Logger { return g.log }
@@ -33,35 +29,9 @@ func (g *Group) Logger() *slog.Logger { return g.log }
 func (g *Group) Name() string { return g.name }
 
 // Open returns a handle, which the caller closes. notify may be nil.
-func (g *Group) Open(notify func(format.Change)) (store.Group, error) {
+func (g *Group) Open(notify func(format.Change)) (*group.Handle, error) {
 	if err := format.ValidateGroup(g.name); err != nil {
 		return nil, err
 	}
-	return g.store.Group(g.name, store.GroupOptions{Notify: notify}), nil
-}
-
-// Repeat makes a call until it is not cut short by a passing fault, or ctx is done.
-func Repeat[T any](ctx context.Context, s store.Store, call func() (T, error)) (T, error) {
-	var cause error
-	for {
-		value, err := call()
-		if err == nil {
-			return value, nil
-		}
-		// The last try may know only that the time is up.
-		if cause == nil || ctx.Err() == nil {
-			cause = err
-		}
-		if store.Permanent(err) {
-			return value, fmt.Errorf("%s: %w", s.Name(), err)
-		}
-		select {
-		case <-ctx.Done():
-			if errors.Is(cause, ctx.Err()) {
-				return value, fmt.Errorf("%s: %w", s.Name(), cause)
-			}
-			return value, fmt.Errorf("%s: %w (%w)", s.Name(), cause, ctx.Err())
-		case <-time.After(50 * time.Millisecond):
-		}
-	}
+	return g.store.Group(g.name, group.Options{Notify: notify}), nil
 }

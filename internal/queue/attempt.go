@@ -49,7 +49,7 @@ func (s *spell) attempt(t assignment) {
 		task = *t.Copy
 		task.ID = t.ID
 	} else {
-		err = s.repeat(s.runs, func(ctx context.Context, link *zk.Link) (err error) {
+		err = s.repeat(s.runs, func(ctx context.Context, link *zk.Conn) (err error) {
 			task, err = s.read(ctx, link, t.ID, nil)
 			return err
 		})
@@ -100,7 +100,7 @@ func (s *spell) handle(t assignment, task Task) {
 // watchForCancel ends an attempt whose task has changed, which nothing but a cancellation can do.
 func (s *spell) watchForCancel(ctx context.Context, task Task, cancel context.CancelCauseFunc) {
 	watcher, woken := newWatcher()
-	_ = s.repeat(ctx, func(ctx context.Context, link *zk.Link) error { // The result is refused in any case.
+	_ = s.repeat(ctx, func(ctx context.Context, link *zk.Conn) error { // The result is refused in any case.
 		defer link.Unwatch(s.taskPath(task.ID), watcher)
 		for {
 			stat, exists, err := link.Exists(ctx, s.taskPath(task.ID), watcher)

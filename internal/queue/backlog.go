@@ -23,7 +23,7 @@ type estimate struct {
 }
 
 // backlog counts the tickets in the queue.
-func (q *Queue) backlog(ctx context.Context, link *zk.Link) (int, error) {
+func (q *Queue) backlog(ctx context.Context, link *zk.Conn) (int, error) {
 	boxes, err := q.waiting.boxes(ctx, link, nil)
 	if err != nil {
 		return 0, err
@@ -37,7 +37,7 @@ func (q *Queue) backlog(ctx context.Context, link *zk.Link) (int, error) {
 	return int(total.Load()), err
 }
 
-func (q *Queue) checkRoom(ctx context.Context, link *zk.Link, tasks []Task) error {
+func (q *Queue) checkRoom(ctx context.Context, link *zk.Conn, tasks []Task) error {
 	// IDs are spread evenly, so one shard speaks for all.
 	shard, _, err := link.Exists(ctx, path.Dir(q.taskPath(tasks[0].ID)), nil)
 	if err != nil {

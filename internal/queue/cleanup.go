@@ -29,7 +29,7 @@ func (q *Queue) noteEnded(versions map[string]int32) item {
 }
 
 // cleanUp deletes each task once it has been kept for long enough, oldest first.
-func (w *Worker) cleanUp(ctx context.Context, link *zk.Link, r *reign) error {
+func (w *Worker) cleanUp(ctx context.Context, link *zk.Conn, r *reign) error {
 	watcher, woken := newWatcher()
 	defer w.session.Forget(watcher)
 	for {
@@ -55,7 +55,7 @@ func (w *Worker) cleanUp(ctx context.Context, link *zk.Link, r *reign) error {
 	}
 }
 
-func (w *Worker) expire(ctx context.Context, link *zk.Link, r *reign, path string) error {
+func (w *Worker) expire(ctx context.Context, link *zk.Conn, r *reign, path string) error {
 	node, err := link.Get(ctx, path, nil)
 	if err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 // dispatcher is the master's view on one connection: all workers, and as much of the queue as they can take.
 type dispatcher struct {
 	*reign
-	link  *zk.Link
+	link  *zk.Conn
 	desks map[string]*desk
 	view  queueView
 
@@ -23,7 +23,7 @@ type dispatcher struct {
 	fired   map[zk.Change]bool
 }
 
-func dispatch(ctx context.Context, link *zk.Link, r *reign) error {
+func dispatch(ctx context.Context, link *zk.Conn, r *reign) error {
 	d := &dispatcher{reign: r, link: link, desks: make(map[string]*desk), woken: make(signal, 1), fired: make(map[zk.Change]bool)}
 	d.watcher = &zk.Watcher{Tell: func(change zk.Change) {
 		d.mu.Lock()

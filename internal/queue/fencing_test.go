@@ -9,6 +9,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/storeurl"
@@ -19,9 +21,9 @@ import (
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 // idleWorker is one that is not run, so that a test can make its writes at the wrong time.
-func idleWorker(t *testing.T) (*Worker, *zk.Link) {
+func idleWorker(t *testing.T) (*Worker, *zk.Conn) {
 	quiet := slog.New(slog.DiscardHandler)
-	s, err := store.Open(testenv.SharedZooKeeper(t).Address+testenv.Chroot(), storeurl.Options{Logger: quiet})
+	s, err := group.Open(testenv.SharedZooKeeper(t).Address+testenv.Chroot(), storeurl.Options{Logger: quiet})
 	testenv.Must(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	m, err := member.New(s, member.Config{Group: "g", Logger: quiet})
@@ -29,7 +31,7 @@ func idleWorker(t *testing.T) (*Worker, *zk.Link) {
 	w, err := NewWorker(m, Config{Handle: func(context.Context, Attempt) ([]byte, error) { return nil, nil }})
 	testenv.Must(t, err)
 	t.Cleanup(w.Close)
-	link, err := w.session.Link(testenv.Context(t))
+	link, err := w.session.Conn(testenv.Context(t))
 	testenv.Must(t, err)
 	return w, link
 }
@@ -41,7 +43,7 @@ func TestADeposedMasterChangesNothing(t *testing.T) {
 		return r.commit(testenv.Context(t), link, []zk.Op{zk.Create(name, nil, zk.Persistent)})
 	}
 	testenv.Must(t, w.member.Run(testenv.Context(t), func(_ context.Context, term *member.Term) member.Outcome {
-		r = &reign{Queue: w.Queue, fence: store.Fence{Process: w.member.Self().Process, Token: term.Token()}}
+		r = &reign{Queue: w.Queue, fence: format.Fence{Process: w.member.Self().Process, Token: term.Token()}}
 		testenv.Must(t, write("/in-time"))
 		return member.Outcome{Clean: true, Leave: true}
 	}))

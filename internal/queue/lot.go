@@ -75,7 +75,7 @@ func (l *lot) Validate() error {
 	return nil
 }
 
-func (l *lot) load(ctx context.Context, link *zk.Link) error {
+func (l *lot) load(ctx context.Context, link *zk.Conn) error {
 	if l.Tickets != nil {
 		return nil
 	}
@@ -119,7 +119,7 @@ func (q *Queue) noteCancellation() zk.Op {
 	return zk.Set(q.waiting.path, nil, zk.AnyVersion)
 }
 
-func (q *Queue) cancellations(ctx context.Context, link *zk.Link) (int32, error) {
+func (q *Queue) cancellations(ctx context.Context, link *zk.Conn) (int32, error) {
 	stat, _, err := link.Exists(ctx, q.waiting.path, nil)
 	return stat.Version, err
 }

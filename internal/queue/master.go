@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/zk"
 )
 
@@ -19,13 +19,13 @@ const maxConflicts = 100
 // reign is a master's means to write, for one goroutine.
 type reign struct {
 	*Queue
-	fence store.Fence
+	fence format.Fence
 	// checks hold until the next renewal.
 	checks []zk.Op
 }
 
 // commit has the server refuse the steps once the term is over. A refusal counts steps from the first given.
-func (r *reign) commit(ctx context.Context, link *zk.Link, steps []zk.Op) (err error) {
+func (r *reign) commit(ctx context.Context, link *zk.Conn, steps []zk.Op) (err error) {
 	for {
 		if r.checks == nil {
 			if r.checks, err = r.store.TermChecks(ctx, link, r.group, r.fence); err != nil {
@@ -48,15 +48,15 @@ func (r *reign) commit(ctx context.Context, link *zk.Link, steps []zk.Op) (err e
 
 // lead is a member's work: it assigns tasks and drops old ones until ctx is done.
 func (w *Worker) lead(ctx context.Context, term *member.Term) member.Outcome {
-	fence := store.Fence{Process: w.member.Self().Process, Token: term.Token()}
+	fence := format.Fence{Process: w.member.Self().Process, Token: term.Token()}
 	duties, ctx := errgroup.WithContext(ctx)
-	for _, duty := range []func(context.Context, *zk.Link, *reign) error{dispatch, w.cleanUp} {
+	for _, duty := range []func(context.Context, *zk.Conn, *reign) error{dispatch, w.cleanUp} {
 		duties.Go(func() error {
 			r := &reign{Queue: w.Queue, fence: fence}
 			for conflicts := 1; ; conflicts++ {
 				began := time.Now()
 				// Each try starts from what is stored, so a view that has gone wrong is simply dropped.
-				err := w.repeat(ctx, func(ctx context.Context, link *zk.Link) error { return duty(ctx, link, r) })
+				err := w.repeat(ctx, func(ctx context.Context, link *zk.Conn) error { return duty(ctx, link, r) })
 				if !errors.Is(err, zk.ErrNoNode) && !errors.Is(err, zk.ErrNodeExists) && !errors.Is(err, zk.ErrNotEmpty) {
 					return err
 				}

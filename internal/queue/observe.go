@@ -44,7 +44,7 @@ func (d desk) Validate() error {
 	return nil
 }
 
-func (d *desk) readState(ctx context.Context, link *zk.Link, w *zk.Watcher) error {
+func (d *desk) readState(ctx context.Context, link *zk.Conn, w *zk.Watcher) error {
 	node, err := link.Get(ctx, d.path, w)
 	if err == nil {
 		err = format.Decode("the node "+link.Abs(d.path), node.Data, d)
@@ -56,14 +56,14 @@ func (d *desk) readState(ctx context.Context, link *zk.Link, w *zk.Watcher) erro
 	return ignoreMissing(err)
 }
 
-func (d *desk) listLots(ctx context.Context, link *zk.Link, w *zk.Watcher) error {
+func (d *desk) listLots(ctx context.Context, link *zk.Conn, w *zk.Watcher) error {
 	names, err := link.Children(ctx, d.path, w)
 	d.lots = parseLots(d.path, names)
 	return ignoreMissing(err)
 }
 
 // readLots follows each lot as it shrinks. Later ones are left out, or it might never catch up.
-func (d *desk) readLots(ctx context.Context, link *zk.Link) error {
+func (d *desk) readLots(ctx context.Context, link *zk.Conn) error {
 	return each(d.lots, func(_ int, l *lot) error {
 		for {
 			if err := l.load(ctx, link); !errors.Is(err, zk.ErrNoNode) {
@@ -80,7 +80,7 @@ func (d *desk) readLots(ctx context.Context, link *zk.Link) error {
 	})
 }
 
-func (q *Queue) desks(ctx context.Context, link *zk.Link) ([]desk, error) {
+func (q *Queue) desks(ctx context.Context, link *zk.Conn) ([]desk, error) {
 	names, err := list(ctx, link, q.workersPath(), nil)
 	desks := make([]desk, len(names))
 	return desks, errors.Join(err, each(names, func(i int, name string) error {
@@ -91,7 +91,7 @@ func (q *Queue) desks(ctx context.Context, link *zk.Link) ([]desk, error) {
 
 // Overview counts the backlog, and lists the workers by ID.
 func (q *Queue) Overview(ctx context.Context) (overview Overview, err error) {
-	err = q.repeat(ctx, func(ctx context.Context, link *zk.Link) error {
+	err = q.repeat(ctx, func(ctx context.Context, link *zk.Conn) error {
 		overview = Overview{Workers: []WorkerStatus{}}
 		if overview.Backlog, err = q.backlog(ctx, link); err != nil {
 			return err
@@ -111,7 +111,7 @@ func (q *Queue) Overview(ctx context.Context) (overview Overview, err error) {
 }
 
 // showRunning amends the tasks that a living worker has.
-func (q *Queue) showRunning(ctx context.Context, link *zk.Link, tasks []Task) error {
+func (q *Queue) showRunning(ctx context.Context, link *zk.Conn, tasks []Task) error {
 	pending := make(map[string]*Task)
 	for i := range tasks {
 		if tasks[i].State == Pending {
@@ -142,7 +142,7 @@ func (q *Queue) showRunning(ctx context.Context, link *zk.Link, tasks []Task) er
 // Get returns a task as it stands.
 func (q *Queue) Get(ctx context.Context, id string) (Task, error) {
 	tasks := make([]Task, 1)
-	err := q.repeat(ctx, func(ctx context.Context, link *zk.Link) (err error) {
+	err := q.repeat(ctx, func(ctx context.Context, link *zk.Conn) (err error) {
 		if tasks[0], err = q.read(ctx, link, id, nil); err != nil {
 			return err
 		}
@@ -155,7 +155,7 @@ func (q *Queue) Get(ctx context.Context, id string) (Task, error) {
 func (q *Queue) Wait(ctx context.Context, id string) (task Task, err error) {
 	watcher, woken := newWatcher()
 	watching := false
-	err = q.repeat(ctx, func(ctx context.Context, link *zk.Link) (err error) {
+	err = q.repeat(ctx, func(ctx context.Context, link *zk.Conn) (err error) {
 		defer link.Unwatch(q.taskPath(id), watcher)
 		for {
 			// The first look sets no watch, which on a task that has ended would stay until the clean-up.
@@ -179,13 +179,13 @@ func (q *Queue) Wait(ctx context.Context, id string) (task Task, err error) {
 // List returns all tasks in order of submission, without their payloads and results.
 func (q *Queue) List(ctx context.Context) (all []Task, err error) {
 	var shards []string
-	err = q.repeat(ctx, func(ctx context.Context, link *zk.Link) (err error) {
+	err = q.repeat(ctx, func(ctx context.Context, link *zk.Conn) (err error) {
 		shards, err = list(ctx, link, q.root+"/all", nil)
 		return err
 	})
 	for i := 0; i < len(shards) && err == nil; i++ {
 		var tasks []Task
-		err = q.repeat(ctx, func(ctx context.Context, link *zk.Link) error {
+		err = q.repeat(ctx, func(ctx context.Context, link *zk.Conn) error {
 			ids, err := list(ctx, link, q.root+"/all/"+shards[i], nil)
 			tasks = make([]Task, len(ids))
 			return errors.Join(err, each(ids, func(i int, id string) (err error) {
@@ -199,7 +199,7 @@ func (q *Queue) List(ctx context.Context) (all []Task, err error) {
 		all = append(all, slices.DeleteFunc(tasks, func(task Task) bool { return task.ID == "" })...)
 	}
 	if err == nil {
-		err = q.repeat(ctx, func(ctx context.Context, link *zk.Link) error { return q.showRunning(ctx, link, all) })
+		err = q.repeat(ctx, func(ctx context.Context, link *zk.Conn) error { return q.showRunning(ctx, link, all) })
 	}
 	slices.SortFunc(all, func(a, b Task) int { return cmp.Or(a.Submitted.Compare(b.Submitted), cmp.Compare(a.Place, b.Place)) })
 	return all, err

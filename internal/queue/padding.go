@@ -14,7 +14,7 @@ const padEvery = 32 << 10
 //
 // A server keeps its last 500 transactions in memory, three times over and whatever their size,
 // and no setting lowers that. Smaller batches would not do: 500 of the largest result take 250 MiB.
-func commitPadded(ctx context.Context, link *zk.Link, steps []zk.Op) ([]zk.Result, error) {
+func commitPadded(ctx context.Context, link *zk.Conn, steps []zk.Op) ([]zk.Result, error) {
 	// A caller that has its answer may end ctx, or exit, before they are all sent.
 	var padding sync.WaitGroup
 	defer padding.Wait()

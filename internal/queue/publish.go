@@ -34,7 +34,7 @@ func (s *spell) publish(first outcome) error {
 	}
 	defer s.unpublished.Add(-int64(len(batch)))
 	shares := shareOut(batch)
-	return s.repeat(s.held, func(ctx context.Context, link *zk.Link) error {
+	return s.repeat(s.held, func(ctx context.Context, link *zk.Conn) error {
 		for len(shares) > 0 {
 			steps, writers, items := s.steps(shares)
 			err := commit(ctx, link, steps, items)

@@ -49,7 +49,7 @@ type Queue struct {
 
 // Open does no I/O.
 func Open(group *outside.Group) (*Queue, error) {
-	s, ok := group.Store().(*zkstore.Store)
+	s, ok := group.Store().Driver().(*zkstore.Store)
 	if !ok {
 		return nil, fmt.Errorf("%s cannot hold tasks: %w", group.Store().Name(), zk.ErrNotZooKeeper)
 	}
@@ -76,7 +76,7 @@ func (q *Queue) workersPath() string       { return q.root + "/workers" }
 
 // repeat makes a try, on one connection after another, until the server has answered it.
 // Every write here is refused if it is repeated.
-func (q *Queue) repeat(ctx context.Context, try func(context.Context, *zk.Link) error) error {
+func (q *Queue) repeat(ctx context.Context, try func(context.Context, *zk.Conn) error) error {
 	// The session would take a deadline as reason to drop a connection that is only busy.
 	calls, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
@@ -97,13 +97,13 @@ func (q *Queue) repeat(ctx context.Context, try func(context.Context, *zk.Link) 
 }
 
 // link waits for a connection, and says so once in an outage that lasts.
-func (q *Queue) link(ctx context.Context) (*zk.Link, error) {
+func (q *Queue) link(ctx context.Context) (*zk.Conn, error) {
 	defer time.AfterFunc(patience, func() {
 		if !q.warned.Swap(true) {
 			q.log.Warn("the store is out of reach, so tasks wait for it", "store", q.store.Name())
 		}
 	}).Stop()
-	link, err := q.session.Link(ctx)
+	link, err := q.session.Conn(ctx)
 	if err == nil {
 		q.warned.Store(false)
 	}
@@ -133,7 +133,7 @@ func isConflict(err error) bool {
 }
 
 // list takes a missing node for an empty one, and watches for it to come.
-func list(ctx context.Context, link *zk.Link, path string, w *zk.Watcher) ([]string, error) {
+func list(ctx context.Context, link *zk.Conn, path string, w *zk.Watcher) ([]string, error) {
 	for {
 		names, err := link.Children(ctx, path, w)
 		if !errors.Is(err, zk.ErrNoNode) || w == nil {
@@ -145,7 +145,7 @@ func list(ctx context.Context, link *zk.Link, path string, w *zk.Watcher) ([]str
 	}
 }
 
-func (q *Queue) read(ctx context.Context, link *zk.Link, id string, w *zk.Watcher) (Task, error) {
+func (q *Queue) read(ctx context.Context, link *zk.Conn, id string, w *zk.Watcher) (Task, error) {
 	if !idForm.MatchString(id) {
 		return Task{}, fmt.Errorf("%w: %.40q is not an ID; give the 24 digits that the submission returned", ErrNoTask, id)
 	}
@@ -176,7 +176,7 @@ func newWatcher() (*zk.Watcher, signal) {
 }
 
 // await returns nil once it is woken, or the time, which may be nil, is up.
-func (s signal) await(ctx context.Context, link *zk.Link, timeUp <-chan time.Time) error {
+func (s signal) await(ctx context.Context, link *zk.Conn, timeUp <-chan time.Time) error {
 	select {
 	case <-s:
 	case <-timeUp:

@@ -102,7 +102,7 @@ func (v *queueView) refreshBoxes(ctx context.Context, d *dispatcher) error {
 }
 
 // load watches the last box. Any other is sealed.
-func (b *box) load(ctx context.Context, link *zk.Link, watcher *zk.Watcher) error {
+func (b *box) load(ctx context.Context, link *zk.Conn, watcher *zk.Watcher) error {
 	names, err := contents(ctx, link, b.path, watcher)
 	b.lots, b.read, b.final = parseLots(b.path, names), true, watcher == nil
 	b.foreign = len(b.lots) < len(names)

@@ -73,13 +73,13 @@ func (w *Worker) Serve(stop context.Context, hold *zookeeper.Hold) error {
 	return errors.Join(err, failure)
 }
 
-func (s *spell) announce(ctx context.Context, link *zk.Link) error {
+func (s *spell) announce(ctx context.Context, link *zk.Conn) error {
 	_, err := link.Commit(ctx, zk.Set(s.desk.path, format.Encode(s.desk), zk.AnyVersion))
 	return err
 }
 
 // take starts an attempt for each ticket that comes. It returns nil if the worker has been written off.
-func (s *spell) take(ctx context.Context, link *zk.Link) error {
+func (s *spell) take(ctx context.Context, link *zk.Conn) error {
 	if s.begun == nil {
 		err := link.MakePath(ctx, s.workersPath())
 		if err == nil {
@@ -111,7 +111,7 @@ func (s *spell) take(ctx context.Context, link *zk.Link) error {
 }
 
 // begin starts the attempts of all the lots, or of none.
-func (s *spell) begin(ctx context.Context, link *zk.Link, lots []*lot) error {
+func (s *spell) begin(ctx context.Context, link *zk.Conn, lots []*lot) error {
 	if len(lots) == 0 {
 		return nil
 	}

@@ -36,7 +36,7 @@ type item struct {
 func sequence(name string) string { return name[max(len(name)-numberLength, 0):] }
 
 // boxes returns their paths, oldest first.
-func (s *shelf) boxes(ctx context.Context, link *zk.Link, w *zk.Watcher) ([]string, error) {
+func (s *shelf) boxes(ctx context.Context, link *zk.Conn, w *zk.Watcher) ([]string, error) {
 	names, err := list(ctx, link, s.path, w)
 	slices.Sort(names)
 	for i, name := range names {
@@ -46,13 +46,13 @@ func (s *shelf) boxes(ctx context.Context, link *zk.Link, w *zk.Watcher) ([]stri
 }
 
 // contents returns a box's names, oldest first.
-func contents(ctx context.Context, link *zk.Link, box string, w *zk.Watcher) ([]string, error) {
+func contents(ctx context.Context, link *zk.Conn, box string, w *zk.Watcher) ([]string, error) {
 	names, err := link.Children(ctx, box, w)
 	slices.SortFunc(names, func(a, b string) int { return strings.Compare(sequence(a), sequence(b)) })
 	return names, ignoreMissing(err)
 }
 
-func (s *shelf) lastBox(ctx context.Context, link *zk.Link) (string, error) {
+func (s *shelf) lastBox(ctx context.Context, link *zk.Conn) (string, error) {
 	if box := s.last.Load(); box != nil {
 		return *box, nil
 	}
@@ -82,7 +82,7 @@ func (s *shelf) create(number int) zk.Op {
 }
 
 // commit applies the steps and shelves the items, in one transaction.
-func commit(ctx context.Context, link *zk.Link, steps []zk.Op, items []item) error {
+func commit(ctx context.Context, link *zk.Conn, steps []zk.Op, items []item) error {
 	for {
 		ops, boxes := slices.Clone(steps), make(map[*shelf]string)
 		lastStep := make(map[*shelf]int)
@@ -113,7 +113,7 @@ func commit(ctx context.Context, link *zk.Link, steps []zk.Op, items []item) err
 	}
 }
 
-func (s *shelf) sealIfFull(ctx context.Context, link *zk.Link, box, newest string) {
+func (s *shelf) sealIfFull(ctx context.Context, link *zk.Conn, box, newest string) {
 	if count, _ := strconv.Atoi(sequence(newest)); count >= boxLength-1 {
 		number, _ := strconv.Atoi(path.Base(box))
 		_, _ = link.Commit(ctx, zk.Set(box, nil, 0), s.create(number+1)) // A rival has done it, or the next writer will.

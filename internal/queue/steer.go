@@ -53,7 +53,7 @@ func (q *Queue) Retry(ctx context.Context, id string) error {
 
 // change stores a task as edit has left it, with the items that edit returns, if there are any.
 func (q *Queue) change(ctx context.Context, id string, edit func(*Task) ([]item, error)) error {
-	return q.repeat(ctx, func(ctx context.Context, link *zk.Link) error {
+	return q.repeat(ctx, func(ctx context.Context, link *zk.Conn) error {
 		for {
 			task, err := q.read(ctx, link, id, nil)
 			if err != nil {

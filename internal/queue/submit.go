@@ -29,7 +29,7 @@ func (q *Queue) Submit(ctx context.Context, specs []Spec) (ids []string, err err
 		return nil, nil
 	}
 	keyed := slices.ContainsFunc(specs, func(spec Spec) bool { return spec.Key != "" })
-	err = q.repeat(ctx, func(ctx context.Context, link *zk.Link) error {
+	err = q.repeat(ctx, func(ctx context.Context, link *zk.Conn) error {
 		full := q.checkRoom(ctx, link, tasks)
 		if !keyed || !errors.Is(full, ErrFull) || len(tasks) > MaxBacklog {
 			return full
@@ -50,7 +50,7 @@ func (q *Queue) Submit(ctx context.Context, specs []Spec) (ids []string, err err
 		for ; count < min(len(tasks), batchLength) && size < batchBytes && !seen[tasks[count].ID]; count++ {
 			seen[tasks[count].ID], size = true, size+len(tasks[count].Payload)*4/3
 		}
-		if err := q.repeat(ctx, func(ctx context.Context, link *zk.Link) error { return q.add(ctx, link, tasks[:count]) }); err != nil {
+		if err := q.repeat(ctx, func(ctx context.Context, link *zk.Conn) error { return q.add(ctx, link, tasks[:count]) }); err != nil {
 			return ids, err
 		}
 		for _, task := range tasks[:count] {
@@ -62,7 +62,7 @@ func (q *Queue) Submit(ctx context.Context, specs []Spec) (ids []string, err err
 }
 
 // add stores those of the tasks that do not exist.
-func (q *Queue) add(ctx context.Context, link *zk.Link, tasks []Task) error {
+func (q *Queue) add(ctx context.Context, link *zk.Conn, tasks []Task) error {
 	// All that is under way when a box fills lands in it.
 	count := int64(len(tasks))
 	if err := q.adding.Acquire(ctx, count); err != nil {
@@ -102,7 +102,7 @@ func (q *Queue) add(ctx context.Context, link *zk.Link, tasks []Task) error {
 	return nil
 }
 
-func (q *Queue) makeShards(ctx context.Context, link *zk.Link) error {
+func (q *Queue) makeShards(ctx context.Context, link *zk.Conn) error {
 	if err := link.MakePath(ctx, q.root+"/all"); err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (q *Queue) makeShards(ctx context.Context, link *zk.Link) error {
 }
 
 // dropStored leaves out the tasks that a lost reply or an earlier use of their key has made.
-func (q *Queue) dropStored(ctx context.Context, link *zk.Link, tasks []Task) ([]Task, error) {
+func (q *Queue) dropStored(ctx context.Context, link *zk.Conn, tasks []Task) ([]Task, error) {
 	tasks = slices.Clone(tasks)
 	err := each(tasks, func(i int, task Task) error {
 		switch stored, err := q.read(ctx, link, task.ID, nil); {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/store"
 )
 
 // mendHeads replaces each damaged head by one that is rebuilt from its pages, and returns
@@ -36,8 +35,8 @@ func (s *shift) mendHeads(ctx context.Context, found *stored, now time.Time) (la
 			h.Mark = now.Truncate(time.Second)
 		}
 		// Nil data would delete the key.
-		kept := store.Value{Key: damagedKey(job), Data: append([]byte{}, found.data[job]...)}
-		if err := s.values.Put(ctx, kept, store.Value{Key: job, Data: format.Encode(h)}); err != nil {
+		kept := format.Value{Key: damagedKey(job), Data: append([]byte{}, found.data[job]...)}
+		if err := s.values.Put(ctx, kept, format.Value{Key: job, Data: format.Encode(h)}); err != nil {
 			return nil, err
 		}
 		found.heads[job] = h

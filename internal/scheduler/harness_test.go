@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/baton-ha/baton/internal/cronexpr"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store/memstore"
@@ -106,7 +107,7 @@ type host struct {
 func (w *world) join(id string, jobs ...Job) *host {
 	h := &host{Client: w.server.Connect(), failed: make(chan error, 1)}
 	h.offset.Store(int64(w.offset))
-	m, err := member.New(h.Client, member.Config{Group: "g", ID: id, Lease: w.lease, Logger: slog.New(slog.NewTextHandler(w, nil))})
+	m, err := member.New(group.New(h.Client), member.Config{Group: "g", ID: id, Lease: w.lease, Logger: slog.New(slog.NewTextHandler(w, nil))})
 	w.must(err)
 	h.Scheduler, err = New(m, jobs)
 	w.must(err)
@@ -137,7 +138,7 @@ func (w *world) join(id string, jobs ...Job) *host {
 func (w *world) group() *outside.Group {
 	client := w.server.Connect()
 	w.Cleanup(func() { _ = client.Close() })
-	return outside.NewGroup(client, nil, "g")
+	return outside.NewGroup(group.New(client), nil, "g")
 }
 
 func (w *world) history() []JobEntry {

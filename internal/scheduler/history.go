@@ -11,8 +11,8 @@ import (
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/outside"
-	"github.com/baton-ha/baton/internal/store"
 )
 
 // ErrNoJob means that no member of the group has run a job of some name.
@@ -21,27 +21,27 @@ var ErrNoJob = errors.New("no such job")
 // observer reads the cron space from outside the group.
 type observer struct {
 	group  *outside.Group
-	handle store.Group
+	handle *group.Handle
 }
 
-func observe(group *outside.Group) (observer, error) {
-	handle, err := group.Open(nil)
-	return observer{group, handle}, err
+func observe(g *outside.Group) (observer, error) {
+	handle, err := g.Open(nil)
+	return observer{g, handle}, err
 }
 
 func (o observer) Keys(ctx context.Context) ([]string, error) {
-	return outside.Repeat(ctx, o.group.Store(), func() ([]string, error) { return o.handle.Keys(ctx, store.CronSpace) })
+	return group.Retry(ctx, o.group.Store(), func() ([]string, error) { return o.handle.Keys(ctx, format.CronSpace) })
 }
 
 func (o observer) Get(ctx context.Context, keys ...string) (map[string][]byte, error) {
-	return outside.Repeat(ctx, o.group.Store(), func() (map[string][]byte, error) { return o.handle.Get(ctx, store.CronSpace, keys) })
+	return group.Retry(ctx, o.group.Store(), func() (map[string][]byte, error) { return o.handle.Get(ctx, format.CronSpace, keys) })
 }
 
-func (o observer) put(ctx context.Context, values []store.Value) error {
+func (o observer) put(ctx context.Context, values []format.Value) error {
 	if len(values) == 0 {
 		return nil
 	}
-	_, err := outside.Repeat(ctx, o.group.Store(), func() (any, error) { return nil, o.handle.Put(ctx, store.CronSpace, store.Fence{}, values) })
+	_, err := group.Retry(ctx, o.group.Store(), func() (any, error) { return nil, o.handle.Put(ctx, format.CronSpace, format.Fence{}, values) })
 	return err
 }
 
@@ -72,8 +72,8 @@ type JobState struct {
 }
 
 // Jobs describes the jobs that are neither retired nor unreadable, in order of name.
-func Jobs(ctx context.Context, group *outside.Group) (jobs []JobState, err error) {
-	values, err := observe(group)
+func Jobs(ctx context.Context, g *outside.Group) (jobs []JobState, err error) {
+	values, err := observe(g)
 	if err != nil {
 		return nil, err
 	}
@@ -97,14 +97,14 @@ type JobEntry struct {
 }
 
 // History reads what is kept of one job or, if that is empty, of all, in order of scheduled time.
-func History(ctx context.Context, group *outside.Group, job string) (entries []JobEntry, err error) {
-	values, err := observe(group)
+func History(ctx context.Context, g *outside.Group, job string) (entries []JobEntry, err error) {
+	values, err := observe(g)
 	if err != nil {
 		return nil, err
 	}
 	defer values.handle.Close()
 	// The record comes first, or a run that finished in between would look cut off.
-	seen, err := outside.Repeat(ctx, group.Store(), func() (format.Inspection, error) { return values.handle.Inspect(ctx) })
+	seen, err := group.Retry(ctx, g.Store(), func() (format.Inspection, error) { return values.handle.Inspect(ctx) })
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/store"
 )
 
 // A job is stored as a head, which each claim and each result rewrites, and as
@@ -107,7 +106,7 @@ func owner(key string) (job string, isHead bool) {
 }
 
 func decode(key string, data []byte, value interface{ Validate() error }) error {
-	return format.Decode("the group's value "+string(store.CronSpace)+"/"+key, data, value)
+	return format.Decode("the group's value "+string(format.CronSpace)+"/"+key, data, value)
 }
 
 func (h *head) pageKeys(job string) (keys []string) {
@@ -119,19 +118,19 @@ func (h *head) pageKeys(job string) (keys []string) {
 
 // turnPages moves full pages out of the head, and returns what to write. The head
 // comes last, so a write that is cut short loses no entry and shows none twice.
-func (h *head) turnPages(job string, keep int64) (values []store.Value) {
+func (h *head) turnPages(job string, keep int64) (values []format.Value) {
 	full := int64(len(h.Recent) / pageLength)
 	first := max(h.FirstPage, h.NextPage+full-keep)
 	for number := h.FirstPage; number < min(first, h.NextPage); number++ {
-		values = append(values, store.Value{Key: pageKey(job, number)})
+		values = append(values, format.Value{Key: pageKey(job, number)})
 	}
 	for h.FirstPage = first; len(h.Recent) >= pageLength; h.NextPage++ {
 		if h.NextPage >= first {
-			values = append(values, store.Value{Key: pageKey(job, h.NextPage), Data: format.Encode(page{h.Recent[:pageLength]})})
+			values = append(values, format.Value{Key: pageKey(job, h.NextPage), Data: format.Encode(page{h.Recent[:pageLength]})})
 		}
 		h.Recent = h.Recent[pageLength:]
 	}
-	return append(values, store.Value{Key: job, Data: format.Encode(h)})
+	return append(values, format.Value{Key: job, Data: format.Encode(h)})
 }
 
 // entries returns all that a head and its pages hold. A page that is damaged, or

@@ -8,7 +8,6 @@ import (
 
 	"github.com/baton-ha/baton/internal/cronexpr"
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/store"
 )
 
 // A job that is no longer in the set keeps its history within these bounds.
@@ -94,7 +93,7 @@ func (s *shift) load(ctx context.Context) error {
 }
 
 // retire marks the jobs that this member lacks, and drops those that are long gone.
-func (s *shift) retire(heads map[string]*head, keys []string, now time.Time) (values []store.Value) {
+func (s *shift) retire(heads map[string]*head, keys []string, now time.Time) (values []format.Value) {
 	fresh := make(map[string]bool)
 	for job, h := range heads {
 		if fresh[job] = h.Retired.IsZero(); fresh[job] {
@@ -117,7 +116,7 @@ func (s *shift) retire(heads map[string]*head, keys []string, now time.Time) (va
 	// In this order heads go last, so that no page is left without one.
 	for _, key := range slices.Backward(slices.Sorted(slices.Values(keys))) {
 		if job, _ := owner(key); dropped[job] {
-			values = append(values, store.Value{Key: key})
+			values = append(values, format.Value{Key: key})
 		}
 	}
 	return values

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/store"
 )
 
 func TestATimeThatMayHaveRunIsNotStartedThoughNobodySawTheLoss(t *testing.T) {
@@ -73,7 +72,7 @@ func (w *world) overwrite(job, data string) (read func(key string) string) {
 	values, err := observe(w.group())
 	w.must(err)
 	w.Cleanup(values.handle.Close)
-	w.must(values.put(w.Context(), []store.Value{{Key: job, Data: []byte(data)}}))
+	w.must(values.put(w.Context(), []format.Value{{Key: job, Data: []byte(data)}}))
 	return func(key string) string {
 		found, err := values.Get(w.Context(), key)
 		w.must(err)

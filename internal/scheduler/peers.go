@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/group"
 )
 
 // MetadataKey is where a member shows the number of its jobs, and their digest.
@@ -16,18 +16,18 @@ const MetadataKey = "baton.cron"
 func (s *Scheduler) comparePeers(ctx context.Context) {
 	changed := make(chan struct{}, 1)
 	config := s.member.Config()
-	group := s.member.Store().Group(config.Group, store.GroupOptions{Notify: func(format.Change) {
+	handle := s.member.Store().Group(config.Group, group.Options{Notify: func(format.Change) {
 		select {
 		case changed <- struct{}{}:
 		default:
 		}
 	}})
-	defer group.Close()
+	defer handle.Close()
 	// A process never changes its jobs, so each is asked about and reported once.
 	differs := make(map[string]bool)
 	for ctx.Err() == nil {
 		var retry <-chan time.Time
-		if latest, err := s.findDiffering(ctx, group, differs); err == nil {
+		if latest, err := s.findDiffering(ctx, handle, differs); err == nil {
 			differs = latest
 		} else {
 			retry = time.After(config.Lease)
@@ -41,13 +41,13 @@ func (s *Scheduler) comparePeers(ctx context.Context) {
 }
 
 // findDiffering returns, for each process in the line, whether its jobs differ.
-func (s *Scheduler) findDiffering(ctx context.Context, group store.Group, known map[string]bool) (map[string]bool, error) {
-	seats, err := group.Line(ctx, true)
+func (s *Scheduler) findDiffering(ctx context.Context, handle *group.Handle, known map[string]bool) (map[string]bool, error) {
+	seats, err := handle.Candidates(ctx, true)
 	if err != nil {
 		return nil, err
 	}
 	differs := make(map[string]bool)
-	strangers, err := group.Describe(ctx, slices.DeleteFunc(seats, func(seat format.Seat) bool {
+	strangers, err := handle.Describe(ctx, slices.DeleteFunc(seats, func(seat format.Registration) bool {
 		verdict, met := known[seat.Process]
 		if met {
 			differs[seat.Process] = verdict

@@ -10,7 +10,6 @@ import (
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/outside"
-	"github.com/baton-ha/baton/internal/store"
 )
 
 // resetRequest asks the active member, which alone writes heads, to bring a mark
@@ -56,7 +55,7 @@ func (s *shift) watchMarks(ctx context.Context, now time.Time) error {
 		}
 		s.log.Info("resetting a job's mark", "job", t.Name, "was", t.Mark)
 		t.reset(now, t.entries(t.Name, pages))
-		if err := s.values.Put(ctx, append(t.turnPages(t.Name, s.keep), store.Value{Key: key})...); err != nil {
+		if err := s.values.Put(ctx, append(t.turnPages(t.Name, s.keep), format.Value{Key: key})...); err != nil {
 			return err
 		}
 	}
@@ -77,9 +76,9 @@ func Reset(ctx context.Context, group *outside.Group, job string) ([]string, err
 	}
 	maps.DeleteFunc(heads, func(_ string, h *head) bool { return h.lead(time.Now()) == 0 || !h.Retired.IsZero() })
 	jobs := slices.Sorted(maps.Keys(heads))
-	var requests []store.Value
+	var requests []format.Value
 	for _, job := range jobs {
-		requests = append(requests, store.Value{Key: resetKey(job), Data: format.Encode(resetRequest{heads[job].Mark})})
+		requests = append(requests, format.Value{Key: resetKey(job), Data: format.Encode(resetRequest{heads[job].Mark})})
 	}
 	if err := values.put(ctx, requests); err != nil {
 		return nil, err

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/store"
 )
 
 const (
@@ -39,7 +39,7 @@ type shift struct {
 
 func newShift(s *Scheduler, term *member.Term) *shift {
 	return &shift{
-		Scheduler: s, term: term, values: term.Values(store.CronSpace), results: make(chan result, batchLength),
+		Scheduler: s, term: term, values: term.Values(format.CronSpace), results: make(chan result, batchLength),
 		keep: min(max(groupPages/int64(len(s.jobs)), minPages), maxPages), looked: time.Now(), lookedWall: s.now(),
 	}
 }
@@ -109,7 +109,7 @@ func (s *shift) commit(writes context.Context) error {
 		}
 	}
 	for batch := range slices.Chunk(append(claiming, others...), batchLength) {
-		var values []store.Value
+		var values []format.Value
 		for _, t := range batch {
 			values = append(values, t.turnPages(t.Name, s.keep)...)
 		}

@@ -82,11 +82,11 @@ func (j *judge) learned(p *process, reply election.Reply) {
 	if told := reply.Snapshot.Time; !told.IsZero() {
 		p.storeTime = told.UnixMilli()
 	}
-	for _, seat := range reply.Seats {
+	for _, seat := range reply.Candidates {
 		p.leases[seat.Lease] = p.clock()
 	}
 	// A listing lets it forget a lease that has been out of sight for its own length.
-	if reply.Seats != nil {
+	if reply.Candidates != nil {
 		maps.DeleteFunc(p.leases, func(lease, told time.Duration) bool { return p.clock()-told > lease })
 	}
 	if record := reply.Snapshot.Record; record != nil {
@@ -95,7 +95,7 @@ func (j *judge) learned(p *process, reply election.Reply) {
 		}
 		p.leases[record.Lease.Duration()], p.highest = p.clock(), max(p.highest, record.Token)
 	}
-	p.met = p.met || reply.Snapshot.Record != nil || reply.Snapshot.Trace
+	p.met = p.met || reply.Snapshot.Record != nil || reply.Snapshot.Remnant
 }
 
 func founds(swap format.Swap) bool {

@@ -79,7 +79,7 @@ func (p *process) serve(call election.Call) (reply election.Reply) {
 		p.remember()
 	case call.Op == election.OpRead && len(p.history) > 0 && p.happens(p.plan.stale):
 		old := p.history[p.IntN(len(p.history))]
-		old.Revision.Link, old.Session = reply.Snapshot.Revision.Link, reply.Snapshot.Session
+		old.Revision.Connection, old.Session = reply.Snapshot.Revision.Connection, reply.Snapshot.Session
 		reply.Snapshot = old
 		// The server catches up, and fires the watch.
 		p.mend(p.upTo(p.lease), func() { p.deliver(election.Changed{Change: format.RecordChanged}) })

@@ -18,10 +18,10 @@ func (w *world) steer(delay time.Duration, change func(*format.Policy)) {
 	policy := seen.Record.Policy
 	policy.Cordoned = slices.Clone(policy.Cordoned)
 	change(&policy)
-	swap, era := format.Swap{From: seen, To: seen.Record.Steer(policy, 0)}, w.judge.era()
+	swap, era := format.Swap{From: seen, To: seen.Record.WithPolicy(policy, 0)}, w.judge.era()
 	w.mend(delay, func() {
 		// A restore would have broken the operator's connection.
-		if !swap.Steers() || w.judge.era() != era {
+		if !swap.UpdatesPolicy() || w.judge.era() != era {
 			return
 		}
 		if _, err := w.admin.Swap(context.Background(), swap); err == nil {
@@ -78,7 +78,7 @@ func (j *judge) checkPolicy(p *process, swap format.Swap) {
 	switch id := p.id(); {
 	case was.Paused != is.Paused || !slices.Equal(was.Cordoned, is.Cordoned):
 		j.fail("%s changed the operator's policy", p.name)
-	case swap.Steers() && (was.Paused || from.Priority >= p.machine.Self.Priority):
+	case swap.UpdatesPolicy() && (was.Paused || from.Priority >= p.machine.Self.Priority):
 		j.fail("%s preempted without the right to", p.name)
 	case swap.Takes() && was.Cordons(id):
 		j.fail("%s took the role while cordoned", p.name)

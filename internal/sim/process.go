@@ -8,7 +8,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/store/memstore"
 )
 
@@ -24,7 +24,7 @@ type process struct {
 	lease   time.Duration
 	machine *election.Machine
 	client  *memstore.Client
-	group   store.Group
+	group   *group.Handle
 
 	// The clock read base at the true time since, and has run at rate from then.
 	base, since time.Duration
@@ -77,7 +77,7 @@ func (w *world) boot(host int, delay time.Duration) {
 		Self: self, StopTimeout: stopTimeoutLeases * p.lease,
 		PreemptAfter: w.plan.preemptAfter, ReclaimDelay: w.plan.reclaimDelay, Staged: w.plan.staged,
 	})
-	p.group = p.client.Group(groupName, store.GroupOptions{Notify: func(change format.Change) {
+	p.group = group.New(p.client).Group(groupName, group.Options{Notify: func(change format.Change) {
 		w.mend(w.latency(), func() { p.deliver(election.Changed{Change: change}) })
 	}})
 	w.hosts[host], w.all = p, append(w.all, p)
@@ -195,7 +195,7 @@ func (p *process) endWork(t *term) {
 			t.expired, t.finished = true, !p.happens(0.2)
 			ended := election.WorkEnded{Clean: t.finished, Idle: !t.started}
 			if !t.finished {
-				ended.Rest = p.upTo(min(p.lease, p.healAt-p.now)) * 9 / 10
+				ended.Backoff = p.upTo(min(p.lease, p.healAt-p.now)) * 9 / 10
 			}
 			p.step(ended)
 			p.term = nil
@@ -231,7 +231,7 @@ func describe(value any) string {
 		if r := v.Snapshot.Record; r != nil {
 			return fmt.Sprintf("#%d %v %s %s token %d lease %d serial %d", v.ID, v.Snapshot.Revision, r.State, r.Process, r.Token, r.Lease, r.Serial)
 		}
-		return fmt.Sprintf("#%d error %v, %d seats, present %v", v.ID, v.Err, len(v.Seats), v.Presence.Present)
+		return fmt.Sprintf("#%d error %v, %d seats, present %v", v.ID, v.Err, len(v.Candidates), v.Presence.Present)
 	}
 	return fmt.Sprintf("%T%+v", value, value)
 }

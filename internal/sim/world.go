@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/store/memstore"
 )
 
@@ -33,7 +33,7 @@ type world struct {
 
 	plan   plan
 	server *memstore.Server
-	admin  store.Group
+	admin  *group.Handle
 	// hosts holds each host's process, dead or alive; all holds every one so far.
 	hosts, all []*process
 	backups    []memstore.Backup
@@ -63,7 +63,7 @@ func Run(seed uint64, trace io.Writer) (Result, error) {
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), trace: trace}
 	w.judge = judge{world: w, eras: []*era{newEra(nil, 0)}}
 	w.server = memstore.NewServer(func() time.Duration { return w.now })
-	w.admin = w.server.Connect().Group(groupName, store.GroupOptions{})
+	w.admin = group.New(w.server.Connect()).Group(groupName, group.Options{})
 	w.plan = w.drawPlan()
 	w.healAt = 20 * w.plan.longest
 	w.logf("%+v", w.plan)

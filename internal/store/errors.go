@@ -12,6 +12,8 @@ var (
 	// ErrRefused marks a call that the store will refuse until someone changes
 	// its settings or ours.
 	ErrRefused = errors.New("refused")
+	// ErrFenced means that a write was refused because its term does not hold the record.
+	ErrFenced = errors.New("the store has refused the write, because the term is released or superseded")
 	// ErrClosed means that the store was closed by its user.
 	ErrClosed = errors.New("the client is closed")
 )

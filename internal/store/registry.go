@@ -2,7 +2,6 @@ package store
 
 import (
 	"fmt"
-	"log/slog"
 	"sync"
 
 	"github.com/baton-ha/baton/internal/store/storeurl"
@@ -27,15 +26,6 @@ func Open(text string, options storeurl.Options) (Store, error) {
 		return nil, fmt.Errorf("bad store: %w", err)
 	}
 	return s, nil
-}
-
-// OpenWith is Open for settings that name files.
-func OpenWith(settings storeurl.Settings, logger *slog.Logger) (Store, error) {
-	options, err := settings.Options(logger)
-	if err != nil {
-		return nil, err
-	}
-	return Open(settings.URL, options)
 }
 
 func open(text string, options storeurl.Options) (Store, error) {

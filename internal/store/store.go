@@ -52,22 +52,22 @@ type Group interface {
 
 	// Register seats a member at the back of the line until its session ends,
 	// and removes any other seat of its process.
-	Register(ctx context.Context, member format.Member) (format.Registration, error)
+	Register(ctx context.Context, member format.Member) (format.Registered, error)
 	// Unregister removes a seat or, if it has no key, all seats of its process.
-	Unregister(ctx context.Context, seat format.Seat) error
+	Unregister(ctx context.Context, seat format.Registration) error
 	// Line lists the seats in order of arrival. With watch set, the next
 	// arrival or removal is notified.
-	Line(ctx context.Context, watch bool) ([]format.Seat, error)
+	Candidates(ctx context.Context, watch bool) ([]format.Registration, error)
 	// Watch reports whether all of the targets exist, and notifies when one is
 	// removed or a swap steers. It spares the members of a large group from
 	// watching the line and the record.
 	Watch(ctx context.Context, targets format.Targets) (format.Presence, error)
 
 	// Describe returns the members of those seats that still exist, by key.
-	Describe(ctx context.Context, seats []format.Seat) (map[string]format.Member, error)
+	Describe(ctx context.Context, seats []format.Registration) (map[string]format.Member, error)
 
 	// History returns the retired terms in any order, without damaged ones.
-	History(ctx context.Context) ([]format.Past, error)
+	History(ctx context.Context) ([]format.HistoryEntry, error)
 	// Inspect returns what an operator wants to see. It may be slow.
 	Inspect(ctx context.Context) (format.Inspection, error)
 	// Close ends the notices. The seats taken through the handle go too, as soon

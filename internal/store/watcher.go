@@ -36,7 +36,7 @@ func (w *Watcher) WatchLine() {
 // WatchSeats arms the watches on the policy and on single seats, and reports
 // whether those all exist. It only adds, because an abandoned call may run after
 // a later one.
-func (w *Watcher) WatchSeats(seats []format.Seat, exists func(key string) bool) bool {
+func (w *Watcher) WatchSeats(seats []format.Registration, exists func(key string) bool) bool {
 	w.mu.Lock()
 	w.policy = true
 	w.mu.Unlock()
@@ -87,7 +87,7 @@ func (w *Watcher) SeatChanged(key string) {
 	delete(w.seats, key)
 	w.mu.Unlock()
 	if armed {
-		w.Tell(format.SeatsChanged)
+		w.Tell(format.MembersChanged)
 	}
 }
 
@@ -98,7 +98,7 @@ func (w *Watcher) AnySeatChanged() {
 	w.line, w.seats = false, nil
 	w.mu.Unlock()
 	if armed {
-		w.Tell(format.SeatsChanged)
+		w.Tell(format.MembersChanged)
 	}
 }
 

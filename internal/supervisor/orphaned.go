@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/support/clock"
@@ -40,20 +41,20 @@ func (g *guard) outliveMember(mayRelease bool) error {
 	}
 	// A job under a hold may go on for as long as it was promised, which is within the lease.
 	mayRelease = mayRelease && !holdWasOpen(g.Holds)
-	s, err := store.OpenWith(g.Store, slog.New(slog.DiscardHandler))
+	s, err := group.OpenWith(g.Store, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	group := s.Group(g.Group, store.GroupOptions{})
-	defer group.Close()
+	handle := s.Group(g.Group, group.Options{})
+	defer handle.Close()
 
 	released := false
 	if mayRelease {
-		released, err = g.release(group, reason)
+		released, err = g.release(handle, reason)
 	}
 	err = errors.Join(err, persist(cleanUpTimeout, func(ctx context.Context) error {
-		return group.Unregister(ctx, format.Seat{Process: g.Process})
+		return handle.Unregister(ctx, format.Registration{Process: g.Process})
 	}))
 	if err != nil {
 		log.Warn("the member has died, and its guard could not tell the store; nothing that it started is running", "error", err)
@@ -79,7 +80,7 @@ func (g *guard) leaveRecipe(log *slog.Logger) error {
 	client := zk.New(config)
 	defer client.Close()
 	err = persist(cleanUpTimeout, func(ctx context.Context) error {
-		link, err := client.Link(ctx)
+		link, err := client.Conn(ctx)
 		if err == nil {
 			_, err = link.Commit(ctx, zk.Delete(g.term.node, zk.AnyVersion))
 		}
@@ -94,14 +95,14 @@ func (g *guard) leaveRecipe(log *slog.Logger) error {
 
 // release keeps the member's rules: the term must still be valid, and a release
 // that may have been applied is not repeated.
-func (g *guard) release(group store.Group, reason string) (released bool, err error) {
+func (g *guard) release(handle *group.Handle, reason string) (released bool, err error) {
 	var unknown error
 	err = persist(min(g.term.deadlines.Expire-clock.Now(), cleanUpTimeout), func(ctx context.Context) error {
-		snapshot, err := group.Read(ctx, false)
+		snapshot, err := handle.Read(ctx, false)
 		if err != nil || snapshot.Record == nil || !snapshot.Record.HeldBy(g.Process, g.term.token) {
 			return err
 		}
-		_, err = group.Swap(ctx, format.Swap{From: snapshot, To: snapshot.Record.Release(time.Now(), false, reason)})
+		_, err = handle.Swap(ctx, format.Swap{From: snapshot, To: snapshot.Record.Release(time.Now(), false, reason)})
 		if errors.Is(err, store.ErrConflict) {
 			return err
 		}

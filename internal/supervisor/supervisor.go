@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/supervisor/proc"
 )
@@ -51,7 +51,7 @@ type Config struct {
 // Supervisor is the member's half of the pair.
 type Supervisor struct {
 	config Config
-	store  store.Store
+	store  *group.Client
 	// member is nil under a recipe.
 	recipe  Recipe
 	member  *member.Member
@@ -82,7 +82,7 @@ type Supervisor struct {
 }
 
 // New checks config. It starts nothing.
-func New(s store.Store, config Config) (*Supervisor, error) {
+func New(s *group.Client, config Config) (*Supervisor, error) {
 	sup := &Supervisor{config: config, store: s, guardDied: make(chan *guardLink)}
 	if config.HealthCommand != "" {
 		sup.config.Member.Health.Probe = sup.probeByCommand

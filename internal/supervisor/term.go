@@ -12,7 +12,6 @@ import (
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/supervisor/proc"
 )
 
@@ -36,10 +35,7 @@ func (s *Supervisor) variables(term *member.Term) []string {
 // announce gives the guard a term's deadlines.
 func (s *Supervisor) announce(term *member.Term) {
 	guard := s.guard.Load()
-	o := order{Kind: orderTerm, Token: term.Token(), Deadlines: term.Deadlines(), Env: s.variables(term)}
-	if moving, ok := s.store.(store.Moving); ok {
-		o.Servers = moving.Servers()
-	}
+	o := order{Kind: orderTerm, Token: term.Token(), Deadlines: term.Deadlines(), Env: s.variables(term), Servers: s.store.Servers()}
 	guard.send(o)
 }
 

@@ -10,7 +10,7 @@ import (
 type ACL = zk.ACL
 
 // acl returns the given list or, if that is empty, the default for new nodes, which learnDigest must precede.
-func (l *Link) acl(given []ACL) []ACL {
+func (l *Conn) acl(given []ACL) []ACL {
 	switch config := l.session.client.config; {
 	case len(given) > 0:
 		return given
@@ -21,12 +21,12 @@ func (l *Link) acl(given []ACL) []ACL {
 }
 
 // ACL reads a node's access list, and its version.
-func (l *Link) ACL(ctx context.Context, name string) ([]ACL, int32, error) {
+func (l *Conn) ACL(ctx context.Context, name string) ([]ACL, int32, error) {
 	acl, stat, err := l.readACL(ctx, name)
 	return acl, stat.ACLVersion, err
 }
 
-func (l *Link) readACL(ctx context.Context, name string) ([]ACL, Stat, error) {
+func (l *Conn) readACL(ctx context.Context, name string) ([]ACL, Stat, error) {
 	type answer struct {
 		acl  []ACL
 		stat *zk.Stat
@@ -40,12 +40,12 @@ func (l *Link) readACL(ctx context.Context, name string) ([]ACL, Stat, error) {
 }
 
 // SetACL replaces a node's access list.
-func (l *Link) SetACL(ctx context.Context, name string, acl []ACL, version int32) error {
+func (l *Conn) SetACL(ctx context.Context, name string, acl []ACL, version int32) error {
 	_, err := l.setACL(ctx, name, acl, version)
 	return err
 }
 
-func (l *Link) setACL(ctx context.Context, name string, acl []ACL, version int32) (Stat, error) {
+func (l *Conn) setACL(ctx context.Context, name string, acl []ACL, version int32) (Stat, error) {
 	const verb = "set the ACL of"
 	if err := l.checkSize(Op{verb: verb, path: name, acl: acl}); err != nil {
 		return Stat{}, err

@@ -61,7 +61,7 @@ type Client struct {
 	sessions uint64
 	links    uint64
 	// link is the last one that opened. opened is closed when the next does.
-	link   *Link
+	link   *Conn
 	opened chan struct{}
 	// failure is why the last attempt to connect failed, and failedRound the round of the first.
 	failure           error
@@ -123,7 +123,7 @@ func (c *Client) shortestLease() time.Duration {
 }
 
 // Link waits for a live connection.
-func (c *Client) Link(ctx context.Context) (*Link, error) {
+func (c *Client) Conn(ctx context.Context) (*Conn, error) {
 	for {
 		c.mu.Lock()
 		if c.session == nil && !c.closed {
@@ -183,7 +183,7 @@ func (c *Client) replace(ended *session) {
 }
 
 // publish hands a link to callers.
-func (c *Client) publish(link *Link) {
+func (c *Client) publish(link *Conn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed || c.session != link.session {
@@ -211,7 +211,7 @@ func (c *Client) tellListeners() {
 func (c *Client) Servers() []string { return c.servers.list() }
 
 // OnLink fires w for each new link, and at Close.
-func (c *Client) OnLink(w *Watcher) {
+func (c *Client) OnConnect(w *Watcher) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.listeners[w] = true

@@ -33,7 +33,7 @@ func digest(algorithm crypto.Hash, user, password string) string {
 //
 // The auth scheme would save the search, but it also admits whoever shares this connection's
 // certificate, or a proxy's. So it is left for an algorithm that is not known here.
-func (l *Link) learnDigest(ctx context.Context, parent string) error {
+func (l *Conn) learnDigest(ctx context.Context, parent string) error {
 	config := l.session.client.config
 	if config.User == "" || l.session.ownACL.Load() != nil {
 		return nil
@@ -52,7 +52,7 @@ func (l *Link) learnDigest(ctx context.Context, parent string) error {
 }
 
 // admits tries an ACL in a transaction whose last step must fail, so that no client sees a change.
-func (l *Link) admits(ctx context.Context, parent string, acl []ACL) (bool, error) {
+func (l *Conn) admits(ctx context.Context, parent string, acl []ACL) (bool, error) {
 	create := &zk.CreateRequest{Path: path.Join(parent, "acl-"+rand.Text()), Acl: acl}
 	steps, err := l.multi(ctx, create, &zk.CheckVersionRequest{Path: create.Path, Version: AnyVersion}, create)
 	switch {

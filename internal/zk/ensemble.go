@@ -33,7 +33,7 @@ type Peer struct {
 }
 
 // Ensemble reads the ensemble's configuration, which no chroot hides.
-func (l *Link) Ensemble(ctx context.Context, w *Watcher) (Ensemble, error) {
+func (l *Conn) Ensemble(ctx context.Context, w *Watcher) (Ensemble, error) {
 	node, err := l.get(ctx, configPath, w)
 	if err != nil {
 		return Ensemble{}, err

@@ -9,7 +9,7 @@ import (
 )
 
 // followConfig keeps the rotation in step with the ensemble while a link lasts.
-func (c *Client) followConfig(link *Link) {
+func (c *Client) followConfig(link *Conn) {
 	changed := make(chan struct{}, 1)
 	watcher := &Watcher{Fire: func() {
 		select {

@@ -24,7 +24,7 @@ var (
 )
 
 // Link is one connection of one session. Once it has died, its calls fail.
-type Link struct {
+type Conn struct {
 	// Number and Session count this client's links and sessions, from 1.
 	Number, Session uint64
 	// Server is the host and port as they were named.
@@ -56,8 +56,8 @@ type Link struct {
 	cause error
 }
 
-func newLink(s *session, conn net.Conn, server string, patience time.Duration) *Link {
-	l := &Link{
+func newLink(s *session, conn net.Conn, server string, patience time.Duration) *Conn {
+	l := &Conn{
 		Session: s.number, Server: server, session: s, conn: conn, patience: patience,
 		born: time.Now(), restores: s.watching.Load(), restored: make(chan struct{}), dead: make(chan struct{}),
 	}
@@ -67,7 +67,7 @@ func newLink(s *session, conn net.Conn, server string, patience time.Duration) *
 }
 
 // SinceOutage returns the link's age if no server could be reached before it, and otherwise zero.
-func (l *Link) SinceOutage() time.Duration {
+func (l *Conn) SinceOutage() time.Duration {
 	if !l.afterOutage {
 		return 0
 	}
@@ -75,13 +75,13 @@ func (l *Link) SinceOutage() time.Duration {
 }
 
 // Dead is closed when the connection has died.
-func (l *Link) Dead() <-chan struct{} { return l.dead }
+func (l *Conn) Dead() <-chan struct{} { return l.dead }
 
 // SessionOver is closed when the session has expired, or has been given up.
-func (l *Link) SessionOver() <-chan struct{} { return l.session.ctx.Done() }
+func (l *Conn) SessionOver() <-chan struct{} { return l.session.ctx.Done() }
 
 // Alive reports whether the link is still of use.
-func (l *Link) Alive() bool {
+func (l *Conn) Alive() bool {
 	select {
 	case <-l.dead:
 		return false
@@ -91,7 +91,7 @@ func (l *Link) Alive() bool {
 }
 
 // cut closes the connection, which makes the library dial again.
-func (l *Link) cut(cause error) {
+func (l *Conn) cut(cause error) {
 	l.mu.Lock()
 	first := l.cause == nil
 	if first {
@@ -106,7 +106,7 @@ func (l *Link) cut(cause error) {
 }
 
 // enter counts a call, unless the link is dead.
-func (l *Link) enter() bool {
+func (l *Conn) enter() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	alive := l.Alive()
@@ -116,7 +116,7 @@ func (l *Link) enter() bool {
 	return alive
 }
 
-func (l *Link) lost() error {
+func (l *Conn) lost() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	cause := l.cause
@@ -128,7 +128,7 @@ func (l *Link) lost() error {
 
 // call runs a library call, which takes no context, on its own goroutine. It
 // leaves a server that is silent for too much of the caller's time.
-func call[T any](ctx context.Context, l *Link, do func(*zk.Conn) (T, error)) (T, error) {
+func call[T any](ctx context.Context, l *Conn, do func(*zk.Conn) (T, error)) (T, error) {
 	type result struct {
 		value T
 		err   error
@@ -164,7 +164,7 @@ func call[T any](ctx context.Context, l *Link, do func(*zk.Conn) (T, error)) (T,
 
 // expectAnswer cuts the link if the server stays silent for too long, even after
 // the caller has given up. A server that answers other calls is busy, not gone.
-func (l *Link) expectAnswer(patience time.Duration) (answered func()) {
+func (l *Conn) expectAnswer(patience time.Duration) (answered func()) {
 	sent := time.Since(l.born)
 	var timer *time.Timer
 	var mu sync.Mutex

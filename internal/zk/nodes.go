@@ -59,14 +59,14 @@ type Node struct {
 func nodeOf(data []byte, stat *zk.Stat) Node { return Node{data, statOf(stat)} }
 
 // Abs returns a path as the server knows it.
-func (l *Link) Abs(name string) string { return path.Join(l.session.client.config.Chroot, name) }
+func (l *Conn) Abs(name string) string { return path.Join(l.session.client.config.Chroot, name) }
 
 // Get reads a node. A watcher is fired by its next change, if it exists.
-func (l *Link) Get(ctx context.Context, name string, w *Watcher) (Node, error) {
+func (l *Conn) Get(ctx context.Context, name string, w *Watcher) (Node, error) {
 	return l.get(ctx, l.Abs(name), w)
 }
 
-func (l *Link) get(ctx context.Context, name string, w *Watcher) (Node, error) {
+func (l *Conn) get(ctx context.Context, name string, w *Watcher) (Node, error) {
 	node, err := call(ctx, l, func(conn *zk.Conn) (Node, error) {
 		var data []byte
 		var stat *zk.Stat
@@ -84,7 +84,7 @@ func (l *Link) get(ctx context.Context, name string, w *Watcher) (Node, error) {
 }
 
 // Exists reads a node's state. A watcher is fired by its next change, or its creation.
-func (l *Link) Exists(ctx context.Context, name string, w *Watcher) (Stat, bool, error) {
+func (l *Conn) Exists(ctx context.Context, name string, w *Watcher) (Stat, bool, error) {
 	name = l.Abs(name)
 	stat, err := call(ctx, l, func(conn *zk.Conn) (stat *zk.Stat, err error) {
 		var exists bool
@@ -105,12 +105,12 @@ func (l *Link) Exists(ctx context.Context, name string, w *Watcher) (Stat, bool,
 }
 
 // Unwatch undoes Get's or Exists' watcher, at less cost than the client's Forget.
-func (l *Link) Unwatch(name string, w *Watcher) {
+func (l *Conn) Unwatch(name string, w *Watcher) {
 	l.session.watches.forgetAt(watchKey{path: l.Abs(name)}, w)
 }
 
 // Children lists a node's children. A watcher is fired when they next change.
-func (l *Link) Children(ctx context.Context, name string, w *Watcher) ([]string, error) {
+func (l *Conn) Children(ctx context.Context, name string, w *Watcher) ([]string, error) {
 	name = l.Abs(name)
 	children, err := call(ctx, l, func(conn *zk.Conn) (children []string, err error) {
 		err = l.session.watches.read(watchKey{path: name, children: true}, w, func(arm bool) (err error) {
@@ -137,7 +137,7 @@ func Passing(err error) bool {
 }
 
 // explain puts an error in an operator's words.
-func (l *Link) explain(verb, name string, err error) error {
+func (l *Conn) explain(verb, name string, err error) error {
 	user := l.session.client.config.User
 	switch {
 	case err == nil:

@@ -66,7 +66,7 @@ func (c *Client) Probe(ctx context.Context) []Sighting {
 // MarkStrangers finds the servers that are not of link's ensemble, because they
 // cannot see a node made through it. The node is ephemeral, and is put in folder
 // or the nearest parent that exists.
-func (c *Client) MarkStrangers(ctx context.Context, link *Link, folder string, sightings []Sighting) error {
+func (c *Client) MarkStrangers(ctx context.Context, link *Conn, folder string, sightings []Sighting) error {
 	var witness string
 	err := ErrNoNode
 	for folder = link.Abs(folder); errors.Is(err, ErrNoNode); folder = path.Dir(folder) {
@@ -94,7 +94,7 @@ func (c *Client) MarkStrangers(ctx context.Context, link *Link, folder string, s
 			ctx, cancel := context.WithTimeout(ctx, 2*probeTimeout)
 			defer cancel()
 			// A new link has synced with its leader.
-			there, err := other.Link(ctx)
+			there, err := other.Conn(ctx)
 			if err == nil {
 				_, err = there.get(ctx, witness, nil)
 			}

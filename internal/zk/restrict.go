@@ -21,7 +21,7 @@ const parallelRestrictions = 16
 //
 // It works in the background. While a sibling lacks the credentials it waits, since that may be
 // the active member, and gives up if the registration goes meanwhile.
-func (l *Link) Restrict(root, registration string) {
+func (l *Conn) Restrict(root, registration string) {
 	c := l.session.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -45,7 +45,7 @@ type restriction struct {
 func (r *restriction) run(ctx context.Context) {
 	log := r.client.config.Logger
 	for {
-		link, err := r.client.Link(ctx)
+		link, err := r.client.Conn(ctx)
 		if err == nil {
 			err = r.try(ctx, link)
 		}
@@ -63,7 +63,7 @@ func (r *restriction) run(ctx context.Context) {
 	}
 }
 
-func (r *restriction) try(ctx context.Context, link *Link) error {
+func (r *restriction) try(ctx context.Context, link *Conn) error {
 	// An operator may have set the ACL of root alone, so its children are always looked at.
 	names, err := link.Children(ctx, r.root, nil)
 	open := false
@@ -85,7 +85,7 @@ func (r *restriction) try(ctx context.Context, link *Link) error {
 }
 
 // awaitSiblings reports whether all of them have come to have the credentials.
-func (r *restriction) awaitSiblings(ctx context.Context, link *Link) (bool, error) {
+func (r *restriction) awaitSiblings(ctx context.Context, link *Conn) (bool, error) {
 	woken := make(chan struct{}, 1)
 	watcher := &Watcher{Fire: func() {
 		select {
@@ -119,7 +119,7 @@ func (r *restriction) awaitSiblings(ctx context.Context, link *Link) (bool, erro
 }
 
 // findStranger returns a node that was made with other credentials, or with none.
-func (r *restriction) findStranger(ctx context.Context, link *Link, parent string, names []string) (string, error) {
+func (r *restriction) findStranger(ctx context.Context, link *Conn, parent string, names []string) (string, error) {
 	for _, name := range names {
 		if r.allies[name] {
 			continue
@@ -137,7 +137,7 @@ func (r *restriction) findStranger(ctx context.Context, link *Link, parent strin
 
 // restrict does a node after its children. So a node that is not open has nothing left
 // to do below it, and whoever follows an interrupted member need not read every task.
-func (r *restriction) restrict(ctx context.Context, link *Link, name string) error {
+func (r *restriction) restrict(ctx context.Context, link *Conn, name string) error {
 	for {
 		before, open, err := link.isOpen(ctx, name)
 		if open && before.Children > 0 {
@@ -161,7 +161,7 @@ func (r *restriction) restrict(ctx context.Context, link *Link, name string) err
 	}
 }
 
-func (r *restriction) restrictChildren(ctx context.Context, link *Link, parent string) error {
+func (r *restriction) restrictChildren(ctx context.Context, link *Conn, parent string) error {
 	names, err := link.Children(ctx, parent, nil)
 	failures := make([]error, len(names))
 	var helpers sync.WaitGroup
@@ -183,7 +183,7 @@ func (r *restriction) restrictChildren(ctx context.Context, link *Link, parent s
 }
 
 // isOpen is false for a node that is missing or hidden, and for any ACL that somebody chose.
-func (l *Link) isOpen(ctx context.Context, name string) (Stat, bool, error) {
+func (l *Conn) isOpen(ctx context.Context, name string) (Stat, bool, error) {
 	acl, stat, err := l.readACL(ctx, name)
 	if errors.Is(err, ErrDenied) {
 		err = nil

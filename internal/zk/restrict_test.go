@@ -27,7 +27,7 @@ func TestRestrictWaitsForStrangersAndKeepsChosenACLs(t *testing.T) {
 	chosen := zk.WorldACL(zk.PermRead | zk.PermAdmin)
 	_, err := admin.SetACL(config.Chroot+"/g/chosen", chosen, AnyVersion)
 	testenv.Must(t, err)
-	register := func(name, user string) (*Client, *Link) {
+	register := func(name, user string) (*Client, *Conn) {
 		config.User, config.Password = user, "secret"
 		client := connect(t, config)
 		l := link(t, client)

@@ -46,7 +46,7 @@ type session struct {
 
 	mu sync.Mutex
 	// dialed is the latest link, and lastOpen the latest that callers were given.
-	dialed, lastOpen *Link
+	dialed, lastOpen *Conn
 	downSince        time.Time
 	expiry           *time.Timer
 }
@@ -146,7 +146,7 @@ func (s *session) handle(event zk.Event) {
 }
 
 // open prepares a link whose handshake is done, and publishes it.
-func (s *session) open(link *Link) error {
+func (s *session) open(link *Conn) error {
 	<-s.connected
 	ctx, cancel := context.WithTimeout(s.ctx, 10*link.patience)
 	defer cancel()
@@ -215,7 +215,7 @@ func (s *session) prepare(conn *zk.Conn) (string, error) {
 
 // linkDied starts the session's own clock: no server tells a client that it
 // cannot reach, or that it refuses for having seen a higher zxid.
-func (s *session) linkDied(link *Link, cause error) {
+func (s *session) linkDied(link *Conn, cause error) {
 	if !errors.Is(cause, errSessionOver) {
 		s.client.noteFailure(fmt.Errorf("%s: %w", link.Server, cause))
 	}

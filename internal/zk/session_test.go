@@ -34,14 +34,14 @@ func target(servers ...string) Config {
 	return Config{Target: Target{Servers: servers, Chroot: testenv.Chroot()}}
 }
 
-func link(t *testing.T, client *Client) *Link {
+func link(t *testing.T, client *Client) *Conn {
 	t.Helper()
-	l, err := client.Link(testenv.Context(t))
+	l, err := client.Conn(testenv.Context(t))
 	testenv.Must(t, err)
 	return l
 }
 
-func nextLink(t *testing.T, client *Client, old *Link) *Link {
+func nextLink(t *testing.T, client *Client, old *Conn) *Conn {
 	t.Helper()
 	testenv.Receive(t, "the link to die", old.dead)
 	return link(t, client)
@@ -173,7 +173,7 @@ func TestAnUnreachableServerIsExplainedAndLeavesNothingRunning(t *testing.T) {
 		testenv.Wait(t, want, func() bool {
 			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 			defer cancel()
-			_, err := client.Link(ctx)
+			_, err := client.Conn(ctx)
 			return strings.Contains(err.Error(), want)
 		})
 		client.Close()

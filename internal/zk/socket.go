@@ -37,7 +37,7 @@ var (
 // So it is shown none, and the socket fills in the session's where one is sent.
 type socket struct {
 	net.Conn
-	link *Link
+	link *Conn
 	// replies saves the two system calls that the library makes for each.
 	replies *bufio.Reader
 	// unread is what is left of the current reply.
@@ -47,7 +47,7 @@ type socket struct {
 	written, restored bool
 }
 
-func newSocket(conn net.Conn, link *Link) *socket {
+func newSocket(conn net.Conn, link *Conn) *socket {
 	return &socket{Conn: conn, link: link, replies: bufio.NewReader(conn), resumeFrom: link.session.zxid.Load()}
 }
 

@@ -48,7 +48,7 @@ func TestTheZxidIsHiddenFromTheLibraryAndKeptOnceTheLinkIsOpen(t *testing.T) {
 			for _, step := range steps {
 				replies.Write(frameOf(t, step.xid, step.zxid, []byte("the rest")))
 			}
-			link := &Link{session: new(session)}
+			link := &Conn{session: new(session)}
 			s := newSocket(&wire{replies: pace(replies)}, link)
 			expect := func(want []byte) {
 				t.Helper()
@@ -73,7 +73,7 @@ func TestALinkResumesFromTheZxidThatTheLastOneLeft(t *testing.T) {
 	greet := func(zxid int64) []byte { return frameOf(t, int32(0), zxid, int32(4000)) }
 	restore := func(zxid int64) []byte { return frameOf(t, int32(1), int32(opSetWatches), zxid, []byte("paths")) }
 	for restores, want := range map[bool][]byte{true: restore(6), false: void(restore(0))} {
-		link, server := &Link{session: new(session), restores: restores, restored: make(chan struct{})}, new(wire)
+		link, server := &Conn{session: new(session), restores: restores, restored: make(chan struct{})}, new(wire)
 		link.session.zxid.Store(6)
 		s := newSocket(server, link)
 		send := func(frame, want []byte) {

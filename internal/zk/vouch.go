@@ -47,7 +47,7 @@ func (c *contacts) note(sent, timeout time.Duration, committed bool) time.Durati
 }
 
 // committed takes in a transaction that the quorum has applied.
-func (l *Link) committed(sent time.Duration) {
+func (l *Conn) committed(sent time.Duration) {
 	until := l.contacts.note(sent, l.Timeout, true) + l.Timeout
 	l.session.mu.Lock()
 	defer l.session.mu.Unlock()
@@ -59,10 +59,10 @@ func (l *Link) committed(sent time.Duration) {
 
 // SafeUntil returns the time on the lease clock before which the session cannot
 // expire. Commits on any of its links move it, as far as earlier requests allow.
-func (l *Link) SafeUntil() time.Duration { return time.Duration(l.session.safeUntil.Load()) }
+func (l *Conn) SafeUntil() time.Duration { return time.Duration(l.session.safeUntil.Load()) }
 
 // Ping makes a read that a later commit can vouch for.
-func (l *Link) Ping(ctx context.Context) error {
+func (l *Conn) Ping(ctx context.Context) error {
 	sent := clock.Now()
 	_, err := call(ctx, l, func(conn *zk.Conn) (bool, error) {
 		exists, _, err := conn.Exists(voidPath)

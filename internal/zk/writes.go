@@ -75,7 +75,7 @@ func (r *Refusal) Unwrap() error { return r.Err }
 
 // Commit applies all the steps or none. After any error but a *Refusal, the
 // outcome is unknown.
-func (l *Link) Commit(ctx context.Context, ops ...Op) ([]Result, error) {
+func (l *Conn) Commit(ctx context.Context, ops ...Op) ([]Result, error) {
 	if err := l.checkSize(ops...); err != nil {
 		return nil, err
 	}
@@ -98,7 +98,7 @@ func (l *Link) Commit(ctx context.Context, ops ...Op) ([]Result, error) {
 }
 
 // beforeCreating readies the default ACL, if the steps make a node.
-func (l *Link) beforeCreating(ctx context.Context, ops ...Op) error {
+func (l *Conn) beforeCreating(ctx context.Context, ops ...Op) error {
 	i := slices.IndexFunc(ops, func(op Op) bool { return op.verb == "create" })
 	if i < 0 {
 		return nil
@@ -115,7 +115,7 @@ func (l *Link) beforeCreating(ctx context.Context, ops ...Op) error {
 const MaxRequest = 1<<20 - 1<<10
 
 // Size returns a little more than the bytes of a transaction.
-func (l *Link) Size(ops ...Op) (size int) {
+func (l *Conn) Size(ops ...Op) (size int) {
 	const fields, longestDigest = 32, 88
 	config := l.session.client.config
 	defaultACL := fields + len("worldanyone")
@@ -134,14 +134,14 @@ func (l *Link) Size(ops ...Op) (size int) {
 	return size
 }
 
-func (l *Link) checkSize(ops ...Op) error {
+func (l *Conn) checkSize(ops ...Op) error {
 	if size := l.Size(ops...); size > MaxRequest {
 		return fmt.Errorf("%s %.200s: %w, at %d bytes; keep it within %d", ops[0].verb, l.Abs(ops[0].path), ErrTooLarge, size, MaxRequest)
 	}
 	return nil
 }
 
-func (l *Link) multi(ctx context.Context, requests ...any) ([]zk.MultiResponse, error) {
+func (l *Conn) multi(ctx context.Context, requests ...any) ([]zk.MultiResponse, error) {
 	sent := clock.Now()
 	responses, err := call(ctx, l, func(conn *zk.Conn) ([]zk.MultiResponse, error) { return conn.Multi(requests...) })
 	if err == nil {
@@ -150,7 +150,7 @@ func (l *Link) multi(ctx context.Context, requests ...any) ([]zk.MultiResponse, 
 	return responses, err
 }
 
-func (l *Link) request(op Op, name string) any {
+func (l *Conn) request(op Op, name string) any {
 	switch op.verb {
 	case "create":
 		// The sequence number alone may be the name.
@@ -168,14 +168,14 @@ func (l *Link) request(op Op, name string) any {
 
 // Touch commits a transaction that changes nothing. Unlike a read or a sync, it
 // needs the quorum and its disks.
-func (l *Link) Touch(ctx context.Context) error {
+func (l *Conn) Touch(ctx context.Context) error {
 	_, err := l.multi(ctx, &zk.CheckVersionRequest{Path: configPath, Version: AnyVersion})
 	return l.explain("check", configPath, err)
 }
 
 // CreateContainer makes a node that the server deletes once its last child has gone.
 // In a transaction, the library would take its success for a failure.
-func (l *Link) CreateContainer(ctx context.Context, name string, data []byte, acl []ACL) error {
+func (l *Conn) CreateContainer(ctx context.Context, name string, data []byte, acl []ACL) error {
 	op := Create(name, data, Persistent).WithACL(acl)
 	if err := l.checkSize(op); err != nil {
 		return err
@@ -191,7 +191,7 @@ func (l *Link) CreateContainer(ctx context.Context, name string, data []byte, ac
 }
 
 // MakeContainers is MakePath with containers, below the chroot. The server may take them away again.
-func (l *Link) MakeContainers(ctx context.Context, name string) error {
+func (l *Conn) MakeContainers(ctx context.Context, name string) error {
 	if name == "/" {
 		return l.MakePath(ctx, name)
 	}
@@ -209,10 +209,10 @@ func (l *Link) MakeContainers(ctx context.Context, name string) error {
 }
 
 // MakePath creates a node and its missing parents, the chroot's too.
-func (l *Link) MakePath(ctx context.Context, name string) error { return l.makePath(ctx, l.Abs(name)) }
+func (l *Conn) MakePath(ctx context.Context, name string) error { return l.makePath(ctx, l.Abs(name)) }
 
 // makePath starts at the leaf, because the parents' ACLs may forbid even trying.
-func (l *Link) makePath(ctx context.Context, name string) error {
+func (l *Conn) makePath(ctx context.Context, name string) error {
 	create := func(conn *zk.Conn) (string, error) { return conn.Create(name, nil, zk.FlagPersistent, l.acl(nil)) }
 	exists, err := call(ctx, l, func(conn *zk.Conn) (bool, error) {
 		exists, _, err := conn.Exists(name)

@@ -94,7 +94,7 @@ func TestTheSeatOfADeadProcessIsIgnoredAndSwept(t *testing.T) {
 		must(t, lock.Close())
 		delete(g.store.locks, seat)
 	}
-	if seats, err := g.Line(t.Context(), false); err != nil || len(seats) != 0 {
+	if seats, err := g.Candidates(t.Context(), false); err != nil || len(seats) != 0 {
 		t.Fatalf("the line is %v, %v", seats, err)
 	}
 	_, err = g.Register(t.Context(), format.Member{ID: "live", Process: "q", Lease: 1000})

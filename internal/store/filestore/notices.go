@@ -49,7 +49,7 @@ func (s *Store) poll(stop <-chan struct{}) {
 	for ticks := time.Tick(pollInterval); ; {
 		select {
 		case <-ticks:
-			s.each(func(g *group) { g.watcher.Tell(format.RecordChanged | format.SeatsChanged | format.PolicyChanged) })
+			s.each(func(g *group) { g.watcher.Tell(format.RecordChanged | format.MembersChanged | format.PolicyChanged) })
 		case <-stop:
 			return
 		}
@@ -86,7 +86,7 @@ func (g *group) changed(path string) {
 	folder, name := filepath.Dir(path), filepath.Base(path)
 	switch {
 	case path == g.folder || path == g.members:
-		g.watcher.Tell(format.RecordChanged | format.SeatsChanged)
+		g.watcher.Tell(format.RecordChanged | format.MembersChanged)
 	case folder == g.folder && name == recordFile:
 		g.watcher.RecordChanged()
 	case folder == g.members && name == policyFile:

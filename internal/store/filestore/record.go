@@ -27,14 +27,14 @@ type fileRecord struct {
 	// tells the record's age whatever the wall clock does.
 	Written time.Duration `json:"written_ns"`
 	// Retired is the term before. A reader may see the takeover before that term's own file.
-	Retired *format.Past `json:"retired,omitempty"`
+	Retired *format.HistoryEntry `json:"retired,omitempty"`
 }
 
 func (r *fileRecord) revision() format.Revision {
 	if r == nil {
-		return format.Revision{Link: onlyLink}
+		return format.Revision{Connection: onlyLink}
 	}
-	return format.Revision{Epoch: r.Epoch, Version: int64(r.Written), Link: onlyLink}
+	return format.Revision{Epoch: r.Epoch, Version: int64(r.Written), Connection: onlyLink}
 }
 
 // load returns the record, or nil if there is none.
@@ -62,7 +62,7 @@ func (g *group) Read(ctx context.Context, watch bool) (format.Snapshot, error) {
 	// The trace is looked for first: a new group gets its record before its seats.
 	trace := exists(g.members)
 	record, err := g.load()
-	snapshot := format.Snapshot{Revision: record.revision(), Trace: trace && record == nil, Session: onlySession}
+	snapshot := format.Snapshot{Revision: record.revision(), Remnant: trace && record == nil, Session: onlySession}
 	if record != nil {
 		snapshot.Record = &record.Record
 	}
@@ -107,7 +107,7 @@ func (g *group) trySwap(swap format.Swap) (format.Revision, error) {
 		}
 	}
 	kind, rivals := pendingSwap, []pendingKind{pendingSwap, pendingEnd}
-	if !swap.Renews() && !swap.Steers() {
+	if !swap.Renews() && !swap.UpdatesPolicy() {
 		kind, rivals = pendingEnd, append(rivals, pendingValues)
 	}
 	pending := filepath.Join(g.folder, string(kind)+rand.Text())
@@ -122,7 +122,7 @@ func (g *group) trySwap(swap format.Swap) (format.Revision, error) {
 	if retires {
 		g.remember(past)
 	}
-	if swap.Steers() {
+	if swap.UpdatesPolicy() {
 		_ = os.WriteFile(filepath.Join(g.members, policyFile), []byte{'\n'}, fileMode) // Members look once per lease anyway.
 	}
 	// A power cut ends every term anyway, so only the token need outlive it.

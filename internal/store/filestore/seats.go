@@ -38,9 +38,9 @@ type seatLock struct {
 // newKey sorts by arrival, and names the process.
 func newKey(process string) string { return fmt.Sprintf("%020d-%s", int64(clock.Now()), process) }
 
-func seatOfKey(key string) format.Seat {
+func seatOfKey(key string) format.Registration {
 	_, process, _ := strings.Cut(key, "-")
-	return format.Seat{Key: key, Process: process}
+	return format.Registration{Key: key, Process: process}
 }
 
 // keys lists the seats that have a file with the suffix.
@@ -93,21 +93,21 @@ func (g *group) liveSeats(ctx context.Context) ([]liveSeat, error) {
 	return seats, nil
 }
 
-func (g *group) Register(ctx context.Context, member format.Member) (format.Registration, error) {
-	if err := g.Unregister(ctx, format.Seat{Process: member.Process}); err != nil {
-		return format.Registration{}, err
+func (g *group) Register(ctx context.Context, member format.Member) (format.Registered, error) {
+	if err := g.Unregister(ctx, format.Registration{Process: member.Process}); err != nil {
+		return format.Registered{}, err
 	}
 	if err := os.MkdirAll(g.members, folderMode); err != nil {
-		return format.Registration{}, explain(err)
+		return format.Registered{}, explain(err)
 	}
 	if err := g.sweep(); err != nil {
-		return format.Registration{}, err
+		return format.Registered{}, err
 	}
 	key := newKey(member.Process)
 	if err := g.takeSeat(filepath.Join(g.members, key), member); err != nil {
-		return format.Registration{}, errors.Join(explain(err), g.removeSeat(key))
+		return format.Registered{}, errors.Join(explain(err), g.removeSeat(key))
 	}
-	return format.Registration{Seat: member.Seat(key), Session: onlySession}, nil
+	return format.Registered{Registration: member.Registration(key), Session: onlySession}, nil
 }
 
 // takeSeat locks first, so that nobody sees the seat and takes it for dead.
@@ -144,7 +144,7 @@ func (g *group) sweep() error {
 	return err
 }
 
-func (g *group) Unregister(ctx context.Context, doomed format.Seat) error {
+func (g *group) Unregister(ctx context.Context, doomed format.Registration) error {
 	if err := g.store.usable(ctx); err != nil {
 		return err
 	}
@@ -187,24 +187,24 @@ func removeSeatFiles(seat string) error {
 	return nil
 }
 
-func (g *group) Line(ctx context.Context, watch bool) ([]format.Seat, error) {
+func (g *group) Candidates(ctx context.Context, watch bool) ([]format.Registration, error) {
 	if watch {
 		g.watcher.WatchLine()
 		g.store.follow(g.members)
 	}
 	live, err := g.liveSeats(ctx)
-	seats := make([]format.Seat, len(live))
+	seats := make([]format.Registration, len(live))
 	for i, seat := range live {
-		seats[i] = seat.member.Seat(seat.key)
+		seats[i] = seat.member.Registration(seat.key)
 	}
 	return seats, err
 }
 
-func (g *group) Describe(ctx context.Context, seats []format.Seat) (map[string]format.Member, error) {
+func (g *group) Describe(ctx context.Context, seats []format.Registration) (map[string]format.Member, error) {
 	live, err := g.liveSeats(ctx)
 	members := make(map[string]format.Member)
 	for _, seat := range live {
-		if slices.Contains(seats, seat.member.Seat(seat.key)) {
+		if slices.Contains(seats, seat.member.Registration(seat.key)) {
 			members[seat.key] = seat.member
 		}
 	}
@@ -217,7 +217,7 @@ func (g *group) Watch(ctx context.Context, targets format.Targets) (format.Prese
 	}
 	g.store.follow(g.members)
 	var err error
-	present := g.watcher.WatchSeats(targets.Seats, func(key string) (alive bool) {
+	present := g.watcher.WatchSeats(targets.Registrations, func(key string) (alive bool) {
 		alive, err = g.alive(key)
 		return alive && exists(filepath.Join(g.members, key+seatSuffix))
 	})

@@ -22,11 +22,11 @@ const parallelWrites = 16
 var capital = regexp.MustCompile(`[A-Z]`)
 
 // valuePath marks capitals, which some file systems do not tell from small letters.
-func (g *group) valuePath(space store.Space, key string) string {
+func (g *group) valuePath(space format.Space, key string) string {
 	return filepath.Join(g.folder, string(space), capital.ReplaceAllString(key, "+$0")+".json")
 }
 
-func (g *group) Keys(ctx context.Context, space store.Space) ([]string, error) {
+func (g *group) Keys(ctx context.Context, space format.Space) ([]string, error) {
 	if err := g.store.usable(ctx); err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func (g *group) Keys(ctx context.Context, space store.Space) ([]string, error) {
 	return keys, err
 }
 
-func (g *group) Get(ctx context.Context, space store.Space, keys []string) (map[string][]byte, error) {
+func (g *group) Get(ctx context.Context, space format.Space, keys []string) (map[string][]byte, error) {
 	if err := g.store.usable(ctx); err != nil {
 		return nil, err
 	}
@@ -57,13 +57,13 @@ func (g *group) Get(ctx context.Context, space store.Space, keys []string) (map[
 	return found, nil
 }
 
-func (g *group) Put(ctx context.Context, space store.Space, fence store.Fence, values []store.Value) error {
+func (g *group) Put(ctx context.Context, space format.Space, fence format.Fence, values []format.Value) error {
 	return g.untilUnrevoked(ctx, func() error { return g.tryPut(space, fence, values) })
 }
 
 // tryPut is trySwap with a folder for its pending file. A swap that ends a term
 // moves that folder away, and with it the means to rename anything into place.
-func (g *group) tryPut(space store.Space, fence store.Fence, values []store.Value) error {
+func (g *group) tryPut(space format.Space, fence format.Fence, values []format.Value) error {
 	// A writer that has already lost should not disturb its successor.
 	if err := g.checkFence(fence); err != nil {
 		return err
@@ -73,7 +73,7 @@ func (g *group) tryPut(space store.Space, fence store.Fence, values []store.Valu
 		return err
 	}
 	defer os.RemoveAll(pending)
-	staged := func(value store.Value) string {
+	staged := func(value format.Value) string {
 		return filepath.Join(pending, filepath.Base(g.valuePath(space, value.Key)))
 	}
 	var writes errgroup.Group
@@ -86,7 +86,7 @@ func (g *group) tryPut(space store.Space, fence store.Fence, values []store.Valu
 	if err := writes.Wait(); err != nil {
 		return err
 	}
-	if fence != (store.Fence{}) {
+	if fence != (format.Fence{}) {
 		if err := errors.Join(g.revoke(pending, pendingEnd), g.checkFence(fence)); err != nil {
 			return err
 		}
@@ -103,7 +103,7 @@ func (g *group) tryPut(space store.Space, fence store.Fence, values []store.Valu
 	return durable.SyncFolder(folder)
 }
 
-func (g *group) checkFence(fence store.Fence) error {
+func (g *group) checkFence(fence format.Fence) error {
 	stored, err := g.load()
 	var record *format.Record
 	if stored != nil {

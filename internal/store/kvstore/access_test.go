@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/testenv"
@@ -115,10 +116,10 @@ func TestCredentialsAndTLS(t *testing.T) {
 			authority := testenv.NewAuthority(t)
 			server := start(t, readable(t, authority.Issue(t, "127.0.0.1")))
 			connect := func(password, ca string) store.Store {
-				s, err := store.OpenWith(storeurl.Settings{URL: server.url, User: "app", Password: password, CAFile: ca}, slog.New(slog.DiscardHandler))
+				s, err := group.OpenWith(storeurl.Settings{URL: server.url, User: "app", Password: password, CAFile: ca}, slog.New(slog.DiscardHandler))
 				testenv.Must(t, err)
 				t.Cleanup(func() { _ = s.Close() })
-				return s
+				return s.Driver()
 			}
 			assertRefused(t, connect("hunter3", authority.File), "password")
 			assertRefused(t, connect(password, testenv.NewAuthority(t).File), "certificate")

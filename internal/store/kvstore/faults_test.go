@@ -34,7 +34,7 @@ func TestClientsThatStartTogetherAllSucceed(t *testing.T) {
 			})
 		}
 		clients.Wait()
-		if seats, err := handles[0].Line(testenv.Context(t), false); len(seats) != len(handles) {
+		if seats, err := handles[0].Candidates(testenv.Context(t), false); len(seats) != len(handles) {
 			t.Errorf("there are %d seats: %v", len(seats), err)
 		}
 	})
@@ -61,13 +61,13 @@ func TestAPutThatWasGivenUpCannotUndoALaterOne(t *testing.T) {
 		h := join(t, place.Via(relay.Address), 2*time.Second)
 		testenv.Wait(t, "the takeover", func() bool { return h.swap(h.read(), 1) == nil })
 		put := func(data string) error {
-			return h.Put(testenv.Context(t), store.StateSpace, store.Fence{Process: "p", Token: 1}, []store.Value{{Key: "held-back-" + data[:1], Data: []byte(data)}, {Key: "k", Data: []byte(data)}})
+			return h.Put(testenv.Context(t), format.StateSpace, format.Fence{Process: "p", Token: 1}, []format.Value{{Key: "held-back-" + data[:1], Data: []byte(data)}, {Key: "k", Data: []byte(data)}})
 		}
 		held, deliver := relay.HoldBack("held-back-o")
 		testenv.Wait(t, "the write to be held back", func() bool { return held() || put("old") != nil && held() })
 		testenv.Wait(t, "the later write", func() bool { return put("new") == nil })
 		deliver()
-		if found, err := join(t, place.URL(), 0).Get(testenv.Context(t), store.StateSpace, []string{"k"}); string(found["k"]) != "new" {
+		if found, err := join(t, place.URL(), 0).Get(testenv.Context(t), format.StateSpace, []string{"k"}); string(found["k"]) != "new" {
 			t.Errorf("the value is %q: %v", found["k"], err)
 		}
 	})
@@ -124,9 +124,9 @@ func TestTheSeatsOfADeadClientAreRemoved(t *testing.T) {
 		testenv.Wait(t, "one seat to be stored", func() bool {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
-			_, _ = living.Line(ctx, false)
+			_, _ = living.Candidates(ctx, false)
 			keys, _ := observer.Keys(ctx, "members")
-			seats, _ := observer.Line(ctx, false)
+			seats, _ := observer.Candidates(ctx, false)
 			return len(keys) == 1 && len(seats) == 1 && seats[0].Process == "living"
 		})
 	})

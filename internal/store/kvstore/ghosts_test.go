@@ -13,13 +13,13 @@ import (
 	"github.com/baton-ha/baton/internal/testenv"
 )
 
-func (h handle) tryRegister(process string) (format.Seat, error) {
+func (h handle) tryRegister(process string) (format.Registration, error) {
 	ctx := testenv.Context(h.t)
 	registration, err := h.Register(ctx, format.Member{ID: "a", Process: process, Lease: 1000})
-	return registration.Seat, err
+	return registration.Registration, err
 }
 
-func (h handle) register(process string) (seat format.Seat) {
+func (h handle) register(process string) (seat format.Registration) {
 	h.t.Helper()
 	testenv.Wait(h.t, "a seat", func() bool {
 		var err error
@@ -47,7 +47,7 @@ func TestAMemberThatLeavesDuringAnOutageIsUnregisteredAfterIt(t *testing.T) {
 		h := handle{client.Group("g", store.GroupOptions{Lease: time.Minute}), t}
 		closing := handle{client.Group("g", store.GroupOptions{Lease: time.Minute}), t}
 		closing.register("closed")
-		leaving := []format.Seat{{Process: "returns"}, h.register("keyed"), {Process: "whole"}}
+		leaving := []format.Registration{{Process: "returns"}, h.register("keyed"), {Process: "whole"}}
 		for _, process := range []string{"returns", "stays", "whole"} {
 			h.register(process)
 		}
@@ -65,7 +65,7 @@ func TestAMemberThatLeavesDuringAnOutageIsUnregisteredAfterIt(t *testing.T) {
 		seat := h.register("returns")
 		observer := join(t, place.URL(), 0)
 		observer.awaitStored("returns", "stays")
-		if found, err := observer.Describe(testenv.Context(t), []format.Seat{seat}); len(found) != 1 {
+		if found, err := observer.Describe(testenv.Context(t), []format.Registration{seat}); len(found) != 1 {
 			t.Errorf("the new seat has gone: %v", err)
 		}
 	})
@@ -81,7 +81,7 @@ func TestARegistrationThatLandsAfterItsMemberHasLeftIsRemoved(t *testing.T) {
 			t.Fatal("the registration was not held back")
 		}
 		testenv.Wait(t, "the registration to be held back", held)
-		testenv.Wait(t, "the member to leave", func() bool { return h.Unregister(testenv.Context(t), format.Seat{Process: "ghost"}) == nil })
+		testenv.Wait(t, "the member to leave", func() bool { return h.Unregister(testenv.Context(t), format.Registration{Process: "ghost"}) == nil })
 		deliver()
 		observer.awaitStored("stays")
 	})
@@ -102,7 +102,7 @@ func TestTheReaperSparesASeatThatHasComeToMatter(t *testing.T) {
 			testenv.Must(t, ended.Close())
 			// Only the removal has the notice.
 			held, deliver := relay.HoldBack("g:seats")
-			if _, err := reaper.Line(testenv.Context(t), false); err == nil {
+			if _, err := reaper.Candidates(testenv.Context(t), false); err == nil {
 				t.Fatal("the reaper has removed nothing")
 			}
 			testenv.Wait(t, "the removal to be held back", held)

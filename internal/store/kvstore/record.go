@@ -29,7 +29,7 @@ type stored struct {
 func newStored(l *link, epoch string, record format.Record, data []byte) stored {
 	sum := fnv.New64a()
 	_, _ = sum.Write(data) // It cannot fail.
-	revision := format.Revision{Epoch: epoch, Version: int64(sum.Sum64() >> 1), Link: l.number}
+	revision := format.Revision{Epoch: epoch, Version: int64(sum.Sum64() >> 1), Connection: l.number}
 	return stored{Snapshot: format.Snapshot{Revision: revision, Record: &record, Session: onlySession}, data: data}
 }
 
@@ -42,7 +42,7 @@ func (g *group) load(ctx context.Context, l *link) (stored, error) {
 	if err != nil {
 		return stored{}, err
 	}
-	g.last = stored{Snapshot: format.Snapshot{Revision: format.Revision{Link: l.number}, Session: onlySession}}
+	g.last = stored{Snapshot: format.Snapshot{Revision: format.Revision{Connection: l.number}, Session: onlySession}}
 	if len(entries) > 0 {
 		var record serverRecord
 		if err := format.Decode("the entry "+g.name+" in the bucket "+Records, entries[0].Data, &record); err != nil {
@@ -91,7 +91,7 @@ func (g *group) findTrace(ctx context.Context, l *link, absent stored) (stored, 
 		} else if len(keys) > 0 {
 			// A new group gets its record before its seats.
 			found, err := g.load(ctx, l)
-			found.Trace = found.Record == nil
+			found.Remnant = found.Record == nil
 			return found, err
 		}
 	}
@@ -119,12 +119,12 @@ func (g *group) vouch(ctx context.Context, l *link, found stored) error {
 func (g *group) Swap(ctx context.Context, swap format.Swap) (format.Revision, error) {
 	return call(ctx, g.store, func(ctx context.Context, l *link) (none format.Revision, err error) {
 		from := swap.From.Revision
-		if from.Link == l.number && from != g.last.Revision {
+		if from.Connection == l.number && from != g.last.Revision {
 			if _, err := g.load(ctx, l); err != nil && !isVerdict(err) {
 				return none, err
 			}
 		}
-		if from.Link != l.number || from != g.last.Revision {
+		if from.Connection != l.number || from != g.last.Revision {
 			return none, store.ErrConflict
 		}
 		if from.Epoch == "" {
@@ -136,7 +136,7 @@ func (g *group) Swap(ctx context.Context, swap format.Swap) (format.Revision, er
 			write.Edits = []Edit{{Bucket: g.history(), Key: past.Slot(), Data: format.Encode(past)}}
 		}
 		change := notice{group: g.name, kind: ofRecord}
-		if swap.Steers() {
+		if swap.UpdatesPolicy() {
 			change.kind = ofPolicy
 		}
 		switch applied, err := l.announce(ctx, write, change); {
@@ -153,11 +153,11 @@ func (g *group) Swap(ctx context.Context, swap format.Swap) (format.Revision, er
 
 func (g *group) history() string { return g.bucket("history") }
 
-func (g *group) History(ctx context.Context) ([]format.Past, error) {
+func (g *group) History(ctx context.Context) ([]format.HistoryEntry, error) {
 	entries, err := call(ctx, g.store, func(ctx context.Context, l *link) ([]Entry, error) { return l.Read(ctx, g.history(), nil) })
-	var terms []format.Past
+	var terms []format.HistoryEntry
 	for _, entry := range entries {
-		var past format.Past
+		var past format.HistoryEntry
 		if format.Decode(entry.Key, entry.Data, &past) == nil {
 			terms = append(terms, past)
 		}

@@ -13,9 +13,9 @@ import (
 	"github.com/baton-ha/baton/internal/testenv"
 )
 
-func (h handle) put(space store.Space) error {
+func (h handle) put(space format.Space) error {
 	ctx := testenv.Context(h.t)
-	return h.Put(ctx, space, store.Fence{Process: "p", Token: 1}, []store.Value{{Key: "k", Data: []byte("v")}})
+	return h.Put(ctx, space, format.Fence{Process: "p", Token: 1}, []format.Value{{Key: "k", Data: []byte("v")}})
 }
 
 func TestCheckpointsAreRefusedOnARedisThatLosesWrites(t *testing.T) {
@@ -29,16 +29,16 @@ func TestCheckpointsAreRefusedOnARedisThatLosesWrites(t *testing.T) {
 		{"appendfsync everysec", "appendfsync always no-appendfsync-on-rewrite yes"},
 		{"no-appendfsync-on-rewrite yes", "no-appendfsync-on-rewrite no"},
 	} {
-		if err := h.put(store.StateSpace); !errors.Is(err, store.ErrRefused) || !strings.Contains(err.Error(), step[0]) {
+		if err := h.put(format.StateSpace); !errors.Is(err, store.ErrRefused) || !strings.Contains(err.Error(), step[0]) {
 			t.Errorf("under %s, a checkpoint gave %v", step[0], err)
 		}
 		if stored := server.Do("HKEYS", "baton:g:state"); stored != "" {
 			t.Errorf("under %s, %q was stored", step[0], stored)
 		}
-		testenv.Must(t, h.put(store.CronSpace))
+		testenv.Must(t, h.put(format.CronSpace))
 		server.Do(strings.Fields("CONFIG SET " + step[1])...)
 	}
-	testenv.Must(t, h.put(store.StateSpace))
+	testenv.Must(t, h.put(format.StateSpace))
 	// The refusals have not cost the renewals their connection.
 	testenv.Must(t, h.swap(before, 1))
 }
@@ -66,8 +66,8 @@ func TestAFullRedisStillElects(t *testing.T) {
 	h := join(t, "redis://"+server.Address, time.Minute)
 	h.register("p")
 	testenv.Must(t, h.swap(h.read(), 1))
-	testenv.Must(t, h.put(store.CronSpace))
-	testenv.Must(t, h.put(store.StateSpace))
+	testenv.Must(t, h.put(format.CronSpace))
+	testenv.Must(t, h.put(format.StateSpace))
 	testenv.Must(t, h.swap(h.read(), 2))
 }
 

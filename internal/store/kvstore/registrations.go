@@ -54,7 +54,7 @@ func (s *Store) track(id registrationID, change func(*registration)) {
 }
 
 // abandon passes over the seats of other clients, whose members may be active by the time of a retry.
-func (g *group) abandon(target format.Seat, stillStored bool) {
+func (g *group) abandon(target format.Registration, stillStored bool) {
 	g.track(target.Process, func(r *registration) {
 		if r.key != "" && (target.Key == "" || target.Key == r.key) {
 			r.key, r.stale = "", r.stale || stillStored

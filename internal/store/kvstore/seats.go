@@ -46,7 +46,7 @@ func (g *group) seats(ctx context.Context, l *link, processes []string) (living,
 	return living, dead, err
 }
 
-func (g *group) Register(ctx context.Context, member format.Member) (format.Registration, error) {
+func (g *group) Register(ctx context.Context, member format.Member) (format.Registered, error) {
 	taken := seat{Member: member, Key: member.Process + "-" + newID(), Session: g.store.session}
 	g.track(member.Process, func(r *registration) { r.handle, r.key = g, taken.Key })
 	err := do(ctx, g.store, func(ctx context.Context, l *link) error {
@@ -58,14 +58,14 @@ func (g *group) Register(ctx context.Context, member format.Member) (format.Regi
 		return err
 	})
 	if err != nil {
-		g.abandon(member.Seat(taken.Key), true)
+		g.abandon(member.Registration(taken.Key), true)
 	}
-	return format.Registration{Seat: member.Seat(taken.Key), Session: onlySession}, err
+	return format.Registered{Registration: member.Registration(taken.Key), Session: onlySession}, err
 }
 
-func (g *group) Unregister(ctx context.Context, target format.Seat) error {
+func (g *group) Unregister(ctx context.Context, target format.Registration) error {
 	err := do(ctx, g.store, func(ctx context.Context, l *link) error {
-		return g.removeIf(ctx, l, []string{target.Process}, func(s seat) bool { return target.Covers(s.Seat(s.Key)) })
+		return g.removeIf(ctx, l, []string{target.Process}, func(s seat) bool { return target.Covers(s.Registration(s.Key)) })
 	})
 	g.abandon(target, err != nil)
 	return err
@@ -96,18 +96,18 @@ func (g *group) remove(ctx context.Context, l *link, guard *Guard, seats []seat)
 	return err
 }
 
-func (g *group) Line(ctx context.Context, watch bool) ([]format.Seat, error) {
+func (g *group) Candidates(ctx context.Context, watch bool) ([]format.Registration, error) {
 	if watch {
 		g.watcher.WatchLine()
 		g.store.watch()
 	}
-	return call(ctx, g.store, func(ctx context.Context, l *link) (line []format.Seat, err error) {
+	return call(ctx, g.store, func(ctx context.Context, l *link) (line []format.Registration, err error) {
 		living, dead, err := g.seats(ctx, l, nil)
 		if err == nil && g.member && len(dead) > 0 {
 			err = g.reap(ctx, l, dead)
 		}
 		for _, s := range living {
-			line = append(line, s.Seat(s.Key))
+			line = append(line, s.Registration(s.Key))
 		}
 		return line, err
 	})
@@ -128,14 +128,14 @@ func (g *group) reap(ctx context.Context, l *link, dead []seat) error {
 
 func (g *group) Watch(ctx context.Context, targets format.Targets) (format.Presence, error) {
 	// Notices name processes.
-	byProcess := make([]format.Seat, len(targets.Seats))
-	for i, target := range targets.Seats {
+	byProcess := make([]format.Registration, len(targets.Registrations))
+	for i, target := range targets.Registrations {
 		byProcess[i].Key = target.Process
 	}
 	g.watcher.WatchSeats(byProcess, func(string) bool { return true })
 	g.store.watch()
-	members, err := g.Describe(ctx, targets.Seats)
-	missing := slices.ContainsFunc(targets.Seats, func(s format.Seat) bool { return members[s.Key].Process == "" })
+	members, err := g.Describe(ctx, targets.Registrations)
+	missing := slices.ContainsFunc(targets.Registrations, func(s format.Registration) bool { return members[s.Key].Process == "" })
 	if missing {
 		// There is no marker to remove here, so a holder's seat has gone with the store's data, and not by a handover.
 		return format.Presence{Session: onlySession + 1}, err
@@ -143,7 +143,7 @@ func (g *group) Watch(ctx context.Context, targets format.Targets) (format.Prese
 	return format.Presence{Present: true, Session: onlySession}, err
 }
 
-func (g *group) Describe(ctx context.Context, seats []format.Seat) (map[string]format.Member, error) {
+func (g *group) Describe(ctx context.Context, seats []format.Registration) (map[string]format.Member, error) {
 	var processes []string
 	wanted := make(map[string]bool)
 	for _, s := range seats {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -15,11 +16,11 @@ const (
 	chunkBytes  = 256 << 10
 )
 
-func (g *group) Keys(ctx context.Context, space store.Space) ([]string, error) {
+func (g *group) Keys(ctx context.Context, space format.Space) ([]string, error) {
 	return call(ctx, g.store, func(ctx context.Context, l *link) ([]string, error) { return l.Keys(ctx, g.bucket(string(space))) })
 }
 
-func (g *group) Get(ctx context.Context, space store.Space, keys []string) (map[string][]byte, error) {
+func (g *group) Get(ctx context.Context, space format.Space, keys []string) (map[string][]byte, error) {
 	found := make(map[string][]byte)
 	// Each value may be large.
 	for some := range slices.Chunk(keys, chunkLength/4) {
@@ -36,7 +37,7 @@ func (g *group) Get(ctx context.Context, space store.Space, keys []string) (map[
 	return found, nil
 }
 
-func (g *group) Put(ctx context.Context, space store.Space, fence store.Fence, values []store.Value) error {
+func (g *group) Put(ctx context.Context, space format.Space, fence format.Fence, values []format.Value) error {
 	for len(values) > 0 {
 		var edits []Edit
 		for size := 0; len(values) > 0 && len(edits) < chunkLength && size < chunkBytes; values = values[1:] {
@@ -47,7 +48,7 @@ func (g *group) Put(ctx context.Context, space store.Space, fence store.Fence, v
 		for applied := false; !applied; {
 			var err error
 			applied, err = call(ctx, g.store, func(ctx context.Context, l *link) (bool, error) {
-				if space == store.StateSpace {
+				if space == format.StateSpace {
 					if err := l.admitCheckpoint(ctx); err != nil {
 						return false, err
 					}
@@ -77,9 +78,9 @@ func (l *link) admitCheckpoint(ctx context.Context) error {
 var errNoCheckpoints = fmt.Errorf("checkpoints are %w", store.ErrRefused)
 
 // put applies nothing if the record changes under it.
-func (g *group) put(ctx context.Context, l *link, fence store.Fence, edits []Edit) (bool, error) {
+func (g *group) put(ctx context.Context, l *link, fence format.Fence, edits []Edit) (bool, error) {
 	write := Write{Edits: edits, Durable: true}
-	if fence == (store.Fence{}) {
+	if fence == (format.Fence{}) {
 		return l.Write(ctx, write)
 	}
 	found, err := g.load(ctx, l)
@@ -91,7 +92,7 @@ func (g *group) put(ctx context.Context, l *link, fence store.Fence, edits []Edi
 	write.Guard = &Guard{Group: g.name, Is: found.data}
 	// An earlier write under the same record could land after this one, so the record gets new bytes.
 	if bytes.Equal(g.unsurePut, found.data) {
-		same := found.Record.Steer(found.Record.Policy, found.Record.Aged.Duration()+found.age)
+		same := found.Record.WithPolicy(found.Record.Policy, found.Record.Aged.Duration()+found.age)
 		write.Guard.Becomes = encodeRecord(l, found.Revision.Epoch, same).data
 	}
 	applied, err := l.Write(ctx, write)

@@ -41,7 +41,7 @@ func (h *handle) peek() *groupData {
 
 func (h *handle) revision() format.Revision {
 	data := h.peek()
-	return format.Revision{Epoch: data.epoch, Version: data.version, Link: h.client.link}
+	return format.Revision{Epoch: data.epoch, Version: data.version, Connection: h.client.link}
 }
 
 func (h *handle) Read(ctx context.Context, watch bool) (format.Snapshot, error) {
@@ -51,7 +51,7 @@ func (h *handle) Read(ctx context.Context, watch bool) (format.Snapshot, error) 
 		}
 		record := h.peek().record
 		trace := record == nil && h.groups[h.name] != nil
-		return format.Snapshot{Revision: h.revision(), Record: record, Trace: trace, Session: h.client.session, Recovery: h.recovery()}, nil
+		return format.Snapshot{Revision: h.revision(), Record: record, Remnant: trace, Session: h.client.session, Recovery: h.recovery()}, nil
 	})
 }
 
@@ -75,7 +75,7 @@ func (h *handle) Swap(ctx context.Context, swap format.Swap) (format.Revision, e
 		if past, ok := swap.Retires(); ok {
 			data.history[past.Slot()] = past
 		}
-		if swap.Steers() {
+		if swap.UpdatesPolicy() {
 			h.tell(h.name, (*store.Watcher).PolicyChanged)
 		}
 		h.tell(h.name, (*store.Watcher).RecordChanged)
@@ -83,32 +83,32 @@ func (h *handle) Swap(ctx context.Context, swap format.Swap) (format.Revision, e
 	})
 }
 
-func (h *handle) Register(ctx context.Context, member format.Member) (format.Registration, error) {
-	return locked(ctx, h, func() (format.Registration, error) {
+func (h *handle) Register(ctx context.Context, member format.Member) (format.Registered, error) {
+	return locked(ctx, h, func() (format.Registered, error) {
 		h.removeSeats(h.name, func(s seat) bool { return s.member.Process == member.Process })
 		data, key := h.data(h.name), h.nextUnique()
 		data.seats = append(data.seats, seat{key: key, member: member, owner: h.client.owner(), taker: h})
 		h.tell(h.name, func(w *store.Watcher) { w.SeatChanged(key) })
-		return format.Registration{Seat: member.Seat(key), Session: h.client.session}, nil
+		return format.Registered{Registration: member.Registration(key), Session: h.client.session}, nil
 	})
 }
 
-func (h *handle) Unregister(ctx context.Context, doomed format.Seat) error {
+func (h *handle) Unregister(ctx context.Context, doomed format.Registration) error {
 	_, err := locked(ctx, h, func() (struct{}, error) {
-		h.removeSeats(h.name, func(s seat) bool { return doomed.Covers(s.member.Seat(s.key)) })
+		h.removeSeats(h.name, func(s seat) bool { return doomed.Covers(s.member.Registration(s.key)) })
 		return struct{}{}, nil
 	})
 	return err
 }
 
-func (h *handle) Line(ctx context.Context, watch bool) ([]format.Seat, error) {
-	return locked(ctx, h, func() ([]format.Seat, error) {
+func (h *handle) Candidates(ctx context.Context, watch bool) ([]format.Registration, error) {
+	return locked(ctx, h, func() ([]format.Registration, error) {
 		if watch {
 			h.watcher.WatchLine()
 		}
-		var seats []format.Seat
+		var seats []format.Registration
 		for _, s := range h.peek().seats {
-			seats = append(seats, s.member.Seat(s.key))
+			seats = append(seats, s.member.Registration(s.key))
 		}
 		return seats, nil
 	})
@@ -116,9 +116,9 @@ func (h *handle) Line(ctx context.Context, watch bool) ([]format.Seat, error) {
 
 func (h *handle) Watch(ctx context.Context, targets format.Targets) (format.Presence, error) {
 	return locked(ctx, h, func() (format.Presence, error) {
-		data, watched := h.peek(), slices.Clone(targets.Seats)
+		data, watched := h.peek(), slices.Clone(targets.Registrations)
 		if targets.Marker {
-			watched = append(watched, format.Seat{Key: markerKey})
+			watched = append(watched, format.Registration{Key: markerKey})
 		}
 		present := h.watcher.WatchSeats(watched, func(key string) bool {
 			return key == markerKey && data.marker != nil || slices.ContainsFunc(data.seats, func(s seat) bool { return s.key == key })
@@ -127,11 +127,11 @@ func (h *handle) Watch(ctx context.Context, targets format.Targets) (format.Pres
 	})
 }
 
-func (h *handle) Describe(ctx context.Context, seats []format.Seat) (map[string]format.Member, error) {
+func (h *handle) Describe(ctx context.Context, seats []format.Registration) (map[string]format.Member, error) {
 	return locked(ctx, h, func() (map[string]format.Member, error) {
 		members := make(map[string]format.Member)
 		for _, s := range h.peek().seats {
-			if slices.Contains(seats, s.member.Seat(s.key)) {
+			if slices.Contains(seats, s.member.Registration(s.key)) {
 				members[s.key] = s.member
 			}
 		}
@@ -139,8 +139,8 @@ func (h *handle) Describe(ctx context.Context, seats []format.Seat) (map[string]
 	})
 }
 
-func (h *handle) History(ctx context.Context) ([]format.Past, error) {
-	return locked(ctx, h, func() ([]format.Past, error) { return slices.Collect(maps.Values(h.peek().history)), nil })
+func (h *handle) History(ctx context.Context) ([]format.HistoryEntry, error) {
+	return locked(ctx, h, func() ([]format.HistoryEntry, error) { return slices.Collect(maps.Values(h.peek().history)), nil })
 }
 
 func (h *handle) Inspect(ctx context.Context) (format.Inspection, error) {

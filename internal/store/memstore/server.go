@@ -34,7 +34,7 @@ type groupData struct {
 	written time.Duration
 	marker  *owner
 	seats   []seat
-	history map[string]format.Past
+	history map[string]format.HistoryEntry
 	values  map[valueKey][]byte
 }
 
@@ -64,7 +64,7 @@ func (s *Server) nextUnique() string {
 // data returns a group's data, made anew if it has none.
 func (s *Server) data(group string) *groupData {
 	if s.groups[group] == nil {
-		s.groups[group] = &groupData{history: make(map[string]format.Past), values: make(map[valueKey][]byte)}
+		s.groups[group] = &groupData{history: make(map[string]format.HistoryEntry), values: make(map[valueKey][]byte)}
 	}
 	return s.groups[group]
 }

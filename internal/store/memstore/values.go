@@ -4,15 +4,16 @@ import (
 	"bytes"
 	"context"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
 type valueKey struct {
-	space store.Space
+	space format.Space
 	key   string
 }
 
-func (h *handle) Keys(ctx context.Context, space store.Space) ([]string, error) {
+func (h *handle) Keys(ctx context.Context, space format.Space) ([]string, error) {
 	return locked(ctx, h, func() (keys []string, _ error) {
 		for k := range h.peek().values {
 			if k.space == space {
@@ -23,7 +24,7 @@ func (h *handle) Keys(ctx context.Context, space store.Space) ([]string, error) 
 	})
 }
 
-func (h *handle) Get(ctx context.Context, space store.Space, keys []string) (map[string][]byte, error) {
+func (h *handle) Get(ctx context.Context, space format.Space, keys []string) (map[string][]byte, error) {
 	return locked(ctx, h, func() (map[string][]byte, error) {
 		found := make(map[string][]byte)
 		for _, key := range keys {
@@ -35,7 +36,7 @@ func (h *handle) Get(ctx context.Context, space store.Space, keys []string) (map
 	})
 }
 
-func (h *handle) Put(ctx context.Context, space store.Space, fence store.Fence, values []store.Value) error {
+func (h *handle) Put(ctx context.Context, space format.Space, fence format.Fence, values []format.Value) error {
 	_, err := locked(ctx, h, func() (none struct{}, _ error) {
 		if !fence.Holds(h.peek().record) {
 			return none, store.ErrFenced

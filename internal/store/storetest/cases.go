@@ -15,11 +15,11 @@ func emptyGroup(s *suite) {
 	c := s.client()
 	snapshot, err := c.Read(s.ctx, true)
 	s.must(err)
-	s.equal("line", c.line(), []format.Seat{})
-	s.must(c.Unregister(s.ctx, format.Seat{Process: "p"}))
+	s.equal("line", c.line(), []format.Registration{})
+	s.must(c.Unregister(s.ctx, format.Registration{Process: "p"}))
 	seen, err := c.Inspect(s.ctx)
 	s.must(err)
-	if snapshot.Record != nil || seen.Record != nil || len(seen.Members) > 0 || c.read().Trace {
+	if snapshot.Record != nil || seen.Record != nil || len(seen.Members) > 0 || c.read().Remnant {
 		s.Fatalf("found %+v and %+v", snapshot, seen)
 	}
 	groups, err := c.store.Groups(s.ctx)
@@ -100,7 +100,7 @@ func trace(s *suite) {
 	c.write(held("p", 1))
 	c.register("p")
 	s.DeleteRecord(groupName)
-	if snapshot := s.client().read(); snapshot.Record != nil || !snapshot.Trace {
+	if snapshot := s.client().read(); snapshot.Record != nil || !snapshot.Remnant {
 		s.Fatalf("read %+v", snapshot)
 	}
 }
@@ -145,10 +145,10 @@ func recordNotice(s *suite) {
 }
 
 func arrivalOrder(s *suite) {
-	var want []format.Seat
+	var want []format.Registration
 	for _, process := range []string{"z", "a", "m"} {
 		seat := s.client().register(process)
-		s.equal("seat", seat, member(process).Seat(seat.Key))
+		s.equal("seat", seat, member(process).Registration(seat.Key))
 		want = append(want, seat)
 	}
 	s.equal("line", s.client().line(), want)
@@ -161,7 +161,7 @@ func oneSeatPerProcess(s *suite) {
 	if renewed.Key == old.Key {
 		s.Fatal("a new seat has the old key")
 	}
-	s.equal("line", c.line(), []format.Seat{other, renewed})
+	s.equal("line", c.line(), []format.Registration{other, renewed})
 }
 
 func unregister(s *suite) {
@@ -169,11 +169,11 @@ func unregister(s *suite) {
 	old := owner.register("p")
 	p, q := owner.register("p"), owner.register("q")
 	s.must(other.Unregister(s.ctx, old))
-	s.equal("after removing a seat that is gone", other.line(), []format.Seat{p, q})
+	s.equal("after removing a seat that is gone", other.line(), []format.Registration{p, q})
 	s.must(other.Unregister(s.ctx, p))
-	s.equal("after removing a seat", other.line(), []format.Seat{q})
-	s.must(other.Unregister(s.ctx, format.Seat{Process: "q"}))
-	s.equal("after removing a process", other.line(), []format.Seat{})
+	s.equal("after removing a seat", other.line(), []format.Registration{q})
+	s.must(other.Unregister(s.ctx, format.Registration{Process: "q"}))
+	s.equal("after removing a process", other.line(), []format.Registration{})
 }
 
 // handleEnd is a member that leaves while the store is out of reach, and whose client lives on.
@@ -187,7 +187,7 @@ func handleEnd(s *suite) {
 	for len(c.line()) > 1 {
 		time.Sleep(time.Millisecond)
 	}
-	s.equal("line", c.line(), []format.Seat{stays})
+	s.equal("line", c.line(), []format.Registration{stays})
 }
 
 func sessionEnd(s *suite) {
@@ -196,7 +196,7 @@ func sessionEnd(s *suite) {
 	leaver.register("p")
 	seat := stayer.register("q")
 	s.must(leaver.store.Close())
-	s.equal("line", stayer.line(), []format.Seat{seat})
+	s.equal("line", stayer.line(), []format.Registration{seat})
 	s.equal("the record", *stayer.read().Record, held("p", 1))
 }
 
@@ -205,21 +205,21 @@ func lineNotice(s *suite) {
 	follower.register("p")
 	for _, change := range []func(){
 		func() { other.register("q") },
-		func() { s.must(other.Unregister(s.ctx, format.Seat{Process: "q"})) },
+		func() { s.must(other.Unregister(s.ctx, format.Registration{Process: "q"})) },
 	} {
-		_, err := follower.Line(s.ctx, true)
+		_, err := follower.Candidates(s.ctx, true)
 		s.must(err)
-		follower.notified(format.SeatsChanged, change)
+		follower.notified(format.MembersChanged, change)
 	}
 }
 
 func seatNotice(s *suite) {
 	follower, other := s.client(), s.client()
-	targets := format.Targets{Seats: []format.Seat{other.register("p"), other.register("q")}}
+	targets := format.Targets{Registrations: []format.Registration{other.register("p"), other.register("q")}}
 	s.equal("present", follower.present(targets), true)
 	// Another call, such as one that was given up on, must not undo the watch.
-	follower.present(format.Targets{Seats: targets.Seats[:1]})
-	follower.notified(format.SeatsChanged, func() { s.must(other.Unregister(s.ctx, targets.Seats[1])) })
+	follower.present(format.Targets{Registrations: targets.Registrations[:1]})
+	follower.notified(format.MembersChanged, func() { s.must(other.Unregister(s.ctx, targets.Registrations[1])) })
 	s.equal("present", follower.present(targets), false)
 }
 
@@ -233,7 +233,7 @@ func marker(s *suite) {
 	if s.DeleteMarker == nil {
 		return
 	}
-	b.notified(format.SeatsChanged, func() { s.DeleteMarker(groupName) })
+	b.notified(format.MembersChanged, func() { s.DeleteMarker(groupName) })
 	b.write(held("b", 2))
 	s.equal("after a renewal without it", b.present(marked), false)
 	b.write(held("b", 2).Release(someTime, true, ""))
@@ -264,7 +264,7 @@ func separateGroups(s *suite) {
 	names := []string{"b.2", "a_1", "a"}
 	for _, name := range names {
 		c := s.clientOf(name)
-		s.equal("line of "+name, c.line(), []format.Seat{})
+		s.equal("line of "+name, c.line(), []format.Registration{})
 		s.equal("record of "+name, c.read().Record, (*format.Record)(nil))
 		c.write(held("p", 1))
 		c.register("p")
@@ -301,11 +301,11 @@ func examination(s *suite) {
 func steering(s *suite) {
 	holder, operator := s.client(), s.client()
 	holder.write(held("p", 1))
-	targets := format.Targets{Seats: []format.Seat{holder.register("p")}, Marker: true}
+	targets := format.Targets{Registrations: []format.Registration{holder.register("p")}, Marker: true}
 	for _, policy := range []format.Policy{{Cordoned: []string{"x"}}, {}} {
 		stale := holder.read()
 		s.equal("present", holder.present(targets), true)
-		holder.notified(format.PolicyChanged, func() { operator.write(stale.Record.Steer(policy, 0)) })
+		holder.notified(format.PolicyChanged, func() { operator.write(stale.Record.WithPolicy(policy, 0)) })
 		s.fails("a swap under the old policy", holder.trySwap(stale, held("q", 2)), store.ErrConflict)
 		s.equal("policy", holder.read().Record.Policy, policy)
 	}
@@ -313,7 +313,7 @@ func steering(s *suite) {
 
 func history(s *suite) {
 	c := s.client()
-	var want []format.Past
+	var want []format.HistoryEntry
 	for number := int64(1); number <= format.HistoryLength+5; number++ {
 		record := held("p", number)
 		record.Number = number
@@ -322,14 +322,14 @@ func history(s *suite) {
 			record = record.Release(someTime, true, "done")
 			c.write(record)
 		}
-		want = append(want, record.Past())
+		want = append(want, record.HistoryEntry())
 	}
 	stale := c.read()
 	c.write(stale.Record.Renew(someTime))
 	s.fails("a late takeover", c.trySwap(stale, held("q", 999)), store.ErrConflict)
 	got, err := s.client().History(s.ctx)
 	s.must(err)
-	slices.SortFunc(got, func(a, b format.Past) int { return int(a.Token - b.Token) })
+	slices.SortFunc(got, func(a, b format.HistoryEntry) int { return int(a.Token - b.Token) })
 	s.equal("history", got, want[4:len(want)-1])
 }
 
@@ -338,10 +338,10 @@ func description(s *suite) {
 	sick.Unhealthy = true
 	registration, err := c.Register(s.ctx, sick)
 	s.must(err)
-	s.equal("line", c.line(), []format.Seat{sick.Seat(registration.Seat.Key)})
+	s.equal("line", c.line(), []format.Registration{sick.Registration(registration.Registration.Key)})
 	gone := c.register("p")
 	c.register("p")
-	members, err := s.client().Describe(s.ctx, []format.Seat{gone, registration.Seat})
+	members, err := s.client().Describe(s.ctx, []format.Registration{gone, registration.Registration})
 	s.must(err)
-	s.equal("members", members, map[string]format.Member{registration.Seat.Key: sick})
+	s.equal("members", members, map[string]format.Member{registration.Registration.Key: sick})
 }

@@ -133,18 +133,18 @@ func (c *client) write(to format.Record) {
 	c.s.must(c.trySwap(c.read(), to))
 }
 
-func (c *client) register(process string) format.Seat {
+func (c *client) register(process string) format.Registration {
 	c.s.Helper()
 	registration, err := c.Register(c.s.ctx, member(process))
 	c.s.must(err)
-	return registration.Seat
+	return registration.Registration
 }
 
-func (c *client) line() []format.Seat {
+func (c *client) line() []format.Registration {
 	c.s.Helper()
-	seats, err := c.Line(c.s.ctx, false)
+	seats, err := c.Candidates(c.s.ctx, false)
 	c.s.must(err)
-	return append([]format.Seat{}, seats...)
+	return append([]format.Registration{}, seats...)
 }
 
 func (c *client) present(targets format.Targets) bool {

@@ -7,21 +7,22 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
-func (c *client) put(process string, token int64, values ...store.Value) error {
-	return c.Put(c.s.ctx, store.StateSpace, store.Fence{Process: process, Token: token}, values)
+func (c *client) put(process string, token int64, values ...format.Value) error {
+	return c.Put(c.s.ctx, format.StateSpace, format.Fence{Process: process, Token: token}, values)
 }
 
 func (c *client) get(key string) string {
 	c.s.Helper()
-	found, err := c.Get(c.s.ctx, store.StateSpace, []string{key})
+	found, err := c.Get(c.s.ctx, format.StateSpace, []string{key})
 	c.s.must(err)
 	return string(found[key])
 }
 
-func (c *client) keys(space store.Space) []string {
+func (c *client) keys(space format.Space) []string {
 	c.s.Helper()
 	keys, err := c.Keys(c.s.ctx, space)
 	c.s.must(err)
@@ -29,26 +30,26 @@ func (c *client) keys(space store.Space) []string {
 	return append([]string{}, keys...)
 }
 
-func value(key, data string) store.Value { return store.Value{Key: key, Data: []byte(data)} }
+func value(key, data string) format.Value { return format.Value{Key: key, Data: []byte(data)} }
 
 func values(s *suite) {
 	a, b := s.client(), s.client()
 	a.write(held("p", 1))
-	s.equal("the first keys", b.keys(store.StateSpace), []string{})
-	s.must(a.put("p", 1, value("key", "1"), value("Key", "2\n"), value("k.json~1", "3"), store.Value{Key: "absent"}))
-	s.must(a.put("p", 1, value("key", "4"), store.Value{Key: "k.json~1"}, value("new", "5")))
-	s.equal("the keys", b.keys(store.StateSpace), []string{"Key", "key", "new"})
+	s.equal("the first keys", b.keys(format.StateSpace), []string{})
+	s.must(a.put("p", 1, value("key", "1"), value("Key", "2\n"), value("k.json~1", "3"), format.Value{Key: "absent"}))
+	s.must(a.put("p", 1, value("key", "4"), format.Value{Key: "k.json~1"}, value("new", "5")))
+	s.equal("the keys", b.keys(format.StateSpace), []string{"Key", "key", "new"})
 	s.equal("the values", []string{b.get("Key"), b.get("key"), b.get("k.json~1")}, []string{"2\n", "4", ""})
-	s.equal("another space's keys", b.keys(store.CronSpace), []string{})
-	s.must(a.Put(s.ctx, store.FenceSpace, store.Fence{}, []store.Value{value("key", "6")}))
-	s.equal("the fence space's keys", b.keys(store.FenceSpace), []string{"key"})
+	s.equal("another space's keys", b.keys(format.CronSpace), []string{})
+	s.must(a.Put(s.ctx, format.FenceSpace, format.Fence{}, []format.Value{value("key", "6")}))
+	s.equal("the fence space's keys", b.keys(format.FenceSpace), []string{"key"})
 	s.equal("a key that two spaces have", b.get("key"), "4")
-	s.equal("another group's keys", s.clientOf("other").keys(store.StateSpace), []string{})
+	s.equal("another group's keys", s.clientOf("other").keys(format.StateSpace), []string{})
 
 	// Together these are more than ZooKeeper takes in one packet.
-	var many []store.Value
+	var many []format.Value
 	for i := range 30 {
-		many = append(many, store.Value{Key: fmt.Sprint("big", i), Data: bytes.Repeat([]byte{'x'}, 90<<10)})
+		many = append(many, format.Value{Key: fmt.Sprint("big", i), Data: bytes.Repeat([]byte{'x'}, 90<<10)})
 	}
 	s.must(a.put("p", 1, many...))
 	s.equal("the last big value's length", len(b.get("big29")), 90<<10)
@@ -59,7 +60,7 @@ func fencedValues(s *suite) {
 	refused := func(when string) {
 		s.Helper()
 		s.fails("a write "+when, a.put("p", 1, value("key", "late")), store.ErrFenced)
-		s.fails("a deletion "+when, a.put("p", 1, store.Value{Key: "key"}), store.ErrFenced)
+		s.fails("a deletion "+when, a.put("p", 1, format.Value{Key: "key"}), store.ErrFenced)
 	}
 	refused("with no record")
 	a.write(held("p", 1))

@@ -74,7 +74,7 @@ func (s *Store) removeAbandoned(g *group) {
 func (g *group) removePrefixed(ctx context.Context, prefixes []string) error {
 	ctx, cancel := context.WithTimeout(ctx, removalTimeout)
 	defer cancel()
-	_, err := withLink(ctx, g.client, func(link *zk.Link) (none struct{}, err error) {
+	_, err := withLink(ctx, g.client, func(link *zk.Conn) (none struct{}, err error) {
 		names, err := children(ctx, link, g.members, nil)
 		for _, name := range names {
 			if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {

@@ -28,7 +28,7 @@ func (s *Store) Examine(ctx context.Context, lease time.Duration) (d store.Diagn
 	s.client.Serve(lease)
 	connectCtx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	link, err := s.client.Link(connectCtx)
+	link, err := s.client.Conn(connectCtx)
 	var ensemble *zk.Ensemble
 	if d.Failure = err; err == nil {
 		d.Session = link.Timeout
@@ -57,7 +57,7 @@ func (s *Store) Examine(ctx context.Context, lease time.Duration) (d store.Diagn
 	return d
 }
 
-func (s *Store) examineWrites(ctx context.Context, link *zk.Link, d *store.Diagnosis) {
+func (s *Store) examineWrites(ctx context.Context, link *zk.Conn, d *store.Diagnosis) {
 	if d.TimeWrites(ctx, func() error { return link.Touch(ctx) }); d.Failure != nil {
 		return
 	}

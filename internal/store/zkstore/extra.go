@@ -31,7 +31,7 @@ const (
 func (g *group) extraOf(swap format.Swap) *extra {
 	past, retires := swap.Retires()
 	switch {
-	case swap.Steers():
+	case swap.UpdatesPolicy():
 		return &extra{path: g.members}
 	case !retires:
 		return new(extra)

@@ -17,7 +17,7 @@ import (
 const parallelReads = 32
 
 func (g *group) Inspect(ctx context.Context) (format.Inspection, error) {
-	return withLink(ctx, g.client, func(link *zk.Link) (format.Inspection, error) {
+	return withLink(ctx, g.client, func(link *zk.Conn) (format.Inspection, error) {
 		var inspection format.Inspection
 		record, node, err := g.load(ctx, link, nil)
 		if err == nil && record != nil && record.State == format.Held {
@@ -47,7 +47,7 @@ func (g *group) Inspect(ctx context.Context) (format.Inspection, error) {
 
 // serverTime reads the clock that stamps the record, by a transaction that
 // leaves nothing behind. Its commit also shows that this server is up to date.
-func (g *group) serverTime(ctx context.Context, link *zk.Link) (time.Time, error) {
+func (g *group) serverTime(ctx context.Context, link *zk.Conn) (time.Time, error) {
 	probe := g.path + "/clock-" + rand.Text()
 	results, err := link.Commit(ctx,
 		zk.Create(probe, nil, zk.Ephemeral),
@@ -63,7 +63,7 @@ func (g *group) serverTime(ctx context.Context, link *zk.Link) (time.Time, error
 }
 
 // readEach calls found, one at a time, for each of the nodes that exists.
-func readEach(ctx context.Context, link *zk.Link, paths []string, found func(i int, node zk.Node, err error) error) error {
+func readEach(ctx context.Context, link *zk.Conn, paths []string, found func(i int, node zk.Node, err error) error) error {
 	var reads errgroup.Group
 	var mu sync.Mutex
 	reads.SetLimit(parallelReads)
@@ -81,11 +81,11 @@ func readEach(ctx context.Context, link *zk.Link, paths []string, found func(i i
 	return reads.Wait()
 }
 
-func (g *group) Describe(ctx context.Context, seats []format.Seat) (map[string]format.Member, error) {
-	return withLink(ctx, g.client, func(link *zk.Link) (map[string]format.Member, error) { return g.describe(ctx, link, seats) })
+func (g *group) Describe(ctx context.Context, seats []format.Registration) (map[string]format.Member, error) {
+	return withLink(ctx, g.client, func(link *zk.Conn) (map[string]format.Member, error) { return g.describe(ctx, link, seats) })
 }
 
-func (g *group) describe(ctx context.Context, link *zk.Link, seats []format.Seat) (map[string]format.Member, error) {
+func (g *group) describe(ctx context.Context, link *zk.Conn, seats []format.Registration) (map[string]format.Member, error) {
 	paths := make([]string, len(seats))
 	for i, seat := range seats {
 		paths[i] = g.members + "/" + seat.Key
@@ -105,8 +105,8 @@ func (g *group) describe(ctx context.Context, link *zk.Link, seats []format.Seat
 	})
 }
 
-func (g *group) History(ctx context.Context) ([]format.Past, error) {
-	return withLink(ctx, g.client, func(link *zk.Link) (history []format.Past, err error) {
+func (g *group) History(ctx context.Context) ([]format.HistoryEntry, error) {
+	return withLink(ctx, g.client, func(link *zk.Conn) (history []format.HistoryEntry, err error) {
 		paths, err := children(ctx, link, g.history, nil)
 		if err != nil {
 			return nil, err
@@ -115,7 +115,7 @@ func (g *group) History(ctx context.Context) ([]format.Past, error) {
 			paths[i] = g.history + "/" + name
 		}
 		err = readEach(ctx, link, paths, func(i int, node zk.Node, err error) error {
-			var past format.Past
+			var past format.HistoryEntry
 			if err == nil && format.Decode(paths[i], node.Data, &past) == nil {
 				history = append(history, past)
 			}

@@ -25,7 +25,7 @@ type marker struct {
 }
 
 // load returns the record, or nil if there is none.
-func (g *group) load(ctx context.Context, link *zk.Link, w *zk.Watcher) (*format.StoredRecord, zk.Node, error) {
+func (g *group) load(ctx context.Context, link *zk.Conn, w *zk.Watcher) (*format.StoredRecord, zk.Node, error) {
 	node, err := link.Get(ctx, g.lease, w)
 	if err != nil {
 		return nil, node, ignoreMissing(err)
@@ -37,8 +37,8 @@ func (g *group) load(ctx context.Context, link *zk.Link, w *zk.Watcher) (*format
 	return record, node, nil
 }
 
-func snapshotOf(link *zk.Link, record *format.StoredRecord, node zk.Node) format.Snapshot {
-	snapshot := format.Snapshot{Revision: format.Revision{Link: link.Number}, Session: link.Session}
+func snapshotOf(link *zk.Conn, record *format.StoredRecord, node zk.Node) format.Snapshot {
+	snapshot := format.Snapshot{Revision: format.Revision{Connection: link.Number}, Session: link.Session}
 	if record != nil {
 		snapshot.Record = &record.Record
 		snapshot.Revision.Epoch, snapshot.Revision.Version = record.Epoch, int64(node.Version)
@@ -47,7 +47,7 @@ func snapshotOf(link *zk.Link, record *format.StoredRecord, node zk.Node) format
 }
 
 func (g *group) Read(ctx context.Context, watch bool) (format.Snapshot, error) {
-	return withLink(ctx, g.client, func(link *zk.Link) (format.Snapshot, error) {
+	return withLink(ctx, g.client, func(link *zk.Conn) (format.Snapshot, error) {
 		for {
 			record, node, err := g.load(ctx, link, watcherIf(watch, g.onRecord))
 			snapshot := snapshotOf(link, record, node)
@@ -60,7 +60,7 @@ func (g *group) Read(ctx context.Context, watch bool) (format.Snapshot, error) {
 			traces, err := children(ctx, link, g.path, nil)
 			if !slices.Contains(traces, "lease") {
 				// Nor are tasks, which may be submitted before any member has run.
-				snapshot.Trace = slices.ContainsFunc(traces, func(name string) bool { return name != TasksNode })
+				snapshot.Remnant = slices.ContainsFunc(traces, func(name string) bool { return name != TasksNode })
 				return snapshot, err
 			}
 		}
@@ -68,8 +68,8 @@ func (g *group) Read(ctx context.Context, watch bool) (format.Snapshot, error) {
 }
 
 func (g *group) Swap(ctx context.Context, swap format.Swap) (format.Revision, error) {
-	return withLink(ctx, g.client, func(link *zk.Link) (format.Revision, error) {
-		if link.Number != swap.From.Revision.Link {
+	return withLink(ctx, g.client, func(link *zk.Conn) (format.Revision, error) {
+		if link.Number != swap.From.Revision.Connection {
 			return format.Revision{}, store.ErrConflict
 		}
 		ops, next, err := g.replaceRecord(ctx, link, swap)
@@ -113,9 +113,9 @@ func outdated(err error) bool {
 }
 
 // replaceRecord returns the steps that swap the record, and its revision after them.
-func (g *group) replaceRecord(ctx context.Context, link *zk.Link, swap format.Swap) ([]zk.Op, format.Revision, error) {
+func (g *group) replaceRecord(ctx context.Context, link *zk.Conn, swap format.Swap) ([]zk.Op, format.Revision, error) {
 	from := swap.From.Revision
-	next := format.Revision{Epoch: from.Epoch, Link: from.Link}
+	next := format.Revision{Epoch: from.Epoch, Connection: from.Connection}
 	if from.Epoch == "" {
 		next.Epoch = rand.Text()
 	}
@@ -138,7 +138,7 @@ func (g *group) replaceRecord(ctx context.Context, link *zk.Link, swap format.Sw
 
 // replaceEpoch returns the steps that leave one epoch node. They remake its
 // parent, which fails if an epoch has been added since the listing.
-func (g *group) replaceEpoch(ctx context.Context, link *zk.Link, epoch string) ([]zk.Op, error) {
+func (g *group) replaceEpoch(ctx context.Context, link *zk.Conn, epoch string) ([]zk.Op, error) {
 	var ops []zk.Op
 	old, err := link.Children(ctx, g.epochs, nil)
 	for _, name := range old {
@@ -155,7 +155,7 @@ func (g *group) replaceEpoch(ctx context.Context, link *zk.Link, epoch string) (
 
 // restoreEpoch puts back an epoch node that was deleted by hand, without which
 // nobody could swap again. If the record has moved on, it reports a conflict.
-func (g *group) restoreEpoch(ctx context.Context, link *zk.Link, from format.Revision) error {
+func (g *group) restoreEpoch(ctx context.Context, link *zk.Conn, from format.Revision) error {
 	// Listing before reading: a record made anew after the read adds an epoch.
 	ops, err := g.replaceEpoch(ctx, link, from.Epoch)
 	if err != nil {

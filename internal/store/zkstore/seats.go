@@ -26,7 +26,7 @@ func seatPrefix(m format.Member) string {
 }
 
 type parsedSeat struct {
-	format.Seat
+	format.Registration
 	joined, sequence int64
 }
 
@@ -42,7 +42,7 @@ func parseSeat(name string) (parsedSeat, bool) {
 			numbers[i], err = strconv.ParseInt(fields[3+i], 10, 64)
 		}
 	}
-	seat := parsedSeat{joined: numbers[2], sequence: numbers[3], Seat: format.Seat{
+	seat := parsedSeat{joined: numbers[2], sequence: numbers[3], Registration: format.Registration{
 		Key: name, ID: id, Process: fields[1], Priority: int(numbers[0]), Lease: format.Millis(numbers[1]).Duration(),
 		Unhealthy: fields[2] != "up",
 	}}
@@ -54,7 +54,7 @@ func parseSeat(name string) (parsedSeat, bool) {
 	return seat, err == nil && seat.Process != "" && seat.Lease >= format.MinLease && seat.Lease <= format.MaxLease
 }
 
-func (g *group) line(ctx context.Context, link *zk.Link, w *zk.Watcher) ([]format.Seat, error) {
+func (g *group) line(ctx context.Context, link *zk.Conn, w *zk.Watcher) ([]format.Registration, error) {
 	names, err := children(ctx, link, g.members, w)
 	parsed := make([]parsedSeat, 0, len(names))
 	for _, name := range names {
@@ -68,22 +68,22 @@ func (g *group) line(ctx context.Context, link *zk.Link, w *zk.Watcher) ([]forma
 		}
 		return cmp.Or(cmp.Compare(a.joined, b.joined), cmp.Compare(a.Key, b.Key))
 	})
-	seats := make([]format.Seat, len(parsed))
+	seats := make([]format.Registration, len(parsed))
 	for i, seat := range parsed {
-		seats[i] = seat.Seat
+		seats[i] = seat.Registration
 	}
 	return seats, err
 }
 
-func (g *group) Line(ctx context.Context, watch bool) ([]format.Seat, error) {
-	return withLink(ctx, g.client, func(link *zk.Link) ([]format.Seat, error) {
+func (g *group) Candidates(ctx context.Context, watch bool) ([]format.Registration, error) {
+	return withLink(ctx, g.client, func(link *zk.Conn) ([]format.Registration, error) {
 		return g.line(ctx, link, watcherIf(watch, g.onSeats))
 	})
 }
 
 // removals returns the steps that delete every seat of a process. The listing
 // finds a seat whose create reply was lost, and one of an abandoned session.
-func (g *group) removals(ctx context.Context, link *zk.Link, process string) ([]zk.Op, error) {
+func (g *group) removals(ctx context.Context, link *zk.Conn, process string) ([]zk.Op, error) {
 	names, err := children(ctx, link, g.members, nil)
 	var ops []zk.Op
 	for _, name := range names {
@@ -94,14 +94,14 @@ func (g *group) removals(ctx context.Context, link *zk.Link, process string) ([]
 	return ops, err
 }
 
-func (g *group) Register(ctx context.Context, member format.Member) (format.Registration, error) {
-	return withLink(ctx, g.client, func(link *zk.Link) (format.Registration, error) {
+func (g *group) Register(ctx context.Context, member format.Member) (format.Registered, error) {
+	return withLink(ctx, g.client, func(link *zk.Conn) (format.Registered, error) {
 		prefix := seatPrefix(member)
 		create := zk.Create(g.members+"/"+prefix, format.Encode(member), zk.EphemeralSequential)
 		for {
 			ops, err := g.removals(ctx, link, member.Process)
 			if err != nil {
-				return format.Registration{}, err
+				return format.Registered{}, err
 			}
 			// The listing has shown every earlier seat that the process still has.
 			if len(ops) == 0 {
@@ -116,21 +116,21 @@ func (g *group) Register(ctx context.Context, member format.Member) (format.Regi
 				link.Restrict(g.path, g.members+"/"+key)
 				// A record from a backup has an old time, so only a new node shows the server's clock.
 				node, _, err := link.Exists(ctx, g.members+"/"+key, nil)
-				return format.Registration{Seat: member.Seat(key), Session: link.Session, Time: node.Created}, err
+				return format.Registered{Registration: member.Registration(key), Session: link.Session, Time: node.Created}, err
 			}
 			// Either the parent is missing, or someone has removed an old seat.
 			if errors.Is(err, zk.ErrNoNode) {
 				err = ignoreMissing(link.MakePath(ctx, g.members))
 			}
 			if err != nil {
-				return format.Registration{}, err
+				return format.Registered{}, err
 			}
 		}
 	})
 }
 
-func (g *group) Unregister(ctx context.Context, seat format.Seat) error {
-	_, err := withLink(ctx, g.client, func(link *zk.Link) (none struct{}, err error) {
+func (g *group) Unregister(ctx context.Context, seat format.Registration) error {
+	_, err := withLink(ctx, g.client, func(link *zk.Conn) (none struct{}, err error) {
 		ops := []zk.Op{zk.Delete(g.members+"/"+seat.Key, zk.AnyVersion)}
 		if seat.Key == "" {
 			if ops, err = g.removals(ctx, link, seat.Process); err != nil {
@@ -151,7 +151,7 @@ func (g *group) Unregister(ctx context.Context, seat format.Seat) error {
 }
 
 func (g *group) Watch(ctx context.Context, targets format.Targets) (format.Presence, error) {
-	return withLink(ctx, g.client, func(link *zk.Link) (format.Presence, error) {
+	return withLink(ctx, g.client, func(link *zk.Conn) (format.Presence, error) {
 		if _, err := link.Get(ctx, g.members, g.onPolicy); ignoreMissing(err) != nil {
 			return format.Presence{}, err
 		}
@@ -159,7 +159,7 @@ func (g *group) Watch(ctx context.Context, targets format.Targets) (format.Prese
 		if targets.Marker {
 			paths = append(paths, g.active)
 		}
-		for _, seat := range targets.Seats {
+		for _, seat := range targets.Registrations {
 			paths = append(paths, g.members+"/"+seat.Key)
 		}
 		for _, path := range paths {

@@ -79,18 +79,18 @@ func (s *Store) Group(name string, options store.GroupOptions) store.Group {
 		store: s, client: s.client, path: path,
 		lease: path + "/lease", epochs: path + "/epoch", active: path + "/active", members: path + "/members",
 		history: path + "/history", onPolicy: watcher(format.PolicyChanged),
-		onRecord: watcher(format.RecordChanged), onSeats: watcher(format.SeatsChanged), onLink: watcher(format.Reconnected),
+		onRecord: watcher(format.RecordChanged), onSeats: watcher(format.MembersChanged), onLink: watcher(format.Reconnected),
 	}
 	if options.Lease > 0 {
 		s.client.Serve(options.Lease)
 	}
-	s.client.OnLink(g.onLink)
+	s.client.OnConnect(g.onLink)
 	return g
 }
 
 // Groups implements store.Store.
 func (s *Store) Groups(ctx context.Context) ([]string, error) {
-	return withLink(ctx, s.client, func(link *zk.Link) ([]string, error) {
+	return withLink(ctx, s.client, func(link *zk.Conn) ([]string, error) {
 		names, err := children(ctx, link, root, nil)
 		names = slices.DeleteFunc(names, func(name string) bool { return format.ValidateGroup(name) != nil })
 		slices.Sort(names)
@@ -127,9 +127,9 @@ func (g *group) Close() {
 
 // withLink runs all of an operation on one connection, and gives its error the
 // contract's meaning.
-func withLink[T any](ctx context.Context, client *zk.Client, do func(*zk.Link) (T, error)) (T, error) {
+func withLink[T any](ctx context.Context, client *zk.Client, do func(*zk.Conn) (T, error)) (T, error) {
 	var value T
-	link, err := client.Link(ctx)
+	link, err := client.Conn(ctx)
 	if err == nil {
 		value, err = do(link)
 	}
@@ -143,7 +143,7 @@ func withLink[T any](ctx context.Context, client *zk.Client, do func(*zk.Link) (
 }
 
 // children lists a node that may be missing.
-func children(ctx context.Context, link *zk.Link, path string, w *zk.Watcher) ([]string, error) {
+func children(ctx context.Context, link *zk.Conn, path string, w *zk.Watcher) ([]string, error) {
 	names, err := link.Children(ctx, path, w)
 	return names, ignoreMissing(err)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/zk"
 )
@@ -13,14 +14,14 @@ import (
 // the renewal that queues behind it.
 const maxBatch = 128 << 10
 
-func (g *group) folder(space store.Space) string { return g.path + "/" + string(space) }
+func (g *group) folder(space format.Space) string { return g.path + "/" + string(space) }
 
-func (g *group) Keys(ctx context.Context, space store.Space) ([]string, error) {
-	return withLink(ctx, g.client, func(link *zk.Link) ([]string, error) { return children(ctx, link, g.folder(space), nil) })
+func (g *group) Keys(ctx context.Context, space format.Space) ([]string, error) {
+	return withLink(ctx, g.client, func(link *zk.Conn) ([]string, error) { return children(ctx, link, g.folder(space), nil) })
 }
 
-func (g *group) Get(ctx context.Context, space store.Space, keys []string) (map[string][]byte, error) {
-	return withLink(ctx, g.client, func(link *zk.Link) (map[string][]byte, error) {
+func (g *group) Get(ctx context.Context, space format.Space, keys []string) (map[string][]byte, error) {
+	return withLink(ctx, g.client, func(link *zk.Conn) (map[string][]byte, error) {
 		paths, found := make([]string, len(keys)), make(map[string][]byte)
 		for i, key := range keys {
 			paths[i] = g.folder(space) + "/" + key
@@ -32,8 +33,8 @@ func (g *group) Get(ctx context.Context, space store.Space, keys []string) (map[
 	})
 }
 
-func (g *group) Put(ctx context.Context, space store.Space, fence store.Fence, values []store.Value) error {
-	_, err := withLink(ctx, g.client, func(link *zk.Link) (none struct{}, err error) {
+func (g *group) Put(ctx context.Context, space format.Space, fence format.Fence, values []format.Value) error {
+	_, err := withLink(ctx, g.client, func(link *zk.Conn) (none struct{}, err error) {
 		w := writing{group: g, link: link, folder: g.folder(space), fence: fence}
 		for len(values) > 0 && err == nil {
 			count := 0
@@ -50,14 +51,14 @@ func (g *group) Put(ctx context.Context, space store.Space, fence store.Fence, v
 // writing is one Put.
 type writing struct {
 	*group
-	link   *zk.Link
+	link   *zk.Conn
 	folder string
-	fence  store.Fence
+	fence  format.Fence
 	// existing is nil until a transaction has shown that not all keys exist.
 	existing map[string]bool
 }
 
-func (w *writing) commit(ctx context.Context, values []store.Value) error {
+func (w *writing) commit(ctx context.Context, values []format.Value) error {
 	for {
 		conditions, err := w.conditions(ctx)
 		if err != nil {
@@ -72,7 +73,7 @@ func (w *writing) commit(ctx context.Context, values []store.Value) error {
 		if refusal.Path == w.lease || refusal.Path == w.folder {
 			continue
 		}
-		if !slices.ContainsFunc(values, func(v store.Value) bool { return refusal.Path == w.folder+"/"+v.Key }) {
+		if !slices.ContainsFunc(values, func(v format.Value) bool { return refusal.Path == w.folder+"/"+v.Key }) {
 			// The epoch's node has gone. The next renewal puts it back, or ends the term.
 			return err
 		}
@@ -88,12 +89,12 @@ func (w *writing) commit(ctx context.Context, values []store.Value) error {
 }
 
 // TermChecks returns the steps that fail a transaction once a term is over, or has been renewed.
-func (s *Store) TermChecks(ctx context.Context, link *zk.Link, name string, fence store.Fence) ([]zk.Op, error) {
+func (s *Store) TermChecks(ctx context.Context, link *zk.Conn, name string, fence format.Fence) ([]zk.Op, error) {
 	path := Path(name)
 	return (&group{lease: path + "/lease", epochs: path + "/epoch"}).termChecks(ctx, link, fence)
 }
 
-func (g *group) termChecks(ctx context.Context, link *zk.Link, fence store.Fence) ([]zk.Op, error) {
+func (g *group) termChecks(ctx context.Context, link *zk.Conn, fence format.Fence) ([]zk.Op, error) {
 	record, node, err := g.load(ctx, link, nil)
 	if err != nil {
 		return nil, err
@@ -106,7 +107,7 @@ func (g *group) termChecks(ctx context.Context, link *zk.Link, fence store.Fence
 
 // conditions returns the steps that make the server refuse a late write.
 func (w *writing) conditions(ctx context.Context) (ops []zk.Op, err error) {
-	if w.fence != (store.Fence{}) {
+	if w.fence != (format.Fence{}) {
 		if ops, err = w.termChecks(ctx, w.link, w.fence); err != nil {
 			return nil, err
 		}
@@ -119,7 +120,7 @@ func (w *writing) conditions(ctx context.Context) (ops []zk.Op, err error) {
 	return append(ops, zk.Set(w.folder, nil, node.Version)), err
 }
 
-func (w *writing) steps(values []store.Value) (ops []zk.Op) {
+func (w *writing) steps(values []format.Value) (ops []zk.Op) {
 	for _, value := range values {
 		switch path, exists := w.folder+"/"+value.Key, w.existing == nil || w.existing[value.Key]; {
 		case value.Data != nil && exists:

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
+	groups "github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/storetest"
@@ -73,7 +74,7 @@ func TestASwapIsRefusedOnALaterConnection(t *testing.T) {
 	relay.Reset()
 	testenv.Wait(t, "a new connection of the same session", func() bool {
 		after, err := g.Read(testenv.Context(t), false)
-		return err == nil && after.Revision.Link > before.Revision.Link && after.Session == before.Session
+		return err == nil && after.Revision.Connection > before.Revision.Connection && after.Session == before.Session
 	})
 	if _, err := g.Swap(testenv.Context(t), format.Swap{From: before, To: record}); !errors.Is(err, store.ErrConflict) {
 		t.Fatalf("the swap returned %v", err)
@@ -109,11 +110,11 @@ func TestABareGroupNodeIsNoTraceAndStrangersAreNoSeats(t *testing.T) {
 	server, chroot := testenv.SharedZooKeeper(t), testenv.Chroot()
 	g, admin := openGroup(t, server.Address, chroot), server.Admin(t)
 	admin.Put(chroot+"/baton/g", "")
-	if snapshot, err := g.Read(testenv.Context(t), false); err != nil || snapshot.Trace {
+	if snapshot, err := g.Read(testenv.Context(t), false); err != nil || snapshot.Remnant {
 		t.Fatalf("read %+v, %v", snapshot, err)
 	}
 	admin.Put(chroot+"/baton/g/members/stranger", "")
-	if seats, err := g.Line(testenv.Context(t), false); err != nil || len(seats) > 0 {
+	if seats, err := g.Candidates(testenv.Context(t), false); err != nil || len(seats) > 0 {
 		t.Fatalf("the line is %v, %v", seats, err)
 	}
 }
@@ -136,7 +137,7 @@ func TestATermOutlastsANameThatFailsAndOneThatMoves(t *testing.T) {
 		},
 	})
 	defer s.Close()
-	m, err := member.New(s, member.Config{Group: "g", Lease: lease, Logger: log})
+	m, err := member.New(groups.New(s), member.Config{Group: "g", Lease: lease, Logger: log})
 	testenv.Must(t, err)
 	testenv.Must(t, m.Run(testenv.Context(t), func(ctx context.Context, _ *member.Term) member.Outcome {
 		moved.Store(true)
@@ -184,10 +185,10 @@ func TestASeatGivenUpDuringAnOutageGoesAfterItButALaterOneStays(t *testing.T) {
 	relay, observer := testenv.NewRelay(t, server.Address), openGroup(t, server.Address, chroot)
 	s := open(relay.Address, chroot)
 	defer s.Close()
-	register := func(g store.Group, process string, joined int64) format.Seat {
+	register := func(g store.Group, process string, joined int64) format.Registration {
 		registration, err := g.Register(testenv.Context(t), format.Member{ID: process, Process: process, Lease: 1000, Joined: time.UnixMilli(joined)})
 		testenv.Must(t, err)
-		return registration.Seat
+		return registration.Registration
 	}
 	leaver := s.Group("g", store.GroupOptions{Lease: time.Minute})
 	register(leaver, "leaves", 1)
@@ -198,7 +199,7 @@ func TestASeatGivenUpDuringAnOutageGoesAfterItButALaterOneStays(t *testing.T) {
 	relay.Reset()
 	relay.Heal()
 	testenv.Wait(t, "the later seat alone", func() bool {
-		seats, err := observer.Line(testenv.Context(t), false)
-		return err == nil && slices.Equal(seats, []format.Seat{later})
+		seats, err := observer.Candidates(testenv.Context(t), false)
+		return err == nil && slices.Equal(seats, []format.Registration{later})
 	})
 }

@@ -1,11 +1,10 @@
-package member
+package group
 
 import (
 	"context"
 	"slices"
 	"sync"
 
-	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
@@ -20,14 +19,14 @@ type ordered struct {
 	members map[string]format.Member
 }
 
-func (o *ordered) Line(ctx context.Context, watch bool) ([]format.Seat, error) {
-	seats, err := o.Group.Line(ctx, watch)
+func (o *ordered) Candidates(ctx context.Context, watch bool) ([]format.Registration, error) {
+	seats, err := o.Group.Candidates(ctx, watch)
 	if err != nil {
 		return nil, err
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	unknown := slices.DeleteFunc(slices.Clone(seats), func(s format.Seat) bool { return o.members[s.Key].Process != "" })
+	unknown := slices.DeleteFunc(slices.Clone(seats), func(s format.Registration) bool { return o.members[s.Key].Process != "" })
 	members, err := o.Describe(ctx, unknown)
 	if err != nil {
 		return nil, err
@@ -38,8 +37,8 @@ func (o *ordered) Line(ctx context.Context, watch bool) ([]format.Seat, error) {
 		}
 	}
 	o.members = members
-	seats = slices.DeleteFunc(seats, func(s format.Seat) bool { return members[s.Key].Process == "" })
-	slices.SortStableFunc(seats, election.ByPriority)
-	slices.SortStableFunc(seats, func(a, b format.Seat) int { return o.order(members[a.Key], members[b.Key]) })
+	seats = slices.DeleteFunc(seats, func(s format.Registration) bool { return members[s.Key].Process == "" })
+	slices.SortStableFunc(seats, format.ByPriority)
+	slices.SortStableFunc(seats, func(a, b format.Registration) int { return o.order(members[a.Key], members[b.Key]) })
 	return seats, nil
 }

@@ -1,4 +1,4 @@
-package store
+package group
 
 import (
 	"context"
@@ -17,7 +17,10 @@ const keyRequired = "required"
 const markPrefix = "safe-"
 
 // Fences is what a group keeps about fencing the holders whose terms ended unclean.
-type Fences struct{ Values Values }
+type Fences struct{ handle *Handle }
+
+// Fences returns the group's.
+func (h *Handle) Fences() Fences { return Fences{h} }
 
 // markKey names one term, so that a mark never covers a later one on the same host.
 func markKey(h format.Holder) string {
@@ -33,7 +36,7 @@ func (f Fences) Unmarked(ctx context.Context, holders []format.Holder) (unmarked
 	for _, h := range holders {
 		keys = append(keys, markKey(h))
 	}
-	found, err := f.Values.Get(ctx, FenceSpace, keys)
+	found, err := f.handle.Get(ctx, format.FenceSpace, keys)
 	_, required = found[keyRequired]
 	return slices.DeleteFunc(slices.Clone(holders), func(h format.Holder) bool { return found[markKey(h)] != nil }), required, err
 }
@@ -55,29 +58,29 @@ func (f Fences) Require(ctx context.Context, by format.Holder) error {
 	if _, required, err := f.Unmarked(ctx, nil); required || err != nil {
 		return err
 	}
-	return f.Values.Put(ctx, FenceSpace, Fence{}, []Value{{Key: keyRequired, Data: format.Encode(by)}})
+	return f.handle.Put(ctx, format.FenceSpace, format.Fence{}, []format.Value{{Key: keyRequired, Data: format.Encode(by)}})
 }
 
 // Forget undoes Require.
 func (f Fences) Forget(ctx context.Context) error {
-	return f.Values.Put(ctx, FenceSpace, Fence{}, []Value{{Key: keyRequired}})
+	return f.handle.Put(ctx, format.FenceSpace, format.Fence{}, []format.Value{{Key: keyRequired}})
 }
 
 // Mark records that some of the unfenced holders are safe, and drops the marks of all who
 // are no longer unfenced.
 func (f Fences) Mark(ctx context.Context, safe, unfenced []format.Holder) error {
-	keys, err := f.Values.Keys(ctx, FenceSpace)
+	keys, err := f.handle.Keys(ctx, format.FenceSpace)
 	if err != nil {
 		return err
 	}
-	var values []Value
+	var values []format.Value
 	for _, h := range safe {
-		values = append(values, Value{Key: markKey(h), Data: format.Encode(h)})
+		values = append(values, format.Value{Key: markKey(h), Data: format.Encode(h)})
 	}
 	for _, key := range keys {
 		if strings.HasPrefix(key, markPrefix) && !slices.ContainsFunc(unfenced, func(h format.Holder) bool { return markKey(h) == key }) {
-			values = append(values, Value{Key: key})
+			values = append(values, format.Value{Key: key})
 		}
 	}
-	return f.Values.Put(ctx, FenceSpace, Fence{}, values)
+	return f.handle.Put(ctx, format.FenceSpace, format.Fence{}, values)
 }
