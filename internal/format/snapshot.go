@@ -7,9 +7,9 @@ type Revision struct {
 	// Epoch is random, and changes when the record is made anew. It is empty if
 	// there is no record.
 	Epoch string
-	// Version changes with each swap, and means nothing across epochs.
-	Version int64
-	// Link counts connections. A store cannot be restored from a backup without
+	// Version changes with each swap, and means nothing across epochs. Only its store can read it.
+	Version string
+	// Connection counts connections. A store cannot be restored from a backup without
 	// breaking them, so a swap is refused on any but the one that read.
 	Connection uint64
 }

@@ -15,6 +15,20 @@ var packages = map[string]string{"redis": "redis", "rediss": "redis", "redis+sen
 
 var registered sync.Map
 
+// RegisterDriver is Register for a driver.
+func RegisterDriver(scheme string, open func(rest string, options storeurl.Options) (Driver, error)) {
+	Register(scheme, func(rest string, options storeurl.Options) (Store, error) {
+		d, err := open(rest, options)
+		return Unadapted{Driver: d}, err
+	})
+}
+
+// Unadapted carries a Driver to package group.
+type Unadapted struct {
+	Store
+	Driver Driver
+}
+
 // Register adds a scheme. Each driver does so when it is imported.
 func Register(scheme string, open Opener) { registered.Store(scheme, open) }
 

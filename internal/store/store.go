@@ -1,10 +1,20 @@
-// Package store is the contract between the election and the systems that keep
-// its data. A store offers one record per group, changed only by
-// compare-and-swap, and a list of who is present. It decides nothing.
+// Package store is the contract between baton and the systems that keep its data, and
+// the registry of their URL schemes. A driver stores bytes, and knows nothing of
+// elections: package group gives the bytes their meaning.
 //
-// Safety rests on Swap alone. Reads may be stale, notices may be lost or
-// spurious, and the list of seats may be wrong, at the cost of time only.
-// Package storetest holds the suite that every store must pass.
+// Each group has one record, which changes only by compare-and-swap, some folders of
+// small entries, and a list of the members that are present.
+//
+// Safety rests on two duties of every driver:
+//
+//   - Swap is atomic, and returns only once the store has committed it.
+//   - A restore breaks the connection. If the store goes back to older data, or another
+//     server takes its place, every later Load has a new Revision.Connection, and a swap
+//     from an earlier one is refused. So a driver never reconnects unnoticed, and never
+//     sends a write again on another connection.
+//
+// Reads may be stale, notifications may be lost or spurious, and the list of members
+// may be wrong. That costs only time. Package storetest is the suite that a driver must pass.
 package store
 
 import (
@@ -14,78 +24,174 @@ import (
 	"github.com/baton-ha/baton/internal/format"
 )
 
-// Store is a connection to one store. It is safe for concurrent use.
-type Store interface {
-	// Name identifies the store to people. It holds no secret.
-	Name() string
-	// Group returns a handle on a group, without any I/O.
-	Group(name string, options GroupOptions) Group
-	// Groups lists the groups, sorted by name.
-	Groups(ctx context.Context) ([]string, error)
+// Driver is a connection to one store. It is safe for concurrent use. A write that fails
+// with anything but ErrConflict may have been applied, or may yet be.
+//
+// Terms depend on Load and Swap. No other call may hold those two up for long, and neither
+// its failure nor its deadline may break their connection.
+type Driver interface {
+	// Info does no I/O.
+	Info() Info
 	// Examine checks the store's fitness for a lease, and stores nothing.
 	Examine(ctx context.Context, lease time.Duration) Diagnosis
-	// Close ends the session, which removes its seats.
+
+	// Load returns a group's record. It changes nothing of the group.
+	Load(ctx context.Context, group string, query Query) (Record, error)
+	// Swap applies independent swaps, of distinct groups, in as few commits as it can.
+	// It returns one result for each.
+	Swap(ctx context.Context, swaps []Swap) []Result
+
+	// List returns the names in a folder in any order or, for the zero Folder, the groups.
+	List(ctx context.Context, folder Folder) ([]string, error)
+	// Get returns the data of those of the named entries that exist.
+	Get(ctx context.Context, folder Folder, names []string) (map[string][]byte, error)
+	// Put writes entries of distinct names in order. After an error, some first ones may have
+	// been applied. None is applied after those of a later Put that has succeeded.
+	//
+	// Unless fence is nil, it is called with the group's record, or with nil if there is none,
+	// and Put fails with its error. No entry is applied after a later swap that has EndsPuts set.
+	Put(ctx context.Context, folder Folder, entries []format.Value, fence func(record Blob) error) error
+
+	// Register adds a member at the end of a group's list, until the session ends. With
+	// replace set, it removes the process's other registrations. Without, its cost does not
+	// grow with the length of the list.
+	Register(ctx context.Context, group string, member format.Member, replace bool) (format.Registered, error)
+	// Unregister removes a registration, at a cost that does not grow with the length of the
+	// list, or all those of its process if it has no key. However late it lands, it spares
+	// those that were made after it had returned.
+	Unregister(ctx context.Context, group string, registration format.Registration) error
+	// Members lists a group's registrations in order of arrival.
+	Members(ctx context.Context, group string, query MemberQuery) (Members, error)
+
+	// Watch passes a group's notifications to notify, until stop is called. A group has one
+	// watch at a time. It does no I/O. notify does not block or call the driver, and neither
+	// it nor stop may cost more as groups are added.
+	Watch(group string, notify func(Notification)) (stop func())
+	// Close ends the session, which removes its registrations.
 	Close() error
 }
 
-// GroupOptions say how a handle will be used. The zero value suits an observer.
-type GroupOptions struct {
-	// Lease is the member's lease. A store scales its timeouts to it.
+// Info describes a driver.
+type Info struct {
+	// Name identifies the store to people. It holds no secret.
+	Name string
+	// OneHost is set if all members share a host, and so its name.
+	OneHost bool
+	// Now is set by a store that brings its own clock, so that tests can use virtual time.
+	Now func() time.Duration
+	// Servers is where a store is now that can move from where it was opened.
+	Servers []string
+}
+
+// Blob is a record's bytes: a JSON object, to which a driver may add fields of its own with
+// [WithFields]. They are made on demand, so that the simulator need not encode and decode.
+type Blob interface{ Bytes() []byte }
+
+// Bytes is a Blob as a driver has read it.
+type Bytes []byte
+
+// Bytes implements Blob.
+func (b Bytes) Bytes() []byte { return b }
+
+// Query says what a Load is for.
+type Query struct {
+	// Lease is set if a member asks, and not an observer. The driver scales its timeouts to
+	// the leases that it has seen, and shows a member only what its replicas have too.
 	Lease time.Duration
-	// Notify is told of changes that calls asked to watch, once per call, and
-	// of every new connection, and of Close. It must not block or call the store.
-	Notify func(format.Change)
+	// Watch asks for a notification of the next change to a record that exists.
+	Watch bool
+	// Age asks for Record.Age, even if that costs a write.
+	Age bool
 }
 
-// Group is a handle on one group. A write that fails with anything but
-// ErrConflict may have been applied, or may yet be.
-type Group interface {
-	Values
-
-	// Read returns the record. With watch set, the next change to a record
-	// that exists is notified. Read writes nothing.
-	Read(ctx context.Context, watch bool) (format.Snapshot, error)
-	// Swap replaces the record if it still has the revision that was read, and
-	// returns once the store has committed the change. A takeover adds the term
-	// that it retires to the history.
-	Swap(ctx context.Context, swap format.Swap) (format.Revision, error)
-
-	// Register seats a member at the back of the line until its session ends,
-	// and removes any other seat of its process.
-	Register(ctx context.Context, member format.Member) (format.Registered, error)
-	// Unregister removes a seat or, if it has no key, all seats of its process.
-	Unregister(ctx context.Context, seat format.Registration) error
-	// Line lists the seats in order of arrival. With watch set, the next
-	// arrival or removal is notified.
-	Candidates(ctx context.Context, watch bool) ([]format.Registration, error)
-	// Watch reports whether all of the targets exist, and notifies when one is
-	// removed or a swap steers. It spares the members of a large group from
-	// watching the line and the record.
-	Watch(ctx context.Context, targets format.Targets) (format.Presence, error)
-
-	// Describe returns the members of those seats that still exist, by key.
-	Describe(ctx context.Context, seats []format.Registration) (map[string]format.Member, error)
-
-	// History returns the retired terms in any order, without damaged ones.
-	History(ctx context.Context) ([]format.HistoryEntry, error)
-	// Inspect returns what an operator wants to see. It may be slow.
-	Inspect(ctx context.Context) (format.Inspection, error)
-	// Close ends the notices. The seats taken through the handle go too, as soon
-	// as the store can be reached.
-	Close()
+// Record is a group's record as a driver has read it.
+type Record struct {
+	// Data is nil if there is no record.
+	Data Blob
+	// Place names the record in an error message.
+	Place string
+	// Snapshot has all but the decoded record and Revision.Epoch, which are in Data.
+	format.Snapshot
+	// Age is the time since the last swap, by the store's clock, if HasAge is set.
+	Age    time.Duration
+	HasAge bool
 }
 
-// Clocked is a store that brings its own clock, so that tests can use virtual time.
-type Clocked interface {
-	Now() time.Duration
+// Swap replaces a group's record if that still has the revision From, on the same connection.
+// A From with no epoch asks that there be no record.
+type Swap struct {
+	Group string
+	From  format.Revision
+	// Epoch is the one in Data. It differs from From's only if that is empty.
+	Epoch string
+	Data  Blob
+
+	// History, if it has a name, is an entry of HistoryFolder. It is written only if the swap is,
+	// and whoever sees the new record sees it too. The swap goes ahead if the store will not take it.
+	History format.Value
+	// HistoryExpected is how many entries that folder is expected to have. A right guess can save a round trip.
+	HistoryExpected int
+	// Marker, unless nil, becomes the content of the group's marker, which lasts as long as this
+	// session. ClearMarker is set if a marker may be there that must go.
+	Marker      []byte
+	ClearMarker bool
+	// EndsPuts is set if a Put that was fenced by an earlier record must not land after this one.
+	EndsPuts bool
+	// Broadcast adds a notification of format.PolicyChanged.
+	Broadcast bool
 }
 
-// OneHost is a store whose members all share a host, and so its name.
-type OneHost interface {
-	OneHost()
+// Result is the outcome of a Swap.
+type Result struct {
+	// Version is the record's new Revision.Version.
+	Version string
+	// Err is ErrConflict if the swap was refused and has changed nothing.
+	Err error
 }
 
-// Moving is a store that may have moved to other servers than it was opened with.
-type Moving interface {
-	Servers() []string
+// Folder names a set of entries of a group: a format.Space, or HistoryFolder. An entry's
+// name has at most 120 bytes, which are those of a group's name, or '~'.
+type Folder struct{ Group, Name string }
+
+// HistoryFolder is written only by swaps.
+const HistoryFolder = "history"
+
+// Marker stands, in MemberQuery.Only, for the public sign of who is active. An operator
+// removes it to make the holder step down. In a store that has none, it is always present.
+var Marker = format.Registration{Key: "~marker", Process: "~marker"}
+
+// MemberQuery says which registrations Members returns, and how.
+type MemberQuery struct {
+	// Only, unless nil, narrows the list to those of these that exist, in any order. The cost
+	// then does not grow with the length of the list.
+	Only []format.Registration
+	// Describe asks for Members.Described.
+	Describe bool
+	// Watch asks for a notification of the next arrival or removal or, with Only, of the
+	// removal of each of those and of the next Broadcast.
+	Watch bool
+	// Spare, if set, lets a driver remove the registrations of dead sessions. It is called with the
+	// record, under which the removal must land, and names a process to keep, or forbids any removal.
+	Spare func(record Blob) (process string, ok bool)
+}
+
+// Members is the answer to a MemberQuery.
+type Members struct {
+	Registrations []format.Registration
+	// Described has what each of them has said of itself, by key.
+	Described map[string]format.Member
+	// Session counts sessions. If one of Only is missing, a session other than the one that it
+	// was made in says that it was lost, and not removed by an operator.
+	Session uint64
+}
+
+// Notification is a hint that something of a group has changed. A driver gives those that
+// queries have asked for, and may give any others.
+type Notification struct {
+	// Change has Reconnected set, for every group, after each new connection.
+	Change format.Change
+	// Process narrows MembersChanged to one process's registrations, or to the Marker.
+	Process string
+	// Recheck comes alone, every few seconds, from a store that can lose notifications.
+	Recheck bool
 }

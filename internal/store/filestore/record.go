@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"time"
@@ -34,7 +35,7 @@ func (r *fileRecord) revision() format.Revision {
 	if r == nil {
 		return format.Revision{Connection: onlyLink}
 	}
-	return format.Revision{Epoch: r.Epoch, Version: int64(r.Written), Connection: onlyLink}
+	return format.Revision{Epoch: r.Epoch, Version: fmt.Sprint(int64(r.Written)), Connection: onlyLink}
 }
 
 // load returns the record, or nil if there is none.
@@ -97,7 +98,7 @@ func (g *group) trySwap(swap format.Swap) (format.Revision, error) {
 	} else if current != nil {
 		next.Retired = current.Retired
 	}
-	if int64(next.Written) == swap.From.Revision.Version {
+	if fmt.Sprint(int64(next.Written)) == swap.From.Revision.Version {
 		next.Written++
 	}
 	if next.Epoch == "" {

@@ -3,6 +3,7 @@ package kvstore
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"hash/fnv"
 	"time"
 
@@ -29,7 +30,7 @@ type stored struct {
 func newStored(l *link, epoch string, record format.Record, data []byte) stored {
 	sum := fnv.New64a()
 	_, _ = sum.Write(data) // It cannot fail.
-	revision := format.Revision{Epoch: epoch, Version: int64(sum.Sum64() >> 1), Connection: l.number}
+	revision := format.Revision{Epoch: epoch, Version: fmt.Sprint(sum.Sum64()), Connection: l.number}
 	return stored{Snapshot: format.Snapshot{Revision: revision, Record: &record, Session: onlySession}, data: data}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
@@ -41,7 +42,7 @@ func (h *handle) peek() *groupData {
 
 func (h *handle) revision() format.Revision {
 	data := h.peek()
-	return format.Revision{Epoch: data.epoch, Version: data.version, Connection: h.client.link}
+	return format.Revision{Epoch: data.epoch, Version: strconv.FormatInt(data.version, 10), Connection: h.client.link}
 }
 
 func (h *handle) Read(ctx context.Context, watch bool) (format.Snapshot, error) {

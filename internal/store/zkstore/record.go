@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
@@ -41,7 +43,7 @@ func snapshotOf(link *zk.Conn, record *format.StoredRecord, node zk.Node) format
 	snapshot := format.Snapshot{Revision: format.Revision{Connection: link.Number}, Session: link.Session}
 	if record != nil {
 		snapshot.Record = &record.Record
-		snapshot.Revision.Epoch, snapshot.Revision.Version = record.Epoch, int64(node.Version)
+		snapshot.Revision.Epoch, snapshot.Revision.Version = record.Epoch, fmt.Sprint(node.Version)
 	}
 	return snapshot
 }
@@ -115,7 +117,7 @@ func outdated(err error) bool {
 // replaceRecord returns the steps that swap the record, and its revision after them.
 func (g *group) replaceRecord(ctx context.Context, link *zk.Conn, swap format.Swap) ([]zk.Op, format.Revision, error) {
 	from := swap.From.Revision
-	next := format.Revision{Epoch: from.Epoch, Connection: from.Connection}
+	next := format.Revision{Epoch: from.Epoch, Version: "0", Connection: from.Connection}
 	if from.Epoch == "" {
 		next.Epoch = rand.Text()
 	}
@@ -129,11 +131,11 @@ func (g *group) replaceRecord(ctx context.Context, link *zk.Conn, swap format.Sw
 		return append([]zk.Op{create}, ops...), next, err
 	}
 	check := zk.Check(g.epochs+"/"+from.Epoch, zk.AnyVersion)
-	if from.Version >= maxVersion {
-		return []zk.Op{zk.Delete(g.lease, int32(from.Version)), create, check}, next, nil
+	if versionOf(from) >= maxVersion {
+		return []zk.Op{zk.Delete(g.lease, int32(versionOf(from))), create, check}, next, nil
 	}
-	next.Version = from.Version + 1
-	return []zk.Op{zk.Set(g.lease, data, int32(from.Version)), check}, next, nil
+	next.Version = fmt.Sprint(versionOf(from) + 1)
+	return []zk.Op{zk.Set(g.lease, data, int32(versionOf(from))), check}, next, nil
 }
 
 // replaceEpoch returns the steps that leave one epoch node. They remake its
@@ -166,7 +168,7 @@ func (g *group) restoreEpoch(ctx context.Context, link *zk.Conn, from format.Rev
 		return store.ErrConflict
 	}
 	if err == nil {
-		_, err = link.Commit(ctx, append(ops, zk.Check(g.lease, int32(from.Version)))...)
+		_, err = link.Commit(ctx, append(ops, zk.Check(g.lease, int32(versionOf(from))))...)
 	}
 	if outdated(err) {
 		return store.ErrConflict
@@ -184,4 +186,9 @@ func (g *group) moveMarker(swap format.Swap, marked bool) []zk.Op {
 		ops = append(ops, zk.Create(g.active, data, zk.Ephemeral))
 	}
 	return ops
+}
+
+func versionOf(r format.Revision) int64 {
+	version, _ := strconv.ParseInt(r.Version, 10, 64)
+	return version
 }

@@ -99,7 +99,7 @@ func TestTheVersionStartsAgainBeforeItOverflows(t *testing.T) {
 	maxVersion = 2
 	var versions []int64
 	for range 5 {
-		versions = append(versions, renew(t, g).Revision.Version)
+		versions = append(versions, versionOf(renew(t, g).Revision))
 	}
 	if !slices.Equal(versions, []int64{0, 1, 2, 0, 1}) {
 		t.Fatalf("the versions were %v", versions)
