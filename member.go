@@ -3,6 +3,7 @@ package baton
 import (
 	"context"
 	"errors"
+	"log/slog"
 
 	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/outside"
@@ -39,6 +40,21 @@ func (m *Member) Group() *Group {
 // ID returns the member's ID.
 func (m *Member) ID() string { return m.inner().Self().ID }
 
+// Process returns the random name that tells the member from others with its ID.
+func (m *Member) Process() string { return m.inner().Self().Process }
+
+// Config returns the member's settings, with the defaults of its ID and times filled in.
+func (m *Member) Config() Config {
+	c := m.inner().Config()
+	return Config{
+		ID: c.ID, Address: c.Address, Metadata: m.inner().Self().Metadata, Lease: c.Lease, StopTimeout: c.StopTimeout,
+		Priority: c.Priority, PreemptAfter: c.PreemptAfter, ReclaimDelay: c.ReclaimDelay, TakeoverDelay: c.TakeoverDelay,
+	}
+}
+
+// Logger returns a logger that names the member and its group, and never blocks.
+func (m *Member) Logger() *slog.Logger { return m.inner().Logger() }
+
 // Run joins the group and calls work, on the calling goroutine, each time that
 // the member becomes active. It waits for a store that is out of reach.
 //
@@ -60,6 +76,9 @@ func (m *Member) Run(ctx context.Context, work func(ctx context.Context, term *T
 	var result error
 	err := m.inner().Run(ctx, func(termCtx context.Context, term *member.Term) member.Outcome {
 		err := work(termCtx, (*Term)(term))
+		if o, ok := errors.AsType[Outcome](err); ok {
+			return member.Outcome{Clean: o.Clean, Reason: o.Reason, Leave: o.Leave, Rest: o.Backoff, Unsure: o.NoRelease}
+		}
 		cause := context.Cause(termCtx)
 		// The work may have watched Run's context, which ends a moment sooner.
 		if cause == nil && ctx.Err() != nil {

@@ -1,114 +1,52 @@
 package baton
 
-import (
-	"context"
-	"errors"
-	"fmt"
+import "time"
 
-	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/group"
-	"github.com/baton-ha/baton/internal/member"
-)
+// State is what a member knows of itself and its group. Only its Term can justify acting.
+type State struct {
+	// Term is set while the member serves: its work has started, and has not been told to stop.
+	Term *Term
+	// Other is set while another member's term may be valid. It has only an ID and an address.
+	Other *Candidate
+	// Switching is set while neither is, if the member will hear who is active next.
+	Switching bool
 
-// A store holds coordination data, not bulk.
-const (
-	maxStateValue = 64 << 10
-	maxStateKeys  = 1000
-)
+	// Joined is set from the member's first registration until it begins to leave.
+	Joined bool
+	// Holding is set from a takeover until the term is released or lost.
+	Holding bool
+	// Connected is set while the store answers.
+	Connected bool
+	// Healthy is false while the member fails its check, or backs off after a failure.
+	Healthy          bool
+	Cordoned, Paused bool
 
-// ErrNoValue means that the group's state has no such key.
-var ErrNoValue = errors.New("no value is stored")
+	// Holds is how many calls of [Member.Hold] are under way.
+	Holds int
+	// Terms, UncleanEnds and HookFailures count from the making of the member.
+	Terms, UncleanEnds, HookFailures int
+	// Renewal is how long the last renewal took.
+	Renewal time.Duration
 
-type storedValue struct {
-	Value []byte `json:"value"`
+	// Changed is closed when the state may have changed.
+	Changed <-chan struct{}
 }
 
-func (storedValue) Validate() error { return nil }
-
-func decodeValue(key string, found map[string][]byte) ([]byte, error) {
-	data, ok := found[key]
-	if !ok {
-		return nil, fmt.Errorf("%w under the key %s", ErrNoValue, key)
+// State returns the member's state now. It does no I/O.
+func (m *Member) State() State {
+	s := m.inner().State()
+	state := State{
+		Term: (*Term)(m.inner().Serving()), Joined: s.Joined, Holding: s.Holding, Connected: s.Connected,
+		Healthy: s.Healthy, Cordoned: s.Cordoned, Paused: s.Paused, Holds: s.Holds,
+		Terms: s.Terms, UncleanEnds: s.UncleanEnds, HookFailures: s.HookFailures, Renewal: s.Renewal, Changed: s.Changed,
 	}
-	var stored storedValue
-	err := format.Decode("the group's value "+string(format.StateSpace)+"/"+key, data, &stored)
-	return stored.Value, err
+	if s.OtherActive {
+		state.Other = &Candidate{ID: s.Other.ID, Address: s.Other.Address}
+	}
+	state.Switching = state.Term == nil && state.Other == nil && (s.Informed() || m.Term() != nil)
+	return state
 }
 
-func (t *Term) state(key string) (member.Values, error) {
-	if err := t.Check(); err != nil {
-		return member.Values{}, err
-	}
-	return (*member.Term)(t).Values(format.StateSpace), format.ValidateKey("key", key)
-}
-
-// Get returns what this term or an earlier one last set under a key, or an error
-// that matches [ErrNoValue]. It waits for the store until ctx is done or the term
-// is lost.
-func (t *Term) Get(ctx context.Context, key string) ([]byte, error) {
-	state, err := t.state(key)
-	if err != nil {
-		return nil, err
-	}
-	found, err := state.Get(ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	return decodeValue(key, found)
-}
-
-// Set stores a value, such as a checkpoint, for this term and later ones. The
-// store itself refuses it once the term is released or superseded, with an error
-// that matches [ErrTermLost], so even a frozen process cannot write late.
-//
-// Set waits for the store until ctx is done or the term is lost. It may then have
-// been applied, but never after a later write. To save a checkpoint while the
-// work is stopping, pass [context.WithoutCancel] of the work's context.
-//
-// A key has up to 100 letters, digits, '_', '-' and '.', and a value up to 64 KiB.
-// A group has up to 1,000 keys.
-func (t *Term) Set(ctx context.Context, key string, value []byte) error {
-	if len(value) > maxStateValue {
-		return fmt.Errorf("the value has %d bytes; keep it within %d, or store it elsewhere and set its address", len(value), maxStateValue)
-	}
-	return t.put(ctx, key, format.Encode(storedValue{value}))
-}
-
-// Delete removes a key, if it exists, under the same rules as [Term.Set].
-func (t *Term) Delete(ctx context.Context, key string) error { return t.put(ctx, key, nil) }
-
-func (t *Term) put(ctx context.Context, key string, data []byte) error {
-	state, err := t.state(key)
-	if err != nil {
-		return err
-	}
-	// Reading first keeps a value of an unknown format from being overwritten.
-	if _, err = t.Get(ctx, key); errors.Is(err, ErrNoValue) {
-		var keys []string
-		if keys, err = state.Keys(ctx); len(keys) >= maxStateKeys && data != nil {
-			return fmt.Errorf("the group has %d keys, which is the limit; delete some, or keep several values under one", maxStateKeys)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return state.Put(ctx, format.Value{Key: key, Data: data})
-}
-
-// Get returns what a term has set under a key, for a standby or an observer. The
-// value may be a moment old. It waits for the store until ctx is done.
-func (g *Group) Get(ctx context.Context, key string) ([]byte, error) {
-	if err := format.ValidateKey("key", key); err != nil {
-		return nil, err
-	}
-	handle, err := g.inner().Open(nil)
-	if err != nil {
-		return nil, err
-	}
-	defer handle.Close()
-	found, err := group.Retry(ctx, g.store(), func() (map[string][]byte, error) { return handle.Get(ctx, format.StateSpace, []string{key}) })
-	if err != nil {
-		return nil, err
-	}
-	return decodeValue(key, found)
-}
+// Follow keeps [State.Other] up to date from now on, at the cost of one read for each
+// renewal. Otherwise a standby behind the first three reads the group once in a lease.
+func (m *Member) Follow() { m.inner().Follow() }

@@ -1,6 +1,9 @@
 package baton
 
 import (
+	"context"
+	"time"
+
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/member"
 )
@@ -45,4 +48,49 @@ func (t *Term) Check() error {
 func (t *Term) Previous() (id string, clean bool) {
 	previous := (*member.Term)(t).Previous()
 	return previous.ID, previous.Clean
+}
+
+// Takeover is what a member knew of the past when its term began.
+type Takeover struct {
+	// PreviousAddress is that of the member that [Term.Previous] names.
+	PreviousAddress string
+	// Loss changes each time that the group finds that its store has lost data. It is zero until then.
+	Loss int64
+	// Recovered, unless zero, is when the store was last started or promoted in a way
+	// that may have lost writes, by this host's clock. It may be long ago.
+	Recovered time.Time
+}
+
+// Takeover describes how the term began.
+func (t *Term) Takeover() Takeover {
+	previous := (*member.Term)(t).Previous()
+	return Takeover{PreviousAddress: previous.Address, Loss: previous.Loss, Recovered: previous.Recovered}
+}
+
+// Context returns the context of the term's work. It is done when that must stop.
+func (t *Term) Context() context.Context { return (*member.Term)(t).Context() }
+
+// Done is closed when the term is over, which is when [Term.Check] begins to fail.
+func (t *Term) Done() <-chan struct{} { return (*member.Term)(t).Over() }
+
+// Left returns how long it is, unless the lease is renewed, until the work is told to
+// stop and until the term is over.
+func (t *Term) Left() (untilStop, untilLost time.Duration) {
+	inner := (*member.Term)(t)
+	deadlines, left := inner.Deadlines(), inner.Left()
+	return max(left-(deadlines.Expire-deadlines.Stop), 0), left
+}
+
+// Resign tells the work to stop, with a cause for its context and for the history. The
+// member stands again once the work has returned. It does nothing to a later term.
+func (t *Term) Resign(cause error) {
+	if t.Check() == nil {
+		(*member.Term)(t).Resign(cause)
+	}
+}
+
+// Drain returns a context for jobs that may go on after stop is done. It is done a limit
+// later, or as soon as the lease is in danger. Cancel it when the jobs have ended.
+func (t *Term) Drain(stop context.Context, limit time.Duration) (context.Context, context.CancelCauseFunc) {
+	return (*member.Term)(t).Drain(stop, limit)
 }

@@ -24,12 +24,19 @@ type Attachment struct {
 // Attach amends a member that is not running. From then on its lease is renewed
 // for Grace beyond the stop timeout, at which a drain ends.
 func (m *Member) Attach(a Attachment) error {
+	a.Overtime += Grace
+	return m.Extend(a)
+}
+
+// Extend is Attach without the grace.
+func (m *Member) Extend(a Attachment) error {
 	if !m.running.CompareAndSwap(false, true) {
 		return errors.New("this member is already running; set up its jobs before Run")
 	}
 	defer m.running.Store(false)
 	self := m.Self()
-	self.Metadata = maps.Clone(a.Metadata)
+	self.Metadata = make(map[string]string)
+	maps.Copy(self.Metadata, a.Metadata)
 	for key, value := range m.Self().Metadata {
 		if _, taken := a.Metadata[key]; taken {
 			return errors.New("this member already has its jobs, or the metadata " + key + "; give it all jobs at once")
@@ -40,7 +47,7 @@ func (m *Member) Attach(a Attachment) error {
 		return err
 	}
 	m.machine.Self.Metadata = self.Metadata
-	m.machine.StopTimeout = m.config.StopTimeout + m.config.Overtime + Grace + a.Overtime
+	m.machine.StopTimeout += a.Overtime
 	m.beside = append(m.beside, a.Beside)
 	return nil
 }
