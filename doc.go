@@ -21,5 +21,5 @@
 // and refuse lower ones. Package fence does that.
 //
 // Running members keep the promise even if the store loses its data, within the
-// limits given in docs/guarantees.md.
+// limits given in docs/reference/guarantees.md.
 package baton

@@ -136,7 +136,7 @@ func TestAnAddressThatLeadsBackToAStandbyDoesNotLoop(t *testing.T) {
 			t.Error("a request was forwarded twice")
 			return
 		}
-		b.Load().Config.Handler.ServeHTTP(w, r)
+		b.Load().Server.Config.Handler.ServeHTTP(w, r)
 		depth.Add(-1)
 	}))
 	defer back.Close()
