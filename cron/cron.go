@@ -3,7 +3,7 @@
 // Each scheduled time is claimed in the store before it starts, and the store
 // refuses the claim of a former active member. So neither a failover nor a
 // difference between clocks starts a time twice. Times that fall in a gap between
-// terms run late, or are recorded as missed. docs/cron.md has the rules.
+// terms run late, or are recorded as missed. docs/guides/cron.md has the rules.
 package cron
 
 import (

@@ -3,7 +3,7 @@ package fence
 // maxIdleSeconds is the most that both servers accept.
 const maxIdleSeconds = 2_000_000
 
-// dialect is the statements of one kind of database. docs/fencing.md repeats them.
+// dialect is the statements of one kind of database. docs/guides/fencing.md repeats them.
 type dialect struct {
 	create, read, raise, lock string
 	// prepare takes the seconds for which a client may neither send nor read. restore

@@ -15,17 +15,17 @@ import (
 type Gate struct {
 	file markFile
 
-	mu     sync.Mutex
-	mark   int64
-	closed bool
-	inside map[*visit]bool
+	mu       sync.Mutex
+	mark     int64
+	closed   bool
+	admitted map[*request]bool
 }
 
-// visit is a request that has passed the check.
-type visit struct {
+// request is a call of Do that has passed the check.
+type request struct {
 	token int64
 	evict context.CancelCauseFunc
-	left  chan struct{}
+	done  chan struct{}
 }
 
 // OpenGate returns a gate whose mark is kept in a file, which need not exist yet.
@@ -34,28 +34,28 @@ func OpenGate(path string) (*Gate, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Gate{file: file, mark: mark, inside: make(map[*visit]bool)}, nil
+	return &Gate{file: file, mark: mark, admitted: make(map[*request]bool)}, nil
 }
 
-// Close turns new requests away, waits for those inside, and frees the file.
+// Close refuses new requests, waits for the admitted ones, and unlocks the file.
 func (g *Gate) Close() error {
 	g.mu.Lock()
 	g.closed = true
-	inside := g.below(g.mark + 1)
+	admitted := g.below(g.mark + 1)
 	g.mu.Unlock()
-	for _, v := range inside {
-		<-v.left
+	for _, r := range admitted {
+		<-r.done
 	}
 	return g.file.lock.Close()
 }
 
-func (g *Gate) below(token int64) (visits []*visit) {
-	for v := range g.inside {
-		if v.token < token {
-			visits = append(visits, v)
+func (g *Gate) below(token int64) (requests []*request) {
+	for r := range g.admitted {
+		if r.token < token {
+			requests = append(requests, r)
 		}
 	}
-	return visits
+	return requests
 }
 
 // Do calls work unless token is stale, for a protocol other than HTTP. A higher
@@ -66,15 +66,15 @@ func (g *Gate) Do(ctx context.Context, token int64, work func(context.Context) e
 	}
 	ctx, evict := context.WithCancelCause(ctx)
 	defer evict(nil)
-	v := &visit{token: token, evict: evict, left: make(chan struct{})}
-	earlier, err := g.enter(v)
+	r := &request{token: token, evict: evict, done: make(chan struct{})}
+	earlier, err := g.enter(r)
 	if err != nil {
 		return err
 	}
-	defer g.leave(v)
+	defer g.leave(r)
 	for _, other := range earlier {
 		select {
-		case <-other.left:
+		case <-other.done:
 		case <-ctx.Done():
 		}
 	}
@@ -84,33 +84,33 @@ func (g *Gate) Do(ctx context.Context, token int64, work func(context.Context) e
 	return work(ctx)
 }
 
-// enter returns the visits that must end before v may act.
-func (g *Gate) enter(v *visit) ([]*visit, error) {
+// enter returns the requests that must end before r may act.
+func (g *Gate) enter(r *request) ([]*request, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
 	case g.closed:
 		return nil, errors.New("the gate is closed")
-	case v.token < g.mark:
-		return nil, &StaleError{Token: v.token, Mark: g.mark}
-	case v.token > g.mark:
+	case r.token < g.mark:
+		return nil, &StaleError{Token: r.token, Mark: g.mark}
+	case r.token > g.mark:
 		// On disk first, or a restart would let the former member back in.
-		if err := g.file.write(v.token); err != nil {
+		if err := g.file.write(r.token); err != nil {
 			return nil, fmt.Errorf("store the mark: %w", err)
 		}
-		g.mark = v.token
+		g.mark = r.token
 	}
-	earlier := g.below(v.token)
+	earlier := g.below(r.token)
 	for _, other := range earlier {
 		other.evict(&StaleError{Token: other.token, Mark: g.mark})
 	}
-	g.inside[v] = true
+	g.admitted[r] = true
 	return earlier, nil
 }
 
-func (g *Gate) leave(v *visit) {
+func (g *Gate) leave(r *request) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	delete(g.inside, v)
-	close(v.left)
+	delete(g.admitted, r)
+	close(r.done)
 }

@@ -14,14 +14,14 @@ import (
 )
 
 const (
-	// TokenHeader carries a request's token, and that in the answers of batonhttp's /active and /hold.
+	// TokenHeader carries a request's token. The answers of batonhttp's /active and /hold have it too.
 	TokenHeader = "Baton-Token"
-	// MarkHeader carries the mark in a refusal, and tells it from any other 409.
+	// MarkHeader carries the mark in a refusal, which distinguishes a refusal from any other 409.
 	MarkHeader = "Baton-Mark"
 )
 
-// lastWords is how long an evicted request may take to send its answer.
-const lastWords = time.Second
+// evictionGrace is how long an evicted request may take to send its answer.
+const evictionGrace = time.Second
 
 // Handler passes requests to next as [Gate.Do] would. It answers 409 for a stale
 // token, 428 for none and 400 for a malformed one. It authenticates nobody, and a
@@ -107,7 +107,7 @@ func (b *evictable) evict() {
 		return
 	}
 	// Without deadlines, the successor waits for the server's own timeouts.
-	_ = b.connection.SetWriteDeadline(time.Now().Add(lastWords))
+	_ = b.connection.SetWriteDeadline(time.Now().Add(evictionGrace))
 	// After the body, this would fail the next request on a proxy's connection.
 	if b.unread {
 		_ = b.connection.SetReadDeadline(time.Now())

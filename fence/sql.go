@@ -14,8 +14,8 @@ import (
 
 const (
 	defaultIdleTimeout = 10 * time.Second
-	// afterwards bounds the statements that follow a transaction whatever its context.
-	afterwards = 2 * time.Second
+	// cleanUpTimeout bounds the statements that follow a transaction, even if its context is done.
+	cleanUpTimeout = 2 * time.Second
 )
 
 // SQL fences transactions by a row of the table baton_fence. It is safe for
@@ -48,7 +48,8 @@ func newSQL(ctx context.Context, db *sql.DB, d *dialect, resource string) (*SQL,
 		return nil, fmt.Errorf("the resource's name has %d bytes; give it from 1 to 255", len(resource))
 	}
 	f := &SQL{db: db, dialect: d, resource: resource}
-	// Looking first spares the user a privilege, and looking again excuses losing a race.
+	// Reading first means that an existing table needs no CREATE privilege. Reading again
+	// accepts a table that another member has created meanwhile.
 	if _, err := f.mark(ctx, db, d.read); err != nil {
 		_, cause := db.ExecContext(ctx, d.create)
 		if _, err := f.mark(ctx, db, d.read); err != nil {
@@ -83,10 +84,10 @@ func (f *SQL) Raise(ctx context.Context, token int64) error {
 			mark, err = f.mark(ctx, f.db, f.dialect.read)
 		}
 	}
-	return f.judge(token, mark, err)
+	return f.compare(token, mark, err)
 }
 
-func (f *SQL) judge(token, mark int64, err error) error {
+func (f *SQL) compare(token, mark int64, err error) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("check the fence of %q: %w", f.resource, err)
@@ -112,8 +113,8 @@ func (f *SQL) Tx(ctx context.Context, token int64, options *sql.TxOptions, work 
 	if err == nil || errors.Is(err, ErrStale) {
 		return err
 	}
-	// To a member that thaws, its successor may show as a closed connection or a conflict.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), afterwards)
+	// After a freeze, a takeover may show only as a closed connection or a conflict.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
 	defer cancel()
 	if mark, _ := f.mark(ctx, f.db, f.dialect.read); mark > token {
 		return fmt.Errorf("%w (%w)", &StaleError{Token: token, Mark: mark}, err)
@@ -142,7 +143,7 @@ func (f *SQL) transact(ctx context.Context, token int64, options *sql.TxOptions,
 	}
 	// Last, so that the lock which keeps the mark in place is held for the least time.
 	mark, err := f.mark(ctx, tx, f.dialect.lock)
-	if err := f.judge(token, mark, err); err != nil {
+	if err := f.compare(token, mark, err); err != nil {
 		return err
 	}
 	return tx.Commit()
@@ -150,7 +151,7 @@ func (f *SQL) transact(ctx context.Context, token int64, options *sql.TxOptions,
 
 // restore keeps the transaction's settings from going back into the pool with the connection.
 func (f *SQL) restore(ctx context.Context, conn *sql.Conn) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), afterwards)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
 	defer cancel()
 	for _, statement := range f.dialect.restore {
 		if _, err := conn.ExecContext(ctx, statement); err != nil {

@@ -203,9 +203,9 @@ func raceRaises(t *testing.T, db database) {
 	}
 }
 
-// manual runs a block of docs/fencing.md, as a service in another language would.
+// manual runs a block of docs/guides/fencing.md, as a service in another language would.
 func manual(t *testing.T, db database) {
-	blocks := regexp.MustCompile("(?s)```sql\n(.*?)```").FindAllStringSubmatch(testenv.ReadSource(t, "docs/fencing.md"), -1)
+	blocks := regexp.MustCompile("(?s)```sql\n(.*?)```").FindAllStringSubmatch(testenv.ReadSource(t, "docs/guides/fencing.md"), -1)
 	script := blocks[map[string]int{"pgx": 0, "mysql": 1}[db.driver]][1]
 	db.exec(t, "DROP TABLE baton_fence")
 	conn, err := db.Conn(testenv.Context(t))

@@ -42,11 +42,11 @@ func rawACL(acl []ACL) (raw []zk.ACL) {
 	return raw
 }
 
-// ACL returns a node's access list, and the version of that.
+// ACL returns a node's access list, and the list's version.
 func (c *Client) ACL(ctx context.Context, path string) (acl []ACL, version int32, err error) {
 	var raw []zk.ACL
-	err = c.read(ctx, path, func(ctx context.Context, link *zk.Conn) (err error) {
-		raw, version, err = link.ACL(ctx, path)
+	err = c.read(ctx, path, func(ctx context.Context, conn *zk.Conn) (err error) {
+		raw, version, err = conn.ACL(ctx, path)
 		return err
 	})
 	for _, entry := range raw {
@@ -55,7 +55,7 @@ func (c *Client) ACL(ctx context.Context, path string) (acl []ACL, version int32
 	return acl, version, err
 }
 
-// SetACL replaces a node's access list, if that has the version. Its children keep theirs.
+// SetACL replaces a node's access list, if the list has that version. Its children keep theirs.
 func (c *Client) SetACL(ctx context.Context, path string, acl []ACL, version int32) error {
 	if err := checkPath(path); err != nil {
 		return err
@@ -63,7 +63,7 @@ func (c *Client) SetACL(ctx context.Context, path string, acl []ACL, version int
 	if len(acl) == 0 {
 		return errors.New("the ACL is empty; give it an entry, such as Anyone(PermRead)")
 	}
-	return c.write(ctx, func(ctx context.Context, link *zk.Conn) error {
-		return link.SetACL(ctx, path, rawACL(acl), version)
+	return c.write(ctx, func(ctx context.Context, conn *zk.Conn) error {
+		return conn.SetACL(ctx, path, rawACL(acl), version)
 	})
 }

@@ -17,13 +17,13 @@ type Barrier struct {
 // Barrier returns the barrier at a path.
 func (c *Client) Barrier(path string) *Barrier { return &Barrier{c, path} }
 
-// Set puts the barrier up, unless it is.
+// Set puts the barrier up. It does nothing if the barrier is up already.
 func (b *Barrier) Set(ctx context.Context) error {
 	_, err := b.client.Create(ctx, b.path, nil, CreateOptions{ContainerParents: true})
 	return ignore(err, ErrNodeExists)
 }
 
-// Remove takes the barrier down, unless it is.
+// Remove takes the barrier down. It does nothing if the barrier is down already.
 func (b *Barrier) Remove(ctx context.Context) error {
 	return ignore(b.client.Delete(ctx, b.path, AnyVersion), ErrNoNode)
 }
@@ -33,14 +33,14 @@ func (b *Barrier) Wait(ctx context.Context) error {
 	woken := newSignal()
 	watcher := &zk.Watcher{Fire: woken.send}
 	var first int64
-	return b.client.read(ctx, b.path, func(ctx context.Context, link *zk.Conn) error {
-		defer link.Unwatch(b.path, watcher)
+	return b.client.read(ctx, b.path, func(ctx context.Context, conn *zk.Conn) error {
+		defer conn.Unwatch(b.path, watcher)
 		// A server that lags may not know yet that the barrier is up.
-		if err := link.Touch(ctx); err != nil {
+		if err := conn.Touch(ctx); err != nil {
 			return err
 		}
 		for {
-			node, err := link.Get(ctx, b.path, watcher)
+			node, err := conn.Get(ctx, b.path, watcher)
 			if errors.Is(err, ErrNoNode) || err == nil && first != 0 && node.CreatedZxid != first {
 				return nil
 			} else if err != nil {
@@ -49,7 +49,7 @@ func (b *Barrier) Wait(ctx context.Context) error {
 			first = node.CreatedZxid
 			select {
 			case <-woken:
-			case <-link.Dead():
+			case <-conn.Dead():
 			case <-ctx.Done():
 			}
 		}

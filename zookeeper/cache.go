@@ -14,8 +14,8 @@ import (
 )
 
 // Cache is a copy of some nodes that follows the server, through lost connections and
-// sessions. It may pass over a state that does not last. Its nodes' data must not be
-// changed, and what their [Stat] says of children and ACLs may be old.
+// sessions. It may skip a state that lasts only briefly. Do not change its nodes' data.
+// What their [Stat] says of children and ACLs may be out of date.
 type Cache struct {
 	client *Client
 	root   string
@@ -26,7 +26,7 @@ type Cache struct {
 
 	mu    sync.RWMutex
 	nodes map[string]*Node
-	// synced is the link on which the cache has last caught up.
+	// synced is the connection on which the cache has last caught up.
 	synced *zk.Conn
 	// failure is why the root cannot be read.
 	failure error
@@ -48,11 +48,11 @@ func (c *Client) newCache(root string, top, bottom int) (*Cache, error) {
 	}
 	cache := &Cache{client: c, root: root, top: top, bottom: bottom, nodes: make(map[string]*Node), readers: make(map[*cacheReader]bool)}
 	cache.life, cache.stop = context.WithCancel(c.life)
-	c.spawn(newFollower(cache).run)
+	c.spawn(newCacheLoader(cache).run)
 	return cache, nil
 }
 
-// Close stops following the server, and ends the iterators. The last view stays, as stale.
+// Close stops following the server, and ends the iterators. The last view stays readable, and is stale.
 func (c *Cache) Close() { c.stop() }
 
 func (c *Cache) level(path string) int {

@@ -119,8 +119,8 @@ type mirror struct {
 	cache *zookeeper.Cache
 	shows func(path string) bool
 
-	mu   sync.Mutex
-	told map[string]string
+	mu        sync.Mutex
+	delivered map[string]string
 }
 
 func version(node zookeeper.Node) string {
@@ -130,10 +130,10 @@ func version(node zookeeper.Node) string {
 func (m *mirror) follow(s site) {
 	for event := range m.cache.Events(s.ctx) {
 		m.mu.Lock()
-		if _, known := m.told[event.Node.Path]; event.Node.Path != "" {
+		if _, known := m.delivered[event.Node.Path]; event.Node.Path != "" {
 			equal(s, "that the node of "+describe(event)+" was known", known, event.Kind != zookeeper.Added)
-			if m.told[event.Node.Path] = version(event.Node); event.Kind == zookeeper.Removed {
-				delete(m.told, event.Node.Path)
+			if m.delivered[event.Node.Path] = version(event.Node); event.Kind == zookeeper.Removed {
+				delete(m.delivered, event.Node.Path)
 			}
 		}
 		m.mu.Unlock()
@@ -148,7 +148,7 @@ func (m *mirror) equals(truth map[string]string) bool {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return maps.Equal(cached, want) && maps.Equal(m.told, want) && !m.cache.Stale()
+	return maps.Equal(cached, want) && maps.Equal(m.delivered, want) && !m.cache.Stale()
 }
 
 func TestCachesEqualTheServerAfterRandomChanges(t *testing.T) {
@@ -165,7 +165,7 @@ func TestCachesEqualTheServerAfterRandomChanges(t *testing.T) {
 		{cache: s.cache(c.TreeCache("/r")), shows: func(string) bool { return true }},
 	}
 	for _, m := range mirrors {
-		m.told = make(map[string]string)
+		m.delivered = make(map[string]string)
 		go m.follow(s)
 	}
 	changes, exists := 0, map[string]bool{s.chroot: true}

@@ -15,34 +15,34 @@ const (
 	Added   EventKind = "added"
 	Updated EventKind = "updated"
 	Removed EventKind = "removed"
-	// Synced says that the reader has had all that the cache found on loading, or on catching up.
+	// Synced follows the events of the first load, and those of each catch-up after an outage.
 	Synced EventKind = "synced"
-	// Stale says that the cache is cut off.
+	// Stale means that the cache has lost its connection.
 	Stale EventKind = "stale"
 )
 
 // Event is a change to a cache.
 type Event struct {
 	Kind EventKind
-	// Node is as it was last told, if it is removed.
+	// For a removal, Node is the last state that the reader was given.
 	Node Node
 }
 
-// cacheReader holds no queue, only how each changed node was when it was last told.
-// So however slow it is, it costs no more than the cache itself.
+// cacheReader holds no queue, only the last state that was delivered for each changed node.
+// So even a very slow reader takes no more memory than the cache itself.
 type cacheReader struct {
-	// told is nil for a reader that wants no events. Its nil values are nodes that were absent.
-	told  map[string]*Node
-	woken signal
+	// delivered is nil for a reader that wants no events. Its nil values are nodes that were absent.
+	delivered map[string]*Node
+	woken     signal
 }
 
 func (r *cacheReader) note(path string, old, node *Node) {
-	switch told, pending := r.told[path]; {
-	case r.told == nil:
+	switch delivered, pending := r.delivered[path]; {
+	case r.delivered == nil:
 	case !pending:
-		r.told[path] = old
-	case told == nil && node == nil:
-		delete(r.told, path)
+		r.delivered[path] = old
+	case delivered == nil && node == nil:
+		delete(r.delivered, path)
 	}
 }
 
@@ -50,9 +50,9 @@ func (c *Cache) subscribe(r *cacheReader) (cancel func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.readers[r] = true
-	if r.told != nil {
+	if r.delivered != nil {
 		for path := range c.nodes {
-			r.told[path] = nil
+			r.delivered[path] = nil
 		}
 	}
 	return func() {
@@ -69,7 +69,7 @@ func (c *Cache) subscribe(r *cacheReader) (cancel func()) {
 // A slow reader holds up nobody. It gets the net effect of the changes that it has missed.
 func (c *Cache) Events(ctx context.Context) iter.Seq[Event] {
 	return func(yield func(Event) bool) {
-		r := &cacheReader{told: make(map[string]*Node), woken: newSignal()}
+		r := &cacheReader{delivered: make(map[string]*Node), woken: newSignal()}
 		defer c.subscribe(r)()
 		for wasStale := true; ; {
 			events, stale := c.collect(r)
@@ -97,8 +97,8 @@ func (c *Cache) collect(r *cacheReader) (events []Event, stale bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var removals []Event
-	for _, path := range slices.Sorted(maps.Keys(r.told)) {
-		old, node := r.told[path], c.nodes[path]
+	for _, path := range slices.Sorted(maps.Keys(r.delivered)) {
+		old, node := r.delivered[path], c.nodes[path]
 		if old != nil && (node == nil || node.CreatedZxid != old.CreatedZxid) {
 			removals, old = append(removals, Event{Removed, *old}), nil
 		}
@@ -110,7 +110,7 @@ func (c *Cache) collect(r *cacheReader) (events []Event, stale bool) {
 			events = append(events, Event{Updated, *node})
 		}
 	}
-	r.told = make(map[string]*Node)
+	r.delivered = make(map[string]*Node)
 	slices.Reverse(removals)
 	return append(removals, events...), c.stale()
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/baton-ha/baton/internal/zk"
 )
 
-// DefaultSessionTimeout is what a client asks for, unless told otherwise.
+// DefaultSessionTimeout is the session timeout without [WithSessionTimeout].
 const DefaultSessionTimeout = 10 * time.Second
 
 // Client keeps a session with an ensemble, and opens another when that expires. It
@@ -31,7 +31,7 @@ type Client struct {
 	running sync.WaitGroup
 
 	states states
-	// contenders counts those who hold or wait, for whom the session must be confirmed.
+	// contenders counts the holders and waiters. While there are any, heartbeats confirm the session.
 	contenders atomic.Int64
 	// registered has the paths of the registrations.
 	registered sync.Map
@@ -45,7 +45,7 @@ type settings struct {
 // Option changes how [Open] connects.
 type Option struct{ apply func(*settings) }
 
-// WithSessionTimeout asks for another timeout, from 100 ms to an hour. A stock
+// WithSessionTimeout sets the session timeout to ask for, from 100 ms to an hour. A stock
 // server grants from 4 s to 40 s.
 func WithSessionTimeout(timeout time.Duration) Option {
 	return Option{func(s *settings) { s.timeout = timeout }}
@@ -96,7 +96,7 @@ func Open(connect string, options ...Option) (*Client, error) {
 	c := &Client{session: zk.New(config), name: config.String(), log: s.Logger}
 	c.states.now, c.states.readers = Connecting, make(map[*stateReader]bool)
 	c.life, c.end = context.WithCancelCause(context.Background())
-	c.spawn(c.keep)
+	c.spawn(c.trackState)
 	return c, nil
 }
 
@@ -104,7 +104,7 @@ func Open(connect string, options ...Option) (*Client, error) {
 func (c *Client) String() string { return c.name }
 
 // Close ends the session, which removes its ephemeral nodes at once if a server is
-// in reach. Release any holds first, as their work is not waited for.
+// in reach. Release any holds first, because Close does not wait for their work.
 func (c *Client) Close() error {
 	c.mu.Lock()
 	c.end(ErrClosed)

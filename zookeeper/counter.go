@@ -5,6 +5,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"time"
+
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
 // Counter is a number that Curator's DistributedAtomicLong can share. A missing or
@@ -54,8 +57,9 @@ func (c *Counter) CompareAndSet(ctx context.Context, expected, value int64) (boo
 }
 
 func (c *Counter) update(ctx context.Context, change func(int64) (int64, bool)) (bool, error) {
-	var wait backoff
-	for ; ; wait.pause(ctx) {
+	// A longer pause would starve this caller among eager rivals.
+	backoff := retry.Backoff{First: 2 * time.Millisecond, Max: 25 * time.Millisecond}
+	for ; ; retry.Sleep(ctx, backoff.Next()) {
 		value, version, exists, err := c.read(ctx)
 		if err != nil {
 			return false, err
@@ -72,7 +76,5 @@ func (c *Counter) update(ctx context.Context, change func(int64) (int64, bool)) 
 		if !errors.Is(err, ErrBadVersion) && !errors.Is(err, ErrNodeExists) && !errors.Is(err, ErrNoNode) {
 			return err == nil, err
 		}
-		// A longer pause would starve this caller among eager rivals.
-		wait.limit = min(wait.limit, 8*firstPause)
 	}
 }

@@ -49,9 +49,9 @@ type CreateOptions struct {
 	// Parents creates those that are missing, with the default ACL. ContainerParents
 	// does so too, but makes them containers.
 	Parents, ContainerParents bool
-	// Protected puts "_c_UUID-" before the name, as Curator does. By that the node is
-	// found after a lost reply, so only one is made, unless another client deletes it
-	// before that. If the context ends first, the outcome is unknown, and the client
+	// Protected puts "_c_UUID-" before the name, as Curator does. After a lost reply
+	// the client finds the node by that prefix, so it makes only one, unless another client
+	// has deleted the first. If the context ends first, the outcome is unknown, and the client
 	// deletes the node if it stays open for long enough.
 	Protected bool
 }
@@ -71,30 +71,30 @@ func (c *Client) Create(ctx context.Context, path string, data []byte, options C
 		}
 		return created, err
 	}
-	err = c.write(ctx, func(ctx context.Context, link *zk.Conn) (err error) {
-		created, err = createOn(ctx, link, path, data, options)
+	err = c.write(ctx, func(ctx context.Context, conn *zk.Conn) (err error) {
+		created, err = createOn(ctx, conn, path, data, options)
 		return err
 	})
 	return created, err
 }
 
-func createOn(ctx context.Context, link *zk.Conn, name string, data []byte, options CreateOptions) (string, error) {
+func createOn(ctx context.Context, conn *zk.Conn, name string, data []byte, options CreateOptions) (string, error) {
 	for parent := path.Dir(name); ; {
 		var err error
 		results := []Result{{Path: name}}
 		if options.Mode == Container {
-			err = link.CreateContainer(ctx, name, data, rawACL(options.ACL))
+			err = conn.CreateContainer(ctx, name, data, rawACL(options.ACL))
 		} else {
-			results, err = commitOn(ctx, link, CreateOp(name, data, options.Mode, options.ACL...))
+			results, err = commitOn(ctx, conn, CreateOp(name, data, options.Mode, options.ACL...))
 		}
 		// This goes round again if the server has reaped a container meanwhile.
 		switch {
 		case err == nil:
 			return results[0].Path, nil
 		case errors.Is(err, ErrNoNode) && options.ContainerParents:
-			err = link.MakeContainers(ctx, parent)
+			err = conn.MakeContainers(ctx, parent)
 		case errors.Is(err, ErrNoNode) && (options.Parents || parent == "/"):
-			err = ignore(link.MakePath(ctx, parent), ErrNoNode)
+			err = ignore(conn.MakePath(ctx, parent), ErrNoNode)
 		default:
 			return "", err
 		}
@@ -104,7 +104,7 @@ func createOn(ctx context.Context, link *zk.Conn, name string, data []byte, opti
 	}
 }
 
-// createProtected also returns the link on which the node was made or found.
+// createProtected also returns the connection on which the node was made or found.
 func (c *Client) createProtected(ctx context.Context, name string, data []byte, options CreateOptions) (string, *zk.Conn, error) {
 	if err := ctx.Err(); err != nil {
 		return "", nil, err
@@ -118,21 +118,21 @@ func (c *Client) createProtected(ctx context.Context, name string, data []byte, 
 	var on *zk.Conn
 	sent, done := false, make(chan error)
 	// This is never cut short, or a clean-up could overtake the create.
-	try := func(life context.Context, link *zk.Conn) (err error) {
-		if on, created = link, ""; sent {
-			created, err = findProtected(life, link, path.Clean(parent), prefix, options.Mode)
+	try := func(life context.Context, conn *zk.Conn) (err error) {
+		if on, created = conn, ""; sent {
+			created, err = findProtected(life, conn, path.Clean(parent), prefix, options.Mode)
 			if err != nil && !zk.Passing(err) && life.Err() == nil {
 				err = unknown(err)
 			}
 		}
 		if err == nil && created == "" && ctx.Err() == nil {
 			sent = true
-			created, err = createOn(life, link, parent+prefix+base, data, options)
+			created, err = createOn(life, conn, parent+prefix+base, data, options)
 		}
 		return err
 	}
 	c.spawn(func() {
-		err := c.repeat(ctx, func(_ context.Context, link *zk.Conn) error { return try(c.life, link) })
+		err := c.repeat(ctx, func(_ context.Context, conn *zk.Conn) error { return try(c.life, conn) })
 		if err != nil && sent && ctx.Err() != nil {
 			err = c.repeat(context.Background(), try)
 		}
@@ -144,7 +144,7 @@ func (c *Client) createProtected(ctx context.Context, name string, data []byte, 
 			}
 		}
 		if created != "" {
-			_ = c.tidy(context.Background(), remove(created)) // It logs a failure.
+			_ = c.cleanUp(context.Background(), remove(created)) // It logs a failure.
 		}
 	})
 	select {
@@ -156,8 +156,8 @@ func (c *Client) createProtected(ctx context.Context, name string, data []byte, 
 }
 
 // findProtected returns the node that a create with a lost reply has made, if any.
-func findProtected(ctx context.Context, link *zk.Conn, parent, prefix string, mode Mode) (string, error) {
-	names, err := link.Children(ctx, parent, nil)
+func findProtected(ctx context.Context, conn *zk.Conn, parent, prefix string, mode Mode) (string, error) {
+	names, err := conn.Children(ctx, parent, nil)
 	i := slices.IndexFunc(names, func(name string) bool { return strings.HasPrefix(name, prefix) })
 	if i < 0 {
 		return "", ignore(err, ErrNoNode)
@@ -166,13 +166,13 @@ func findProtected(ctx context.Context, link *zk.Conn, parent, prefix string, mo
 	if !mode.ephemeral() {
 		return found, nil
 	}
-	stat, _, err := link.Exists(ctx, found, nil)
+	stat, _, err := conn.Exists(ctx, found, nil)
 	switch {
 	case err != nil:
 		return "", err
-	case stat.Owner != link.Owner:
-		// It is of a session that this client has given up, and will go without warning.
-		return "", remove(found)(ctx, link)
+	case stat.Owner != conn.Owner:
+		// It belongs to a session that this client has given up, and will go without warning.
+		return "", remove(found)(ctx, conn)
 	}
 	return found, nil
 }

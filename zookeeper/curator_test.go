@@ -48,28 +48,28 @@ func TestGoAndCuratorExcludeEachOther(t *testing.T) {
 		t.Run(recipe, func(t *testing.T) {
 			s := newSite(t)
 			c, acts, peers := s.client(), testenv.NewActs(t), make(map[string]peer)
-			line := []string{"go-1", "java-1", "go-2", "java-2"}
-			for i, id := range line {
+			queue := []string{"go-1", "java-1", "go-2", "java-2"}
+			for i, id := range queue {
 				peers[id] = s.peer(strings.HasPrefix(id, "java"), recipe, id, acts.Path, testenv.JavaClockOffset(t))
 				s.awaitChildren(c, "/shared", i+1)
 			}
 			if recipe != "mutex" {
 				election := map[string]*zookeeper.Election{"latch": c.LeaderLatch("/shared", ""), "selector": c.LeaderSelector("/shared", "")}[recipe]
 				ids, err := election.Participants(s.ctx)
-				equal(t, "the participants", fmt.Sprint(ids, err), fmt.Sprint(line, nil))
+				equal(t, "the participants", fmt.Sprint(ids, err), fmt.Sprint(queue, nil))
 			}
 			term := acts.AwaitNext(testenv.Term{})
 			for round := range 11 {
-				equal(t, "the holder", term.ID, line[0])
+				equal(t, "the holder", term.ID, queue[0])
 				if round < 8 {
-					peers[line[0]].order()
-					line = append(line[1:], line[0])
+					peers[queue[0]].order()
+					queue = append(queue[1:], queue[0])
 				} else {
-					peers[line[0]].Kill()
-					line = line[1:]
+					peers[queue[0]].Kill()
+					queue = queue[1:]
 				}
 				term = acts.AwaitNext(term)
-				s.awaitChildren(c, "/shared", len(line))
+				s.awaitChildren(c, "/shared", len(queue))
 			}
 			equal(t, "the last holder", term.ID, "java-2")
 			if recipe == "latch" {

@@ -6,5 +6,5 @@
 // [ErrOutcomeUnknown].
 //
 // Elections and mutexes here rest on the session, and so promise less than package
-// baton's election. docs/toolkit.md says where, and how to migrate.
+// baton's election. docs/guides/toolkit.md says where, and how to migrate.
 package zookeeper

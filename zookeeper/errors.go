@@ -24,8 +24,9 @@ var (
 	ErrClosed = zk.ErrClosed
 	// ErrBadPath means that a call was not sent, because its path is not valid.
 	ErrBadPath = errors.New("bad path")
-	// ErrOutcomeUnknown means that a write may or may not have been applied. If it was
-	// the context that ended, it may yet be. After any other error, it was not.
+	// ErrOutcomeUnknown means that a write may or may not have been applied. If the
+	// cause is the context's end, the write may still be applied later. A write that fails
+	// with any other error was not applied.
 	ErrOutcomeUnknown = errors.New("the outcome is unknown")
 )
 

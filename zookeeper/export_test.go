@@ -5,7 +5,7 @@ func (c *Cache) Unread() (count int) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for r := range c.readers {
-		count += len(r.told)
+		count += len(r.delivered)
 	}
 	return count
 }

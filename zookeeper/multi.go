@@ -81,19 +81,19 @@ func (c *Client) commit(ctx context.Context, ops ...Op) (results []Result, err e
 	if i := slices.IndexFunc(ops, func(op Op) bool { return op.fault != nil || op.path == "" }); i >= 0 {
 		return nil, cmp.Or(ops[i].fault, checkPath(""))
 	}
-	err = c.write(ctx, func(ctx context.Context, link *zk.Conn) (err error) {
-		results, err = commitOn(ctx, link, ops...)
+	err = c.write(ctx, func(ctx context.Context, conn *zk.Conn) (err error) {
+		results, err = commitOn(ctx, conn, ops...)
 		return err
 	})
 	return results, err
 }
 
-func commitOn(ctx context.Context, link *zk.Conn, ops ...Op) ([]Result, error) {
+func commitOn(ctx context.Context, conn *zk.Conn, ops ...Op) ([]Result, error) {
 	steps := make([]zk.Op, len(ops))
 	for i, op := range ops {
 		steps[i] = op.step
 	}
-	done, err := link.Commit(ctx, steps...)
+	done, err := conn.Commit(ctx, steps...)
 	if err != nil {
 		return nil, err
 	}

@@ -8,26 +8,26 @@ import (
 
 // Mutex is a fair lock that excludes Curator's InterProcessMutex too. It is not
 // reentrant: each call waits its turn, as another process would.
-type Mutex struct{ line line }
+type Mutex struct{ queue waitQueue }
 
 var hostName = sync.OnceValues(os.Hostname)
 
 // Mutex returns the mutex at a path. Keep nothing else below it.
 func (c *Client) Mutex(path string) *Mutex {
 	host, _ := hostName() // It only tells people who holds.
-	return &Mutex{line{client: c, path: path, kind: lockKind, payload: []byte(host), eager: true}}
+	return &Mutex{waitQueue{client: c, path: path, kind: lockKind, payload: []byte(host), eager: true}}
 }
 
 // WithID returns the same mutex, for a user whose nodes show id rather than the host's name.
 func (m *Mutex) WithID(id string) *Mutex {
 	named := *m
-	named.line.payload = []byte(id)
+	named.queue.payload = []byte(id)
 	return &named
 }
 
 // Lock waits for the mutex, through lost connections and sessions. ctx bounds only the
-// wait. After an error, it has left the line.
-func (m *Mutex) Lock(ctx context.Context) (*Hold, error) { return m.line.acquire(ctx, true) }
+// wait. After an error, it has left the queue.
+func (m *Mutex) Lock(ctx context.Context) (*Hold, error) { return m.queue.acquire(ctx, true) }
 
 // TryLock is Lock, but fails with [ErrLocked] rather than wait for another holder.
-func (m *Mutex) TryLock(ctx context.Context) (*Hold, error) { return m.line.acquire(ctx, false) }
+func (m *Mutex) TryLock(ctx context.Context) (*Hold, error) { return m.queue.acquire(ctx, false) }

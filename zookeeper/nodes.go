@@ -27,7 +27,7 @@ type Stat struct {
 	Version, ChildrenVersion, ACLVersion int32
 	// Owner is the session of an ephemeral node, and otherwise zero.
 	Owner int64
-	// Size is that of the data, and Children is their number.
+	// Size is the length of the data, and Children is the number of children.
 	Size, Children int32
 }
 
@@ -48,8 +48,8 @@ func (c *Client) read(ctx context.Context, path string, try attempt) error {
 // Get reads a node. Like every read, it may be a moment behind other clients'
 // writes, unless it follows [Client.Sync].
 func (c *Client) Get(ctx context.Context, path string) (node Node, err error) {
-	err = c.read(ctx, path, func(ctx context.Context, link *zk.Conn) error {
-		found, err := link.Get(ctx, path, nil)
+	err = c.read(ctx, path, func(ctx context.Context, conn *zk.Conn) error {
+		found, err := conn.Get(ctx, path, nil)
 		node = Node{path, found.Data, Stat(found.Stat)}
 		return err
 	})
@@ -58,9 +58,9 @@ func (c *Client) Get(ctx context.Context, path string) (node Node, err error) {
 
 // Exists reports whether there is a node, and its state.
 func (c *Client) Exists(ctx context.Context, path string) (stat Stat, exists bool, err error) {
-	err = c.read(ctx, path, func(ctx context.Context, link *zk.Conn) (err error) {
+	err = c.read(ctx, path, func(ctx context.Context, conn *zk.Conn) (err error) {
 		var found zk.Stat
-		found, exists, err = link.Exists(ctx, path, nil)
+		found, exists, err = conn.Exists(ctx, path, nil)
 		stat = Stat(found)
 		return err
 	})
@@ -69,8 +69,8 @@ func (c *Client) Exists(ctx context.Context, path string) (stat Stat, exists boo
 
 // Children returns the sorted names of a node's children.
 func (c *Client) Children(ctx context.Context, path string) (names []string, err error) {
-	err = c.read(ctx, path, func(ctx context.Context, link *zk.Conn) (err error) {
-		names, err = link.Children(ctx, path, nil)
+	err = c.read(ctx, path, func(ctx context.Context, conn *zk.Conn) (err error) {
+		names, err = conn.Children(ctx, path, nil)
 		return err
 	})
 	slices.Sort(names)
@@ -80,7 +80,7 @@ func (c *Client) Children(ctx context.Context, path string) (names []string, err
 // Sync makes later reads show all that was committed before it. Unlike ZooKeeper's
 // own sync it goes through the quorum, so a server that is cut off cannot answer it.
 func (c *Client) Sync(ctx context.Context) error {
-	return c.repeat(ctx, func(ctx context.Context, link *zk.Conn) error { return link.Touch(ctx) })
+	return c.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error { return conn.Touch(ctx) })
 }
 
 // Set replaces a node's data if it has that version.
@@ -98,22 +98,22 @@ func (c *Client) Delete(ctx context.Context, path string, version int32) error {
 	return err
 }
 
-// DeleteAll removes a node, if it exists, and all below it. That is not atomic: it
-// goes on until they are gone, and after an error some may be.
+// DeleteAll removes a node, if it exists, and all below it. It is not atomic, so
+// after an error some of the nodes may have been deleted.
 func (c *Client) DeleteAll(ctx context.Context, path string) error {
 	if path == "/" {
 		return fmt.Errorf("%w: the root is not deleted, in case the path was left unset; delete its children", ErrBadPath)
 	}
-	return c.read(ctx, path, func(ctx context.Context, link *zk.Conn) error { return deleteAll(ctx, link, path) })
+	return c.read(ctx, path, func(ctx context.Context, conn *zk.Conn) error { return deleteAll(ctx, conn, path) })
 }
 
-// deleteAll has the leaves of one node under way at once, and so a bounded number of requests.
-func deleteAll(ctx context.Context, link *zk.Conn, parent string) error {
+// deleteAll deletes the leaves of one node at a time, which bounds the requests in flight.
+func deleteAll(ctx context.Context, conn *zk.Conn, parent string) error {
 	for {
-		if err := remove(parent)(ctx, link); !errors.Is(err, ErrNotEmpty) {
+		if err := remove(parent)(ctx, conn); !errors.Is(err, ErrNotEmpty) {
 			return err
 		}
-		names, err := link.Children(ctx, parent, nil)
+		names, err := conn.Children(ctx, parent, nil)
 		if err != nil {
 			return ignore(err, ErrNoNode)
 		}
@@ -122,7 +122,7 @@ func deleteAll(ctx context.Context, link *zk.Conn, parent string) error {
 		branches := make([]bool, len(names))
 		for i, name := range names {
 			leaves.Go(func() error {
-				err := remove(path.Join(parent, name))(ctx, link)
+				err := remove(path.Join(parent, name))(ctx, conn)
 				branches[i] = errors.Is(err, ErrNotEmpty)
 				return ignore(err, ErrNotEmpty)
 			})
@@ -130,7 +130,7 @@ func deleteAll(ctx context.Context, link *zk.Conn, parent string) error {
 		err = leaves.Wait()
 		for i := 0; i < len(names) && err == nil; i++ {
 			if branches[i] {
-				err = deleteAll(ctx, link, path.Join(parent, names[i]))
+				err = deleteAll(ctx, conn, path.Join(parent, names[i]))
 			}
 		}
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/baton-ha/baton/internal/support/retry"
 	"github.com/baton-ha/baton/internal/zk"
 )
 
@@ -25,14 +26,14 @@ type Registration struct {
 
 	mu   sync.Mutex
 	data []byte
-	// waiting are told once the node has been brought up to date, or cannot be.
+	// The waiting channels get a result once the node has been brought up to date, or cannot be.
 	waiting []chan error
 	// foreign is set while the node is another session's.
 	foreign bool
 }
 
 // Register returns once the node exists. Missing parents are made as containers. If another
-// session has the path, such as that of this process before a restart, it waits for that to end.
+// session has the path, such as that of this process before a restart, Register waits for that session to end.
 func (c *Client) Register(ctx context.Context, path string, data []byte) (*Registration, error) {
 	if err := cmp.Or(Ephemeral.check(path), checkRegistration(path, data)); err != nil {
 		return nil, err
@@ -43,10 +44,10 @@ func (c *Client) Register(ctx context.Context, path string, data []byte) (*Regis
 	r := &Registration{client: c, path: path, woken: newSignal(), done: make(chan struct{})}
 	var keeping context.Context
 	keeping, r.stop = context.WithCancel(c.life)
-	stored := r.want(data)
-	c.spawn(func() { r.keep(keeping) })
+	stored := r.setData(data)
+	c.spawn(func() { r.maintain(keeping) })
 	if err := r.await(ctx, stored); err != nil {
-		leaving, cancel := context.WithTimeout(context.Background(), leavePatience)
+		leaving, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 		defer cancel()
 		_ = r.Close(leaving) // It goes on in the background.
 		return nil, err
@@ -59,7 +60,7 @@ func (r *Registration) Set(ctx context.Context, data []byte) error {
 	if err := checkRegistration(r.path, data); err != nil {
 		return err
 	}
-	return r.await(ctx, r.want(data))
+	return r.await(ctx, r.setData(data))
 }
 
 // checkRegistration comes first, since data that can never be stored would keep the node from coming back.
@@ -70,7 +71,7 @@ func checkRegistration(path string, data []byte) error {
 	return nil
 }
 
-func (r *Registration) want(data []byte) chan error {
+func (r *Registration) setData(data []byte) chan error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	stored := make(chan error, 1)
@@ -100,21 +101,21 @@ func (r *Registration) await(ctx context.Context, stored chan error) error {
 	return fmt.Errorf("register %s: %s has not answered: %w", r.path, r.client.name, ctx.Err())
 }
 
-func (r *Registration) keep(ctx context.Context) {
+func (r *Registration) maintain(ctx context.Context) {
 	defer close(r.done)
 	watcher := &zk.Watcher{Fire: r.woken.send}
 	defer r.client.session.Forget(watcher)
-	wait, failing := backoff{longestPause}, false
-	for ; ctx.Err() == nil; wait.pause(ctx) {
-		err := r.client.repeat(ctx, func(ctx context.Context, link *zk.Conn) error {
+	failing := false
+	for backoff := reloadBackoff; ctx.Err() == nil; retry.Sleep(ctx, backoff.Next()) {
+		err := r.client.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error {
 			for ctx.Err() == nil {
-				if err := r.restore(link, watcher); err != nil {
+				if err := r.restore(conn, watcher); err != nil {
 					return err
 				}
 				failing = false
 				select {
 				case <-r.woken:
-				case <-link.Dead():
+				case <-conn.Dead():
 				case <-ctx.Done():
 				}
 			}
@@ -129,27 +130,27 @@ func (r *Registration) keep(ctx context.Context) {
 
 // restore takes one step towards the wanted node. It is never cut short, or Close could
 // overtake a create.
-func (r *Registration) restore(link *zk.Conn, watcher *zk.Watcher) error {
+func (r *Registration) restore(conn *zk.Conn, watcher *zk.Watcher) error {
 	ctx := r.client.life
 	r.mu.Lock()
 	data, waiting := r.data, slices.Clone(r.waiting)
 	r.mu.Unlock()
 	var node zk.Node
-	_, exists, err := link.Exists(ctx, r.path, watcher)
+	_, exists, err := conn.Exists(ctx, r.path, watcher)
 	if exists {
-		node, err = link.Get(ctx, r.path, nil)
+		node, err = conn.Get(ctx, r.path, nil)
 	}
-	foreign := exists && err == nil && node.Owner != link.Owner
+	foreign := exists && err == nil && node.Owner != conn.Owner
 	switch {
 	case err != nil:
 	case !exists:
-		_, err = createOn(ctx, link, r.path, data, CreateOptions{Mode: Ephemeral, ContainerParents: true})
+		_, err = createOn(ctx, conn, r.path, data, CreateOptions{Mode: Ephemeral, ContainerParents: true})
 	case node.Owner == 0:
 		err = fmt.Errorf("register %s: it is a persistent node; delete it, or choose another path", r.path)
 	case !foreign && !bytes.Equal(node.Data, data):
-		_, err = link.Commit(ctx, zk.Set(r.path, data, node.Version))
+		_, err = conn.Commit(ctx, zk.Set(r.path, data, node.Version))
 	}
-	// Whoever came between has fired the watch.
+	// Another client changed the node in between. That has fired the watch, so another step follows.
 	if errors.Is(err, ErrNoNode) || errors.Is(err, ErrNodeExists) || errors.Is(err, ErrBadVersion) {
 		return nil
 	}
@@ -173,11 +174,11 @@ func (r *Registration) Close(ctx context.Context) error {
 		return nil
 	}
 	r.stop()
-	return r.client.tidy(ctx, func(ctx context.Context, link *zk.Conn) error {
+	return r.client.cleanUp(ctx, func(ctx context.Context, conn *zk.Conn) error {
 		<-r.done
-		stat, exists, err := link.Exists(ctx, r.path, nil)
-		if exists && stat.Owner == link.Owner {
-			err = remove(r.path)(ctx, link)
+		stat, exists, err := conn.Exists(ctx, r.path, nil)
+		if exists && stat.Owner == conn.Owner {
+			err = remove(r.path)(ctx, conn)
 		}
 		if !zk.Passing(err) {
 			r.client.registered.Delete(r.path)

@@ -5,24 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
+	"github.com/baton-ha/baton/internal/support/retry"
 	"github.com/baton-ha/baton/internal/zk"
 )
 
-const firstPause, longestPause = 2 * time.Millisecond, time.Second
-
-// backoff spreads out the tries of many clients.
-type backoff struct{ limit time.Duration }
-
-func (b *backoff) pause(ctx context.Context) {
-	b.limit = min(max(2*b.limit, firstPause), longestPause)
-	select {
-	case <-time.After(b.limit/2 + rand.N(b.limit/2)):
-	case <-ctx.Done():
-	}
-}
+// reloadBackoff paces a cache or a registration that the server keeps refusing.
+var reloadBackoff = retry.Backoff{First: time.Second, Max: time.Second}
 
 type attempt func(context.Context, *zk.Conn) error
 
@@ -30,9 +20,9 @@ type attempt func(context.Context, *zk.Conn) error
 func (c *Client) repeat(ctx context.Context, try attempt) error {
 	ctx, cancel := c.bind(ctx)
 	defer cancel()
-	var wait backoff
-	for ; ctx.Err() == nil; wait.pause(ctx) {
-		link, err := c.session.Conn(ctx)
+	backoff := retry.Backoff{First: 2 * time.Millisecond, Max: time.Second}
+	for ; ctx.Err() == nil; retry.Sleep(ctx, backoff.Next()) {
+		conn, err := c.session.Conn(ctx)
 		if err != nil {
 			// Its own error may only say that the context is done.
 			if errors.Is(err, context.Canceled) || errors.Is(err, ErrClosed) {
@@ -40,7 +30,7 @@ func (c *Client) repeat(ctx context.Context, try attempt) error {
 			}
 			return fmt.Errorf("%w (%w)", err, context.Cause(ctx))
 		}
-		if err = try(ctx, link); !zk.Passing(err) && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
+		if err = try(ctx, conn); !zk.Passing(err) && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
 			return err
 		}
 	}
@@ -52,7 +42,7 @@ type beforeWrite struct{ error }
 
 func (e beforeWrite) Unwrap() error { return e.error }
 
-// inDoubt reports whether a write that failed so may have been applied.
+// inDoubt reports whether a write that failed with err may have been applied.
 func inDoubt(err error) bool {
 	_, refused := errors.AsType[*zk.Refusal](err)
 	_, early := errors.AsType[beforeWrite](err)
@@ -63,8 +53,8 @@ func inDoubt(err error) bool {
 // version does not make a repeat safe, as it starts again when a node is made anew.
 func (c *Client) write(ctx context.Context, try attempt) error {
 	var doubt error
-	err := c.repeat(ctx, func(ctx context.Context, link *zk.Conn) error {
-		err := try(ctx, link)
+	err := c.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error {
+		err := try(ctx, conn)
 		if inDoubt(err) {
 			doubt, err = cmp.Or(context.Cause(ctx), err), nil
 		}
@@ -80,9 +70,9 @@ func unknown(cause error) error {
 	return fmt.Errorf("%w: %w; read before you write again", ErrOutcomeUnknown, cause)
 }
 
-// tidy does what must be done even if the caller stops waiting, and returns its
-// error or the context's.
-func (c *Client) tidy(ctx context.Context, try attempt) error {
+// cleanUp makes an attempt that must complete even if the caller stops waiting. It
+// returns the attempt's error, or the context's.
+func (c *Client) cleanUp(ctx context.Context, try attempt) error {
 	done := make(chan error, 1)
 	c.spawn(func() {
 		err := c.repeat(context.Background(), try)
@@ -99,10 +89,10 @@ func (c *Client) tidy(ctx context.Context, try attempt) error {
 	}
 }
 
-// remove deletes a node whose name is its creator's alone, so that repeating is safe.
+// remove deletes a node at any version. Repeating it is safe if nobody else uses the node's name.
 func remove(path string) attempt {
-	return func(ctx context.Context, link *zk.Conn) error {
-		_, err := link.Commit(ctx, zk.Delete(path, AnyVersion))
+	return func(ctx context.Context, conn *zk.Conn) error {
+		_, err := conn.Commit(ctx, zk.Delete(path, AnyVersion))
 		return ignore(err, ErrNoNode)
 	}
 }

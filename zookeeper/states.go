@@ -10,7 +10,7 @@ import (
 	"github.com/baton-ha/baton/internal/zk"
 )
 
-// State is that of a client's connection.
+// State is the state of a client's connection.
 type State string
 
 // The states.
@@ -26,7 +26,7 @@ const (
 	Lost State = "lost"
 )
 
-// maxUnread is how many states a slow reader is told of one by one.
+// maxUnread is how many states are kept for a slow reader before older ones are dropped.
 const maxUnread = 16
 
 type states struct {
@@ -106,37 +106,37 @@ func (c *Client) States(ctx context.Context) iter.Seq[State] {
 	}
 }
 
-// keep follows the connection for the client's life.
-func (c *Client) keep() {
-	link, err := c.session.Conn(c.life)
+// trackState follows the connection for the client's life.
+func (c *Client) trackState() {
+	conn, err := c.session.Conn(c.life)
 	for state := Connected; err == nil; state = Reconnected {
 		c.states.set(state)
-		c.beat(link)
+		c.heartbeat(conn)
 		if c.life.Err() != nil {
 			return
 		}
 		c.states.set(Suspended)
-		link, err = c.reconnect(link)
+		conn, err = c.reconnect(conn)
 	}
 }
 
-// beat finds a silent server sooner than the session's own pings would. While anyone
+// heartbeat finds a silent server sooner than the session's own pings would. While anyone
 // holds or waits, it goes through the quorum, and so extends their holds.
-func (c *Client) beat(link *zk.Conn) {
-	ticks := time.NewTicker(link.Timeout / 6)
+func (c *Client) heartbeat(conn *zk.Conn) {
+	ticks := time.NewTicker(conn.Timeout / 6)
 	defer ticks.Stop()
 	for {
 		// The session leaves a server that is silent for a fifth of this.
-		ctx, cancel := context.WithTimeout(c.life, link.Timeout*5/8)
+		ctx, cancel := context.WithTimeout(c.life, conn.Timeout*5/8)
 		if c.contenders.Load() > 0 {
-			_ = link.Touch(ctx) // The holds run out by themselves.
+			_ = conn.Touch(ctx) // The holds run out by themselves.
 		} else {
-			_ = link.Ping(ctx)
+			_ = conn.Ping(ctx)
 		}
 		cancel()
 		select {
 		case <-ticks.C:
-		case <-link.Dead():
+		case <-conn.Dead():
 			return
 		case <-c.life.Done():
 			return
@@ -154,8 +154,8 @@ func (c *Client) reconnect(last *zk.Conn) (*zk.Conn, error) {
 		case <-ctx.Done():
 		}
 	}()
-	if link, err := c.session.Conn(ctx); err == nil && link.Session == last.Session || c.life.Err() != nil {
-		return link, context.Cause(c.life)
+	if conn, err := c.session.Conn(ctx); err == nil && conn.Session == last.Session || c.life.Err() != nil {
+		return conn, context.Cause(c.life)
 	}
 	c.states.set(Lost)
 	return c.session.Conn(c.life)

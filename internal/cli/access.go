@@ -132,7 +132,7 @@ func storeVariables(c *cli.Command) []string {
 	return env
 }
 
-// publicEnvironment is this process's, without the store's secrets or its line to systemd.
+// publicEnvironment is this process's, without the store's secrets or systemd's notification socket.
 func publicEnvironment() []string {
 	var env []string
 	for _, entry := range os.Environ() {

@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-// table is lines and aligned rows, in which stored text cannot steer the terminal.
+// table is lines and aligned rows, with control characters escaped so that stored text cannot control the terminal.
 type table struct{ lines []string }
 
 func (t *table) line(format string, args ...any) {

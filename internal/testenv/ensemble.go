@@ -19,8 +19,8 @@ import (
 type Ensemble struct {
 	// Servers have the IDs 1, 2 and so on. Observers come last.
 	Servers []*ZooKeeper
-	// links holds the relays that carry each server's traffic with its peers.
-	links map[*ZooKeeper][]*Relay
+	// relays holds the relays that carry each server's traffic with its peers.
+	relays map[*ZooKeeper][]*Relay
 }
 
 // StartEnsemble starts voters and observers, with further lines for each zoo.cfg.
@@ -37,7 +37,7 @@ func StartEnsemble(t testing.TB, voters, observers int, lines ...string) *Ensemb
 // NewEnsemble configures the servers without starting them.
 func NewEnsemble(t testing.TB, voters, observers int, lines ...string) *Ensemble {
 	t.Helper()
-	e := &Ensemble{links: make(map[*ZooKeeper][]*Relay)}
+	e := &Ensemble{relays: make(map[*ZooKeeper][]*Relay)}
 	type ports struct{ quorum, election string }
 	size := voters + observers
 	// routes[i][j] is where server i finds server j, or listens itself.
@@ -64,13 +64,13 @@ func NewEnsemble(t testing.TB, voters, observers int, lines ...string) *Ensemble
 			quorum, election := NewRelayAt(t, route.quorum, routes[j][j].quorum), NewRelayAt(t, route.election, routes[j][j].election)
 			// A follower retries a refusal from a leader that is not ready, but a relay
 			// has already accepted, and its hanging up would start the election again.
-			quorum.update(func() { quorum.patience = 2 * time.Second })
+			quorum.update(func() { quorum.redialFor = 2 * time.Second })
 			// A caller says where to call it back, which must be a relay too.
 			election.Edit(func(greeting []byte) []byte {
 				return bytes.ReplaceAll(greeting, []byte(routes[i][i].election), []byte(routes[j][i].election))
 			})
-			e.links[from] = append(e.links[from], quorum, election)
-			e.links[to] = append(e.links[to], quorum, election)
+			e.relays[from] = append(e.relays[from], quorum, election)
+			e.relays[to] = append(e.relays[to], quorum, election)
 		}
 	}
 	return e
@@ -118,14 +118,14 @@ func (e *Ensemble) Addresses(except ...*ZooKeeper) []string {
 	return addresses
 }
 
-// CutOff silences a server's links to its peers, and returns what heals them.
+// CutOff silences the traffic between a server and its peers, and returns what heals them.
 func (e *Ensemble) CutOff(server *ZooKeeper) (heal func()) {
-	for _, link := range e.links[server] {
-		link.BlackHole()
+	for _, relay := range e.relays[server] {
+		relay.BlackHole()
 	}
 	return func() {
-		for _, link := range e.links[server] {
-			link.Heal()
+		for _, relay := range e.relays[server] {
+			relay.Heal()
 		}
 	}
 }

@@ -61,7 +61,7 @@ func start(t testing.TB, cmd *exec.Cmd, folder string) *Process {
 	}
 	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	// Wait would last for as long as any descendant keeps a pipe open.
-	cmd.WaitDelay = patience / 2
+	cmd.WaitDelay = waitTimeout / 2
 	Must(t, cmd.Start())
 	go func() {
 		_ = cmd.Wait()
@@ -81,7 +81,7 @@ func (p *Process) Kill() {
 	p.Signal(syscall.SIGKILL)
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		// A shared server outlives its test, so there may be none to fail.
 		panic(fmt.Sprint(p.cmd.Args, " has outlived a KILL"))
 	}
@@ -124,13 +124,13 @@ func (p *Process) AwaitLog(text string) {
 // output runs a command that must succeed.
 func output(t testing.TB, cmd *exec.Cmd) string {
 	t.Helper()
-	return outputWithin(t, 4*patience, cmd)
+	return outputWithin(t, 4*waitTimeout, cmd)
 }
 
 func outputWithin(t testing.TB, limit time.Duration, cmd *exec.Cmd) string {
 	t.Helper()
 	var out strings.Builder
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &out, &out, patience
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &out, &out, waitTimeout
 	Must(t, cmd.Start())
 	overdue := time.AfterFunc(limit, func() { _ = cmd.Process.Kill() })
 	if err := cmd.Wait(); !overdue.Stop() {

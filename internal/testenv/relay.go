@@ -23,9 +23,9 @@ type Relay struct {
 	stalled        bool
 	closed         bool
 	delay          time.Duration
-	// patience is how long to wait for a target that is not listening.
-	patience time.Duration
-	edit     func([]byte) []byte
+	// redialFor is how long to wait for a target that is not listening.
+	redialFor time.Duration
+	edit      func([]byte) []byte
 	// trap picks the request whose reply is lost; sprung is closed when one was.
 	trap     func(request []byte) bool
 	sprung   chan struct{}
@@ -148,7 +148,7 @@ func (r *Relay) HoldBack(text string) (held func() bool, deliver func()) {
 	}
 	return held, func() {
 		defer server.Close()
-		_ = server.SetDeadline(time.Now().Add(patience))
+		_ = server.SetDeadline(time.Now().Add(waitTimeout))
 		_, _ = server.Write(request)
 		_, _ = server.Read(make([]byte, 1))
 	}
@@ -167,11 +167,11 @@ func (r *Relay) pass(client net.Conn) bool {
 // dial returns nil if the target cannot be reached, or the relay has closed.
 func (r *Relay) dial() (server net.Conn) {
 	var retryFor time.Duration
-	r.update(func() { retryFor = r.patience })
-	server, err := net.DialTimeout("tcp", r.target, patience)
+	r.update(func() { retryFor = r.redialFor })
+	server, err := net.DialTimeout("tcp", r.target, waitTimeout)
 	for began := time.Now(); err != nil && time.Since(began) < retryFor; {
 		time.Sleep(10 * time.Millisecond)
-		server, err = net.DialTimeout("tcp", r.target, patience)
+		server, err = net.DialTimeout("tcp", r.target, waitTimeout)
 	}
 	r.update(func() {
 		if err == nil && r.closed {
@@ -230,8 +230,8 @@ func (e *exchange) requestLength(data []byte) int {
 			return 0
 		}
 		// A connect request has 44 bytes, or 45 with the read-only flag, and begins with the version 0.
-		head := binary.BigEndian.Uint64(data)
-		e.framed = head == 44<<32 || head == 45<<32
+		header := binary.BigEndian.Uint64(data)
+		e.framed = header == 44<<32 || header == 45<<32
 	}
 	return e.replyLength(data)
 }

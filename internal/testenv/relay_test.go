@@ -34,7 +34,7 @@ func relayed(t *testing.T) (relay *Relay, client, server net.Conn) {
 	relay = NewRelay(t, listener.Addr().String())
 	client, err = net.Dial("tcp", relay.Address)
 	Must(t, err)
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitTimeout)
 	Must(t, listener.SetDeadline(deadline))
 	server, err = listener.Accept()
 	Must(t, err)

@@ -32,7 +32,7 @@ func Released(t testing.TB) string {
 		// With -trimpath, Go's cache knows the packages again in the next run's folder.
 		build := exec.Command("go", "build", "-C", folder, "-trimpath", "-buildvcs=false", "-o", program, "./cmd/baton")
 		build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off")
-		outputWithin(t, buildPatience, build)
+		outputWithin(t, buildTimeout, build)
 		return program
 	})
 }

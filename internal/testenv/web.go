@@ -11,7 +11,7 @@ import (
 )
 
 // web makes a connection for each request, so that it never repeats one by itself.
-var web = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
+var web = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: waitTimeout}
 
 // Fetch returns a request's status and body, or zero and the error's text.
 func Fetch(method, url, body string) (int, string) {

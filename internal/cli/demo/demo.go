@@ -23,26 +23,26 @@ const Group = "baton-demo"
 const (
 	lease     = time.Second
 	timeLimit = 15 * time.Second
-	// beat lets a reader follow the timeline.
-	beat = 600 * time.Millisecond
+	// pause lets a reader follow the timeline.
+	pause = 600 * time.Millisecond
 )
 
 var ids = []string{"alpha", "bravo", "charlie"}
 
-// scene is one fault, dealt to the active member.
-type scene struct {
-	name, telling string
-	signal        syscall.Signal
+// fault is a signal for the active member.
+type fault struct {
+	name, description string
+	signal            syscall.Signal
 }
 
-var scenes = []scene{
+var faults = []fault{
 	{"crash", "kill -9 %s; its guard kills the worker and releases the role", syscall.SIGKILL},
 	{"freeze", "kill -STOP %s; its guard stops the worker before the lease runs out", syscall.SIGSTOP},
 	{"clean stop", "kill -TERM %s; it stops the worker and releases the role", syscall.SIGTERM},
 }
 
 type show struct {
-	*cast
+	*cluster
 	out   io.Writer
 	group *baton.Group
 	began time.Duration
@@ -52,13 +52,13 @@ type show struct {
 func Run(ctx context.Context, out io.Writer, client *baton.Client, settings []string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, errors.New("the time is up; the store or this host may be too slow for a lease of 1s"))
 	defer cancel()
-	members, err := newCast(settings)
+	members, err := newCluster(settings)
 	if err != nil {
 		return err
 	}
-	dismiss := sync.OnceFunc(members.dismiss)
-	defer dismiss()
-	s := &show{cast: members, out: out, group: client.Group(Group), began: clock.Now()}
+	shutDown := sync.OnceFunc(members.shutDown)
+	defer shutDown()
+	s := &show{cluster: members, out: out, group: client.Group(Group), began: clock.Now()}
 	fmt.Fprintf(out, "Three members on %s, lease %v.\nThe active one runs a worker that acts every %v. A gap is the time between two workers' acts.\n\n",
 		client.Store(), lease, actInterval)
 
@@ -74,14 +74,14 @@ func Run(ctx context.Context, out io.Writer, client *baton.Client, settings []st
 	}
 	s.say("%s is active, with token %d", terms[0].id, terms[0].token)
 	var gaps []time.Duration
-	for _, scene := range scenes {
-		gap, err := s.play(ctx, scene)
+	for _, fault := range faults {
+		gap, err := s.inject(ctx, fault)
 		if err != nil {
-			return fmt.Errorf("%s: %w", scene.name, err)
+			return fmt.Errorf("%s: %w", fault.name, err)
 		}
 		gaps = append(gaps, gap)
 	}
-	dismiss()
+	shutDown()
 	return s.summarize(gaps)
 }
 
@@ -89,17 +89,17 @@ func (s *show) say(format string, args ...any) {
 	fmt.Fprintf(s.out, "%6.2fs  %s\n", (clock.Now() - s.began).Seconds(), fmt.Sprintf(format, args...))
 }
 
-func (s *show) play(ctx context.Context, scene scene) (time.Duration, error) {
+func (s *show) inject(ctx context.Context, fault fault) (time.Duration, error) {
 	if err := s.awaitFullGroup(ctx); err != nil {
 		return 0, err
 	}
-	time.Sleep(beat)
+	time.Sleep(pause)
 	terms, _ := s.snapshot()
 	last := len(terms) - 1
 	victim := terms[last].id
 	fmt.Fprintln(s.out)
-	s.say("%s: %s", scene.name, fmt.Sprintf(scene.telling, victim))
-	s.signal(victim, scene.signal)
+	s.say("%s: %s", fault.name, fmt.Sprintf(fault.description, victim))
+	s.signal(victim, fault.signal)
 	terms, err := s.awaitTerms(ctx, last+2)
 	if err != nil {
 		return 0, err
@@ -107,7 +107,7 @@ func (s *show) play(ctx context.Context, scene scene) (time.Duration, error) {
 	next := terms[last+1]
 	gap := next.first - terms[last].last
 	s.say("%s is active, with token %d, after a gap of %s", next.id, next.token, milliseconds(gap))
-	switch scene.signal {
+	switch fault.signal {
 	case syscall.SIGKILL:
 		s.say("restarted %s as a standby", victim)
 		err = s.start(victim)
@@ -153,8 +153,8 @@ func (s *show) summarize(gaps []time.Duration) error {
 		return err
 	}
 	fmt.Fprintf(s.out, "\n%-12s %10s\n", "Fault", "Gap")
-	for scene, gap := range slices.All(gaps) {
-		fmt.Fprintf(s.out, "%-12s %10s\n", scenes[scene].name, milliseconds(gap))
+	for i, gap := range slices.All(gaps) {
+		fmt.Fprintf(s.out, "%-12s %10s\n", faults[i].name, milliseconds(gap))
 	}
 	for i := 1; i < len(terms); i++ {
 		if before, after := terms[i-1], terms[i]; after.first <= before.last || after.token <= before.token {

@@ -147,7 +147,7 @@ func (s *Site) Freeze(id string) {
 func (s *Site) Thaw(id string) {
 	s.Services[id].Signal(syscall.SIGCONT)
 	s.haproxy.AwaitLog("ready/" + id + " is UP")
-	testenv.Wait(s.t, id+"'s new seat", func() bool {
+	testenv.Wait(s.t, id+"'s new registration", func() bool {
 		return slices.ContainsFunc(s.Status().Members, func(m baton.MemberStatus) bool { return m.ID == id && m.Healthy })
 	})
 }

@@ -116,7 +116,7 @@ func killTree(root int) {
 	}
 }
 
-// Join starts a member that runs the actor, and waits until it is in the line.
+// Join starts a member that runs the actor, and waits until it has joined.
 func (c *Cluster) Join(id string, flags ...string) *testenv.Process {
 	c.t.Helper()
 	p := c.Launch(id, c.MemberCommand(id, c.Actor(), flags...))

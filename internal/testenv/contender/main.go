@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command contender is CuratorPeer's twin for the recipes that hold. It logs acts
-// while it holds, and goes to the back of the line at each line on stdin.
+// while it holds, and goes to the back of the queue at each line on stdin.
 //
 // Arguments: SERVERS PATH latch|selector|mutex ID ACTS
 package main

@@ -1,4 +1,4 @@
-// Package panics keeps one job's panic, or exit of its goroutine, from the others.
+// Package panics turns a job's panic, or the exit of its goroutine, into an error.
 package panics
 
 import (

@@ -16,8 +16,8 @@ import (
 	"time"
 )
 
-// cast is the demo's members and what their workers have done.
-type cast struct {
+// cluster is the demo's members and what their workers have done.
+type cluster struct {
 	env     []string
 	output  *os.File
 	members map[string]*exec.Cmd
@@ -36,19 +36,19 @@ type term struct {
 	first, last time.Duration
 }
 
-func newCast(settings []string) (*cast, error) {
+func newCluster(settings []string) (*cluster, error) {
 	acts, output, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	// The user's own BATON_GROUP or BATON_LEASE is not meant for these members.
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "BATON_") })
-	c := &cast{env: append(env, settings...), output: output, members: make(map[string]*exec.Cmd)}
+	c := &cluster{env: append(env, settings...), output: output, members: make(map[string]*exec.Cmd)}
 	c.running.Go(func() { c.record(acts) })
 	return c, nil
 }
 
-func (c *cast) record(acts io.ReadCloser) {
+func (c *cluster) record(acts io.ReadCloser) {
 	defer acts.Close()
 	for lines := bufio.NewScanner(acts); lines.Scan(); {
 		a, err := parseAct(lines.Text())
@@ -64,13 +64,13 @@ func (c *cast) record(acts io.ReadCloser) {
 	}
 }
 
-func (c *cast) snapshot() ([]term, error) {
+func (c *cluster) snapshot() ([]term, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Clone(c.terms), c.failure
 }
 
-func (c *cast) start(id string) error {
+func (c *cluster) start(id string) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -94,12 +94,12 @@ func (c *cast) start(id string) error {
 	return nil
 }
 
-func (c *cast) signal(id string, sig syscall.Signal) {
+func (c *cluster) signal(id string, sig syscall.Signal) {
 	_ = c.members[id].Process.Signal(sig) // One that has exited needs no signal.
 }
 
-// dismiss stops every member, and waits until all their acts are recorded.
-func (c *cast) dismiss() {
+// shutDown stops every member, and waits until all their acts are recorded.
+func (c *cluster) shutDown() {
 	for id := range c.members {
 		c.signal(id, syscall.SIGTERM)
 		c.signal(id, syscall.SIGCONT)

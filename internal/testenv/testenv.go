@@ -22,12 +22,12 @@ import (
 	"time"
 )
 
-// patience is how long a condition may take. It is far above any real wait, so
+// waitTimeout is how long a condition may take. It is far above any real wait, so
 // that it tests nothing about speed.
-const patience = 45 * time.Second
+const waitTimeout = 45 * time.Second
 
-// buildPatience allows for an empty cache on a busy machine.
-const buildPatience = 10 * time.Minute
+// buildTimeout allows for an empty cache on a busy machine.
+const buildTimeout = 10 * time.Minute
 
 var (
 	// scratch holds what the tests of one package share.
@@ -64,7 +64,7 @@ func Wait(t testing.TB, what string, done func() bool) {
 	began := time.Now()
 	for !done() {
 		waited := time.Since(began)
-		if waited > patience {
+		if waited > waitTimeout {
 			t.Fatalf("gave up waiting for %s", what)
 		}
 		time.Sleep(min(2*time.Millisecond+waited/20, 100*time.Millisecond))
@@ -77,7 +77,7 @@ func Receive[T any](t testing.TB, what string, from <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		t.Fatalf("gave up waiting for %s", what)
 	}
 	return value
@@ -96,7 +96,7 @@ func Await(t testing.TB, what string, call func()) {
 
 // Context returns a context for a test's calls. It ends with the test, or long after they should have.
 func Context(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), 4*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 4*waitTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -156,7 +156,7 @@ func Build(t testing.TB, pkg string, flags ...string) string {
 			build.Args, build.Env = append(build.Args, "-trimpath"), append(os.Environ(), "CGO_ENABLED=0")
 		}
 		build.Args = append(build.Args, "github.com/baton-ha/baton/"+pkg)
-		outputWithin(t, buildPatience, build)
+		outputWithin(t, buildTimeout, build)
 		programs[key] = program
 	}
 	return programs[key]

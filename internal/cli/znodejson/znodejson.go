@@ -1,4 +1,4 @@
-// Package znodejson is a ZooKeeper node as the command line and the dashboard show it.
+// Package znodejson gives a ZooKeeper node the JSON form that the command line and the dashboard show.
 package znodejson
 
 import (
@@ -55,7 +55,7 @@ func IsText(data []byte) bool {
 
 var protected = regexp.MustCompile(`^_c_[-0-9a-f]{36}-`)
 
-// Sort orders children by name, but without Curator's random prefix, so that a line shows its first first.
+// Sort orders children by name, but without Curator's random prefix, so that a recipe's holder comes first.
 func Sort(names []string) {
 	bare := func(name string) string {
 		if strings.HasPrefix(name, "_c_") {
