@@ -14,7 +14,6 @@ import (
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/group"
-	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/support/clock"
 	"github.com/baton-ha/baton/internal/testenv"
@@ -150,7 +149,7 @@ func TestATokenIsAtLeastTheStoresTimeWhenTheMembersClockIsBehind(t *testing.T) {
 			for _, action := range machine.Step(election.Now{Clock: clock.Now(), Wall: began.AddDate(-10, 0, 0)}, events[0]) {
 				switch action := action.(type) {
 				case election.Call:
-					reply := member.Perform(testenv.Context(t), handle, action)
+					reply := action.Perform(testenv.Context(t), handle)
 					testenv.Must(t, reply.Err)
 					events = append(events, reply)
 				case election.Begin:

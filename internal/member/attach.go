@@ -3,6 +3,7 @@ package member
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"time"
 
@@ -53,7 +54,7 @@ func (m *Member) Extend(a Attachment) error {
 }
 
 // ErrCutOff is returned by a job that its supervisor stopped, as the term is ending.
-var ErrCutOff = errors.New("the job was stopped, because the term is ending")
+var ErrCutOff = fmt.Errorf("the job was stopped, because the term is ending%.0w", election.ErrTermLost)
 
 // Drain returns the context for jobs that may finish after stop is done. It ends
 // a limit later, or as soon as the lease is in danger.
@@ -70,7 +71,7 @@ func (t *Term) Drain(stop context.Context, limit time.Duration) (context.Context
 }
 
 func (t *Term) awaitDrain(ctx context.Context, cause error, limit time.Duration) error {
-	timeUp := time.After(limit)
+	timeUp := time.After(min(limit, Forever))
 	alarm, rings := t.newAlarm()
 	defer alarm.Stop()
 	for !errors.Is(cause, election.ErrTermLost) {

@@ -188,32 +188,12 @@ func (l *loop) call(call election.Call) election.Reply {
 	if err != nil {
 		return election.Reply{ID: call.ID, Err: err}
 	}
-	reply := Perform(ctx, l.group, call)
+	reply := call.Perform(ctx, l.group)
 	if call.Op == election.OpRegister && reply.Err == nil {
 		select {
 		case l.registered <- struct{}{}:
 		default:
 		}
-	}
-	return reply
-}
-
-// Perform makes the call that the election asked for.
-func Perform(ctx context.Context, handle *group.Handle, call election.Call) election.Reply {
-	reply := election.Reply{ID: call.ID}
-	switch call.Op {
-	case election.OpRead:
-		reply.Snapshot, reply.Err = handle.Read(ctx, call.Watch)
-	case election.OpSwap:
-		reply.Revision, reply.Err = handle.Swap(ctx, call.Swap)
-	case election.OpRegister:
-		reply.Registered, reply.Err = handle.Register(ctx, call.Member)
-	case election.OpUnregister:
-		reply.Err = handle.Unregister(ctx, call.Registration)
-	case election.OpCandidates:
-		reply.Candidates, reply.Err = handle.Candidates(ctx, call.Watch)
-	case election.OpWatch:
-		reply.Presence, reply.Err = handle.Watch(ctx, call.Targets)
 	}
 	return reply
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/member"
 )
 
 // lag is how many swaps a server can be behind.
@@ -69,7 +68,7 @@ func (p *process) serve(call election.Call) (reply election.Reply) {
 			p.disconnect(p.lease / 8)
 		}()
 	}
-	reply = member.Perform(context.Background(), p.group, call)
+	reply = call.Perform(context.Background(), p.group)
 	if reply.Err != nil {
 		return reply
 	}
