@@ -165,6 +165,11 @@ func (m *Machine) due(at time.Duration) bool {
 	return false
 }
 
+// onGrid rounds a time down to a multiple of L/100. The machines of a process share
+// a clock, so their periodic calls fall due together and the client can batch them.
+// The step divides L/4, so a machine keeps its place and renews no more often.
+func (m *Machine) onGrid(at time.Duration) time.Duration { return at.Truncate(m.lease / 100) }
+
 func (m *Machine) leave() {
 	if m.phase == inside {
 		m.phase, m.leaveBy = leaving, Never

@@ -81,11 +81,12 @@ func (m *Machine) planRecord() {
 	if m.term != nil && m.term.working && !m.term.renewable {
 		interval = m.lease / 4
 	}
+	readAt := m.onGrid(r.readAt + interval)
 	if m.recordLane.trouble != nil {
-		interval = min(interval, m.standbyTimeout())
+		readAt = min(readAt, r.readAt+m.standbyTimeout())
 	}
 	watch := m.atFront()
-	if r.stale || watch && !r.watched || m.due(r.readAt+interval) {
+	if r.stale || watch && !r.watched || m.due(readAt) {
 		r.stale, r.watched = false, watch
 		m.send(&m.recordLane, Call{Op: OpRead, Watch: watch}, m.recordTimeout())
 	}

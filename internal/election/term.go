@@ -103,7 +103,7 @@ func (m *Machine) renewOrRelease() (format.Record, bool) {
 		next.Idle = t.ending.Idle
 		return next.Release(m.now.Wall, t.ending.Clean, t.ending.Reason), true
 	}
-	return next.Renew(m.now.Wall), t.renewable && (announce || m.due(t.confirmed+m.lease/4))
+	return next.Renew(m.now.Wall), t.renewable && (announce || m.due(m.onGrid(t.confirmed+m.lease/4)))
 }
 
 // checkTerm compares the term with a new view.
