@@ -1,32 +1,67 @@
 // Package group gives a store's bytes their meaning, once for all stores: a group's
-// record, members, history and values.
+// record, members, history and values. It also spares the store, by committing the swaps
+// of a client's groups together, and by sharing one list among a group's members.
 package group
 
 import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/storeurl"
+	"github.com/baton-ha/baton/internal/support/batch"
 	"github.com/baton-ha/baton/internal/support/retry"
 )
 
-// Client is a connection to a store, shared by any number of groups. It is safe for concurrent use.
-type Client struct{ store.Store }
+const (
+	maxBatch = 256
+	// linger holds a busy client to a commit for each this long.
+	linger = 5 * time.Millisecond
+)
 
-// New returns a client, which takes over the closing of s.
-func New(s store.Store) *Client { return &Client{s} }
+// Client is a connection to a store, shared by any number of groups. It is safe for concurrent use.
+type Client struct {
+	driver store.Driver
+	old    store.Store //OLD
+	swaps  batch.Queue[store.Swap, store.Result]
+	// open is done once the client is closed.
+	open  context.Context
+	close context.CancelFunc
+
+	mu       sync.Mutex
+	groups   map[string]*shared
+	removals map[process]*removal
+}
+
+// New returns a client, which takes over the closing of the driver.
+func New(s any) *Client {
+	driver, _ := s.(store.Driver)         //OLD
+	if u, ok := s.(store.Unadapted); ok { //OLD
+		driver = u.Driver //OLD
+	} //OLD
+	c := &Client{driver: driver, groups: make(map[string]*shared), removals: make(map[process]*removal)}
+	if driver == nil { //OLD
+		c.old = s.(store.Store)        //OLD
+		c.driver = oldInfo{old: c.old} //OLD
+	} //OLD
+	c.swaps.Run, c.swaps.Limit, c.swaps.Linger = c.commit, maxBatch, linger
+	c.open, c.close = context.WithCancel(context.Background())
+	return c
+}
 
 // Open checks a URL and returns a client of its store. It does not connect.
 func Open(url string, options storeurl.Options) (*Client, error) {
-	s, err := store.Open(url, options)
+	driver, err := store.Open(url, options)
 	if err != nil {
 		return nil, err
 	}
-	return New(s), nil
+	return New(driver), nil
 }
 
 // OpenWith is Open for settings that name files.
@@ -39,55 +74,56 @@ func OpenWith(settings storeurl.Settings, logger *slog.Logger) (*Client, error) 
 }
 
 // Driver returns the store itself, for what only one kind of store can do.
-func (c *Client) Driver() store.Store { return c.Store }
+func (c *Client) Driver() any {
+	if c.old != nil { //OLD
+		return c.old //OLD
+	} //OLD
+	return c.driver
+}
+
+// Name identifies the store to people. It holds no secret.
+func (c *Client) Name() string { return c.driver.Info().Name }
 
 // VirtualClock returns the clock of a store that brings its own, or nil.
-func (c *Client) VirtualClock() func() time.Duration {
-	if clocked, ok := c.Store.(store.Clocked); ok {
-		return clocked.Now
-	}
-	return nil
-}
+func (c *Client) VirtualClock() func() time.Duration { return c.driver.Info().Now }
 
 // OneHost reports whether all members share a host, and so its name.
-func (c *Client) OneHost() bool {
-	_, ok := c.Store.(store.OneHost)
-	return ok
-}
+func (c *Client) OneHost() bool { return c.driver.Info().OneHost }
 
 // Servers returns where the store is now, if it can move from where it was opened.
-func (c *Client) Servers() []string {
-	if moving, ok := c.Store.(store.Moving); ok {
-		return moving.Servers()
+func (c *Client) Servers() []string { return c.driver.Info().Servers }
+
+// Examine checks the store's fitness for a lease, and stores nothing.
+func (c *Client) Examine(ctx context.Context, lease time.Duration) store.Diagnosis {
+	return c.driver.Examine(ctx, lease)
+}
+
+// Groups lists the groups, sorted by name.
+func (c *Client) Groups(ctx context.Context) ([]string, error) {
+	if c.old != nil { //OLD
+		return c.old.Groups(ctx) //OLD
+	} //OLD
+	names, err := c.driver.List(ctx, store.Folder{})
+	names = slices.DeleteFunc(names, func(name string) bool { return format.ValidateGroup(name) != nil })
+	slices.Sort(names)
+	return names, err
+}
+
+// Close ends the session, which removes its registrations, and notifies every handle.
+func (c *Client) Close() error {
+	c.mu.Lock()
+	c.close()
+	groups, removals := slices.Collect(maps.Values(c.groups)), slices.Collect(maps.Values(c.removals))
+	c.mu.Unlock()
+	err := c.driver.Close()
+	for _, r := range removals {
+		<-r.done
 	}
-	return nil
-}
-
-// Options say how a handle will be used. The zero value suits an observer.
-type Options struct {
-	// Lease is the member's lease. A store scales its timeouts to it.
-	Lease time.Duration
-	// Notify is told of changes that calls asked to watch, once per call, and
-	// of every new connection, and of Close. It must not block or call the store.
-	Notify func(format.Change)
-	// Order, if set, sorts the candidates. Ties go by priority, then arrival.
-	Order func(a, b format.Member) int
-}
-
-// Handle is one user's access to a group.
-type Handle struct{ store.Group }
-
-// Group returns a handle, which the caller closes. It does no I/O.
-func (c *Client) Group(name string, options Options) *Handle {
-	h := &Handle{c.Store.Group(name, store.GroupOptions{Lease: options.Lease, Notify: options.Notify})}
-	if options.Order != nil {
-		h.Group = &ordered{Group: h.Group, order: options.Order}
+	for _, g := range groups {
+		g.notify(store.Notification{Change: format.Reconnected})
 	}
-	return h
+	return err
 }
-
-// InspectRecord is Inspect without the members, so its cost does not grow with their number.
-func (h *Handle) InspectRecord(ctx context.Context) (format.Inspection, error) { return h.Inspect(ctx) }
 
 // Retry makes a call until it is not cut short by a passing fault, or ctx is done. Its errors name the store.
 func Retry[T any](ctx context.Context, c *Client, call func() (T, error)) (value T, err error) {

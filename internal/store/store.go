@@ -67,7 +67,7 @@ type Driver interface {
 	// watch at a time. It does no I/O. notify does not block or call the driver, and neither
 	// it nor stop may cost more as groups are added.
 	Watch(group string, notify func(Notification)) (stop func())
-	// Close ends the session, which removes its registrations.
+	// Close ends the session, which removes its registrations. It may be called twice.
 	Close() error
 }
 
@@ -192,6 +192,8 @@ type Notification struct {
 	Change format.Change
 	// Process narrows MembersChanged to one process's registrations, or to the Marker.
 	Process string
+	// ListOnly narrows it to the list, from a store that tells of each watched removal as well.
+	ListOnly bool
 	// Recheck comes alone, every few seconds, from a store that can lose notifications.
 	Recheck bool
 }

@@ -119,7 +119,7 @@ func TestCredentialsAndTLS(t *testing.T) {
 				s, err := group.OpenWith(storeurl.Settings{URL: server.url, User: "app", Password: password, CAFile: ca}, slog.New(slog.DiscardHandler))
 				testenv.Must(t, err)
 				t.Cleanup(func() { _ = s.Close() })
-				return s.Driver()
+				return s.Driver().(store.Store)
 			}
 			assertRefused(t, connect("hunter3", authority.File), "password")
 			assertRefused(t, connect(password, testenv.NewAuthority(t).File), "certificate")

@@ -1,6 +1,7 @@
 package memstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -13,65 +14,22 @@ import (
 
 var errDisconnected = errors.New("disconnected from the in-memory store")
 
-// Client is one connection to a Server. The server's lock guards its fields.
+// Client is one connection to a Server, and implements store.Driver. The server's lock guards its fields.
 type Client struct {
-	server  *Server
-	link    uint64
-	session uint64
+	store.Store //OLD
+	server      *Server
+	connection  uint64
+	session     uint64
 	// down is what calls fail with, or nil.
 	down error
 }
 
 // Connect opens a session.
-func (s *Server) Connect() *Client { return &Client{server: s, link: 1, session: 1} }
+func (s *Server) Connect() *Client { return &Client{server: s, connection: 1, session: 1} }
 
 func (c *Client) owner() owner { return owner{c, c.session} }
 
-// Name implements store.Store.
-func (*Client) Name() string { return "memory" }
-
-// Now implements store.Clocked.
-func (c *Client) Now() time.Duration { return c.server.now() }
-
-// Group implements store.Store.
-func (c *Client) Group(name string, options store.GroupOptions) store.Group {
-	c.server.mu.Lock()
-	defer c.server.mu.Unlock()
-	h := &handle{Server: c.server, client: c, name: name, watcher: store.Watcher{Notify: options.Notify}}
-	c.server.handles = append(c.server.handles, h)
-	return h
-}
-
-// Groups implements store.Store.
-func (c *Client) Groups(context.Context) ([]string, error) {
-	c.server.mu.Lock()
-	defer c.server.mu.Unlock()
-	if c.down != nil {
-		return nil, c.down
-	}
-	return slices.Sorted(maps.Keys(c.server.groups)), nil
-}
-
-// Examine implements store.Store.
-func (c *Client) Examine(ctx context.Context, _ time.Duration) (diagnosis store.Diagnosis) {
-	diagnosis.TimeWrites(ctx, func() error {
-		_, err := c.Groups(ctx)
-		return err
-	})
-	return diagnosis
-}
-
-// Close implements store.Store.
-func (c *Client) Close() error {
-	c.ExpireSession()
-	c.server.mu.Lock()
-	defer c.server.mu.Unlock()
-	c.down = store.ErrClosed
-	c.tellHandles()
-	return nil
-}
-
-// Disconnect makes calls fail and drops notices. The session lives on.
+// Disconnect makes calls fail and drops notifications. The session lives on.
 func (c *Client) Disconnect() {
 	c.server.mu.Lock()
 	defer c.server.mu.Unlock()
@@ -93,26 +51,65 @@ func (c *Client) ExpireSession() {
 func (c *Client) Reconnect() {
 	c.server.mu.Lock()
 	defer c.server.mu.Unlock()
-	if !errors.Is(c.down, errDisconnected) {
-		return
-	}
-	c.down = nil
-	c.link++
-	c.removeAbandoned()
-	c.tellHandles()
-}
-
-// removeAbandoned removes the seats of the client's closed handles.
-func (c *Client) removeAbandoned() {
-	for _, group := range slices.Sorted(maps.Keys(c.server.groups)) {
-		c.server.removeSeats(group, func(s seat) bool { return s.owner.client == c && s.taker.closed })
+	if errors.Is(c.down, errDisconnected) {
+		c.down = nil
+		c.connection++
+		c.notifyReconnected()
 	}
 }
 
-func (c *Client) tellHandles() {
-	for _, h := range c.server.handles {
-		if h.client == c {
-			h.watcher.Tell(format.Reconnected)
+// Close implements store.Driver.
+func (c *Client) Close() error {
+	c.ExpireSession()
+	c.server.mu.Lock()
+	defer c.server.mu.Unlock()
+	c.down = store.ErrClosed
+	c.notifyReconnected()
+	return nil
+}
+
+func (c *Client) notifyReconnected() {
+	for _, group := range slices.Sorted(maps.Keys(c.server.watches)) {
+		for _, w := range c.server.watches[group] {
+			if w.client == c {
+				w.notify(store.Notification{Change: format.Reconnected})
+			}
 		}
 	}
+}
+
+// Watch implements store.Driver. It passes on every change.
+func (c *Client) Watch(group string, notify func(store.Notification)) (stop func()) {
+	s, added := c.server, &watch{c, notify}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watches[group] = append(s.watches[group], added)
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.watches[group] = slices.DeleteFunc(s.watches[group], func(w *watch) bool { return w == added })
+	}
+}
+
+// Info implements store.Driver.
+func (c *Client) Info() store.Info { return store.Info{Name: "memory", Now: c.server.now} }
+
+// Examine implements store.Driver.
+func (c *Client) Examine(ctx context.Context, _ time.Duration) (diagnosis store.Diagnosis) {
+	diagnosis.TimeWrites(ctx, func() error { return c.call(ctx, "", func(*groupData) error { return nil }) })
+	return diagnosis
+}
+
+// call runs a request as a server would: alone, and only for a connected client. The data of a
+// group that has none is not kept.
+func (c *Client) call(ctx context.Context, group string, request func(*groupData) error) error {
+	c.server.mu.Lock()
+	defer c.server.mu.Unlock()
+	if err := cmp.Or(c.down, ctx.Err()); err != nil {
+		return err
+	}
+	if data := c.server.groups[group]; data != nil {
+		return request(data)
+	}
+	return request(new(groupData))
 }

@@ -11,8 +11,22 @@ import (
 func TestConformance(t *testing.T) {
 	storetest.Run(t, func(*testing.T) storetest.Backend {
 		server := NewServer(clock.Now)
+		var clients []*Client
 		return storetest.Backend{
-			Connect:      func() store.Store { return server.Connect() },
+			Open: func() store.Driver {
+				clients = append(clients, server.Connect())
+				return clients[len(clients)-1]
+			},
+			Backup: func() func() {
+				backup := server.Backup()
+				return func() {
+					server.Restore(backup)
+					for _, c := range clients {
+						c.Disconnect()
+						c.Reconnect()
+					}
+				}
+			},
 			DeleteRecord: server.DeleteRecord,
 			DeleteMarker: server.DeleteMarker,
 		}

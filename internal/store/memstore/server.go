@@ -19,8 +19,8 @@ type Server struct {
 
 	mu      sync.Mutex
 	groups  map[string]*groupData
-	handles []*handle
-	// unique numbers epochs and seats. Like randomness, it survives a restore.
+	watches map[string][]*watch
+	// unique numbers versions and registrations. Like randomness, it survives a restore.
 	unique int
 	// crashed is set if the server has restarted without its last writes, at crashedAt.
 	crashed   bool
@@ -28,14 +28,19 @@ type Server struct {
 }
 
 type groupData struct {
-	record  *format.Record
-	epoch   string
-	version int64
+	record  store.Blob
+	version string
 	written time.Duration
 	marker  *owner
-	seats   []seat
-	history map[string]format.HistoryEntry
-	values  map[valueKey][]byte
+	members []registration
+	entries map[entryName][]byte
+}
+
+type entryName struct{ folder, name string }
+
+type watch struct {
+	client *Client
+	notify func(store.Notification)
 }
 
 // owner is one session of one client.
@@ -44,16 +49,15 @@ type owner struct {
 	session uint64
 }
 
-type seat struct {
-	key    string
+type registration struct {
+	format.Registration
 	member format.Member
 	owner  owner
-	taker  *handle
 }
 
 // NewServer returns an empty store whose clock is now.
 func NewServer(now func() time.Duration) *Server {
-	return &Server{now: now, groups: make(map[string]*groupData)}
+	return &Server{now: now, groups: make(map[string]*groupData), watches: make(map[string][]*watch)}
 }
 
 func (s *Server) nextUnique() string {
@@ -64,36 +68,33 @@ func (s *Server) nextUnique() string {
 // data returns a group's data, made anew if it has none.
 func (s *Server) data(group string) *groupData {
 	if s.groups[group] == nil {
-		s.groups[group] = &groupData{history: make(map[string]format.HistoryEntry), values: make(map[valueKey][]byte)}
+		s.groups[group] = &groupData{entries: make(map[entryName][]byte)}
 	}
 	return s.groups[group]
 }
 
-func (s *Server) tell(group string, tell func(*store.Watcher)) {
-	for _, h := range s.handles {
-		if h.name == group && h.client.down == nil {
-			tell(&h.watcher)
+func (s *Server) notify(group string, n store.Notification) {
+	for _, w := range s.watches[group] {
+		if w.client.down == nil {
+			w.notify(n)
 		}
 	}
 }
 
-// markerKey lets a Watcher treat the marker as one more seat.
-const markerKey = "marker"
-
 func (s *Server) removeMarker(group string) {
 	if data := s.groups[group]; data != nil && data.marker != nil {
 		data.marker = nil
-		s.tell(group, func(w *store.Watcher) { w.SeatChanged(markerKey) })
+		s.notify(group, store.Notification{Change: format.MembersChanged, Process: store.Marker.Process})
 	}
 }
 
-func (s *Server) removeSeats(group string, doomed func(seat) bool) {
+func (s *Server) unregister(group string, doomed func(registration) bool) {
 	if data := s.groups[group]; data != nil {
-		data.seats = slices.DeleteFunc(data.seats, func(candidate seat) bool {
-			if !doomed(candidate) {
+		data.members = slices.DeleteFunc(data.members, func(r registration) bool {
+			if !doomed(r) {
 				return false
 			}
-			s.tell(group, func(w *store.Watcher) { w.SeatChanged(candidate.key) })
+			s.notify(group, store.Notification{Change: format.MembersChanged, Process: r.Process})
 			return true
 		})
 	}
@@ -101,7 +102,7 @@ func (s *Server) removeSeats(group string, doomed func(seat) bool) {
 
 func (s *Server) endSession(ended owner) {
 	for _, group := range slices.Sorted(maps.Keys(s.groups)) {
-		s.removeSeats(group, func(candidate seat) bool { return candidate.owner == ended })
+		s.unregister(group, func(r registration) bool { return r.owner == ended })
 		if marker := s.groups[group].marker; marker != nil && *marker == ended {
 			s.removeMarker(group)
 		}
@@ -115,11 +116,14 @@ func (s *Server) DeleteMarker(group string) {
 	s.removeMarker(group)
 }
 
-// DeleteSeats removes the seats of the members with an ID.
-func (s *Server) DeleteSeats(group, id string) {
+// DeleteSeats is DeleteMembers. //OLD
+func (s *Server) DeleteSeats(group, id string) { s.DeleteMembers(group, id) } //OLD
+
+// DeleteMembers removes the registrations of the members with an ID.
+func (s *Server) DeleteMembers(group, id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.removeSeats(group, func(candidate seat) bool { return candidate.member.ID == id })
+	s.unregister(group, func(r registration) bool { return r.member.ID == id })
 }
 
 // DeleteRecord removes the record and leaves the rest of the group.
@@ -127,8 +131,8 @@ func (s *Server) DeleteRecord(group string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if data := s.groups[group]; data != nil {
-		data.record, data.epoch, data.version = nil, "", 0
-		s.tell(group, (*store.Watcher).RecordChanged)
+		data.record, data.version = nil, ""
+		s.notify(group, store.Notification{Change: format.RecordChanged})
 	}
 }
 
@@ -136,10 +140,10 @@ func (s *Server) DeleteRecord(group string) {
 func (s *Server) DeleteGroup(group string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.removeSeats(group, func(seat) bool { return true })
+	s.unregister(group, func(registration) bool { return true })
 	s.removeMarker(group)
 	delete(s.groups, group)
-	s.tell(group, (*store.Watcher).RecordChanged)
+	s.notify(group, store.Notification{Change: format.RecordChanged})
 }
 
 // Backup is a copy of a server's data. Its zero value is an empty store.
@@ -152,13 +156,13 @@ func (s *Server) Backup() Backup {
 	backup := make(Backup)
 	for name, data := range s.groups {
 		copied := *data
-		copied.seats, copied.history, copied.values = slices.Clone(data.seats), maps.Clone(data.history), maps.Clone(data.values)
+		copied.members, copied.entries = slices.Clone(data.members), maps.Clone(data.entries)
 		backup[name] = copied
 	}
 	return backup
 }
 
-// Restore replaces the data, and drops the seats of sessions that have ended.
+// Restore replaces the data, and drops the registrations of sessions that have ended.
 // The caller must break every client's connection, as a real restore would.
 func (s *Server) Restore(backup Backup) { s.restart(backup, false) }
 
@@ -179,10 +183,10 @@ func (s *Server) restart(backup Backup, crashed bool) {
 	s.crashed, s.crashedAt = crashed, s.now()
 	clear(s.groups)
 	for name, data := range backup {
-		data.seats = slices.DeleteFunc(slices.Clone(data.seats), func(candidate seat) bool {
-			return candidate.owner != candidate.owner.client.owner()
+		data.members = slices.DeleteFunc(slices.Clone(data.members), func(r registration) bool {
+			return r.owner != r.owner.client.owner()
 		})
-		data.history, data.values = maps.Clone(data.history), maps.Clone(data.values)
+		data.entries = maps.Clone(data.entries)
 		s.groups[name] = &data
 	}
 }

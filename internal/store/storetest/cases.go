@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -15,7 +16,7 @@ func emptyGroup(s *suite) {
 	c := s.client()
 	snapshot, err := c.Read(s.ctx, true)
 	s.must(err)
-	s.equal("line", c.line(), []format.Registration{})
+	s.equal("candidates", c.candidates(), []format.Registration{})
 	s.must(c.Unregister(s.ctx, format.Registration{Process: "p"}))
 	seen, err := c.Inspect(s.ctx)
 	s.must(err)
@@ -57,27 +58,30 @@ func racingSwaps(s *suite) {
 	var running sync.WaitGroup
 	for range writers {
 		c := s.client()
-		running.Go(func() {
-			for won := 0; won < wins; {
-				snapshot, err := c.Read(s.ctx, false)
-				next := held("p", 1)
-				if snapshot.Record != nil {
-					next.Token = snapshot.Record.Token + 1
-				}
-				if err == nil {
-					err = c.trySwap(snapshot, next)
-				}
-				if err == nil {
-					won++
-				} else if !errors.Is(err, store.ErrConflict) {
-					s.Error(err)
-					return
-				}
-			}
-		})
+		running.Go(func() { c.countUp(wins) })
 	}
 	running.Wait()
 	s.equal("the count of wins", s.client().read().Record.Token, int64(writers*wins))
+}
+
+// countUp raises the token by one, the given number of times.
+func (c *client) countUp(wins int) {
+	for won := 0; won < wins; {
+		snapshot, err := c.Read(c.s.ctx, false)
+		next := held("p", 1)
+		if snapshot.Record != nil {
+			next.Token = snapshot.Record.Token + 1
+		}
+		if err == nil {
+			err = c.trySwap(snapshot, next)
+		}
+		if err == nil {
+			won++
+		} else if !errors.Is(err, store.ErrConflict) {
+			c.s.Error(err)
+			return
+		}
+	}
 }
 
 func recreatedRecord(s *suite) {
@@ -95,7 +99,7 @@ func recreatedRecord(s *suite) {
 	stalled.write(held("q", 2))
 }
 
-func trace(s *suite) {
+func remnant(s *suite) {
 	c := s.client()
 	c.write(held("p", 1))
 	c.register("p")
@@ -130,7 +134,7 @@ func unreadableRecord(s *suite) {
 	}
 }
 
-func recordNotice(s *suite) {
+func recordNotification(s *suite) {
 	writer, follower := s.client(), s.client()
 	writer.write(held("p", 1))
 	for _, change := range []func(){
@@ -147,21 +151,21 @@ func recordNotice(s *suite) {
 func arrivalOrder(s *suite) {
 	var want []format.Registration
 	for _, process := range []string{"z", "a", "m"} {
-		seat := s.client().register(process)
-		s.equal("seat", seat, member(process).Registration(seat.Key))
-		want = append(want, seat)
+		registration := s.client().register(process)
+		s.equal("registration", registration, member(process).Registration(registration.Key))
+		want = append(want, registration)
 	}
-	s.equal("line", s.client().line(), want)
+	s.equal("candidates", s.client().candidates(), want)
 }
 
-func oneSeatPerProcess(s *suite) {
+func oneRegistrationPerProcess(s *suite) {
 	c := s.client()
 	old, other := c.register("p"), c.register("q")
-	renewed := s.client().register("p")
+	renewed := c.register("p")
 	if renewed.Key == old.Key {
-		s.Fatal("a new seat has the old key")
+		s.Fatal("a new registration has the old key")
 	}
-	s.equal("line", c.line(), []format.Registration{other, renewed})
+	s.equal("candidates", c.candidates(), []format.Registration{other, renewed})
 }
 
 func unregister(s *suite) {
@@ -169,38 +173,38 @@ func unregister(s *suite) {
 	old := owner.register("p")
 	p, q := owner.register("p"), owner.register("q")
 	s.must(other.Unregister(s.ctx, old))
-	s.equal("after removing a seat that is gone", other.line(), []format.Registration{p, q})
+	s.equal("after removing a registration that is gone", other.candidates(), []format.Registration{p, q})
 	s.must(other.Unregister(s.ctx, p))
-	s.equal("after removing a seat", other.line(), []format.Registration{q})
+	s.equal("after removing a registration", other.candidates(), []format.Registration{q})
 	s.must(other.Unregister(s.ctx, format.Registration{Process: "q"}))
-	s.equal("after removing a process", other.line(), []format.Registration{})
+	s.equal("after removing a process", other.candidates(), []format.Registration{})
 }
 
 // handleEnd is a member that leaves while the store is out of reach, and whose client lives on.
 func handleEnd(s *suite) {
 	c := s.client()
 	c.write(held("p", 1))
-	stays, leaver := c.register("p"), c.store.Group(groupName, store.GroupOptions{Lease: 30 * time.Second})
+	stays, leaver := c.register("p"), c.store.Group(groupName, group.Options{Lease: 30 * time.Second})
 	_, err := leaver.Register(s.ctx, member("q"))
 	s.must(err)
 	leaver.Close()
-	for len(c.line()) > 1 {
+	for len(c.candidates()) > 1 {
 		time.Sleep(time.Millisecond)
 	}
-	s.equal("line", c.line(), []format.Registration{stays})
+	s.equal("candidates", c.candidates(), []format.Registration{stays})
 }
 
 func sessionEnd(s *suite) {
 	leaver, stayer := s.client(), s.client()
 	leaver.write(held("p", 1))
 	leaver.register("p")
-	seat := stayer.register("q")
+	registration := stayer.register("q")
 	s.must(leaver.store.Close())
-	s.equal("line", stayer.line(), []format.Registration{seat})
+	s.equal("candidates", stayer.candidates(), []format.Registration{registration})
 	s.equal("the record", *stayer.read().Record, held("p", 1))
 }
 
-func lineNotice(s *suite) {
+func listNotification(s *suite) {
 	follower, other := s.client(), s.client()
 	follower.register("p")
 	for _, change := range []func(){
@@ -213,7 +217,7 @@ func lineNotice(s *suite) {
 	}
 }
 
-func seatNotice(s *suite) {
+func removalNotification(s *suite) {
 	follower, other := s.client(), s.client()
 	targets := format.Targets{Registrations: []format.Registration{other.register("p"), other.register("q")}}
 	s.equal("present", follower.present(targets), true)
@@ -264,7 +268,7 @@ func separateGroups(s *suite) {
 	names := []string{"b.2", "a_1", "a"}
 	for _, name := range names {
 		c := s.clientOf(name)
-		s.equal("line of "+name, c.line(), []format.Registration{})
+		s.equal("candidates of "+name, c.candidates(), []format.Registration{})
 		s.equal("record of "+name, c.read().Record, (*format.Record)(nil))
 		c.write(held("p", 1))
 		c.register("p")
@@ -298,7 +302,7 @@ func examination(s *suite) {
 	emptyGroup(s)
 }
 
-func steering(s *suite) {
+func policyChange(s *suite) {
 	holder, operator := s.client(), s.client()
 	holder.write(held("p", 1))
 	targets := format.Targets{Registrations: []format.Registration{holder.register("p")}, Marker: true}
@@ -336,12 +340,35 @@ func history(s *suite) {
 func description(s *suite) {
 	c, sick := s.client(), member("r")
 	sick.Unhealthy = true
-	registration, err := c.Register(s.ctx, sick)
+	registered, err := c.Register(s.ctx, sick)
 	s.must(err)
-	s.equal("line", c.line(), []format.Registration{sick.Registration(registration.Registration.Key)})
+	s.equal("candidates", c.candidates(), []format.Registration{sick.Registration(registered.Registration.Key)})
 	gone := c.register("p")
 	c.register("p")
-	members, err := s.client().Describe(s.ctx, []format.Registration{gone, registration.Registration})
+	members, err := s.client().Describe(s.ctx, []format.Registration{gone, registered.Registration})
 	s.must(err)
-	s.equal("members", members, map[string]format.Member{registration.Registration.Key: sick})
+	s.equal("members", members, map[string]format.Member{registered.Registration.Key: sick})
+}
+
+// restore puts back the very revision that was read, so only the connection can tell.
+func restore(s *suite) {
+	if s.Open == nil { //OLD
+		return //OLD
+	} //OLD
+	if s.Backup == nil {
+		s.Fatal("the backend has no Backup")
+	}
+	c := s.client()
+	c.write(held("p", 1))
+	before, restore := c.read(), s.Backup()
+	c.write(held("q", 2))
+	restore()
+	after, err := group.Retry(s.ctx, c.store, func() (format.Snapshot, error) { return c.Read(s.ctx, false) })
+	s.must(err)
+	s.equal("the restored record", *after.Record, held("p", 1))
+	if after.Revision.Connection == before.Revision.Connection {
+		s.Fatal("the connection has outlived a restore")
+	}
+	s.fails("a swap from before the restore", c.trySwap(before, held("r", 3)), store.ErrConflict)
+	c.write(held("r", 3))
 }

@@ -10,13 +10,15 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/store"
 )
 
 // Backend is one empty store, and an operator's hands on it.
 type Backend struct {
 	// Connect opens a new session.
-	Connect func() store.Store
+	Open    func() store.Driver
+	Connect func() store.Store //OLD
 	// DeleteRecord removes a group's record and nothing else.
 	DeleteRecord func(group string)
 	// OverwriteRecord puts bytes in the record's place, and ReadRecord returns
@@ -25,37 +27,43 @@ type Backend struct {
 	ReadRecord      func(group string) string
 	// DeleteMarker is nil for a store that has no marker.
 	DeleteMarker func(group string)
+	// Backup copies the data, and returns what puts the copy back in the way that an operator would.
+	Backup func() (restore func())
 }
 
 // Run tests a store. Each test gets a backend of its own.
 func Run(t *testing.T, newBackend func(t *testing.T) Backend) {
 	for name, test := range map[string]func(*suite){
-		"an empty group stays empty when read":           emptyGroup,
-		"a swap stores every field":                      roundTrip,
-		"a stale swap is refused":                        staleSwap,
-		"of racing swaps exactly one wins":               racingSwaps,
-		"a revision does not survive its record":         recreatedRecord,
-		"a deleted record leaves a trace":                trace,
-		"an unreadable record is never overwritten":      unreadableRecord,
-		"a change of the record is notified":             recordNotice,
-		"seats are in order of arrival":                  arrivalOrder,
-		"a process has one seat":                         oneSeatPerProcess,
-		"unregistering removes just what it names":       unregister,
-		"seats end with their session":                   sessionEnd,
-		"seats end with their handle":                    handleEnd,
-		"changes of the line are notified":               lineNotice,
-		"the removal of a watched seat is notified":      seatNotice,
-		"the marker follows the term":                    marker,
-		"inspection shows members and the record age":    inspection,
-		"an examination times writes and stores nothing": examination,
-		"a change of policy is atomic and notified":      steering,
-		"the history keeps the last terms":               history,
-		"seats are described":                            description,
-		"values are stored, listed and deleted":          values,
-		"only the holder writes values":                  fencedValues,
-		"no value lands after its term's end":            racingValues,
-		"groups are separate":                            separateGroups,
-		"closed stores and ended contexts do nothing":    closedAndCancelled,
+		"an empty group stays empty when read":              emptyGroup,
+		"a swap stores every field":                         roundTrip,
+		"a stale swap is refused":                           staleSwap,
+		"of racing swaps exactly one wins":                  racingSwaps,
+		"a revision does not survive its record":            recreatedRecord,
+		"a deleted record leaves a remnant":                 remnant,
+		"an unreadable record is never overwritten":         unreadableRecord,
+		"a change of the record is notified":                recordNotification,
+		"registrations are in order of arrival":             arrivalOrder,
+		"a process has one registration":                    oneRegistrationPerProcess,
+		"unregistering removes just what it names":          unregister,
+		"registrations end with their session":              sessionEnd,
+		"registrations end with their handle":               handleEnd,
+		"changes of the list are notified":                  listNotification,
+		"the removal of a watched registration is notified": removalNotification,
+		"the marker follows the term":                       marker,
+		"inspection shows members and the record age":       inspection,
+		"an examination times writes and stores nothing":    examination,
+		"a change of policy is atomic and notified":         policyChange,
+		"the history keeps the last terms":                  history,
+		"registrations are described":                       description,
+		"values are stored, listed and deleted":             values,
+		"only the holder writes values":                     fencedValues,
+		"no value lands after its term's end":               racingValues,
+		"a restore breaks the connection":                   restore,
+		"each swap of a batch has its own result":           batchOfSwaps,
+		"one client's groups swap at once":                  concurrentGroups,
+		"a long list follows its members":                   longList,
+		"groups are separate":                               separateGroups,
+		"closed stores and ended contexts do nothing":       closedAndCancelled,
 	} {
 		t.Run(name, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -75,17 +83,24 @@ type suite struct {
 
 // client is one session's handle on a group.
 type client struct {
-	store.Group
+	*group.Handle
 	s       *suite
-	store   store.Store
+	store   *group.Client
 	changes atomic.Uint32
 }
 
 func (s *suite) client() *client { return s.clientOf(groupName) }
 
-func (s *suite) clientOf(group string) *client {
-	c := &client{s: s, store: s.Connect()}
-	c.Group = c.store.Group(group, store.GroupOptions{
+func (s *suite) clientOf(name string) *client {
+	if s.Open == nil { //OLD
+		return s.handleOn(group.New(s.Connect()), name) //OLD
+	} //OLD
+	return s.handleOn(group.New(s.Open()), name)
+}
+
+func (s *suite) handleOn(connection *group.Client, name string) *client {
+	c := &client{s: s, store: connection}
+	c.Handle = connection.Group(name, group.Options{
 		Lease: 30 * time.Second, Notify: func(change format.Change) { c.changes.Or(uint32(change)) },
 	})
 	s.Cleanup(func() {
@@ -135,16 +150,16 @@ func (c *client) write(to format.Record) {
 
 func (c *client) register(process string) format.Registration {
 	c.s.Helper()
-	registration, err := c.Register(c.s.ctx, member(process))
+	registered, err := c.Register(c.s.ctx, member(process))
 	c.s.must(err)
-	return registration.Registration
+	return registered.Registration
 }
 
-func (c *client) line() []format.Registration {
+func (c *client) candidates() []format.Registration {
 	c.s.Helper()
-	seats, err := c.Candidates(c.s.ctx, false)
+	registrations, err := c.Candidates(c.s.ctx, false)
 	c.s.must(err)
-	return append([]format.Registration{}, seats...)
+	return append([]format.Registration{}, registrations...)
 }
 
 func (c *client) present(targets format.Targets) bool {
@@ -154,13 +169,13 @@ func (c *client) present(targets format.Targets) bool {
 	return presence.Present
 }
 
-// notified runs a change, and waits for its notice.
+// notified runs a change, and waits for its notification.
 func (c *client) notified(want format.Change, change func()) {
 	c.s.Helper()
 	change()
 	for format.Change(c.changes.Load())&want == 0 {
 		if c.s.ctx.Err() != nil {
-			c.s.Fatal("no notice came")
+			c.s.Fatal("no notification came")
 		}
 		time.Sleep(time.Millisecond)
 	}

@@ -1,0 +1,108 @@
+package group
+
+import (
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/batch"
+)
+
+// Options say how a handle will be used. The zero value suits an observer.
+type Options struct {
+	// Lease is the member's lease. A store scales its timeouts to it.
+	Lease time.Duration
+	// Notify is told of changes that calls asked to watch, once per call, and
+	// of every new connection, and of Close. It must not block or call the store.
+	Notify func(format.Change)
+	// Order, if set, sorts the candidates. Ties go by priority, then arrival.
+	Order func(a, b format.Member) int
+}
+
+// Handle is one user's access to a group. It is safe for concurrent use. A write that
+// fails with anything but store.ErrConflict may have been applied, or may yet be.
+type Handle struct {
+	*shared
+	options Options
+	old     store.Group //OLD
+
+	// shared.mu guards the rest.
+	watching watching
+	// holding is set from a takeover until the release or the next registration.
+	holding bool
+	// registered has the processes for which the store may have a registration from this handle.
+	registered map[string]*registrations
+	// described saves Order from reading a member twice. A registration never changes.
+	described map[string]format.Member
+}
+
+// shared is what the handles of one client have in common for one group.
+type shared struct {
+	client *Client
+	driver store.Driver
+	name   string
+	// stopWatch and users are guarded by client.mu.
+	stopWatch func()
+	users     int
+	listings  batch.Queue[store.MemberQuery, listing]
+
+	mu       sync.Mutex
+	handles  []*Handle
+	watchers watchers
+	cache    cache
+}
+
+// Group returns a handle, which the caller closes. It does no I/O.
+func (c *Client) Group(name string, options Options) *Handle {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	g := c.groups[name]
+	if g == nil {
+		g = &shared{client: c, driver: c.driver, name: name}
+		g.listings.Run, g.listings.Limit = g.list, math.MaxInt
+		c.groups[name], g.stopWatch = g, c.driver.Watch(name, g.notify)
+	}
+	g.users++
+	h := &Handle{shared: g, options: options}
+	if c.old != nil { //OLD
+		h.old = c.old.Group(name, store.GroupOptions{Lease: options.Lease, Notify: options.Notify}) //OLD
+	} //OLD
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.handles = append(g.handles, h)
+	return h
+}
+
+// Close ends the notifications. The registrations made through the handle go too, as soon
+// as the store can be reached.
+func (h *Handle) Close() {
+	if h.old != nil { //OLD
+		h.old.Close() //OLD
+	} //OLD
+	c := h.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h.mu.Lock()
+	i, registered := slices.Index(h.handles, h), h.registered
+	if i < 0 {
+		h.mu.Unlock()
+		return
+	}
+	h.handles, h.registered = slices.Delete(h.handles, i, i+1), nil
+	h.unwatch()
+	for _, r := range registered {
+		delete(h.cache.own, r.only.Key)
+	}
+	h.mu.Unlock()
+
+	for name, r := range registered {
+		c.abandon(process{h.name, name}, r.mayLand)
+	}
+	if h.users--; h.users == 0 {
+		delete(c.groups, h.name)
+		h.stopWatch()
+	}
+}

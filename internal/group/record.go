@@ -1,0 +1,173 @@
+package group
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"time"
+
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/store"
+)
+
+// stored is a record on its way to or from a driver.
+type stored format.StoredRecord
+
+func (s *stored) Bytes() []byte { return format.Encode(s) }
+
+func decode(place string, data store.Blob) (*stored, error) {
+	if record, ok := data.(*stored); ok || data == nil {
+		return record, nil
+	}
+	record := new(format.StoredRecord)
+	if err := format.Decode(place, data.Bytes(), record); err != nil {
+		return nil, err
+	}
+	return (*stored)(record), nil
+}
+
+// marker is the public sign of who is active.
+type marker struct {
+	ID      string    `json:"id"`
+	Token   int64     `json:"token"`
+	Address string    `json:"address"`
+	Since   time.Time `json:"since"`
+}
+
+func (h *Handle) load(ctx context.Context, query store.Query) (store.Record, error) {
+	found, err := h.driver.Load(ctx, h.name, query)
+	if err != nil {
+		return store.Record{}, err
+	}
+	record, err := decode(found.Place, found.Data)
+	if err != nil {
+		return store.Record{}, err
+	}
+	if record != nil {
+		found.Record, found.Revision.Epoch = &record.Record, record.Epoch
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.cache.checkAgainst(found.Snapshot)
+	return found, nil
+}
+
+// Read returns the record. With watch set, the next change to a record that exists is notified.
+func (h *Handle) Read(ctx context.Context, watch bool) (format.Snapshot, error) {
+	if h.old != nil { //OLD
+		return h.old.Read(ctx, watch) //OLD
+	} //OLD
+	if watch {
+		h.watchRecord()
+	}
+	found, err := h.load(ctx, store.Query{Lease: h.options.Lease, Watch: watch})
+	return found.Snapshot, err
+}
+
+// Swap replaces the record if it still has the revision that was read, and returns once the
+// store has committed the change. A takeover adds the term that it retires to the history.
+func (h *Handle) Swap(ctx context.Context, swap format.Swap) (format.Revision, error) {
+	if h.old != nil { //OLD
+		return h.old.Swap(ctx, swap) //OLD
+	} //OLD
+	write := h.plan(swap)
+	result, err := h.client.swaps.Do(ctx, write)
+	if err != nil {
+		return format.Revision{}, fmt.Errorf("the store has not answered: %w", err)
+	} else if result.Err != nil {
+		return format.Revision{}, result.Err
+	}
+	if write.EndsPuts {
+		h.mu.Lock()
+		h.holding = swap.Takes()
+		h.mu.Unlock()
+	}
+	return format.Revision{Epoch: write.Epoch, Version: result.Version, Connection: write.From.Connection}, nil
+}
+
+// plan works out what a swap means for a store.
+func (h *Handle) plan(swap format.Swap) store.Swap {
+	write := store.Swap{
+		Group: h.name, From: swap.From.Revision, Epoch: swap.From.Revision.Epoch,
+		EndsPuts: !swap.Renews() && !swap.UpdatesPolicy(), ClearMarker: swap.Releases(), Broadcast: swap.UpdatesPolicy(),
+	}
+	if write.Epoch == "" {
+		write.Epoch = rand.Text()
+	}
+	write.Data = &stored{Epoch: write.Epoch, Record: swap.To}
+	if from, to := swap.From.Record, swap.To; swap.Takes() {
+		write.Marker = format.Encode(marker{ID: to.ID, Token: to.Token, Address: to.Address, Since: to.Since})
+		write.ClearMarker = from != nil && from.State != format.Released
+	}
+	if entry, retires := swap.Retires(); retires {
+		write.History = format.Value{Key: entry.Slot(), Data: format.Encode(entry)}
+		write.HistoryExpected = int(min(entry.Number-1, format.HistoryLength))
+	}
+	return write
+}
+
+// commit makes a batch of swaps. Two members of one group may race within it, so the later one goes second.
+func (c *Client) commit(ctx context.Context, swaps []store.Swap) []store.Result {
+	if len(swaps) == 1 {
+		return c.driver.Swap(ctx, swaps)
+	}
+	seen := make(map[string]bool, len(swaps))
+	for i, swap := range swaps {
+		if seen[swap.Group] {
+			return append(c.driver.Swap(ctx, swaps[:i]), c.commit(ctx, swaps[i:])...)
+		}
+		seen[swap.Group] = true
+	}
+	return c.driver.Swap(ctx, swaps)
+}
+
+// InspectRecord returns the record with its age. Its cost does not grow with the number of members.
+func (h *Handle) InspectRecord(ctx context.Context) (format.Inspection, error) {
+	if h.old != nil { //OLD
+		return h.old.Inspect(ctx) //OLD
+	} //OLD
+	found, err := h.load(ctx, store.Query{})
+	// The age may cost a write, and matters only for a term that may be valid.
+	if err == nil && !found.HasAge && found.Record != nil && found.Record.State == format.Held {
+		found, err = h.load(ctx, store.Query{Age: true})
+	}
+	return format.Inspection{Snapshot: found.Snapshot, Age: found.Age}, err
+}
+
+// Inspect is InspectRecord with the members. It may be slow.
+func (h *Handle) Inspect(ctx context.Context) (format.Inspection, error) {
+	if h.old != nil { //OLD
+		return h.old.Inspect(ctx) //OLD
+	} //OLD
+	// The record comes last, so that its age is as fresh as can be.
+	members, err := h.driver.Members(ctx, h.name, store.MemberQuery{Describe: true})
+	if err != nil {
+		return format.Inspection{}, err
+	}
+	inspection, err := h.InspectRecord(ctx)
+	for _, r := range members.Registrations {
+		if member, present := members.Described[r.Key]; present {
+			inspection.Members = append(inspection.Members, member)
+		}
+	}
+	return inspection, err
+}
+
+// History returns the retired terms in any order, without damaged ones.
+func (h *Handle) History(ctx context.Context) (history []format.HistoryEntry, err error) {
+	if h.old != nil { //OLD
+		return h.old.History(ctx) //OLD
+	} //OLD
+	slots, err := h.Keys(ctx, store.HistoryFolder)
+	if err != nil {
+		return nil, err
+	}
+	found, err := h.Get(ctx, store.HistoryFolder, slots)
+	for slot, data := range found {
+		var entry format.HistoryEntry
+		if format.Decode(slot, data, &entry) == nil {
+			history = append(history, entry)
+		}
+	}
+	return history, err
+}
