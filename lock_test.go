@@ -119,6 +119,7 @@ func TestACallerThatGivesUpDuringAnOutageLeavesNoSeat(t *testing.T) {
 			defer cancel()
 			assertIs(t, "the caller", client.Group("g").Lock(short, baton.LockConfig{}, never(t)), context.DeadlineExceeded)
 			store.Reconnect(client)
+			time.Sleep(5 * time.Second) // The longest pause between the client's tries, in virtual time.
 			status, err := group.Status(ctx)
 			if len(status.Members) != 1 {
 				t.Errorf("the members are %+v", status.Members)

@@ -1,6 +1,9 @@
 package format
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Revision names one state of a record, as read over one connection.
 type Revision struct {
@@ -13,6 +16,9 @@ type Revision struct {
 	// breaking them, so a swap is refused on any but the one that read.
 	Connection uint64
 }
+
+// String leaves out the random epoch, so that a simulation's trace is the same each time.
+func (r Revision) String() string { return fmt.Sprintf("%s@%d", r.Version, r.Connection) }
 
 // Snapshot is the result of a read.
 type Snapshot struct {
