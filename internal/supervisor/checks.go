@@ -3,6 +3,8 @@
 package supervisor
 
 import (
+	"github.com/baton-ha/baton/internal/supervisor/guard"
+
 	"context"
 	"os"
 	"os/signal"
@@ -26,24 +28,24 @@ func KeepCheck(script string) (code int, err error) {
 	signal.Notify(stop, syscall.SIGTERM)
 	reaper, err := proc.NewReaper()
 	if err != nil {
-		return exitCannotRun, err
+		return guard.ExitCannotRun, err
 	}
 	watchdog, err := proc.NewWatchdog(reaper)
 	if err != nil {
-		return exitCannotRun, err
+		return guard.ExitCannotRun, err
 	}
 	command := Shell(script)
 	check, err := watchdog.Start(proc.Spec{Path: command.Path, Args: command.Args, Env: os.Environ()})
 	if err != nil {
-		return exitCannotRun, err
+		return guard.ExitCannotRun, err
 	}
 	select {
 	case <-check.Exited:
 		code = check.ExitCode()
 	case <-stop:
-		code = exitKilled
+		code = guard.ExitKilled
 	}
-	_ = killAll(reaper, check.PID) // What cannot be killed does not change the check's result.
+	_ = guard.KillAll(reaper, check.PID) // What cannot be killed does not change the check's result.
 	return code, nil
 }
 
@@ -64,7 +66,7 @@ func (s *Supervisor) runCheck(ctx context.Context, output *os.File) (code int, e
 	defer runtime.UnlockOSThread()
 	s.forking.Lock()
 	keeper, err := s.reaper.Start(proc.Spec{
-		Path: self, Args: []string{os.Args[0], CheckArgument, s.config.HealthCommand}, Env: withVariables(s.config.Env, s.identity()...),
+		Path: self, Args: []string{os.Args[0], CheckArgument, s.config.HealthCommand}, Env: guard.WithVariables(s.config.Env, s.identity()...),
 		Files: []*os.File{null, output, output}, ParentDeath: syscall.SIGTERM,
 	})
 	s.forking.Unlock()
@@ -79,7 +81,7 @@ func (s *Supervisor) runCheck(ctx context.Context, output *os.File) (code int, e
 	keeper.Signal(syscall.SIGTERM)
 	select {
 	case <-keeper.Exited:
-	case <-time.After(killTimeout):
+	case <-time.After(guard.KillTimeout):
 		keeper.Signal(syscall.SIGKILL)
 	}
 	return 0, ctx.Err()

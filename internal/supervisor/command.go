@@ -14,19 +14,6 @@ import (
 	"strings"
 )
 
-// Command is a program and its arguments, the first being its name.
-type Command struct {
-	Path string
-	Args []string
-}
-
-func (c Command) none() bool { return c.Path == "" }
-
-// Shell returns the command that runs a script.
-func Shell(script string) Command {
-	return Command{Path: "/bin/sh", Args: []string{"sh", "-c", script}}
-}
-
 // FindCommand checks that a command can be started. A standby would otherwise
 // find out only when it is needed.
 func FindCommand(args []string) (Command, error) {

@@ -17,7 +17,7 @@ const maxHealthOutput = 256
 // checkCommand returns a channel that is closed if the running command turns unhealthy.
 func (s *Supervisor) checkCommand(ctx context.Context) (sick <-chan struct{}, stop func()) {
 	check := s.config.Member.Health
-	if check.Probe == nil || s.config.Command.none() {
+	if check.Probe == nil || s.config.Command.Empty() {
 		return nil, func() {}
 	}
 	failed := make(chan struct{})

@@ -3,6 +3,8 @@
 package supervisor
 
 import (
+	"github.com/baton-ha/baton/internal/supervisor/guard"
+
 	"cmp"
 	"context"
 	"errors"
@@ -28,84 +30,78 @@ type tenure interface {
 // perform orders a step and waits for its end. If the guard fails at it, the
 // member kills all that the guard ran, and returns an error. The term is given up
 // when sick is closed.
-func (s *Supervisor) perform(term tenure, o order, sick <-chan struct{}) (ending, error) {
-	guard := s.begin(o)
-	end, err := s.oversee(guard, term, o.Step, term.Context().Done(), sick)
-	if o.Kind == orderFinish {
-		guard.deadline.lift()
-	}
-	return end, err
+func (s *Supervisor) perform(term tenure, o guard.Request, sick <-chan struct{}) (guard.ExitStatus, error) {
+	return s.oversee(s.begin(o), term, o.Step, term.Context().Done(), sick)
 }
 
-func (s *Supervisor) begin(o order) *guardLink {
-	guard := s.guard.Load()
-	guard.command.Store(0)
-	guard.send(o)
-	return guard
+func (s *Supervisor) begin(o guard.Request) *guard.Conn {
+	conn := s.guard.Load()
+	conn.Send(o)
+	return conn
 }
 
 // oversee is the waiting half of perform. The step is told to end when stop is closed.
-func (s *Supervisor) oversee(guard *guardLink, term tenure, step step, stop, sick <-chan struct{}) (ending, error) {
+func (s *Supervisor) oversee(conn *guard.Conn, term tenure, step guard.Step, stop, sick <-chan struct{}) (guard.ExitStatus, error) {
 	over := term.Over()
 	asked := false
 	waiting, stopWaiting := context.WithCancel(context.Background())
 	defer stopWaiting()
 	var impatience, abandon, unasked <-chan time.Time
-	if step != stepCommand {
+	if step != guard.StepCommand {
 		// A hook that is cut short leaves things half done, so only the lease stops one.
-		stop, abandon = nil, time.After(s.config.Hooks.Timeout+s.config.Member.StopTimeout+killTimeout)
+		stop, abandon = nil, time.After(s.config.Hooks.Timeout+s.config.Member.StopTimeout+guard.KillTimeout)
 	}
 	for {
 		select {
 		case <-sick:
 			sick = nil
 			term.Resign(election.ErrUnhealthy)
-		case <-guard.interrupted:
+		case <-conn.Interrupted:
 			unasked = time.After(signalLag)
 		case <-unasked:
-			guard.send(order{Kind: orderSweep})
+			conn.Send(guard.Request{Kind: guard.RequestSweep})
 		case <-stop:
 			stop = nil
-			guard.send(order{Kind: orderStop})
-			if guard.silent.Load() {
-				if s.config.Command.none() {
-					return ending{}, s.overrule(guard, term)
+			conn.Send(guard.Request{Kind: guard.RequestStop})
+			if conn.Silent() {
+				if s.config.Command.Empty() {
+					return guard.ExitStatus{}, s.overrule(conn, term)
 				}
-				command := int(guard.command.Load())
-				asked = guard.process.SignalChild(command, syscall.SIGTERM)
-				go guard.process.TerminateChildren(waiting, command)
+				command := conn.StepPID()
+				asked = conn.Process.SignalChild(command, syscall.SIGTERM)
+				go conn.Process.TerminateChildren(waiting, command)
 			}
-			abandon = time.After(s.config.Member.StopTimeout + killTimeout)
+			abandon = time.After(s.config.Member.StopTimeout + guard.KillTimeout)
 		case <-over:
 			over = nil
-			if step == stepStandby && !guard.silent.Load() {
+			if step == guard.StepStandby && !conn.Silent() {
 				continue
 			}
 			// The guard may be frozen, so the member does not rely on it. One that
 			// is not may have gone on to the on-standby hook, which must be spared.
-			guard.send(order{Kind: orderKill})
-			if s.config.Hooks.OnStandby == "" || guard.silent.Load() {
-				s.reaper.Sweep(int(guard.command.Load()), guard.process)
+			conn.Send(guard.Request{Kind: guard.RequestKill})
+			if s.config.Hooks.OnStandby == "" || conn.Silent() {
+				s.reaper.Sweep(conn.StepPID(), conn.Process)
 			}
 			impatience = time.After(s.self.Lease.Duration() / 40)
 		case <-impatience:
-			if len(guard.endings) == 0 {
-				return ending{}, s.overrule(guard, term)
+			if len(conn.Ended) == 0 {
+				return guard.ExitStatus{}, s.overrule(conn, term)
 			}
 		case <-abandon:
-			return ending{}, s.overrule(guard, term)
-		case <-guard.process.Exited:
+			return guard.ExitStatus{}, s.overrule(conn, term)
+		case <-conn.Process.Exited:
 			switch {
 			case errors.Is(s.failure, proc.ErrSurvivors):
-			case guard.timedOut():
-				return ending{}, s.overrule(guard, term)
-			case s.killAll(guard, term):
-				s.failure = cmp.Or(s.failure, errGuardDied)
+			case conn.TimedOut():
+				return guard.ExitStatus{}, s.overrule(conn, term)
+			case s.killAll(conn, term):
+				s.failure = cmp.Or(s.failure, guard.ErrDied)
 			}
-			return ending{}, errGuardDied
-		case end := <-guard.endings:
+			return guard.ExitStatus{}, guard.ErrDied
+		case end := <-conn.Ended:
 			if end.Survivors {
-				return ending{}, s.overrule(guard, term)
+				return guard.ExitStatus{}, s.overrule(conn, term)
 			}
 			// A guard that thaws may see the exit before it learns why.
 			end.Asked = end.Asked || asked
@@ -115,20 +111,20 @@ func (s *Supervisor) oversee(guard *guardLink, term tenure, step step, stop, sic
 }
 
 // overrule replaces a guard that has not reported a step's end in time.
-func (s *Supervisor) overrule(guard *guardLink, term tenure) error {
-	guard.retired.Store(true)
-	if s.killAll(guard, term) {
+func (s *Supervisor) overrule(conn *guard.Conn, term tenure) error {
+	conn.Retire()
+	if s.killAll(conn, term) {
 		s.log.Warn("the guard did not answer; killed it and all that it ran, and started another guard")
 		if err := s.replaceGuard(); err != nil {
 			s.failure = err
 		}
 	}
-	return errGuardSilent
+	return guard.ErrSilent
 }
 
 // killAll reports whether everything died. If not, the term is never released.
-func (s *Supervisor) killAll(guard *guardLink, term tenure) bool {
-	err := killAll(s.reaper, int(guard.command.Load()))
+func (s *Supervisor) killAll(conn *guard.Conn, term tenure) bool {
+	err := guard.KillAll(s.reaper, conn.StepPID())
 	if err != nil {
 		s.failure = err
 		// Renewals need the guard, so a term runs out. A recipe is held for as long as the survivor lives.

@@ -3,6 +3,8 @@
 package supervisor
 
 import (
+	"github.com/baton-ha/baton/internal/supervisor/guard"
+
 	"cmp"
 	"context"
 	"errors"
@@ -35,7 +37,7 @@ type Recipe struct {
 // the stop timeout and the logger, and as the lease the session timeout.
 func ForRecipe(config Config) *Supervisor {
 	return &Supervisor{
-		config: config, guardDied: make(chan *guardLink), log: config.Member.Logger,
+		config: config, guardDied: make(chan *guard.Conn), log: config.Member.Logger,
 		self: format.Member{ID: config.Member.ID, Lease: format.MillisOf(config.Member.Lease)},
 	}
 }
@@ -58,7 +60,7 @@ func (s *Supervisor) RunRecipe(ctx context.Context, recipe Recipe) (int, error) 
 			outcome := s.runHeld(ctx, hold)
 			holding.Store(false)
 			lost := context.Cause(hold.Context())
-			releasing, cancel := context.WithTimeout(context.Background(), cleanUpTimeout)
+			releasing, cancel := context.WithTimeout(context.Background(), guard.CleanUpTimeout)
 			released := hold.Release(releasing) == nil
 			cancel()
 			if lost == nil && outcome.Reason != "" {
@@ -102,24 +104,24 @@ func (s *Supervisor) runHeld(leave context.Context, hold *zookeeper.Hold) (outco
 	h.ctx, h.stop = context.WithCancelCause(hold.Context())
 	defer context.AfterFunc(leave, func() { h.stop(election.ErrLeaving) })()
 
-	guard, done := s.guard.Load(), make(chan struct{})
-	s.announceHold(guard, hold)
+	conn, done := s.guard.Load(), make(chan struct{})
+	s.announceHold(conn, hold)
 	var helpers sync.WaitGroup
-	helpers.Go(func() { s.relayDeadlines(guard, h, done) })
-	helpers.Go(func() { h.watchGuard(guard, done) })
+	helpers.Go(func() { s.relayDeadlines(conn, h, done) })
+	helpers.Go(func() { h.watchGuard(conn, done) })
 	// Nothing of this hold may reach the guard during the next.
 	defer helpers.Wait()
 	defer close(done)
 	defer h.stop(nil)
-	var end ending
+	var end guard.ExitStatus
 	var err error
 	if s.recipe.Jobs != nil {
 		outcome = s.workOnJobs(h.ctx, h, func(ctx context.Context) error { return s.recipe.Jobs(ctx, hold) })
-	} else if end, err = s.perform(h, order{Kind: orderStart, Step: stepCommand}, nil); err == nil {
+	} else if end, err = s.perform(h, guard.Request{Kind: guard.RequestStart, Step: guard.StepCommand}, nil); err == nil {
 		outcome = s.judge(h.ctx, h, end)
 	}
-	if err == nil && guard == s.guard.Load() && !guard.exited() {
-		_, err = s.perform(h, order{Kind: orderFinish, Step: stepStandby}, nil)
+	if err == nil && conn == s.guard.Load() && !conn.Exited() {
+		_, err = s.perform(h, guard.Request{Kind: guard.RequestFinish, Step: guard.StepStandby}, nil)
 	}
 	if err != nil {
 		outcome.Reason = err.Error()
@@ -128,21 +130,21 @@ func (s *Supervisor) runHeld(leave context.Context, hold *zookeeper.Hold) (outco
 }
 
 // announceHold returns the time that the hold has left.
-func (s *Supervisor) announceHold(guard *guardLink, hold *zookeeper.Hold) time.Duration {
+func (s *Supervisor) announceHold(conn *guard.Conn, hold *zookeeper.Hold) time.Duration {
 	// The clock is read first, so that a pause here makes the deadlines early and not late.
 	now := clock.Now()
 	untilStop, untilLost := hold.Left()
-	guard.send(order{
-		Kind: orderTerm, Token: hold.Token(), Node: hold.Path(), Deadlines: election.Deadlines{Stop: now + untilStop, Expire: now + untilLost},
+	conn.Send(guard.Request{
+		Kind: guard.RequestTerm, Token: hold.Token(), Node: hold.Path(), Deadlines: election.Deadlines{Stop: now + untilStop, Expire: now + untilLost},
 		Env: []string{"BATON_ID=" + s.self.ID, "BATON_TOKEN=" + strconv.FormatInt(hold.Token(), 10)},
 	})
 	return untilLost
 }
 
 // relayDeadlines keeps the guard's deadlines up to date, until the hold is lost or done is closed.
-func (s *Supervisor) relayDeadlines(guard *guardLink, h *held, done <-chan struct{}) {
+func (s *Supervisor) relayDeadlines(conn *guard.Conn, h *held, done <-chan struct{}) {
 	stopped := h.Hold.Context().Done()
-	for left := s.announceHold(guard, h.Hold); left > 0; left = s.announceHold(guard, h.Hold) {
+	for left := s.announceHold(conn, h.Hold); left > 0; left = s.announceHold(conn, h.Hold) {
 		select {
 		case <-time.After(min(left, h.period)):
 		case <-stopped:
@@ -151,7 +153,7 @@ func (s *Supervisor) relayDeadlines(guard *guardLink, h *held, done <-chan struc
 			return
 		}
 		// Jobs end only through the guard, so their drain would wait for ever.
-		if s.recipe.Jobs != nil && guard.silent.Load() {
+		if s.recipe.Jobs != nil && conn.Silent() {
 			break
 		}
 	}
@@ -159,11 +161,11 @@ func (s *Supervisor) relayDeadlines(guard *guardLink, h *held, done <-chan struc
 }
 
 // watchGuard gives up the hold if the guard is silent: it could not stop the command if the member died too.
-func (h *held) watchGuard(guard *guardLink, done <-chan struct{}) {
+func (h *held) watchGuard(conn *guard.Conn, done <-chan struct{}) {
 	for {
 		// Not the hold's context, whose end would pass for the guard's silence.
 		answering, cancel := context.WithTimeout(context.Background(), 16*h.period)
-		err := guard.ping(answering)
+		err := conn.Ping(answering)
 		if cancel(); err != nil {
 			h.stop(err)
 		}

@@ -3,24 +3,19 @@
 package supervisor
 
 import (
+	"github.com/baton-ha/baton/internal/supervisor/guard"
+
 	"context"
 	"os"
 	"os/signal"
 	"syscall"
 )
 
-// The exit codes of a process that died of a signal.
-const (
-	exitInterrupted = 128 + int(syscall.SIGINT)
-	exitKilled      = 128 + int(syscall.SIGKILL)
-	exitTerminated  = 128 + int(syscall.SIGTERM)
-)
-
 // handleSignals returns a context that ends when baton is told to stop. Other
 // signals go to the command, if one is running.
 func (s *Supervisor) handleSignals(ctx context.Context) context.Context {
 	// A closed stderr must not kill the member.
-	survive(syscall.SIGPIPE)
+	guard.Survive(syscall.SIGPIPE)
 	signals := make(chan os.Signal, 16)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
 	if !signal.Ignored(syscall.SIGHUP) {
@@ -32,20 +27,20 @@ func (s *Supervisor) handleSignals(ctx context.Context) context.Context {
 		for sig := range signals {
 			switch {
 			case sig == syscall.SIGINT && ctx.Err() != nil:
-				s.tellGuard(order{Kind: orderKill})
+				s.tellGuard(guard.Request{Kind: guard.RequestKill})
 			case sig == syscall.SIGINT, sig == syscall.SIGTERM, sig == syscall.SIGHUP && s.terminal && !hasTerminal():
 				stop()
 			default:
-				s.tellGuard(order{Kind: orderSignal, Signal: sig.(syscall.Signal)})
+				s.tellGuard(guard.Request{Kind: guard.RequestSignal, Signal: sig.(syscall.Signal)})
 			}
 		}
 	}()
 	return ctx
 }
 
-func (s *Supervisor) tellGuard(o order) {
-	if guard := s.guard.Load(); guard != nil && s.holding() {
-		guard.send(o)
+func (s *Supervisor) tellGuard(o guard.Request) {
+	if conn := s.guard.Load(); conn != nil && s.holding() {
+		conn.Send(o)
 	}
 }
 

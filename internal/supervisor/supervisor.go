@@ -1,8 +1,16 @@
 //go:build linux || darwin
 
+// Package supervisor runs a command and its hooks during each term, and makes sure
+// that nothing of the command outlives the term.
+//
+// It takes two processes. The member talks to the store. The guard is the
+// command's parent and holds the deadline. Each kills the command if the other
+// dies or freezes. If both do, the kernel kills it, through the guard's watchdog.
 package supervisor
 
 import (
+	"github.com/baton-ha/baton/internal/supervisor/guard"
+
 	"context"
 	"errors"
 	"log/slog"
@@ -19,8 +27,6 @@ import (
 )
 
 const (
-	// killTimeout is how long processes get to die of SIGKILL.
-	killTimeout = 5 * time.Second
 	// rejoinDelay keeps guards that die at once from being started in a tight loop.
 	rejoinDelay = 500 * time.Millisecond
 )
@@ -59,20 +65,19 @@ type Supervisor struct {
 	holding func() bool
 	log     *slog.Logger
 	reaper  *proc.Reaper
-	holds   holdCounter
+	holds   guard.HoldCounter
 	// terminal is set if the member has a controlling terminal.
 	terminal bool
 
-	guard atomic.Pointer[guardLink]
+	guard atomic.Pointer[guard.Conn]
 	// guardDied receives a guard that has exited while it was still wanted.
-	guardDied chan *guardLink
+	guardDied chan *guard.Conn
 	forking   sync.Mutex
 
 	// jobs, if set, is the work in place of a command.
 	jobs JobsWork
 	// jobStep is the latest step that takes jobs.
 	jobStep atomic.Pointer[jobStep]
-	jobIDs  atomic.Uint64
 
 	// leave ends the present spell in the group.
 	leave context.CancelCauseFunc
@@ -83,23 +88,23 @@ type Supervisor struct {
 
 // New checks config. It starts nothing.
 func New(s *group.Client, config Config) (*Supervisor, error) {
-	sup := &Supervisor{config: config, store: s, guardDied: make(chan *guardLink)}
+	sup := &Supervisor{config: config, store: s, guardDied: make(chan *guard.Conn)}
 	if config.HealthCommand != "" {
 		sup.config.Member.Health.Probe = sup.probeByCommand
 	}
 	settings := sup.config.Member
-	if !config.Command.none() {
+	if !config.Command.Empty() {
 		settings.Health.Probe = nil
 	}
-	settings.Overtime = killTimeout
+	settings.Overtime = guard.KillTimeout
 	if config.Hooks.Fence+config.Hooks.OnActive+config.Hooks.OnStandby != "" {
 		// A stop may find one hook running, and is followed by another, and by the stop of what they have started.
 		settings.Overtime += 2*config.Hooks.Timeout + config.Member.StopTimeout
 	}
 	settings.Hooks, settings.OnDeadlines = sup.hooks(), sup.announce
-	settings.OnHold = func(open bool) { sup.holds.count(open) }
+	settings.OnHold = func(open bool) { sup.holds.Count(open) }
 	// A frozen guard could not stop the command if the member died too.
-	settings.BeforeRenew = func(ctx context.Context) error { return sup.guard.Load().ping(ctx) }
+	settings.BeforeRenew = func(ctx context.Context) error { return sup.guard.Load().Ping(ctx) }
 	var err error
 	if sup.member, err = member.New(s, settings); err != nil {
 		return nil, err
@@ -128,17 +133,17 @@ func (s *Supervisor) run(ctx context.Context, takePart func(context.Context) err
 	if s.reaper, err = proc.NewReaper(); err != nil {
 		return 0, err
 	}
-	if s.holds, err = newHoldCounter(); err != nil {
+	if s.holds, err = guard.NewHoldCounter(); err != nil {
 		return 0, err
 	}
 	if err := s.replaceGuard(); err != nil {
 		return 0, err
 	}
-	defer func() { s.guard.Load().dismiss() }()
+	defer func() { s.guard.Load().Shutdown() }()
 
 	for {
 		err := s.stand(ctx, takePart)
-		if !s.config.Restart || ctx.Err() != nil || !errors.Is(err, errGuardDied) {
+		if !s.config.Restart || ctx.Err() != nil || !errors.Is(err, guard.ErrDied) {
 			return s.exitCode, err
 		}
 		s.log.Info("rejoining at the back of the line", "after", rejoinDelay)
@@ -147,7 +152,7 @@ func (s *Supervisor) run(ctx context.Context, takePart func(context.Context) err
 			return 0, nil
 		case <-time.After(rejoinDelay):
 		}
-		if s.guard.Load().exited() {
+		if s.guard.Load().Exited() {
 			if err := s.replaceGuard(); err != nil {
 				return 0, err
 			}
@@ -165,9 +170,9 @@ func (s *Supervisor) stand(ctx context.Context, takePart func(context.Context) e
 		defer close(watched)
 		for ctx.Err() == nil {
 			select {
-			case guard := <-s.guardDied:
-				if guard == s.guard.Load() {
-					cancel(errGuardDied)
+			case conn := <-s.guardDied:
+				if conn == s.guard.Load() {
+					cancel(guard.ErrDied)
 				}
 			case <-ctx.Done():
 			}
@@ -179,8 +184,8 @@ func (s *Supervisor) stand(ctx context.Context, takePart func(context.Context) e
 	switch {
 	case s.failure != nil:
 		return s.failure
-	case errors.Is(context.Cause(ctx), errGuardDied):
-		return errGuardDied
+	case errors.Is(context.Cause(ctx), guard.ErrDied):
+		return guard.ErrDied
 	case errors.Is(err, member.ErrDemotionOwed) && s.exitCode != 0:
 		// The command's own code says more.
 		s.log.Error(err.Error())
@@ -190,29 +195,29 @@ func (s *Supervisor) stand(ctx context.Context, takePart func(context.Context) e
 }
 
 func (s *Supervisor) replaceGuard() error {
-	brief := briefing{
+	brief := guard.Config{
 		Store: s.config.Store, LogFormat: s.config.LogFormat,
 		Group: s.config.Member.Group, ID: s.self.ID, Process: s.self.Process,
 		Command: s.config.Command, Hooks: s.config.Hooks, StopTimeout: s.config.Member.StopTimeout, Terminal: s.terminal,
 	}
 	if s.jobs != nil || s.recipe.Jobs != nil {
-		brief.Jobs, brief.StopTimeout = true, member.Grace
+		brief.Jobs, brief.StopTimeout = true, guard.JobGrace
 	}
 	// Only the terminal's foreground group may read from it.
 	if s.terminal && proc.CanFindDescendants {
 		brief.ProcessGroup = syscall.Getpgrp()
 	}
 	s.forking.Lock()
-	guard, err := startGuard(s.reaper, s.config.Env, brief, s.holds)
+	conn, err := guard.Start(s.reaper, s.config.Env, brief, s.holds)
 	s.forking.Unlock()
 	if err != nil {
 		return err
 	}
-	s.guard.Store(guard)
+	s.guard.Store(conn)
 	go func() {
 		// One that has timed out is replaced by the step that finds it gone.
-		if <-guard.process.Exited; !guard.retired.Load() && !guard.timedOut() {
-			s.guardDied <- guard
+		if <-conn.Process.Exited; !conn.Retired() && !conn.TimedOut() {
+			s.guardDied <- conn
 		}
 	}()
 	return nil

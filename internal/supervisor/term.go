@@ -3,6 +3,8 @@
 package supervisor
 
 import (
+	"github.com/baton-ha/baton/internal/supervisor/guard"
+
 	"cmp"
 	"context"
 	"errors"
@@ -17,7 +19,7 @@ import (
 
 var errKilled = errors.New("the command, or a process that it or a hook started, did not stop in time and was killed; raise --stop-timeout, or make it exit on TERM")
 
-func (s *Supervisor) sidecar() bool { return s.config.Command.none() && s.jobs == nil }
+func (s *Supervisor) sidecar() bool { return s.config.Command.Empty() && s.jobs == nil }
 
 func (s *Supervisor) identity() []string {
 	return []string{"BATON_GROUP=" + s.config.Member.Group, "BATON_ID=" + s.self.ID}
@@ -34,18 +36,18 @@ func (s *Supervisor) variables(term *member.Term) []string {
 
 // announce gives the guard a term's deadlines.
 func (s *Supervisor) announce(term *member.Term) {
-	guard := s.guard.Load()
-	o := order{Kind: orderTerm, Token: term.Token(), Deadlines: term.Deadlines(), Env: s.variables(term), Servers: s.store.Servers()}
-	guard.send(o)
+	conn := s.guard.Load()
+	o := guard.Request{Kind: guard.RequestTerm, Token: term.Token(), Deadlines: term.Deadlines(), Env: s.variables(term), Servers: s.store.Servers()}
+	conn.Send(o)
 }
 
 func (s *Supervisor) hooks() member.Hooks {
-	run := func(term *member.Term, step step, env []string) error {
-		end, err := s.perform(term, order{Kind: orderStart, Step: step, Env: env}, nil)
+	run := func(term *member.Term, step guard.Step, env []string) error {
+		end, err := s.perform(term, guard.Request{Kind: guard.RequestStart, Step: step, Env: env}, nil)
 		if err != nil {
 			return member.Storable(err.Error())
 		}
-		return end.hookError(s.config.Hooks.Timeout)
+		return hookError(end, s.config.Hooks.Timeout)
 	}
 	hooks := member.Hooks{Finish: s.finish}
 	if s.config.Hooks.OnStandby != "" {
@@ -54,11 +56,11 @@ func (s *Supervisor) hooks() member.Hooks {
 	if s.config.Hooks.Fence != "" {
 		hooks.Fence = func(_ context.Context, term *member.Term, holder format.Holder) error {
 			s.log.Info("fencing", "previous", holder.ID)
-			return run(term, stepFence, previous(holder, false))
+			return run(term, guard.StepFence, previous(holder, false))
 		}
 	}
 	if s.config.Hooks.OnActive != "" {
-		hooks.Activate = func(_ context.Context, term *member.Term) error { return run(term, stepActivate, nil) }
+		hooks.Activate = func(_ context.Context, term *member.Term) error { return run(term, guard.StepActivate, nil) }
 	}
 	return hooks
 }
@@ -69,7 +71,7 @@ func (s *Supervisor) work(ctx context.Context, term *member.Term) member.Outcome
 		return s.workOnJobs(ctx, term, func(ctx context.Context) error { return s.jobs(ctx, term) })
 	}
 	sick, stopChecking := s.checkCommand(ctx)
-	end, err := s.perform(term, order{Kind: orderStart, Step: stepCommand}, sick)
+	end, err := s.perform(term, guard.Request{Kind: guard.RequestStart, Step: guard.StepCommand}, sick)
 	stopChecking()
 	outcome := member.Outcome{}
 	if err != nil {
@@ -79,13 +81,13 @@ func (s *Supervisor) work(ctx context.Context, term *member.Term) member.Outcome
 	}
 	if errors.Is(context.Cause(ctx), election.ErrUnhealthy) {
 		// A sidecar's service was not asked to stop: it failed. A command gets another try later.
-		outcome.Clean, outcome.Rest = outcome.Clean && !s.config.Command.none(), !s.config.Command.none()
+		outcome.Clean, outcome.Rest = outcome.Clean && !s.config.Command.Empty(), !s.config.Command.Empty()
 	}
 	return outcome
 }
 
 // judge decides what the command's end means for the member.
-func (s *Supervisor) judge(ctx context.Context, term tenure, end ending) member.Outcome {
+func (s *Supervisor) judge(ctx context.Context, term tenure, end guard.ExitStatus) member.Outcome {
 	var outcome member.Outcome
 	switch {
 	case end.Failure != "":
@@ -94,7 +96,7 @@ func (s *Supervisor) judge(ctx context.Context, term tenure, end ending) member.
 	case end.Killed && errors.Is(context.Cause(ctx), election.ErrLeaving):
 		s.failure = errKilled
 		return member.Outcome{Reason: "the command was killed"}
-	case end.Killed || term.Check() != nil && end.Code == exitKilled:
+	case end.Killed || term.Check() != nil && end.Code == guard.ExitKilled:
 		// The member's own sweep may have come before the guard's.
 		return member.Outcome{Reason: "the command was killed"}
 	case end.Asked && ctx.Err() == nil:
@@ -117,17 +119,17 @@ func (s *Supervisor) finish(term *member.Term, activated bool, outcome member.Ou
 	if s.sidecar() && outcome.Clean && term.WasHeld() && !s.stillHealthy() {
 		outcome.Clean, outcome.Reason = false, "the service failed as the term ended"
 	}
-	var end ending
+	var end guard.ExitStatus
 	var err error
 	// The second try is for a guard that dies or freezes during the first.
 	for try := 0; try == 0 || try == 1 && err != nil && due; try++ {
-		if s.failure != nil && !errors.Is(s.failure, proc.ErrSurvivors) && due && s.guard.Load().exited() {
+		if s.failure != nil && !errors.Is(s.failure, proc.ErrSurvivors) && due && s.guard.Load().Exited() {
 			if err = s.replaceGuard(); err != nil {
 				break
 			}
 		}
 		s.announce(term)
-		end, err = s.perform(term, order{Kind: orderFinish, Step: stepStandby, Activated: activated}, nil)
+		end, err = s.perform(term, guard.Request{Kind: guard.RequestFinish, Step: guard.StepStandby, Activated: activated}, nil)
 	}
 	if err == nil {
 		if end.Killed {
@@ -136,7 +138,7 @@ func (s *Supervisor) finish(term *member.Term, activated bool, outcome member.Ou
 				s.failure = cmp.Or(s.failure, errKilled)
 			}
 		}
-		err = end.hookError(s.config.Hooks.Timeout)
+		err = hookError(end, s.config.Hooks.Timeout)
 	} else if !due {
 		outcome.Clean, outcome.Reason = false, err.Error()
 	}
@@ -158,12 +160,12 @@ func (s *Supervisor) retryStandby(_ context.Context, term *member.Term) error {
 	if term.Inherited() {
 		variables = s.identity()
 	}
-	end, err := s.perform(term, order{Kind: orderRepeat, Step: stepStandby, Env: variables}, nil)
+	end, err := s.perform(term, guard.Request{Kind: guard.RequestRetryStandby, Step: guard.StepStandby, Env: variables}, nil)
 	if s.failure != nil {
 		s.leave(s.failure)
 	}
 	if err != nil {
 		return err
 	}
-	return end.hookError(s.config.Hooks.Timeout)
+	return hookError(end, s.config.Hooks.Timeout)
 }

@@ -1,6 +1,6 @@
 //go:build linux || darwin
 
-package supervisor
+package guard
 
 import (
 	"os"
@@ -17,11 +17,11 @@ type guardedJob struct {
 	asked  bool
 }
 
-func (g *guard) startJob(o order) {
+func (g *guard) startJob(o Request) {
 	r := g.stoppable()
 	// The order may have waited in the socket while this process was frozen.
 	if r == nil || r.jobs == nil || r.ending.Asked || o.Token != g.term.token || clock.Now() >= g.term.deadlines.Stop {
-		g.report(report{JobEnded: &jobEnding{ID: o.JobID, Ending: ending{Asked: true}}})
+		g.report(Event{JobEnded: &JobExit{ID: o.JobID, Status: ExitStatus{Asked: true}}})
 		// The member takes a refusal to mean that the step is ending.
 		if r != nil && r.jobs != nil && o.Token == g.term.token {
 			g.askToStop()
@@ -35,7 +35,7 @@ func (g *guard) startJob(o order) {
 		output.begin()
 	}
 	if err != nil {
-		g.report(report{JobEnded: &jobEnding{ID: o.JobID, Ending: ending{Code: exitCannotRun, Failure: err.Error()}}})
+		g.report(Event{JobEnded: &JobExit{ID: o.JobID, Status: ExitStatus{Code: ExitCannotRun, Failure: err.Error()}}})
 		return
 	}
 	r.jobs[o.JobID] = &guardedJob{keeper: keeper}
@@ -48,11 +48,11 @@ func (g *guard) startJob(o order) {
 			<-keeper.Exited
 		}
 		stdout, stderr := output.finish()
-		end := ending{Code: keeper.ExitCode()}
+		end := ExitStatus{Code: keeper.ExitCode()}
 		if output.flooded {
 			end.Failure = "the command was stopped after it had printed 1 GiB to stderr"
 		}
-		g.jobExits <- jobEnding{o.JobID, end, stdout, stderr}
+		g.jobExits <- JobExit{o.JobID, end, stdout, stderr}
 	}()
 }
 
@@ -74,8 +74,8 @@ func (g *guard) startKeeper(job *Job, output []*os.File) (*proc.Child, error) {
 		}()
 	}
 	return g.watchdog.Start(proc.Spec{
-		Path: self, Args: append([]string{os.Args[0], KeeperArgument, strconv.FormatBool(output != nil), job.Folder, job.User, job.Command.Path}, job.Command.Args...),
-		Env:   withVariables(withVariables(inheritance(job), job.Env...), g.term.env...),
+		Path: self, Args: append([]string{os.Args[0], JobReaperArgument, strconv.FormatBool(output != nil), job.Folder, job.User, job.Command.Path}, job.Command.Args...),
+		Env:   WithVariables(WithVariables(inheritance(job), job.Env...), g.term.env...),
 		Files: append([]*os.File{stdin}, output...), ParentDeath: syscall.SIGKILL, TakesGroup: true,
 	})
 }
@@ -112,14 +112,14 @@ func (g *guard) endIdleJobStep() {
 	}
 }
 
-func (g *guard) jobExited(end jobEnding) {
+func (g *guard) jobExited(end JobExit) {
 	// The end of its step may have spoken for the job already.
 	if r := g.running; r != nil && r.jobs[end.ID] != nil {
 		// Past the deadline, the member may have killed it while this process was frozen.
-		killed := end.Ending.Code == exitKilled && (r.gone != nil || clock.Now() >= g.term.deadlines.Expire)
-		end.Ending.Asked = r.jobs[end.ID].asked || killed
+		killed := end.Status.Code == ExitKilled && (r.gone != nil || clock.Now() >= g.term.deadlines.Expire)
+		end.Status.Asked = r.jobs[end.ID].asked || killed
 		delete(r.jobs, end.ID)
-		g.report(report{JobEnded: &end})
+		g.report(Event{JobEnded: &end})
 		g.liftIdleDeadline()
 		g.endIdleJobStep()
 	}

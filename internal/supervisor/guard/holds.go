@@ -1,6 +1,6 @@
 //go:build linux || darwin
 
-package supervisor
+package guard
 
 import (
 	"errors"
@@ -8,12 +8,12 @@ import (
 	"syscall"
 )
 
-// holdCounter is a pipe with one byte in it for each open hold. It outlives the member,
+// HoldCounter is a pipe with one byte in it for each open hold. It outlives the member,
 // and unlike a message it is never late and never waits for a frozen guard.
-type holdCounter struct{ reader, writer int }
+type HoldCounter struct{ reader, writer int }
 
-// newHoldCounter must not run beside a fork, which would inherit the pipe.
-func newHoldCounter() (holdCounter, error) {
+// NewHoldCounter must not run beside a fork, which would inherit the pipe.
+func NewHoldCounter() (HoldCounter, error) {
 	var ends [2]int
 	err := syscall.Pipe(ends[:])
 	for i := 0; i < len(ends) && err == nil; i++ {
@@ -21,13 +21,13 @@ func newHoldCounter() (holdCounter, error) {
 		err = syscall.SetNonblock(ends[i], true)
 	}
 	if err != nil {
-		return holdCounter{}, fmt.Errorf("make the pipe that counts holds: %w", err)
+		return HoldCounter{}, fmt.Errorf("make the pipe that counts holds: %w", err)
 	}
-	return holdCounter{ends[0], ends[1]}, nil
+	return HoldCounter{ends[0], ends[1]}, nil
 }
 
-// count cannot fill the pipe, since the port gives far fewer holds than a page has bytes.
-func (h holdCounter) count(open bool) {
+// Count cannot fill the pipe, since the port gives far fewer holds than a page has bytes.
+func (h HoldCounter) Count(open bool) {
 	if open {
 		_, _ = syscall.Write(h.writer, []byte{0})
 	} else {

@@ -1,6 +1,6 @@
 //go:build linux || darwin
 
-package supervisor
+package guard
 
 import (
 	"context"
@@ -10,44 +10,43 @@ import (
 	"runtime"
 	"syscall"
 
-	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/supervisor/proc"
 )
 
-// KeeperArgument is the first argument that makes the binary the keeper of one
+// JobReaperArgument is the first argument that makes the binary the reaper of one
 // job. Whether to sweep, a folder, a user, a program and its arguments follow.
-const KeeperArgument = "job-keeper"
+const JobReaperArgument = "job-keeper"
 
-// Keep is the keeper's main function, and returns the job's exit code. A keeper
+// ReapJob is the reaper's main function, and returns the job's exit code. A job reaper
 // adopts its job's orphans, so that one job can be stopped whole while others run.
 // Those of a job that exits by itself are swept or else pass to the guard, until the term ends.
-func Keep(sweep bool, folder, user string, command Command) (code int, err error) {
+func ReapJob(sweep bool, folder, user string, command Command) (code int, err error) {
 	// It signals its process group, which must hold no stranger.
 	group := os.Getpid()
 	if syscall.Getpgrp() != group {
-		return exitCannotRun, errNotByHand
+		return ExitCannotRun, errNotByHand
 	}
 	runtime.LockOSThread()
 	proc.SetName("baton-job")
-	survive(syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
+	Survive(syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM)
 	reaper, err := proc.NewReaper()
 	if err != nil {
-		return exitCannotRun, err
+		return ExitCannotRun, err
 	}
 	if folder != "" {
 		if err := os.Chdir(folder); err != nil {
-			return exitCannotRun, fmt.Errorf("enter the job's folder: %w", err)
+			return ExitCannotRun, fmt.Errorf("enter the job's folder: %w", err)
 		}
 	}
 	spec := proc.Spec{Path: command.Path, Args: command.Args, Env: os.Environ(), Group: group, ParentDeath: syscall.SIGKILL}
 	if spec.User, err = credential(user); err != nil {
-		return exitCannotRun, err
+		return ExitCannotRun, err
 	}
 	job, err := reaper.Start(spec)
 	if err != nil {
-		return exitCannotRun, err
+		return ExitCannotRun, err
 	}
 	select {
 	case <-job.Exited:
@@ -63,7 +62,7 @@ func Keep(sweep bool, folder, user string, command Command) (code int, err error
 	_ = syscall.Kill(-group, syscall.SIGCONT)
 	// Programs such as timeout make a group of their own.
 	job.SignalGroup(syscall.SIGTERM)
-	grace, cancel := context.WithTimeout(context.Background(), member.Grace)
+	grace, cancel := context.WithTimeout(context.Background(), JobGrace)
 	defer cancel()
 	ended := reaper.TerminateOrphans(grace, 0, func(pid int) proc.Treatment {
 		if its, _ := syscall.Getpgid(pid); its == group || its == job.PID {
@@ -76,5 +75,5 @@ func Keep(sweep bool, folder, user string, command Command) (code int, err error
 	}
 	// A job that cannot be killed must not be taken for one that has ended.
 	_ = reaper.KillAll(context.Background(), group)
-	return exitKilled, nil
+	return ExitKilled, nil
 }

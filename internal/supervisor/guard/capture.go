@@ -1,6 +1,6 @@
 //go:build linux || darwin
 
-package supervisor
+package guard
 
 import (
 	"errors"
@@ -75,7 +75,7 @@ func (c *capture) Write(more []byte) (int, error) {
 
 // finish follows the job's end. It gives up on a pipe that some process has escaped with.
 func (c *capture) finish() (stdout, stderr []byte) {
-	defer time.AfterFunc(killTimeout, func() {
+	defer time.AfterFunc(KillTimeout, func() {
 		for _, reader := range c.readers {
 			_ = reader.Close()
 		}

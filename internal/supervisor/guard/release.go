@@ -1,6 +1,6 @@
 //go:build linux || darwin
 
-package supervisor
+package guard
 
 import (
 	"context"
@@ -10,15 +10,14 @@ import (
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/group"
-	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/support/clock"
 	"github.com/baton-ha/baton/internal/support/logqueue"
 	"github.com/baton-ha/baton/internal/zk"
 )
 
-// cleanUpTimeout bounds each step that a guard takes for its dead member.
-const cleanUpTimeout = 3 * time.Second
+// CleanUpTimeout bounds each step that a guard takes for its dead member.
+const CleanUpTimeout = 3 * time.Second
 
 // outliveMember does what a killed member cannot: release its term and give up
 // its seat. If any of it fails, the lease runs out instead.
@@ -31,13 +30,13 @@ func (g *guard) outliveMember(mayRelease bool) error {
 	log = log.With("group", g.Group, "id", g.ID)
 	reason := "the member was killed"
 	if t := g.term; mayRelease && t.activated {
-		err := t.last.hookError(g.Hooks.Timeout)
+		err := t.last.HookError(g.Hooks.Timeout)
 		if err != nil {
-			log.Error("a hook failed", "hook", stepStandby, "error", err)
-			reason = member.FailureReason(member.HookStandby, err)
+			log.Error("a hook failed", "hook", StepStandby, "error", err)
+			reason = format.FailureReason(format.HookStandby, err)
 		}
 		// Only its hook can vouch that a sidecar's service has stopped.
-		mayRelease = !g.Command.none() || g.Jobs || g.Hooks.OnStandby != "" && err == nil
+		mayRelease = !g.Command.Empty() || g.Jobs || g.Hooks.OnStandby != "" && err == nil
 	}
 	// A job under a hold may go on for as long as it was promised, which is within the lease.
 	mayRelease = mayRelease && !holdWasOpen(g.Holds)
@@ -53,7 +52,7 @@ func (g *guard) outliveMember(mayRelease bool) error {
 	if mayRelease {
 		released, err = g.release(handle, reason)
 	}
-	err = errors.Join(err, persist(cleanUpTimeout, func(ctx context.Context) error {
+	err = errors.Join(err, persist(CleanUpTimeout, func(ctx context.Context) error {
 		return handle.Unregister(ctx, format.Registration{Process: g.Process})
 	}))
 	if err != nil {
@@ -79,7 +78,7 @@ func (g *guard) leaveRecipe(log *slog.Logger) error {
 	}
 	client := zk.New(config)
 	defer client.Close()
-	err = persist(cleanUpTimeout, func(ctx context.Context) error {
+	err = persist(CleanUpTimeout, func(ctx context.Context) error {
 		link, err := client.Conn(ctx)
 		if err == nil {
 			_, err = link.Commit(ctx, zk.Delete(g.term.node, zk.AnyVersion))
@@ -97,7 +96,7 @@ func (g *guard) leaveRecipe(log *slog.Logger) error {
 // that may have been applied is not repeated.
 func (g *guard) release(handle *group.Handle, reason string) (released bool, err error) {
 	var unknown error
-	err = persist(min(g.term.deadlines.Expire-clock.Now(), cleanUpTimeout), func(ctx context.Context) error {
+	err = persist(min(g.term.deadlines.Expire-clock.Now(), CleanUpTimeout), func(ctx context.Context) error {
 		snapshot, err := handle.Read(ctx, false)
 		if err != nil || snapshot.Record == nil || !snapshot.Record.HeldBy(g.Process, g.term.token) {
 			return err

@@ -1,10 +1,9 @@
 //go:build linux || darwin
 
-package supervisor
+package guard
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -12,22 +11,18 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
-	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/supervisor/proc"
 	"github.com/baton-ha/baton/internal/support/clock"
 )
 
-// exitCannotRun is the shell's code for a command that could not be started.
-const exitCannotRun = 126
-
 // running is the step that a guard is in.
 type running struct {
-	step step
+	step Step
 	// process is nil if the step has none.
 	process *proc.Child
 	// jobs are those under way, by ID. It is nil in a step that takes none.
 	jobs   map[uint64]*guardedJob
-	ending ending
+	ending ExitStatus
 	// killAt follows a TERM, and limit is a hook's time limit.
 	killAt, limit time.Duration
 	// awaited is closed when the process has exited or, after a stop, all its descendants too.
@@ -44,8 +39,8 @@ type running struct {
 	gone chan bool
 }
 
-// withVariables returns env with the given variables added or replaced.
-func withVariables(env []string, variables ...string) []string {
+// WithVariables returns env with the given variables added or replaced.
+func WithVariables(env []string, variables ...string) []string {
 	kept := slices.DeleteFunc(slices.Clone(env), func(inherited string) bool {
 		name, _, _ := strings.Cut(inherited, "=")
 		return slices.ContainsFunc(variables, func(v string) bool { return strings.HasPrefix(v, name+"=") })
@@ -53,28 +48,28 @@ func withVariables(env []string, variables ...string) []string {
 	return append(kept, variables...)
 }
 
-func (g *guard) start(step step, variables []string) {
-	g.launch(&running{step: step}, withVariables(g.term.env, variables...))
+func (g *guard) start(step Step, variables []string) {
+	g.launch(&running{step: step}, WithVariables(g.term.env, variables...))
 }
 
 func (g *guard) repeatStandby(variables []string) {
-	g.launch(&running{step: stepStandby, alone: true, repeated: true}, variables)
+	g.launch(&running{step: StepStandby, alone: true, repeated: true}, variables)
 }
 
 func (g *guard) launch(r *running, variables []string) {
 	g.running, r.killAt, r.limit = r, election.Never, election.Never
-	spec := proc.Spec{Env: withVariables(os.Environ(), variables...), ParentDeath: syscall.SIGKILL}
+	spec := proc.Spec{Env: WithVariables(os.Environ(), variables...), ParentDeath: syscall.SIGKILL}
 	step, command := r.step, g.Command
-	if step == stepCommand {
+	if step == StepCommand {
 		if r.earlier = g.reaper.Orphans(); g.Jobs {
 			r.jobs = make(map[uint64]*guardedJob)
 		}
-		if spec.Group = g.ProcessGroup; command.none() {
+		if spec.Group = g.ProcessGroup; command.Empty() {
 			return
 		}
 	} else {
 		script := g.Hooks.script(step)
-		if step == stepStandby && (script == "" || !g.term.activated && !r.repeated) {
+		if step == StepStandby && (script == "" || !g.term.activated && !r.repeated) {
 			g.stopLeftovers()
 			return
 		}
@@ -84,17 +79,17 @@ func (g *guard) launch(r *running, variables []string) {
 	}
 	spec.Path, spec.Args = command.Path, command.Args
 	start := g.watchdog.Start
-	if step == stepStandby {
+	if step == StepStandby {
 		start = g.reaper.Start
 	}
 	var err error
 	if r.process, err = start(spec); err != nil {
-		r.ending = ending{Code: exitCannotRun, Failure: err.Error()}
+		r.ending = ExitStatus{Code: ExitCannotRun, Failure: err.Error()}
 		g.killAll()
 		return
 	}
 	r.awaited = r.process.Exited
-	g.report(report{Started: r.process.PID})
+	g.report(Event{Started: r.process.PID})
 }
 
 func (g *guard) nextDeadline() time.Duration {
@@ -103,9 +98,9 @@ func (g *guard) nextDeadline() time.Duration {
 		return t.deadlines.Stop
 	case r == nil || r.gone != nil:
 		return election.Never
-	case r.step == stepStandby && r.alone:
+	case r.step == StepStandby && r.alone:
 		return r.limit
-	case r.step == stepStandby || r.ending.Asked:
+	case r.step == StepStandby || r.ending.Asked:
 		return min(r.limit, r.killAt, t.deadlines.Expire-t.lead)
 	default:
 		return min(r.limit, t.deadlines.Stop)
@@ -118,11 +113,11 @@ func (g *guard) enforceDeadlines() {
 	case now >= r.limit:
 		r.ending.TimedOut = true
 		g.killAll()
-	case r.step == stepStandby && r.stopAwaiting == nil:
+	case r.step == StepStandby && r.stopAwaiting == nil:
 		// This hook must run even after the term, but nothing else may.
 		r.alone = true
 		g.watchdog.Sweep()
-	case r.ending.Asked || r.step == stepStandby:
+	case r.ending.Asked || r.step == StepStandby:
 		g.killLate()
 	default:
 		g.askToStop()
@@ -131,7 +126,7 @@ func (g *guard) enforceDeadlines() {
 
 // stoppable returns the running step, unless it is the last one or already being killed.
 func (g *guard) stoppable() *running {
-	if r := g.running; r != nil && r.gone == nil && r.step != stepStandby {
+	if r := g.running; r != nil && r.gone == nil && r.step != StepStandby {
 		return r
 	}
 	return nil
@@ -148,7 +143,7 @@ func (g *guard) askToStop() {
 		g.stopJobs()
 	case r.process == nil:
 		g.stepEnded()
-	case r.step == stepCommand:
+	case r.step == StepCommand:
 		r.process.Signal(syscall.SIGTERM)
 		// A command stopped by Ctrl-Z cannot act on TERM.
 		r.process.Signal(syscall.SIGCONT)
@@ -200,11 +195,11 @@ func (r *running) group() int {
 func (g *guard) killLate() {
 	switch r := g.running; {
 	case r == nil || r.gone != nil:
-	case r.step == stepStandby && r.stopAwaiting != nil:
+	case r.step == StepStandby && r.stopAwaiting != nil:
 		// The hook itself has ended, and keeps its outcome.
 		r.ending.Killed = true
 		g.killAll()
-	case r.step == stepStandby:
+	case r.step == StepStandby:
 	case r.process == nil && r.jobs == nil:
 		g.askToStop()
 	default:
@@ -217,12 +212,12 @@ func (g *guard) processExited() {
 	switch r := g.running; {
 	case r.ending.Asked || r.stopAwaiting != nil:
 		g.killAll()
-	case r.step == stepStandby:
+	case r.step == StepStandby:
 		g.stopLeftovers()
-	case r.step != stepCommand && r.process.ExitCode() == 0:
+	case r.step != StepCommand && r.process.ExitCode() == 0:
 		g.stepEnded()
 		g.liftIdleDeadline()
-	case r.step != stepCommand:
+	case r.step != StepCommand:
 		g.killAll()
 	case clock.Now() >= g.term.deadlines.Stop:
 		// The member has sent the TERM while this process was frozen.
@@ -231,7 +226,7 @@ func (g *guard) processExited() {
 		// Ctrl-C and some service managers signal the command and baton together, and the
 		// command may be the quicker to act on it. Its descendants must still get their time.
 		r.awaited = nil
-		g.report(report{Interrupted: true})
+		g.report(Event{Interrupted: true})
 	default:
 		g.killAll()
 	}
@@ -252,11 +247,12 @@ func (g *guard) killAll() {
 	}
 	g.watchdog.Fire()
 	group := r.group()
-	go func() { gone <- killAll(g.reaper, group) == nil }()
+	go func() { gone <- KillAll(g.reaper, group) == nil }()
 }
 
-func killAll(reaper *proc.Reaper, group int) error {
-	ctx, cancel := context.WithTimeout(context.Background(), killTimeout)
+// KillAll is the reaper's, within KillTimeout.
+func KillAll(reaper *proc.Reaper, group int) error {
+	ctx, cancel := context.WithTimeout(context.Background(), KillTimeout)
 	defer cancel()
 	return reaper.KillAll(ctx, group)
 }
@@ -266,24 +262,9 @@ func (g *guard) stepEnded() {
 	if g.running = nil; r.process != nil {
 		r.ending.Code = r.process.ExitCode()
 	}
-	if r.step == stepStandby && !r.repeated {
+	if r.step == StepStandby && !r.repeated {
 		*g.term.last = r.ending
 	} else {
-		g.report(report{Ended: &r.ending})
+		g.report(Event{Ended: &r.ending})
 	}
-}
-
-// hookError returns nil if a hook that ended so has succeeded.
-func (e ending) hookError(limit time.Duration) error {
-	switch {
-	case e.Failure != "":
-		return fmt.Errorf("%w: %s", member.Storable("it could not be started"), e.Failure)
-	case e.TimedOut:
-		return fmt.Errorf("%w; raise --hook-timeout if it needs more", member.Storable(fmt.Sprint("it was killed after ", limit)))
-	case e.Asked:
-		return member.Storable("it was stopped")
-	case e.Code != 0:
-		return member.Storable(fmt.Sprint("it exited with code ", e.Code))
-	}
-	return nil
 }

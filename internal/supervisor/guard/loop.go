@@ -1,6 +1,6 @@
 //go:build linux || darwin
 
-package supervisor
+package guard
 
 import (
 	"encoding/gob"
@@ -23,14 +23,14 @@ var errNotByHand = errors.New("this part is started by baton itself, not by hand
 // guard is the state of the guard process. It writes no log while a command
 // runs, because a full pipe must not delay a kill.
 type guard struct {
-	briefing
+	Config
 	reaper *proc.Reaper
 	// watchdog starts all that must end with the term, which is all but the on-standby hook.
 	watchdog *proc.Watchdog
 	null     *os.File
 	// outbox keeps a frozen member, which reads nothing, from delaying a kill.
-	outbox   []report
-	jobExits chan jobEnding
+	outbox   []Event
+	jobExits chan JobExit
 
 	term guardedTerm
 	// running is nil between steps.
@@ -52,25 +52,29 @@ type guardedTerm struct {
 	// activated makes the last step due, at the finish or when the lease runs low.
 	activated, finishing bool
 	// last is set once the last step has begun, and filled in when it has ended.
-	last *ending
+	last *ExitStatus
 }
 
-// Guard is the guard process's main function.
-func Guard(descriptor string) error {
+// Argument is the first argument that makes the binary a guard. The second
+// is the file descriptor of its socket.
+const Argument = "guard"
+
+// Main is the guard process's main function.
+func Main(descriptor string) error {
 	guardSocket, err := strconv.Atoi(descriptor)
 	if err != nil {
 		return errNotByHand
 	}
 	// The kernel kills the command when the thread that started it ends.
 	runtime.LockOSThread()
-	survive(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE, syscall.SIGTSTP)
+	Survive(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE, syscall.SIGTSTP)
 	proc.SetName("baton-guard")
 	syscall.CloseOnExec(guardSocket)
 	socket := os.NewFile(uintptr(guardSocket), "member")
 
-	g := &guard{jobExits: make(chan jobEnding)}
+	g := &guard{jobExits: make(chan JobExit)}
 	decoder := gob.NewDecoder(socket)
-	if err := decoder.Decode(&g.briefing); err != nil {
+	if err := decoder.Decode(&g.Config); err != nil {
 		return errNotByHand
 	}
 	if g.Store.HasSecret() {
@@ -88,12 +92,12 @@ func Guard(descriptor string) error {
 	if g.null, err = os.Open(os.DevNull); err != nil {
 		return err
 	}
-	return g.serve(receive[order](decoder), transmit(gob.NewEncoder(socket)), clock.NewAlarm())
+	return g.serve(receive[Request](decoder), transmit(gob.NewEncoder(socket)), clock.NewAlarm())
 }
 
-// survive catches signals rather than ignore them, which the command would
+// Survive catches signals rather than ignore them, which the command would
 // inherit. One that is already ignored, as under nohup, stays so.
-func survive(signals ...os.Signal) {
+func Survive(signals ...os.Signal) {
 	for _, sig := range signals {
 		if !signal.Ignored(sig) {
 			signal.Notify(make(chan os.Signal, 1), sig)
@@ -117,8 +121,8 @@ func receive[T any](decoder *gob.Decoder) <-chan T {
 	return messages
 }
 
-func transmit(encoder *gob.Encoder) chan<- report {
-	reports := make(chan report)
+func transmit(encoder *gob.Encoder) chan<- Event {
+	reports := make(chan Event)
 	go func() {
 		for r := range reports {
 			_ = encoder.Encode(r) // A member that is gone shows as the end of its orders.
@@ -128,7 +132,7 @@ func transmit(encoder *gob.Encoder) chan<- report {
 }
 
 // serve obeys the member until it dismisses the guard, or has died and its term is finished.
-func (g *guard) serve(orders <-chan order, reports chan<- report, alarm *clock.Alarm) error {
+func (g *guard) serve(orders <-chan Request, reports chan<- Event, alarm *clock.Alarm) error {
 	for mayRelease := false; ; {
 		if g.advance(); g.orphaned && !g.term.open && g.running == nil {
 			return g.outliveMember(mayRelease)
@@ -143,8 +147,8 @@ func (g *guard) serve(orders <-chan order, reports chan<- report, alarm *clock.A
 		if at := g.nextDeadline(); at != election.Never {
 			alarm.Set(at)
 		}
-		var oldest report
-		var out chan<- report
+		var oldest Event
+		var out chan<- Event
 		if len(g.outbox) > 0 {
 			oldest, out = g.outbox[0], reports
 		}
@@ -154,7 +158,7 @@ func (g *guard) serve(orders <-chan order, reports chan<- report, alarm *clock.A
 		case end := <-g.jobExits:
 			g.jobExited(end)
 		case o, alive := <-orders:
-			if o.Kind == orderDismiss {
+			if o.Kind == RequestShutdown {
 				return nil
 			}
 			if !alive {
@@ -174,18 +178,18 @@ func (g *guard) serve(orders <-chan order, reports chan<- report, alarm *clock.A
 			} else if g.orphaned {
 				return proc.ErrSurvivors
 			} else {
-				g.report(report{Ended: &ending{Survivors: true}})
+				g.report(Event{Ended: &ExitStatus{Survivors: true}})
 				g.killAll()
 			}
 		}
 	}
 }
 
-func (g *guard) report(r report) { g.outbox = append(g.outbox, r) }
+func (g *guard) report(r Event) { g.outbox = append(g.outbox, r) }
 
-func (g *guard) obey(o order) {
+func (g *guard) obey(o Request) {
 	switch t := &g.term; o.Kind {
-	case orderTerm:
+	case RequestTerm:
 		if o.Token != t.token || o.Node != t.node {
 			*t = guardedTerm{token: o.Token, env: o.Env, node: o.Node, open: true}
 		}
@@ -196,36 +200,36 @@ func (g *guard) obey(o order) {
 			t.lead = max(t.lead, (t.deadlines.Expire-t.deadlines.Stop)/6)
 			g.watchdog.SetDeadline(t.deadlines.Expire)
 		}
-	case orderStart:
+	case RequestStart:
 		// The order may have waited in the socket while this process was frozen.
 		if clock.Now() >= t.deadlines.Stop || t.last != nil {
-			g.report(report{Ended: &ending{Asked: true, Killed: true}})
+			g.report(Event{Ended: &ExitStatus{Asked: true, Killed: true}})
 			return
 		}
-		t.activated = t.activated || o.Step != stepFence
+		t.activated = t.activated || o.Step != StepFence
 		g.start(o.Step, o.Env)
-	case orderFinish:
+	case RequestFinish:
 		t.finishing, t.activated = true, t.activated || o.Activated
-	case orderRepeat:
+	case RequestRetryStandby:
 		g.repeatStandby(o.Env)
-	case orderPing:
-		g.report(report{Pong: o.Ping})
-	case orderStop:
+	case RequestPing:
+		g.report(Event{Pong: o.Ping})
+	case RequestStop:
 		g.askToStop()
-	case orderKill:
+	case RequestKill:
 		g.killLate()
-	case orderSweep:
+	case RequestSweep:
 		if r := g.stoppable(); r != nil && r.process != nil && r.awaited == nil {
 			g.killAll()
 		}
-	case orderJob:
+	case RequestJob:
 		g.startJob(o)
-		g.report(report{Obeyed: true})
-	case orderStopJob:
+		g.report(Event{Acked: true})
+	case RequestStopJob:
 		g.stopJob(o.JobID)
-		g.report(report{Obeyed: true})
-	case orderSignal:
-		if r := g.running; r != nil && r.step == stepCommand && r.process != nil {
+		g.report(Event{Acked: true})
+	case RequestSignal:
+		if r := g.running; r != nil && r.step == StepCommand && r.process != nil {
 			r.process.Signal(o.Signal)
 		}
 	}
@@ -235,11 +239,11 @@ func (g *guard) obey(o order) {
 func (g *guard) advance() {
 	t := &g.term
 	if g.running == nil && t.open && t.last == nil && (t.finishing || t.activated && clock.Now() >= t.deadlines.Stop) {
-		t.last = new(ending)
-		g.start(stepStandby, nil)
+		t.last = new(ExitStatus)
+		g.start(StepStandby, nil)
 	}
 	if g.running == nil && t.open && t.finishing {
 		t.open = false
-		g.report(report{Ended: t.last})
+		g.report(Event{Ended: t.last})
 	}
 }
