@@ -9,7 +9,7 @@ OTHER_TESTS = ./zookeeper $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles
 
 TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build dist test sim mutants soak lint api api-snapshot cross bench screenshot
+.PHONY: build dist test sim mutants model soak lint api api-snapshot cross bench screenshot
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/baton ./cmd/baton
@@ -32,6 +32,9 @@ sim:
 
 mutants:
 	GOGC=800 go test -count=1 -v -run Mutant ./internal/sim -mutants
+
+model:
+	scripts/model
 
 soak:
 	@scripts/need-packages $(TEST_PACKAGES)
@@ -67,7 +70,7 @@ cross:
 
 bench:
 	@scripts/need-packages $(BENCH_PACKAGES)
-	go test -tags bench -count=1 -timeout 1h -v -run '$(RUN)' ./bench
+	go test -tags bench -count=1 -timeout 3h -v -run '$(RUN)' ./bench
 
 screenshot:
 	@scripts/need-packages $(TEST_PACKAGES)

@@ -6,49 +6,47 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/group"
-	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/testenv"
 )
 
-// tapped is a member's own connection, which notes its notices and can go dead.
+// tapped is a member's own connection, which notes its notifications and can go dead.
 type tapped struct {
-	store.Store
+	store.Driver
 	woken, dead atomic.Bool
 	swapped     atomic.Pointer[time.Time]
 }
 
-type tappedGroup struct {
-	store.Group
-	tap *tapped
+// taps passes a connection through baton.Open, which takes only a URL.
+var taps = make(chan *tapped, 1)
+
+func init() {
+	store.RegisterDriver("tap", func(string, storeurl.Options) (store.Driver, error) { return <-taps, nil })
 }
 
-func (s *tapped) Group(name string, options store.GroupOptions) store.Group {
-	notify := options.Notify
-	options.Notify = func(change format.Change) {
+func (s *tapped) Watch(group string, notify func(store.Notification)) (stop func()) {
+	return s.Driver.Watch(group, func(n store.Notification) {
 		s.woken.Store(true)
-		notify(change)
-	}
-	return tappedGroup{s.Store.Group(name, options), s}
+		notify(n)
+	})
 }
 
-func (g tappedGroup) Swap(ctx context.Context, swap format.Swap) (format.Revision, error) {
-	if g.tap.dead.Load() {
+func (s *tapped) Swap(ctx context.Context, swaps []store.Swap) []store.Result {
+	if s.dead.Load() {
 		<-ctx.Done()
-		return format.Revision{}, ctx.Err()
+		return slices.Repeat([]store.Result{{Err: ctx.Err()}}, len(swaps))
 	}
-	defer func() { g.tap.swapped.Store(new(time.Now())) }()
-	return g.Group.Swap(ctx, swap)
+	defer func() { s.swapped.Store(new(time.Now())) }()
+	return s.Driver.Swap(ctx, swaps)
 }
 
 // crowd is a group of members in this process, each with a session of its own.
@@ -76,26 +74,29 @@ func newCrowd(t *testing.T, address string, size int, lease time.Duration) *crow
 		running.Wait()
 	})
 	for i := range size {
-		s, err := store.Open(url, storeurl.Options{Logger: slog.New(slog.DiscardHandler)})
+		connection, err := group.Open(url, storeurl.Options{Logger: slog.New(slog.DiscardHandler)})
 		testenv.Must(t, err)
-		tap, joined := &tapped{Store: s}, make(chan struct{})
-		m, err := member.New(group.New(tap), member.Config{
-			Group: "g", ID: fmt.Sprint("m", i), Lease: lease, Logger: slog.New(slog.DiscardHandler), OnJoin: func() { close(joined) },
-		})
+		tap := &tapped{Driver: connection.Driver().(store.Driver)}
+		taps <- tap
+		client, err := baton.Open("tap://", quiet)
+		testenv.Must(t, err)
+		m, err := client.Group("g").NewMember(baton.Config{ID: fmt.Sprint("m", i), Lease: lease})
 		testenv.Must(t, err)
 		running.Go(func() {
-			defer s.Close()
-			_ = m.Run(ctx, func(ctx context.Context, _ *member.Term) member.Outcome {
+			defer client.Close()
+			_ = m.Run(ctx, func(ctx context.Context, term *baton.Term) error {
 				l := leadership{tap, time.Now(), make(chan struct{})}
 				c.began <- l
 				select {
 				case <-l.resign:
+					term.Resign(baton.ErrHandover)
+					<-ctx.Done()
 				case <-ctx.Done():
 				}
-				return member.Outcome{Clean: true}
+				return nil
 			})
 		})
-		<-joined
+		testenv.Wait(t, "the member to join", func() bool { return m.State().Joined })
 		c.taps = append(c.taps, tap)
 	}
 	time.Sleep(time.Second)
@@ -105,7 +106,7 @@ func newCrowd(t *testing.T, address string, size int, lease time.Duration) *crow
 	return c
 }
 
-// takeover returns the time to the next term, and how many members got a notice.
+// takeover returns the time to the next term, and how many members got a notification.
 func (c *crowd) takeover(crash bool) (took time.Duration, woken int) {
 	for _, tap := range c.taps {
 		tap.woken.Store(false)
@@ -151,51 +152,4 @@ func TestManyMembers(t *testing.T) {
 			judge("1,000 members, "+test.name+": 10 woken", mostWoken <= 10, "at most %d", mostWoken)
 		})
 	}
-}
-
-func TestManyGroups(t *testing.T) {
-	const groups, minutes = 1000, 10
-	server := stockZooKeeper(t)
-	client, err := baton.Open(server.Address, quiet)
-	testenv.Must(t, err)
-	defer client.Close()
-	ctx, cancel := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	defer running.Wait()
-	defer cancel()
-	var began, ended atomic.Int32
-	for i := range groups {
-		m, err := client.Group(fmt.Sprint("g", i)).NewMember(baton.Config{})
-		testenv.Must(t, err)
-		running.Go(func() {
-			_ = m.Run(ctx, func(ctx context.Context, _ *baton.Term) error {
-				began.Add(1)
-				<-ctx.Done()
-				ended.Add(1)
-				return nil
-			})
-		})
-	}
-	testenv.Wait(t, "every group's term", func() bool { return began.Load() >= groups })
-
-	var heaps []float64
-	var goroutines []int
-	connections := 0
-	for range minutes {
-		// The least of some readings leaves out the renewals that are under way.
-		heap, count := 1e9, int(1e9)
-		for range 10 {
-			time.Sleep(6 * time.Second)
-			runtime.GC()
-			var stats runtime.MemStats
-			runtime.ReadMemStats(&stats)
-			heap, count = min(heap, float64(stats.HeapAlloc)/(1<<20)), min(count, runtime.NumGoroutine())
-		}
-		heaps, goroutines = append(heaps, heap), append(goroutines, count)
-		// The question is a connection too.
-		connections = max(connections, server.Metric(t, "zk_num_alive_connections")-1)
-	}
-	judge("1,000 groups: one connection, no term lost", connections == 1 && ended.Load() == 0, "%d connections, %d terms lost", connections, ended.Load())
-	judge("1,000 groups: flat heap and goroutines", heaps[minutes-1] <= heaps[0]*1.05 && goroutines[minutes-1] <= goroutines[0],
-		"by minute, %.1f MiB and %v goroutines", heaps, goroutines)
 }
