@@ -11,7 +11,7 @@ const HistoryLength = 100
 
 const reasonLapsed = "the lease ran out"
 
-// Past is a term that has ended.
+// HistoryEntry is a term that has ended.
 type HistoryEntry struct {
 	Number  int64     `json:"number"`
 	ID      string    `json:"id"`
@@ -23,29 +23,29 @@ type HistoryEntry struct {
 	Clean  bool      `json:"clean"`
 }
 
-// Past describes r's term as one that is over.
+// HistoryEntry describes r's term as one that is over.
 func (r Record) HistoryEntry() HistoryEntry {
-	past := HistoryEntry{Number: r.Number, ID: r.ID, Token: r.Token, Started: r.Since, Ended: r.Updated}
+	entry := HistoryEntry{Number: r.Number, ID: r.ID, Token: r.Token, Started: r.Since, Ended: r.Updated}
 	switch r.State {
 	case Released:
-		past.Reason, past.Clean = r.Reason, r.Clean
+		entry.Reason, entry.Clean = r.Reason, r.Clean
 	case Held:
-		past.Reason = reasonLapsed
+		entry.Reason = reasonLapsed
 	case Lost:
-		past.Reason = "the group's record was lost"
+		entry.Reason = "the group's record was lost"
 	}
-	return past
+	return entry
 }
 
 // Lapsed reports whether the term was taken over without a release.
-func (p HistoryEntry) Lapsed() bool { return p.Reason == reasonLapsed }
+func (e HistoryEntry) Lapsed() bool { return e.Reason == reasonLapsed }
 
-// Slot names the place of p in a ring, which needs no pruning.
-func (p HistoryEntry) Slot() string { return fmt.Sprintf("%02d", p.Number%HistoryLength) }
+// Slot names the place of e in a ring, which needs no pruning.
+func (e HistoryEntry) Slot() string { return fmt.Sprintf("%02d", e.Number%HistoryLength) }
 
 // Validate refuses an entry that no member could have written.
-func (p HistoryEntry) Validate() error {
-	if p.Token <= 0 {
+func (e HistoryEntry) Validate() error {
+	if e.Token <= 0 {
 		return errors.New("it has no token")
 	}
 	return nil

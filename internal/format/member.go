@@ -35,7 +35,7 @@ type Member struct {
 	Unhealthy bool `json:"unhealthy,omitempty"`
 }
 
-// Seat returns m's seat under the given key.
+// Registration returns m's under the given key.
 func (m Member) Registration(key string) Registration {
 	return Registration{Key: key, ID: m.ID, Process: m.Process, Priority: m.Priority, Lease: m.Lease.Duration(), Unhealthy: m.Unhealthy}
 }

@@ -108,7 +108,7 @@ func (r Record) Release(now time.Time, clean bool, reason string) Record {
 	return r.Renew(now)
 }
 
-// Steer returns r, whose last swap has the given age, under another policy.
+// WithPolicy returns r, whose last swap has the given age, under another policy.
 func (r Record) WithPolicy(policy Policy, age time.Duration) Record {
 	r.Policy, r.Aged = policy, max(r.Aged, MillisOf(age))
 	return r

@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// Seat is a member's place in the line: what the election needs to know of it.
-// A seat never changes; a member takes a new one.
+// Registration is what the election needs to know of a member that is present.
+// It never changes: a member that has news registers again.
 type Registration struct {
-	// Key tells this seat from all others, past and future.
+	// Key tells this registration from all others, past and future.
 	Key       string
 	ID        string
 	Process   string
@@ -17,12 +17,12 @@ type Registration struct {
 	Unhealthy bool
 }
 
-// Covers reports whether unregistering s removes other.
-func (s Registration) Covers(other Registration) bool {
-	return s.Process == other.Process && (s.Key == "" || s.Key == other.Key)
+// Covers reports whether unregistering r removes other.
+func (r Registration) Covers(other Registration) bool {
+	return r.Process == other.Process && (r.Key == "" || r.Key == other.Key)
 }
 
-// Registration is a seat and the session that it lasts for.
+// Registered is a new registration and the session that it lasts for.
 type Registered struct {
 	Registration Registration
 	Session      uint64

@@ -25,9 +25,9 @@ type Snapshot struct {
 	Revision Revision
 	// Record is nil if there is none.
 	Record *Record
-	// Trace is set if there is no record, but a sign that there was one.
+	// Remnant is set if there is no record, but a sign that there was one.
 	Remnant bool
-	// Session counts sessions. Seats and terms do not outlive theirs.
+	// Session counts sessions. Registrations and terms do not outlive theirs.
 	Session uint64
 	// Recovery and Time are given by Read, and only by a store that can know them.
 	Recovery Recovery
@@ -62,7 +62,7 @@ func (s Swap) Takes() bool {
 	return s.To.State == Held && (s.From.Record == nil || s.From.Record.Token != s.To.Token)
 }
 
-// Steers reports whether the swap changes only the policy.
+// UpdatesPolicy reports whether the swap changes only the policy.
 func (s Swap) UpdatesPolicy() bool {
 	return s.From.Record != nil && s.To.SameSwap(*s.From.Record) && !s.To.Policy.Equal(s.From.Record.Policy)
 }
@@ -77,7 +77,6 @@ func (s Swap) Releases() bool {
 
 // Inspection is a group's state in full.
 type Inspection struct {
-	// Snapshot has no Trace.
 	Snapshot
 	// Age is the time since the last swap, by the store's clock.
 	Age time.Duration
