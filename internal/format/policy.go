@@ -17,7 +17,7 @@ type Policy struct {
 // Handover asks the holder to step down. The next takeover clears it.
 type Handover struct {
 	Asked bool `json:"asked"`
-	// To is empty if the role goes to the next in line.
+	// To is empty if the role goes to the next candidate.
 	To string `json:"to,omitempty"`
 	// Preempts is set if the target asked, by right of its priority.
 	Preempts bool `json:"preempts,omitempty"`
@@ -26,8 +26,8 @@ type Handover struct {
 // Cordons reports whether the member with an ID must not hold the role.
 func (p Policy) Cordons(id string) bool { return slices.Contains(p.Cordoned, id) }
 
-// Admits reports whether a seat is in the line.
-func (p Policy) Admits(seat Registration) bool { return !seat.Unhealthy && !p.Cordons(seat.ID) }
+// Admits reports whether a member may take the role.
+func (p Policy) Admits(r Registration) bool { return !r.Unhealthy && !p.Cordons(r.ID) }
 
 // Equal reports whether two policies say the same.
 func (p Policy) Equal(other Policy) bool {

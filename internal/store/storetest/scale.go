@@ -30,7 +30,7 @@ func batchOfSwaps(s *suite) {
 				swap.From.Epoch, swap.Epoch = epoch, epoch
 			}
 			swap.Data = store.Bytes(format.Encode(format.StoredRecord{Epoch: swap.Epoch, Record: held("p", token)}))
-			swap.History = format.Value{Key: fmt.Sprint("0", token), Data: format.Encode(format.HistoryEntry{Token: token})}
+			swap.History = format.Value{Key: fmt.Sprint("0", token), Data: format.Encode(format.HistoryEntry{Number: token, Token: token})}
 			if swaps = append(swaps, swap); i%3 == 1 {
 				observer.write(held("rival", token))
 			}
