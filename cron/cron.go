@@ -4,146 +4,119 @@
 // refuses the claim of a former active member. So neither a failover nor a
 // difference between clocks starts a time twice. Times that fall in a gap between
 // terms run late, or are recorded as missed. docs/guides/cron.md has the rules.
+//
+// The latest time that has been claimed for a job is the job's mark.
 package cron
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/scheduler"
 )
 
-// Job is a function and its times. Name, Schedule and Do are required.
-type Job struct {
-	// Name is what the store knows the job by: up to 100 letters, digits, '_', '-' and '.'.
-	Name string
-	// Schedule is a cron expression, such as "30 2 * * *", "0/30 * * * * ?" or "@every 90s".
-	Schedule string
-	// Dialect is needed only for a schedule that Spring and Quartz read differently.
-	Dialect Dialect
-	// Zone is a name such as America/New_York. It defaults to the zone of the
-	// first host to run the job.
-	Zone string
-
-	// Do runs on a goroutine of its own, and must return once its context is done.
-	// That is at the time limit, when the term is lost, or when a handover has
-	// waited for the member's stop timeout. The run has then timed out or is interrupted,
-	// whatever Do returns. A panic counts as a failure.
-	Do func(ctx context.Context, run Run) error
-
-	// CatchUp is how late a time may start, one minute by default. The latest time
-	// may always start, until the next is due. See also [CatchUpLatest] and [CatchUpOff].
-	CatchUp time.Duration
-	// Rerun makes the next term start an interrupted run again, twice at most.
-	// The interrupted run may have done any part of its work, or all of it.
-	Rerun bool
-	// Overlap defaults to [OverlapWait].
-	Overlap Overlap
-	// TimeLimit, if set, ends a run's context with [ErrTimeLimit].
-	TimeLimit time.Duration
-	// OnFailure, if set, is called with Do's error, [ErrTimeLimit] or, in the next
-	// term, [ErrInterrupted]. Its context lasts 30 s.
-	OnFailure func(ctx context.Context, run Run, err error)
-}
-
-// Values for [Job.CatchUp].
 const (
-	// CatchUpLatest runs only the latest of the times that fell in a gap.
-	CatchUpLatest = scheduler.CatchUpLatest
-	// CatchUpOff runs none of them.
-	CatchUpOff = scheduler.CatchUpOff
+	maxJobs = 5000
+	// grace is how long a run or an OnFailure has to return once its context is done.
+	grace = 5 * time.Second
+	// metadataKey is where a member shows the number of its jobs, and their digest.
+	metadataKey = "baton.cron"
 )
-
-// Overlap says what becomes of a time that comes while its job is running.
-type Overlap string
-
-// The overlap policies.
-const (
-	// OverlapWait starts it afterwards, if the job's catch-up allows.
-	OverlapWait Overlap = "wait"
-	// OverlapSkip records it as skipped.
-	OverlapSkip Overlap = "skip"
-	// OverlapAllow starts it, beside up to 99 other runs.
-	OverlapAllow Overlap = "allow"
-)
-
-var (
-	// ErrInterrupted means that a run's term ended before the run was known to have.
-	ErrInterrupted = scheduler.ErrInterrupted
-	// ErrTimeLimit means that a run has reached [Job.TimeLimit].
-	ErrTimeLimit = scheduler.ErrTimeLimit
-)
-
-// Run is one start of a job.
-type Run struct {
-	Job string
-	// Scheduled is the time that the run is for, however late it is. With the
-	// job's name, it makes a key for doing the work only once.
-	Scheduled time.Time
-	// Attempt is 1, or more for a rerun.
-	Attempt int
-	// Term gives the fencing token, and the group's state.
-	Term *baton.Term
-}
-
-func runOf(run scheduler.Run) Run {
-	return Run{Job: run.Job, Scheduled: run.Scheduled, Attempt: run.Attempt, Term: (*baton.Term)(run.Term)}
-}
 
 // Scheduler is a member's set of jobs.
-type Scheduler struct{ inner *scheduler.Scheduler }
+type Scheduler struct {
+	member  *baton.Member
+	log     *slog.Logger
+	jobs    []*parsedJob
+	digest  string
+	metrics *metrics
+	// wall reads the time of day. Tests replace it before the member runs.
+	wall func() time.Time
+}
 
 // New checks up to 5,000 jobs, and gives them to a member that is not yet running.
 // Give every member of the group the same jobs; those that differ say so in their logs.
 func New(m *baton.Member, jobs ...Job) (*Scheduler, error) {
-	checked := make([]scheduler.Job, len(jobs))
+	if len(jobs) == 0 || len(jobs) > maxJobs {
+		return nil, fmt.Errorf("there are %d jobs; give a group from 1 to %d", len(jobs), maxJobs)
+	}
+	parsed, named := make([]*parsedJob, len(jobs)), make(map[string]bool)
 	for i, job := range jobs {
 		var err error
-		if checked[i], err = job.check(); err != nil {
+		if parsed[i], err = job.parse(); err != nil {
 			return nil, fmt.Errorf("the job %.120q: %w", job.Name, err)
 		}
+		if named[job.Name] {
+			return nil, fmt.Errorf("two jobs are named %s; rename one", job.Name)
+		}
+		named[job.Name] = true
 	}
-	inner, err := scheduler.New((*member.Member)(m), checked)
+	return newScheduler(m, parsed)
+}
+
+func newScheduler(m *baton.Member, jobs []*parsedJob) (*Scheduler, error) {
+	s := &Scheduler{member: m, log: m.Logger(), jobs: jobs, digest: digest(jobs), metrics: newMetrics(m, jobs), wall: time.Now}
+	// The lease must outlast the last run of a drain, and the OnFailure that may follow it.
+	var hookTime time.Duration
+	for _, job := range jobs {
+		if job.OnFailure != nil {
+			hookTime = max(hookTime, job.FailureTimeout+grace)
+		}
+		if job.schedule.Next(time.Now()).IsZero() {
+			s.log.Warn("a job has no more times", "job", job.Name, "schedule", job.schedule.String())
+		}
+	}
+	err := m.Extend(baton.Extension{Metadata: map[string]string{metadataKey: s.digest}, Overtime: grace + hookTime, Run: s.comparePeers})
 	if err != nil {
 		return nil, err
 	}
-	return &Scheduler{inner}, nil
-}
-
-func (j Job) check() (scheduler.Job, error) {
-	times, err := j.times()
-	if j.Do == nil {
-		err = cmp.Or(err, errors.New("it has no function; set Do"))
-	}
-	job := scheduler.Job{
-		Name: j.Name, Schedule: times, FailureTimeout: member.DefaultHookTimeout,
-		Policy: scheduler.Policy{CatchUp: j.CatchUp, Rerun: j.Rerun, Overlap: scheduler.Overlap(j.Overlap), TimeLimit: j.TimeLimit},
-		Do:     func(ctx context.Context, run scheduler.Run) error { return j.Do(ctx, runOf(run)) },
-	}
-	if j.OnFailure != nil {
-		job.OnFailure = func(ctx context.Context, run scheduler.Run, _ scheduler.Outcome, err error) error {
-			j.OnFailure(ctx, runOf(run), err)
-			return nil
-		}
-	}
-	return job, err
+	return s, nil
 }
 
 // Work is the work to give to [baton.Member.Run], or to call from it once a term.
 // When ctx is done it starts nothing more, and returns once the runs under way have.
-// They get the member's stop timeout to finish, and then 5 s to heed their contexts.
+// They get the member's stop timeout to finish. Their contexts then end, and they have
+// 5 s to return.
 //
-// It fails only if the store refuses it, or holds a job that it cannot read.
+// Work fails only if the store refuses it, or holds a job that it cannot read.
 func (s *Scheduler) Work(ctx context.Context, term *baton.Term) error {
-	return s.inner.Work(ctx, (*member.Term)(term))
+	// A standby must not go on reporting what it saw while active.
+	defer func() {
+		for _, job := range s.jobs {
+			s.metrics.lead.WithLabelValues(job.Name).Set(0)
+		}
+	}()
+	if err := newTermRunner(s, term).work(ctx); !errors.Is(err, baton.ErrTermLost) {
+		return err
+	}
+	// The loss has ended the term's context, so the member does not take this for finished work.
+	return nil
 }
 
-// Collector returns the jobs' metrics, for a registry or for batonhttp's options.
-func (s *Scheduler) Collector() prometheus.Collector { return s.inner.Collector() }
+// now has no monotonic reading, which would hide the steps of the clock.
+func (s *Scheduler) now() time.Time { return s.wall().Round(0) }
+
+// comparePeers logs and counts the members whose jobs differ, until ctx is done.
+func (s *Scheduler) comparePeers(ctx context.Context) {
+	type peer struct{ id, digest string }
+	var logged map[peer]bool
+	for candidates := range s.member.Group().Candidates(ctx) {
+		differing, count := make(map[peer]bool), 0.0
+		for _, candidate := range candidates {
+			p := peer{candidate.ID, candidate.Metadata[metadataKey]}
+			if p.digest == s.digest {
+				continue
+			}
+			differing[p], count = true, count+1
+			if !logged[p] {
+				s.log.Warn("a member has other jobs, settings or time zones, so what runs depends on who is active; give all members the same",
+					"member", p.id, "its_jobs", p.digest, "own_jobs", s.digest)
+			}
+		}
+		logged = differing
+		s.metrics.differing.Set(count)
+	}
+}

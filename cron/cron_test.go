@@ -24,7 +24,7 @@ func newMember(t *testing.T) *baton.Member {
 func TestAJobRunsWithItsTermAndShowsInTheHistory(t *testing.T) {
 	virtual.Test(t, func(t *testing.T) {
 		m, failure := newMember(t), errors.New("the password hunter2 is wrong")
-		var told error
+		var reported error
 		scheduler, err := cron.New(m, cron.Job{
 			Name: "bill", Schedule: "0/30 * * * * ?", Zone: "Asia/Tokyo",
 			Do: func(ctx context.Context, run cron.Run) error {
@@ -33,15 +33,15 @@ func TestAJobRunsWithItsTermAndShowsInTheHistory(t *testing.T) {
 				}
 				return run.Term.Set(ctx, "last", []byte(run.Scheduled.Format(time.TimeOnly)))
 			},
-			OnFailure: func(_ context.Context, _ cron.Run, err error) { told = err },
+			OnFailure: func(_ context.Context, _ cron.Run, err error) { reported = err },
 		})
 		if err != nil {
 			t.Fatal(err)
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), 90500*time.Millisecond)
 		defer cancel()
-		if err := m.Run(ctx, scheduler.Work); err != nil || !errors.Is(told, failure) {
-			t.Fatalf("Run returned %v, and OnFailure was told %v", err, told)
+		if err := m.Run(ctx, scheduler.Work); err != nil || !errors.Is(reported, failure) {
+			t.Fatalf("Run returned %v, and OnFailure was given %v", err, reported)
 		}
 		if last, err := m.Group().Get(t.Context(), "last"); string(last) != "09:01:30" {
 			t.Errorf("the last run stored %q: %v", last, err)

@@ -1,21 +1,24 @@
 package cron
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/outside"
-	"github.com/baton-ha/baton/internal/scheduler"
 )
 
 // ErrNoJob means that the group has had no job of the name.
-var ErrNoJob = scheduler.ErrNoJob
+var ErrNoJob = errors.New("no such job")
 
 // Outcome is what became of a scheduled time.
 type Outcome string
 
-// The outcomes. Nothing was started for the last two.
+// The outcomes. Nothing was started for the last three.
 const (
 	Running     Outcome = "running"
 	Succeeded   Outcome = "succeeded"
@@ -24,18 +27,17 @@ const (
 	Interrupted Outcome = "interrupted"
 	Missed      Outcome = "missed"
 	Skipped     Outcome = "skipped"
+	// Unknown is a time that may have run before the store lost data, and so was not started.
+	Unknown Outcome = "unknown"
 )
-
-// Unknown is a time that may have run before the store lost data, and so was not started.
-const Unknown Outcome = "unknown"
 
 // Entry is a run, or scheduled times that had none. It holds no text of a job's
 // errors, which may have secrets.
 type Entry struct {
 	Job       string    `json:"job"`
 	Scheduled time.Time `json:"scheduled"`
-	// Count is how many times the entry stands for, and Until the last of them.
-	// More than 60 that are missed at once share an entry.
+	// Count is how many times the entry stands for, and Until is the last of them.
+	// If more than 60 times are missed at once, they share an entry.
 	Count int64     `json:"count"`
 	Until time.Time `json:"until,omitzero"`
 
@@ -48,31 +50,90 @@ type Entry struct {
 	Started time.Time `json:"started,omitzero"`
 	// DurationMillis is nil unless the run's end is known.
 	DurationMillis *int64 `json:"duration_ms"`
-	// ExitCode is that of a command that failed.
+	// ExitCode is set if the run failed with a [CommandError].
 	ExitCode int `json:"exit_code,omitzero"`
 }
 
-// History returns the entries of one job or, if that is empty, of all, in order of
-// scheduled time. A job keeps its last 1,000, or fewer among more than 20 jobs, but
-// at least 20. History waits for the store until ctx is done.
+// History returns the entries of one job or, if job is empty, of all, in order of
+// scheduled time. A job keeps its last 1,000 entries. In a group of more than 20 jobs
+// it keeps fewer, but at least 20. History waits for the store until ctx is done.
 func History(ctx context.Context, group *baton.Group, job string) ([]Entry, error) {
-	stored, err := scheduler.History(ctx, (*outside.Group)(group), job)
+	// The status comes first, or a run that finished in between would look interrupted.
+	status, err := group.Status(ctx)
 	if err != nil {
 		return nil, err
 	}
-	entries := make([]Entry, len(stored))
-	for i, e := range stored {
-		entries[i] = Entry{
-			Job: e.Job, Scheduled: e.Scheduled, Count: max(e.Count, 1), Until: e.Until, Outcome: Outcome(e.Outcome), Member: e.Member,
-			Attempt: e.Attempt, Token: e.Token, Started: e.Started, DurationMillis: (*int64)(e.Duration), ExitCode: e.ExitCode,
+	records, err := selectRecords(ctx, group, job)
+	if err == nil && status.Active == nil {
+		// A term may have begun, and claimed a run, since the status was read.
+		status, err = group.Status(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var keys []string
+	for job, record := range records {
+		keys = append(keys, record.pageKeys(job)...)
+	}
+	pages, err := group.Space(spaceName).Get(ctx, keys...)
+	if err != nil {
+		return nil, err
+	}
+	entries := []Entry{}
+	for job, record := range records {
+		for _, e := range record.entries(job, pages) {
+			if e.Outcome == Running && (status.Active == nil || e.Token < status.Active.Token) {
+				e.Outcome = Interrupted
+			}
+			entries = append(entries, Entry{
+				Job: job, Scheduled: e.Scheduled, Count: max(e.Count, 1), Until: e.Until, Outcome: e.Outcome, Member: e.Member,
+				Attempt: e.Attempt, Token: e.Token, Started: e.Started, DurationMillis: e.DurationMillis, ExitCode: e.ExitCode,
+			})
 		}
 	}
+	slices.SortStableFunc(entries, func(a, b Entry) int {
+		return cmp.Or(a.Scheduled.Compare(b.Scheduled), cmp.Compare(a.Job, b.Job), cmp.Compare(a.Attempt, b.Attempt))
+	})
 	return entries, nil
 }
 
-// Reset lets jobs run again that wait because a clock was once ahead: one job or,
-// if that is empty, all. Times that the history shows as started are not started again.
-// It returns the jobs that were waiting, once the active member has reset them.
-func Reset(ctx context.Context, group *baton.Group, job string) ([]string, error) {
-	return scheduler.Reset(ctx, (*outside.Group)(group), job)
+// selectRecords returns the record of one job or, if job is empty, of all.
+func selectRecords(ctx context.Context, group *baton.Group, job string) (map[string]*jobRecord, error) {
+	found, err := readRecords(ctx, group.Space(spaceName))
+	switch {
+	case err != nil:
+		return nil, err
+	case found.unreadable[job] != nil:
+		return nil, found.unreadable[job]
+	case job == "" && len(found.unreadable) > 0:
+		return nil, found.unreadable[slices.Min(slices.Collect(maps.Keys(found.unreadable)))]
+	case job == "":
+		return found.records, nil
+	case found.records[job] == nil:
+		return nil, fmt.Errorf("%w: %s has not had %.120q; check the name in the history", ErrNoJob, group.Name(), job)
+	}
+	return map[string]*jobRecord{job: found.records[job]}, nil
+}
+
+// JobStatus describes a job as the group has stored it.
+type JobStatus struct {
+	Name, Schedule, Zone string
+	// Mark is the latest time that has been claimed.
+	Mark time.Time
+	// Ahead is set if the mark is over 10 s in the future. The job waits until then, or until a [Reset].
+	Ahead bool
+}
+
+// Jobs lists the jobs of the latest active member, by name. It leaves out those that it cannot read.
+func Jobs(ctx context.Context, group *baton.Group) (jobs []JobStatus, err error) {
+	found, err := readRecords(ctx, group.Space(spaceName))
+	if err != nil {
+		return nil, err
+	}
+	for _, job := range slices.Sorted(maps.Keys(found.records)) {
+		if r := found.records[job]; r.Retired.IsZero() {
+			jobs = append(jobs, JobStatus{Name: job, Schedule: r.Schedule, Zone: r.Zone, Mark: r.Mark, Ahead: r.lead(time.Now()) > 0})
+		}
+	}
+	return jobs, nil
 }

@@ -10,8 +10,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/urfave/cli/v3"
 
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/cron"
 	"github.com/baton-ha/baton/internal/cli/crontab"
-	"github.com/baton-ha/baton/internal/scheduler"
+	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/supervisor"
 )
 
@@ -62,7 +64,7 @@ Examples:
 			name,
 			stringFlag("catch-up", "1m", "the `TIME` by which a run may be late, though the latest may always be; or latest, or off"),
 			boolFlag("rerun", "start an interrupted run again, twice at most"),
-			stringFlag("overlap", string(scheduler.Wait), "the `POLICY` for a time that comes during a run: wait, skip or allow"),
+			stringFlag("overlap", string(cron.OverlapWait), "the `POLICY` for a time that comes during a run: wait, skip or allow"),
 			stringFlag("time-limit", "", "the `TIME` after which a run gets TERM, and 5 s later KILL"),
 			stringFlag("on-failure", "", "a shell `COMMAND` for a run that failed, timed out or was interrupted"))),
 		Action: cronRun,
@@ -79,24 +81,25 @@ func cronRun(ctx context.Context, c *cli.Command) error {
 		return err
 	}
 	return join(ctx, c, config, func(supervisor *supervisor.Supervisor) ([]prometheus.Collector, error) {
-		jobs := make([]scheduler.Job, len(commands))
+		m := (*baton.Member)(supervisor.Member())
+		jobs := make([]cron.Job, len(commands))
 		for i, command := range commands {
-			jobs[i] = command.job(supervisor, config.Hooks.Timeout)
+			jobs[i] = command.job(supervisor, m, config.Hooks.Timeout)
 		}
-		s, err := scheduler.New(supervisor.Member(), jobs)
+		s, err := cron.New(m, jobs...)
 		if err != nil {
 			return nil, err
 		}
-		log := supervisor.Member().Logger()
+		log := m.Logger()
 		for _, warning := range warnings {
 			log.Warn(warning)
 		}
 		for _, command := range commands[:min(len(commands), maxAnnounced)] {
-			if next := command.Schedule.Next(time.Now()); !next.IsZero() {
-				log.Info("scheduled", "job", command.Name, "schedule", command.Schedule.String(), "next", next.Format(time.RFC3339))
+			if next := command.Times.Next(time.Now()); !next.IsZero() {
+				log.Info("scheduled", "job", command.Name, "schedule", command.Times.String(), "next", next.Format(time.RFC3339))
 			}
 		}
-		supervisor.SetJobs(s.Work)
+		supervisor.SetJobs(func(ctx context.Context, term *member.Term) error { return s.Work(ctx, (*baton.Term)(term)) })
 		return []prometheus.Collector{s.Collector()}, nil
 	})
 }

@@ -14,8 +14,6 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/cron"
-	"github.com/baton-ha/baton/internal/outside"
-	"github.com/baton-ha/baton/internal/scheduler"
 )
 
 func cronHistoryCommand() *cli.Command {
@@ -42,7 +40,7 @@ func cronHistory(ctx context.Context, c *cli.Command, group *baton.Group) error 
 	// The store has answered, and a large history may take it a while.
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	jobs, err := scheduler.Jobs(ctx, (*outside.Group)(group))
+	jobs, err := cron.Jobs(ctx, group)
 	if err != nil {
 		return err
 	}
@@ -101,7 +99,7 @@ func describeOutcome(entry cron.Entry) string {
 func jobSetDifference(status baton.Status) string {
 	sets := make(map[string][]string)
 	for _, m := range status.Members {
-		digest := m.Metadata[scheduler.MetadataKey]
+		digest := m.Metadata["baton.cron"]
 		sets[digest] = append(sets[digest], m.ID)
 	}
 	if len(sets) < 2 {

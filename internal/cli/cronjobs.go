@@ -18,9 +18,9 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/cron"
 	"github.com/baton-ha/baton/internal/cli/crontab"
-	"github.com/baton-ha/baton/internal/cronexpr"
-	"github.com/baton-ha/baton/internal/scheduler"
 	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/supervisor"
 )
@@ -99,9 +99,9 @@ func singleJob(c *cli.Command, expression string, args []string) (job cronComman
 	if job.Settings, _, err = jobSettings(c); err != nil {
 		return job, err
 	}
-	job.Script = strings.Join(args, " ")
-	job.Name = cmp.Or(job.Name, scheduler.DefaultName(job.Zone+" "+expression, job.Script))
-	if job.Schedule, err = cronexpr.Parse(expression, cronexpr.Options{Dialect: job.Dialect, Zone: job.Zone, Seed: job.Name}); err != nil {
+	job.Schedule, job.Script = expression, strings.Join(args, " ")
+	job.Name = cmp.Or(job.Name, job.DefaultName(job.Script))
+	if job.Times, err = job.ParseSchedule(); err != nil {
 		return job, usagef("bad --schedule: %w", err)
 	}
 	if job.process.Command, err = supervisor.FindCommand(args); err != nil {
@@ -178,32 +178,42 @@ func crontabProcess(job crontab.Job) (process supervisor.Job, err error) {
 	return process, nil
 }
 
-func (j cronCommandJob) job(sup *supervisor.Supervisor, hookTimeout time.Duration) scheduler.Job {
-	launch := func(ctx context.Context, process supervisor.Job, run scheduler.Run, variables ...string) error {
+// job returns the job with functions that launch its processes.
+func (j cronCommandJob) job(sup *supervisor.Supervisor, m *baton.Member, hookTimeout time.Duration) cron.Job {
+	launch := func(ctx context.Context, process supervisor.Job, run cron.Run, variables ...string) error {
 		process.Env = slices.Concat(process.Env, variables, []string{
 			"BATON_JOB=" + run.Job, "BATON_SCHEDULED_TIME=" + run.Scheduled.Format(time.RFC3339), "BATON_ATTEMPT=" + strconv.Itoa(run.Attempt),
 		})
-		exit, err := sup.Launch(ctx, process)
-		if err == nil && exit.Code != 0 {
-			return scheduler.ExitCode(exit.Code)
+		switch exit, err := sup.Launch(ctx, process); {
+		case err != nil:
+			return &cron.CommandError{Cause: err}
+		case exit.Code != 0:
+			return &cron.CommandError{Cause: fmt.Errorf("the command exited with code %d", exit.Code), ExitCode: exit.Code}
 		}
-		return err
+		return nil
 	}
-	// The digest is public, so it takes in the variables' names but not their values.
-	identity := fmt.Sprintf("%q", append(slices.Sorted(maps.Keys(j.Env)), j.User, j.Script, j.Stdin, j.OnFailure))
-	job := scheduler.Job{
-		Name: j.Name, Schedule: j.Schedule, Policy: j.Policy, Identity: identity, FailureTimeout: hookTimeout,
-		Do: func(ctx context.Context, run scheduler.Run) error { return launch(ctx, j.process, run) },
+	job := j.Settings.Job
+	// The jobs' digest is public, so it takes in the variables' names but not their values.
+	job.Version = fmt.Sprintf("%q", append(slices.Sorted(maps.Keys(j.Env)), j.User, j.Script, j.Stdin, j.FailureScript))
+	job.Do = func(ctx context.Context, run cron.Run) error { return launch(ctx, j.process, run) }
+	if j.FailureScript == "" {
+		return job
 	}
-	if j.OnFailure != "" {
-		hook := j.process
-		hook.Command, hook.Stdin = supervisor.Shell(j.OnFailure), nil
-		job.OnFailure = func(ctx context.Context, run scheduler.Run, outcome scheduler.Outcome, err error) error {
-			var code string
-			if exit, ok := errors.AsType[scheduler.ExitCode](err); ok {
-				code = strconv.Itoa(int(exit))
-			}
-			return launch(ctx, hook, run, "BATON_OUTCOME="+string(outcome), "BATON_EXIT_CODE="+code)
+	hook := j.process
+	hook.Command, hook.Stdin = supervisor.Shell(j.FailureScript), nil
+	job.FailureTimeout = hookTimeout
+	job.OnFailure = func(ctx context.Context, run cron.Run, failure error) {
+		outcome, code := cron.Failed, ""
+		switch command, ok := errors.AsType[*cron.CommandError](failure); {
+		case ok && command.ExitCode != 0:
+			code = strconv.Itoa(command.ExitCode)
+		case errors.Is(failure, cron.ErrTimeLimit):
+			outcome = cron.TimedOut
+		case errors.Is(failure, cron.ErrInterrupted):
+			outcome = cron.Interrupted
+		}
+		if err := launch(ctx, hook, run, "BATON_OUTCOME="+string(outcome), "BATON_EXIT_CODE="+code); err != nil {
+			m.HookFailed("on-failure", cmp.Or(context.Cause(ctx), err))
 		}
 	}
 	return job

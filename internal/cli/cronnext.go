@@ -13,7 +13,6 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton/internal/cli/crontab"
-	"github.com/baton-ha/baton/internal/cronexpr"
 )
 
 const maxUpcoming = 100_000
@@ -65,19 +64,19 @@ func cronNext(_ context.Context, c *cli.Command) error {
 	}
 	times := []upcoming{}
 	for _, job := range jobs {
-		zone, _ := job.Schedule.Zone()
+		zone, _ := job.Times.Zone()
 		from, err := startTime(c, zone)
 		if err != nil {
 			return err
 		}
-		next := job.Schedule.Next(from)
+		next := job.Times.Next(from)
 		if next.IsZero() && job.Line > 0 {
 			warn("%s: line %d: the job has no more times", job.Path, job.Line)
 		} else if next.IsZero() {
-			return usagef("the schedule %q never fires after %s; check its year", job.Schedule, from.Format(time.RFC3339))
+			return usagef("the schedule %q never fires after %s; check its year", job.Times, from.Format(time.RFC3339))
 		}
-		for i := 0; i < each && !next.IsZero(); i, next = i+1, job.Schedule.Next(next) {
-			times = append(times, upcoming{next, next.Weekday().String(), zone.String(), job.Name, job.Path, job.Line, job.Schedule.String()})
+		for i := 0; i < each && !next.IsZero(); i, next = i+1, job.Times.Next(next) {
+			times = append(times, upcoming{next, next.Weekday().String(), zone.String(), job.Name, job.Path, job.Line, job.Times.String()})
 		}
 	}
 	slices.SortStableFunc(times, func(a, b upcoming) int { return a.Time.Compare(b.Time) })
@@ -115,11 +114,12 @@ func jobsToShow(c *cli.Command) ([]cronCommandJob, int, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	times, err := cronexpr.Parse(c.Args().First(), cronexpr.Options{Dialect: settings.Dialect, Zone: settings.Zone})
+	settings.Schedule = c.Args().First()
+	times, err := settings.ParseSchedule()
 	if err != nil {
 		return nil, 0, badUsage(err)
 	}
-	return []cronCommandJob{{Job: crontab.Job{Schedule: times}}}, 5, nil
+	return []cronCommandJob{{Job: crontab.Job{Times: times}}}, 5, nil
 }
 
 // startTime reads --from, in the given zone unless it has an offset.

@@ -37,8 +37,8 @@ type Options struct {
 	Zone string
 	// Seed decides the random values, so that all hosts draw the same.
 	Seed string
-	// RandomDelay is the most minutes by which all times are put off.
-	RandomDelay int
+	// RandomDelay bounds the whole minutes by which all times are delayed.
+	RandomDelay time.Duration
 }
 
 var macros = map[string]string{
@@ -69,7 +69,7 @@ func Parse(expression string, options Options) (*Schedule, error) {
 		return nil, fmt.Errorf("the schedule %q: %w", text, err)
 	}
 	s.text, s.zoneGiven = text, options.Zone != ""
-	s.delay = time.Duration(draw(options.Seed, options.RandomDelay+1)) * time.Minute
+	s.delay = time.Duration(draw(options.Seed, int(options.RandomDelay/time.Minute)+1)) * time.Minute
 	if s.zoneGiven {
 		s.zone, err = LoadZone(options.Zone)
 	} else if s.zone, err = hostZone(); err != nil && s.every > 0 {

@@ -202,7 +202,7 @@ func TestWhatQuartzDoesNotReadAsWrittenIsRefused(t *testing.T) {
 func TestRandomValuesDependOnTheSeedAlone(t *testing.T) {
 	minutes := make(map[int]bool)
 	for _, seed := range strings.Fields("a b c d e f g h") {
-		options := Options{Seed: seed, RandomDelay: 5, Zone: "UTC"}
+		options := Options{Seed: seed, RandomDelay: 5 * time.Minute, Zone: "UTC"}
 		s := must(t, "6~15 3 * * *", options)
 		at := s.Next(instant(t, "2027-01-01T00:00:00Z"))
 		if minutes[at.Minute()] = true; at.Minute() < 6 || at.Minute() > 20 || s.Digest() != must(t, "6~15 3 * * *", options).Digest() {
@@ -217,7 +217,7 @@ func TestRandomValuesDependOnTheSeedAlone(t *testing.T) {
 func TestCountAndLastAgreeWithStepping(t *testing.T) {
 	for _, expression := range []string{"*/7 */9 * * * *", "*/10 1,2 * * *", "30 2 * * SUN", "@every 1000s", "5 0 0/6 L * ?"} {
 		for _, zone := range []string{"UTC", "America/New_York", "Australia/Lord_Howe", "Asia/Kathmandu"} {
-			s := must(t, expression, Options{Zone: zone, RandomDelay: 30})
+			s := must(t, expression, Options{Zone: zone, RandomDelay: 30 * time.Minute})
 			first := s.Next(instant(t, "2027-03-01T10:17:00Z"))
 			count := int64(1)
 			for at, check := first, first; at.Year() < 2028; count++ {

@@ -9,14 +9,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/baton-ha/baton/internal/cronexpr"
-	"github.com/baton-ha/baton/internal/scheduler"
 )
 
 const (
 	maxLine      = 64 << 10
 	maxVariables = 200
+	// maxJobs is package cron's limit. Reading stops there.
+	maxJobs = 5000
 	// maxErrors is how many bad lines are named at once.
 	maxErrors      = 10
 	maxRandomDelay = 24 * 60
@@ -27,7 +29,8 @@ type Job struct {
 	Path string
 	Line int
 	Settings
-	Schedule *cronexpr.Schedule
+	// Times is the parsed schedule.
+	Times *cronexpr.Schedule
 	// User is set in a system crontab.
 	User string
 	// Script is for the shell, and Stdin is what followed an unescaped %.
@@ -58,10 +61,9 @@ type File struct {
 type parser struct {
 	Options
 	File
-	line        int
-	settings    Settings
-	env         map[string]string
-	randomDelay int
+	line     int
+	settings Settings
+	env      map[string]string
 	// namedAt is the line of a name that waits for its job, and places are those of the names in use.
 	namedAt int
 	places  map[string]string
@@ -85,7 +87,7 @@ func Parse(text string, options Options) (File, error) {
 	for _, job := range options.Earlier {
 		p.places[job.Name] = fmt.Sprintf("line %d of %s", job.Line, job.Path)
 	}
-	room := scheduler.MaxJobs - len(options.Earlier)
+	room := maxJobs - len(options.Earlier)
 	var failures []error
 	for line := range strings.Lines(lineEnds.Replace(text)) {
 		p.line++
@@ -100,7 +102,7 @@ func Parse(text string, options Options) (File, error) {
 	case len(failures) > 0:
 		return File{}, errors.Join(failures...)
 	case len(p.Jobs) > room:
-		return File{}, fmt.Errorf("there are more than %d jobs; split them among groups", scheduler.MaxJobs)
+		return File{}, fmt.Errorf("there are more than %d jobs; split them among groups", maxJobs)
 	case p.namedAt > 0:
 		return File{}, fmt.Errorf("line %d: no job follows BATON_NAME; put it above its job", p.namedAt)
 	case len(p.Jobs) == 0:
@@ -157,10 +159,10 @@ func (p *parser) assign(name, value string) error {
 		return nil
 	case upper == "RANDOM_DELAY":
 		minutes, err := strconv.Atoi(value)
-		if p.randomDelay = minutes; value != "" && (err != nil || minutes < 0 || minutes > maxRandomDelay) {
-			p.randomDelay = 0
+		if value != "" && (err != nil || minutes < 0 || minutes > maxRandomDelay) {
 			return fmt.Errorf("RANDOM_DELAY %.40q is not a number of minutes; write one from 0 to %d", value, maxRandomDelay)
 		}
+		p.settings.RandomDelay = time.Duration(minutes) * time.Minute
 	case upper == "MAILTO" && value != "":
 		p.warn("MAILTO is ignored, and the jobs' output goes where baton's does; use BATON_ON_FAILURE to send mail")
 	case upper == "TZ" && p.settings.Zone == "":
@@ -198,12 +200,12 @@ func (p *parser) set(setting, value string) error {
 
 func (p *parser) addJob(line string) error {
 	// In cronie, a leading dash only keeps a job out of the log.
-	expression, command, err := cutSchedule(strings.TrimPrefix(line, "-"), p.settings.Dialect)
+	expression, command, err := cutSchedule(strings.TrimPrefix(line, "-"), cronexpr.Dialect(p.settings.Dialect))
 	if err != nil {
 		return err
 	}
 	job := Job{Path: p.Path, Line: p.line, Settings: p.settings, Env: p.env}
-	if p.System {
+	if job.Schedule = expression; p.System {
 		job.User, command = cutWord(command)
 	}
 	if option, rest := cutWord(command); option == "-n" {
@@ -214,10 +216,9 @@ func (p *parser) addJob(line string) error {
 		return errors.New("its command starts with '-', and cron takes only -n there, once; remove the option")
 	}
 	if job.Name == "" {
-		job.Name = p.freeName(scheduler.DefaultName(job.Zone+" "+expression, strings.TrimSpace(job.User+" "+command)))
+		job.Name = p.freeName(job.DefaultName(strings.TrimSpace(job.User + " " + command)))
 	}
-	options := cronexpr.Options{Dialect: job.Dialect, Zone: job.Zone, Seed: job.Name, RandomDelay: p.randomDelay}
-	if job.Schedule, err = cronexpr.Parse(expression, options); err != nil {
+	if job.Times, err = job.ParseSchedule(); err != nil {
 		return err
 	}
 	switch job.Script, job.Stdin = cutInput(command); {

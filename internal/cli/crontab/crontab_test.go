@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/baton-ha/baton/internal/scheduler"
 )
 
 const sample = `# m h dom mon dow command
@@ -33,7 +31,7 @@ func mustParse(t *testing.T, text string, options Options) File {
 
 func describe(file File) (text string) {
 	for _, j := range file.Jobs {
-		text += fmt.Sprintf("%s %s %s %v %q %q\n", j.Name, j.Schedule.Next(time.Unix(0, 0)).Format(time.RFC3339), j.Zone, j.Policy, j.Script, j.Env)
+		text += fmt.Sprintf("%s %s %s {%v %t %s %v} %q %q\n", j.Name, j.Times.Next(time.Unix(0, 0)).Format(time.RFC3339), j.Zone, j.CatchUp, j.Rerun, j.Overlap, j.TimeLimit, j.Script, j.Env)
 	}
 	return text
 }
@@ -41,7 +39,7 @@ func describe(file File) (text string) {
 func TestACrontabReadsTheSameHoweverItIsSaved(t *testing.T) {
 	const env = `map["GREETING":" hello # there " "SHELL":"/bin/bash"]`
 	want := `backup 1970-01-01T02:30:00+01:00 Europe/Paris {10m0s false  2h0m0s} "/usr/bin/backup  --all # not a comment" ` + env + "\n" +
-		scheduler.DefaultName("Europe/Paris 0/30 * * * * ?", "sync") + ` 1970-01-01T01:00:30+01:00 Europe/Paris {10m0s false skip 1m0s} "sync" ` + env + "\n"
+		`2ac416d5f5af 1970-01-01T01:00:30+01:00 Europe/Paris {10m0s false skip 1m0s} "sync" ` + env + "\n"
 	for name, text := range map[string]string{
 		"as it is":        sample,
 		"CRLF":            strings.ReplaceAll(sample, "\n", "\r\n"),
@@ -77,7 +75,7 @@ func TestWhereTheCommandStartsAndEnds(t *testing.T) {
 		`@daily mail x%Hi,%%100\% done`:         "@daily||mail x|Hi,\n\n100% done\n",
 	} {
 		j := mustParse(t, text, Options{}).Jobs[0]
-		if got := strings.Join([]string{j.Schedule.String(), j.User, j.Script, j.Stdin}, "|"); got != want {
+		if got := strings.Join([]string{j.Times.String(), j.User, j.Script, j.Stdin}, "|"); got != want {
 			t.Errorf("%q is read as %q, want %q", text, got, want)
 		}
 	}
@@ -101,7 +99,7 @@ func TestRandomTimesAreTheSameOnEveryHost(t *testing.T) {
 	times := make(map[time.Time]bool)
 	file := mustParse(t, text, Options{})
 	for _, job := range file.Jobs {
-		times[job.Schedule.Next(time.Unix(0, 0))] = true
+		times[job.Times.Next(time.Unix(0, 0))] = true
 	}
 	if len(times) < 15 || describe(file) != describe(mustParse(t, text, Options{})) {
 		t.Errorf("the times are not spread, or not stable:\n%s", describe(file))

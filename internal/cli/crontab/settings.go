@@ -1,12 +1,14 @@
 package crontab
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/baton-ha/baton/cron"
 	"github.com/baton-ha/baton/internal/cronexpr"
-	"github.com/baton-ha/baton/internal/scheduler"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // SettingNames are the flags that describe a job. Each is a variable of a crontab too.
@@ -14,11 +16,10 @@ var SettingNames = []string{"name", "zone", "dialect", "catch-up", "rerun", "ove
 
 // Settings are those of one job. The zero value has the defaults.
 type Settings struct {
-	Name, Zone string
-	Dialect    cronexpr.Dialect
-	scheduler.Policy
-	// OnFailure is a shell command.
-	OnFailure string
+	// Job has no functions yet.
+	cron.Job
+	// FailureScript is the shell command of on-failure.
+	FailureScript string
 }
 
 // Set reads one of SettingNames. An empty value stands for the default.
@@ -27,14 +28,15 @@ func (s *Settings) Set(name, value string) (err error) {
 	switch name {
 	case "name":
 		if s.Name = value; value != "" {
-			err = scheduler.ValidateName(value)
+			err = format.ValidateKey("job name", value)
 		}
 	case "zone":
 		if s.Zone = value; value != "" {
 			_, err = cronexpr.LoadZone(value)
 		}
 	case "dialect":
-		s.Dialect, err = cronexpr.ParseDialect(value)
+		_, err = cronexpr.ParseDialect(value)
+		s.Dialect = cron.Dialect(word)
 	case "catch-up":
 		s.CatchUp, err = parseCatchUp(word)
 	case "rerun":
@@ -43,18 +45,29 @@ func (s *Settings) Set(name, value string) (err error) {
 			err = fmt.Errorf("%.40q is neither true nor false; write one of them", value)
 		}
 	case "overlap":
-		s.Overlap = scheduler.Overlap(word)
+		s.Overlap = cron.Overlap(word)
 	case "time-limit":
 		if s.TimeLimit, err = parseLength(word); err != nil {
 			err = fmt.Errorf("%.40q is not a length of time; write a number and a unit, as in 90s or 2h", value)
 		}
 	case "on-failure":
-		s.OnFailure = value
+		s.FailureScript = value
 	}
 	if err != nil {
 		return err
 	}
 	return s.Validate()
+}
+
+// ParseSchedule reads the job's schedule as package cron will.
+func (s Settings) ParseSchedule() (*cronexpr.Schedule, error) {
+	return cronexpr.Parse(s.Schedule, cronexpr.Options{Dialect: cronexpr.Dialect(s.Dialect), Zone: s.Zone, Seed: s.Name, RandomDelay: s.RandomDelay})
+}
+
+// DefaultName is the name of a job that was given none. The store knows jobs by it, so it must not change.
+func (s Settings) DefaultName(command string) string {
+	schedule := strings.ToUpper(strings.Join(strings.Fields(s.Zone+" "+s.Schedule), " "))
+	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(schedule+"\n"+command)))
 }
 
 var switches = map[string]bool{"": false, "false": false, "no": false, "off": false, "0": false, "true": true, "yes": true, "on": true, "1": true}
@@ -71,13 +84,13 @@ func parseCatchUp(word string) (time.Duration, error) {
 	length, err := parseLength(word)
 	switch {
 	case word == "":
-		return scheduler.DefaultCatchUp, nil
+		return 0, nil
 	case word == "latest":
-		return scheduler.CatchUpLatest, nil
+		return cron.CatchUpLatest, nil
 	case err != nil || length < 0:
 		return 0, fmt.Errorf("%.40q is not a catch-up; write a length of time such as 10m or 48h, or latest, or off", word)
 	case length == 0:
-		return scheduler.CatchUpOff, nil
+		return cron.CatchUpOff, nil
 	}
 	return length, nil
 }

@@ -1,8 +1,9 @@
-package scheduler
+package cron
 
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -15,11 +16,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/baton-ha/baton/internal/cronexpr"
-	"github.com/baton-ha/baton/internal/group"
-	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/outside"
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/memstore"
+	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/testenv/virtual"
 )
 
@@ -29,8 +29,9 @@ type world struct {
 	server *memstore.Server
 	began  time.Time
 	lease  time.Duration
-	// offset is that of the next host's clock.
+	// offset is that of the next host's clock, and zone, if set, is its time zone.
 	offset time.Duration
+	zone   *time.Location
 	// idleTerms is how many of the next terms end at once.
 	idleTerms atomic.Int32
 
@@ -74,11 +75,10 @@ func (w *world) until(seconds float64) {
 	synctest.Wait()
 }
 
-// job takes some time, unless it is stopped.
-func (w *world) job(expression string, takes time.Duration, policy Policy) Job {
-	times, err := cronexpr.Parse(expression, cronexpr.Options{Zone: "UTC"})
-	w.must(err)
-	return Job{Name: "job", Schedule: times, Policy: policy, FailureTimeout: time.Minute, Do: func(ctx context.Context, run Run) error {
+// job completes a job that takes some time, unless it is stopped.
+func (w *world) job(schedule string, takes time.Duration, job Job) Job {
+	job.Name, job.Schedule, job.Zone, job.FailureTimeout = "job", schedule, "UTC", time.Minute
+	job.Do = func(ctx context.Context, run Run) error {
 		w.mu.Lock()
 		w.starts = append(w.starts, run)
 		w.mu.Unlock()
@@ -87,7 +87,8 @@ func (w *world) job(expression string, takes time.Duration, policy Policy) Job {
 		case <-ctx.Done():
 		}
 		return nil
-	}}
+	}
+	return job
 }
 
 func (w *world) started() []Run {
@@ -104,44 +105,67 @@ type host struct {
 	failed chan error
 }
 
+// opening passes a connection through baton.Open, which takes only a URL.
+var opening sync.Map
+
+func init() {
+	store.Register("crontest", func(key string, _ storeurl.Options) (store.Store, error) {
+		connection, _ := opening.LoadAndDelete(key)
+		return connection.(store.Store), nil
+	})
+}
+
+func (w *world) connect() (*baton.Group, *memstore.Client) {
+	key, connection := rand.Text(), w.server.Connect()
+	opening.Store(key, connection)
+	client, err := baton.Open("crontest://"+key, baton.WithLogger(slog.New(slog.NewTextHandler(w, nil))))
+	w.must(err)
+	w.Cleanup(func() { _ = client.Close() })
+	return client.Group("g"), connection
+}
+
 func (w *world) join(id string, jobs ...Job) *host {
-	h := &host{Client: w.server.Connect(), failed: make(chan error, 1)}
+	group, connection := w.connect()
+	h := &host{Client: connection, failed: make(chan error, 1)}
 	h.offset.Store(int64(w.offset))
-	m, err := member.New(group.New(h.Client), member.Config{Group: "g", ID: id, Lease: w.lease, Logger: slog.New(slog.NewTextHandler(w, nil))})
+	m, err := group.NewMember(baton.Config{ID: id, Lease: w.lease})
 	w.must(err)
-	h.Scheduler, err = New(m, jobs)
+	parsed := make([]*parsedJob, len(jobs))
+	for i, job := range jobs {
+		parsed[i], err = job.parse()
+		if w.must(err); w.zone != nil {
+			parsed[i].schedule = parsed[i].schedule.In(w.zone)
+		}
+	}
+	h.Scheduler, err = newScheduler(m, parsed)
 	w.must(err)
-	h.Wall = func() time.Time { return time.Now().Add(time.Duration(h.offset.Load())) }
+	h.wall = func() time.Time { return time.Now().Add(time.Duration(h.offset.Load())) }
 	var ctx context.Context
 	ctx, h.leave = context.WithCancel(w.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
-		_ = m.Run(ctx, func(ctx context.Context, term *member.Term) member.Outcome {
+		_ = m.Run(ctx, func(ctx context.Context, term *baton.Term) error {
 			if w.idleTerms.Add(-1) >= 0 {
-				return member.Outcome{Clean: true}
+				return baton.Outcome{Clean: true}
 			}
 			err := h.Work(ctx, term)
 			if err != nil {
 				h.failed <- err
 			}
-			return member.Outcome{Clean: err == nil, Leave: err != nil}
+			return err
 		})
 	})
-	w.Cleanup(func() {
-		running.Wait()
-		_ = h.Close()
-	})
+	w.Cleanup(running.Wait)
 	synctest.Wait()
 	return h
 }
 
-func (w *world) group() *outside.Group {
-	client := w.server.Connect()
-	w.Cleanup(func() { _ = client.Close() })
-	return outside.NewGroup(group.New(client), nil, "g")
+func (w *world) group() *baton.Group {
+	group, _ := w.connect()
+	return group
 }
 
-func (w *world) history() []JobEntry {
+func (w *world) history() []Entry {
 	entries, err := History(w.Context(), w.group(), "")
 	w.must(err)
 	return entries
@@ -153,7 +177,7 @@ func (w *world) assertHistory(want ...string) {
 	var got []string
 	for _, e := range w.history() {
 		line := fmt.Sprint(e.Scheduled.Sub(w.began).Seconds(), " ", e.Member, " ", e.Outcome)
-		if e.Count > 0 {
+		if e.Count > 1 {
 			line += fmt.Sprintf(" %d until %v", e.Count, e.Until.Sub(w.began).Seconds())
 		}
 		got = append(got, line)

@@ -1,9 +1,9 @@
-package scheduler
+package cron
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton"
 )
 
 // jobLabel is not "job", which Prometheus keeps for the scrape's.
@@ -15,9 +15,9 @@ type metrics struct {
 	differing         prometheus.Gauge
 }
 
-func newMetrics(m *member.Member, jobs []Job) *metrics {
+func newMetrics(m *baton.Member, jobs []*parsedJob) *metrics {
 	options := func(name, help string) prometheus.Opts {
-		return prometheus.Opts{Name: "baton_cron_" + name, Help: help, ConstLabels: prometheus.Labels{"group": m.Config().Group, "id": m.Self().ID}}
+		return prometheus.Opts{Name: "baton_cron_" + name, Help: help, ConstLabels: prometheus.Labels{"group": m.Group().Name(), "id": m.ID()}}
 	}
 	gauge := func(name, help string) *prometheus.GaugeVec {
 		return prometheus.NewGaugeVec(prometheus.GaugeOpts(options(name, help)), []string{jobLabel})
@@ -44,37 +44,27 @@ func newMetrics(m *member.Member, jobs []Job) *metrics {
 	return all
 }
 
-func (m *metrics) count(t *track, entry Entry) {
+func (m *metrics) count(j *jobState, entry logEntry) {
 	if times := float64(max(entry.Count, 1)); entry.Outcome == Missed || entry.Outcome == Unknown {
-		m.missed.WithLabelValues(t.Name).Add(times)
+		m.missed.WithLabelValues(j.Name).Add(times)
 	} else {
-		m.runs.WithLabelValues(t.Name, string(entry.Outcome)).Add(times)
+		m.runs.WithLabelValues(j.Name, string(entry.Outcome)).Add(times)
 	}
-	m.noteSuccess(t)
+	m.noteSuccess(j)
 }
 
-func (m *metrics) noteSuccess(t *track) {
-	if !t.LastSuccess.IsZero() {
-		m.lastSuccess.WithLabelValues(t.Name).Set(float64(t.LastSuccess.UnixMilli()) / 1000)
+func (m *metrics) noteSuccess(j *jobState) {
+	if !j.LastSuccess.IsZero() {
+		m.lastSuccess.WithLabelValues(j.Name).Set(float64(j.LastSuccess.UnixMilli()) / 1000)
 	}
 }
 
-// Collector returns the scheduler's metrics.
+// Collector returns the jobs' metrics, for a registry or for batonhttp's options.
 func (s *Scheduler) Collector() prometheus.Collector {
 	m := s.metrics
-	return collectors{m.lastSuccess, m.lead, m.runs, m.missed, m.differing}
-}
-
-type collectors []prometheus.Collector
-
-func (all collectors) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, c := range all {
-		c.Describe(descriptions)
-	}
-}
-
-func (all collectors) Collect(values chan<- prometheus.Metric) {
-	for _, c := range all {
-		c.Collect(values)
-	}
+	return prometheus.CollectorFunc(func(values chan<- prometheus.Metric) {
+		for _, c := range []prometheus.Collector{m.lastSuccess, m.lead, m.runs, m.missed, m.differing} {
+			c.Collect(values)
+		}
+	})
 }

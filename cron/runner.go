@@ -1,12 +1,12 @@
-package scheduler
+package cron
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
-	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton"
 )
 
 const (
@@ -18,12 +18,12 @@ const (
 	batchLength = 250
 )
 
-// shift is a scheduler's work in one term. One goroutine owns it.
-type shift struct {
+// termRunner is a scheduler's work in one term. One goroutine owns it.
+type termRunner struct {
 	*Scheduler
-	term   *member.Term
-	values member.Values
-	tracks []*track
+	term   *baton.Term
+	space  baton.Space
+	states []*jobState
 	// keep is how many pages each job has.
 	keep int64
 
@@ -33,21 +33,21 @@ type shift struct {
 	running int
 	results chan result
 
-	// looked is the last look at the clock, on both scales.
-	looked, lookedWall time.Time
+	// planned and plannedWall are the time of the last plan, by the monotonic clock and the wall clock.
+	planned, plannedWall time.Time
 }
 
-func newShift(s *Scheduler, term *member.Term) *shift {
-	return &shift{
-		Scheduler: s, term: term, values: term.Values(format.CronSpace), results: make(chan result, batchLength),
-		keep: min(max(groupPages/int64(len(s.jobs)), minPages), maxPages), looked: time.Now(), lookedWall: s.now(),
+func newTermRunner(s *Scheduler, term *baton.Term) *termRunner {
+	return &termRunner{
+		Scheduler: s, term: term, space: term.Space(spaceName), results: make(chan result, batchLength),
+		keep: min(max(groupPages/int64(len(s.jobs)), minPages), maxPages), planned: time.Now(), plannedWall: s.now(),
 	}
 }
 
-func (s *shift) work(stop context.Context) error {
+func (s *termRunner) work(stop context.Context) error {
 	var stopRuns, stopHooks context.CancelCauseFunc
 	s.runs, stopRuns = s.term.Drain(stop, s.member.Config().StopTimeout)
-	s.hooks, stopHooks = s.term.Drain(stop, member.Forever)
+	s.hooks, stopHooks = s.term.Drain(stop, math.MaxInt64)
 	cancel := func(cause error) { stopRuns(cause); stopHooks(cause) }
 	defer cancel(nil)
 	// A write is never given up, or a claim could stand with nobody to start it.
@@ -82,62 +82,62 @@ func (s *shift) work(stop context.Context) error {
 	}
 }
 
-func (s *shift) plan() (now time.Time) {
+func (s *termRunner) plan() (now time.Time) {
 	mono, now := time.Now(), s.now()
-	step := now.Sub(s.lookedWall) - mono.Sub(s.looked)
-	s.looked, s.lookedWall = mono, now
+	step := now.Sub(s.plannedWall) - mono.Sub(s.planned)
+	s.planned, s.plannedWall = mono, now
 	if step.Abs() > leastStep {
 		s.log.Warn("the clock has stepped", "by", step.Round(time.Second))
 	}
-	for _, t := range s.tracks {
-		if step < -leastStep && now.Before(t.began) {
-			t.began = now
+	for _, j := range s.states {
+		if step < -leastStep && now.Before(j.began) {
+			j.began = now
 		}
-		t.plan(now, step > leastStep)
+		j.plan(now, step > leastStep)
 	}
 	return now
 }
 
-// commit stores the heads that have changed, and starts what they claim.
-func (s *shift) commit(writes context.Context) error {
-	var claiming, others []*track
-	for _, t := range s.tracks {
-		if len(t.claimed) > 0 {
-			claiming = append(claiming, t)
-		} else if t.dirty {
-			others = append(others, t)
+// commit stores the records that have changed, and starts what they claim.
+func (s *termRunner) commit(writes context.Context) error {
+	var claiming, others []*jobState
+	for _, j := range s.states {
+		if len(j.claimed) > 0 {
+			claiming = append(claiming, j)
+		} else if j.dirty {
+			others = append(others, j)
 		}
 	}
 	for batch := range slices.Chunk(append(claiming, others...), batchLength) {
-		var values []format.Value
-		for _, t := range batch {
-			values = append(values, t.turnPages(t.Name, s.keep)...)
+		var values []baton.Value
+		for _, j := range batch {
+			values = append(values, j.flush(j.Name, s.keep)...)
 		}
-		if err := s.values.Put(writes, values...); err != nil {
+		if err := s.space.Put(writes, values...); err != nil {
 			return err
 		}
-		for _, t := range batch {
-			s.start(t)
-			t.dirty, t.claimed, t.interrupted = false, nil, nil
+		for _, j := range batch {
+			s.start(j)
+			j.dirty, j.claimed, j.interrupted = false, nil, nil
 		}
 	}
 	return nil
 }
 
 // sleep returns the time until a job is next due. One that was due at the last
-// plan is waiting for a run, whose end wakes the shift.
-func (s *shift) sleep(planned time.Time) time.Duration {
+// plan is waiting for a run, whose end wakes the runner.
+func (s *termRunner) sleep(planned time.Time) time.Duration {
 	wake := planned.Add(longestSleep)
-	for _, t := range s.tracks {
-		if t.Next.After(planned) && t.Next.Before(wake) {
-			wake = t.Next
+	for _, j := range s.states {
+		if j.Next.After(planned) && j.Next.Before(wake) {
+			wake = j.Next
 		}
 	}
 	return min(wake.Sub(s.now()), longestSleep)
 }
 
-// await takes in all results that are there, once anything has happened.
-func (s *shift) await(stop <-chan struct{}, timeUp <-chan time.Time) {
+// await waits for a result, the stop or the timer, and then takes in every result that is ready.
+func (s *termRunner) await(stop <-chan struct{}, timeUp <-chan time.Time) {
 	select {
 	case r := <-s.results:
 		s.take(r)
@@ -149,12 +149,12 @@ func (s *shift) await(stop <-chan struct{}, timeUp <-chan time.Time) {
 	}
 }
 
-func (s *shift) take(r result) {
-	if s.running--; r.track == nil {
+func (s *termRunner) take(r result) {
+	if s.running--; r.job == nil {
 		return
 	}
-	r.track.finish(r.run, r.ended)
-	if r.hooked {
+	r.job.finish(r.run, r.ended)
+	if r.hookFollows {
 		s.running++
 	}
 }

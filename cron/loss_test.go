@@ -1,4 +1,4 @@
-package scheduler
+package cron
 
 import (
 	"errors"
@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/format"
 )
 
@@ -14,7 +15,7 @@ func TestATimeThatMayHaveRunIsNotStartedThoughNobodySawTheLoss(t *testing.T) {
 		t.Run(fmt.Sprint("a member is back at ", back), func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				w.lease = time.Minute
-				job := w.job("0 2 * * *", time.Second, Policy{})
+				job := w.job("0 2 * * *", time.Second, Job{})
 				w.until(7090)
 				a := w.join("a", job)
 				w.until(7100)
@@ -37,7 +38,7 @@ func TestATimeThatMayHaveRunIsNotStartedThoughNobodySawTheLoss(t *testing.T) {
 func TestATimeAfterTheLossStillRunsLate(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.lease = time.Minute
-		job := w.job("0 2 * * *", time.Second, Policy{})
+		job := w.job("0 2 * * *", time.Second, Job{})
 		w.join("a", job).leave()
 		w.until(7100)
 		w.server.Crash(w.server.Backup())
@@ -52,7 +53,7 @@ func TestATimeAfterTheLossStillRunsLate(t *testing.T) {
 func TestASuccessorDoesNotRepeatAClaimThatAloneWasLost(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.lease = 10 * time.Minute
-		job := w.job("1 0 * * *", time.Second, Policy{})
+		job := w.job("1 0 * * *", time.Second, Job{})
 		a := w.join("a", job)
 		w.join("b", job)
 		w.until(59)
@@ -67,12 +68,10 @@ func TestASuccessorDoesNotRepeatAClaimThatAloneWasLost(t *testing.T) {
 	})
 }
 
-// overwrite puts data in the place of a job's head, and returns a way to read a key.
+// overwrite puts data in the place of a job's record, and returns a way to read a key.
 func (w *world) overwrite(job, data string) (read func(key string) string) {
-	values, err := observe(w.group())
-	w.must(err)
-	w.Cleanup(values.handle.Close)
-	w.must(values.put(w.Context(), []format.Value{{Key: job, Data: []byte(data)}}))
+	values := w.group().Space(spaceName)
+	w.must(values.Put(w.Context(), baton.Value{Key: job, Data: []byte(data)}))
 	return func(key string) string {
 		found, err := values.Get(w.Context(), key)
 		w.must(err)
@@ -84,7 +83,7 @@ func TestADamagedJobIsMadeAnewAndRepeatsNothing(t *testing.T) {
 	for _, damage := range []string{"", `{"version":1,"mark":`, `{"version":1}`} {
 		t.Run(damage, func(t *testing.T) {
 			inWorld(t, func(w *world) {
-				job := w.job("0/10 * * * * ?", 0, Policy{})
+				job := w.job("0/10 * * * * ?", 0, Job{})
 				a := w.join("a", job)
 				w.until(125)
 				a.leave()
@@ -111,7 +110,7 @@ func TestAJobOfAnUnknownFormatIsLeftAloneAndTheOthersRun(t *testing.T) {
 	inWorld(t, func(w *world) {
 		const future = `{"version":2}`
 		read := w.overwrite("job", future)
-		job, other := w.job("* * * * * ?", 0, Policy{}), w.job("0/10 * * * * ?", 0, Policy{})
+		job, other := w.job("* * * * * ?", 0, Job{}), w.job("0/10 * * * * ?", 0, Job{})
 		other.Name = "other"
 		w.join("a", job, other)
 		w.until(35)

@@ -1,4 +1,4 @@
-package scheduler
+package cron
 
 import (
 	"context"
@@ -23,7 +23,7 @@ func TestTimesInAGapRunLateOrAreMissed(t *testing.T) {
 	} {
 		t.Run(catchUp.String(), func(t *testing.T) {
 			inWorld(t, func(w *world) {
-				job := w.job("0/30 * * * * ?", time.Second, Policy{CatchUp: catchUp})
+				job := w.job("0/30 * * * * ?", time.Second, Job{CatchUp: catchUp})
 				a := w.join("a", job)
 				w.until(29.9)
 				a.Disconnect()
@@ -43,7 +43,7 @@ func TestTimesInAGapRunLateOrAreMissed(t *testing.T) {
 func TestAnOutageAtTwoDoesNotLoseTheNight(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.lease = time.Hour
-		job := w.job("0 2 * * *", time.Second, Policy{})
+		job := w.job("0 2 * * *", time.Second, Job{})
 		w.join("a", job).leave()
 		w.until(5 * 3600)
 		w.join("b", job)
@@ -54,7 +54,7 @@ func TestAnOutageAtTwoDoesNotLoseTheNight(t *testing.T) {
 
 func TestALongGapIsOneEntry(t *testing.T) {
 	inWorld(t, func(w *world) {
-		job := w.job("* * * * * ?", 0, Policy{CatchUp: CatchUpLatest})
+		job := w.job("* * * * * ?", 0, Job{CatchUp: CatchUpLatest})
 		w.join("a", job).leave()
 		w.until(400 * 86400)
 		w.join("b", job)
@@ -64,7 +64,7 @@ func TestALongGapIsOneEntry(t *testing.T) {
 
 func TestASuccessorWhoseClockIsBehindRepeatsNothing(t *testing.T) {
 	inWorld(t, func(w *world) {
-		job := w.job("0/30 * * * * ?", 0, Policy{})
+		job := w.job("0/30 * * * * ?", 0, Job{})
 		a := w.join("a", job)
 		w.offset = -5 * time.Second
 		w.join("b", job)
@@ -77,11 +77,11 @@ func TestASuccessorWhoseClockIsBehindRepeatsNothing(t *testing.T) {
 	})
 }
 
-func TestARunThatIsCutOffIsStoppedReportedAndRerunOnlyIfAsked(t *testing.T) {
+func TestAnInterruptedRunIsStoppedReportedAndRerunOnlyIfAsked(t *testing.T) {
 	for rerun, want := range map[bool][]string{false: {"60 a interrupted"}, true: {"60 a interrupted", "60 b succeeded"}} {
 		t.Run(fmt.Sprint(rerun), func(t *testing.T) {
 			inWorld(t, func(w *world) {
-				job := w.job("1 0 * * *", time.Minute, Policy{Rerun: rerun})
+				job := w.job("1 0 * * *", time.Minute, Job{Rerun: rerun})
 				do, failures := job.Do, make(chan error, 5)
 				var running atomic.Int32
 				job.Do = func(ctx context.Context, run Run) error {
@@ -90,7 +90,7 @@ func TestARunThatIsCutOffIsStoppedReportedAndRerunOnlyIfAsked(t *testing.T) {
 					defer func() { equal(w, "the term at the run's end", run.Term.Check(), nil) }()
 					return do(ctx, run)
 				}
-				job.OnFailure = func(_ context.Context, _ Run, _ Outcome, err error) error { failures <- err; return nil }
+				job.OnFailure = func(_ context.Context, _ Run, err error) { failures <- err }
 				a := w.join("a", job)
 				w.join("b", job)
 				w.until(61)
@@ -108,7 +108,7 @@ func TestARunThatIsCutOffIsStoppedReportedAndRerunOnlyIfAsked(t *testing.T) {
 
 func TestRerunsEndAndAnOrphanedRunShowsAsInterrupted(t *testing.T) {
 	inWorld(t, func(w *world) {
-		job := w.job("1 0 * * *", time.Hour, Policy{Rerun: true})
+		job := w.job("1 0 * * *", time.Hour, Job{Rerun: true})
 		for i, id := range []string{"a", "b", "c", "d"} {
 			h := w.join(id, job)
 			w.until(float64(100 * (i + 1)))
@@ -126,7 +126,7 @@ func TestAHandoverLetsRunsFinishWithinTheStopTimeout(t *testing.T) {
 	for takes, want := range map[time.Duration]string{9 * time.Second: "60 a succeeded", time.Minute: "60 a interrupted"} {
 		t.Run(want, func(t *testing.T) {
 			inWorld(t, func(w *world) {
-				job := w.job("1 0 * * *", takes, Policy{})
+				job := w.job("1 0 * * *", takes, Job{})
 				a, b := w.join("a", job), w.join("b", job)
 				w.until(61)
 				w.server.DeleteMarker("g")
@@ -135,7 +135,7 @@ func TestAHandoverLetsRunsFinishWithinTheStopTimeout(t *testing.T) {
 				w.until(71.1)
 				equal(w, "that b is active", b.member.Term() != nil, true)
 				w.assertHistory(want)
-				equal(w, "the duration", w.history()[0].Duration.Duration(), min(takes, 11*time.Second))
+				equal(w, "the duration", *w.history()[0].DurationMillis, min(takes, 11*time.Second).Milliseconds())
 			})
 		})
 	}
@@ -144,7 +144,7 @@ func TestAHandoverLetsRunsFinishWithinTheStopTimeout(t *testing.T) {
 func TestADrainEndsWhenTheLeaseIsInDanger(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.lease = time.Second
-		job := w.job("1 0 * * *", 0, Policy{})
+		job := w.job("1 0 * * *", 0, Job{})
 		valid := make(chan error, 1)
 		job.Do = func(ctx context.Context, run Run) error {
 			<-ctx.Done()
@@ -162,7 +162,7 @@ func TestADrainEndsWhenTheLeaseIsInDanger(t *testing.T) {
 
 func TestARestoredBackupStartsNothingAgain(t *testing.T) {
 	inWorld(t, func(w *world) {
-		job := w.job("0/10 * * * * ?", 0, Policy{})
+		job := w.job("0/10 * * * * ?", 0, Job{})
 		w.join("a", job)
 		w.join("b", job)
 		w.until(15)
@@ -192,7 +192,7 @@ func TestDailyJobsRunOnceOverBothClockChanges(t *testing.T) {
 				w.offset, w.lease = time.Until(midnight), 20*time.Second
 				var jobs []Job
 				for name, expression := range map[string]string{"early": "30 1 * * *", "late": "30 2 * * *", "often": "0/30 * * * * ?"} {
-					job := w.job("CRON_TZ=America/New_York "+expression, 0, Policy{})
+					job := w.job("CRON_TZ=America/New_York "+expression, 0, Job{})
 					job.Name = name
 					jobs = append(jobs, job)
 				}
@@ -220,7 +220,7 @@ func TestDailyJobsRunOnceOverBothClockChanges(t *testing.T) {
 
 func TestAClockThatStepsAheadAndBack(t *testing.T) {
 	inWorld(t, func(w *world) {
-		a := w.join("a", w.job("0/10 * * * * ?", 0, Policy{}))
+		a := w.join("a", w.job("0/10 * * * * ?", 0, Job{}))
 		w.until(15.5)
 		a.offset.Store(int64(2 * time.Hour))
 		w.until(25.5)
@@ -249,16 +249,15 @@ func TestAClockThatStepsAheadAndBack(t *testing.T) {
 func TestHostsInDifferentZonesAgreeAndSaySo(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.lease = time.Hour
-		inZone := func(name string) Job {
-			job := w.job("@daily", 0, Policy{})
-			times, err := cronexpr.Parse("0 2 * * *", cronexpr.Options{})
+		job := w.job("0 2 * * *", 0, Job{})
+		job.Zone = ""
+		joinIn := func(id, zone string) *host {
+			var err error
+			w.zone, err = cronexpr.LoadZone(zone)
 			w.must(err)
-			zone, err := cronexpr.LoadZone(name)
-			w.must(err)
-			job.Schedule = times.In(zone)
-			return job
+			return w.join(id, job)
 		}
-		a, b := w.join("a", inZone("Europe/Paris")), w.join("b", inZone("Europe/London"))
+		a, b := joinIn("a", "Europe/Paris"), joinIn("b", "Europe/London")
 		w.assertMetric(a, "differing_members", 1)
 		equal(w, "the number of reports", w.logged("has other jobs"), 2)
 		w.until(3700)
@@ -266,30 +265,30 @@ func TestHostsInDifferentZonesAgreeAndSaySo(t *testing.T) {
 		w.until(3 * 3600)
 		w.assertHistory("3600 a succeeded")
 		w.assertMetric(b, "differing_members", 0)
-		equal(w, "the number of notices", w.logged("zone=Europe/Paris host_zone=Europe/London"), 1)
+		equal(w, "the number of warnings", w.logged("zone=Europe/Paris host_zone=Europe/London"), 1)
 	})
 }
 
 func TestJobsThatChangeOrGo(t *testing.T) {
 	inWorld(t, func(w *world) {
-		other := w.job("@yearly", 0, Policy{})
+		other := w.job("@yearly", 0, Job{})
 		other.Name = "other"
-		spell := func(id string, from, to float64, job Job) {
+		activeFor := func(id string, from, to float64, job Job) {
 			w.until(from)
 			h := w.join(id, job)
 			w.until(to)
 			h.leave()
 		}
-		spell("a", 0, 65, w.job("* * * * *", 0, Policy{}))
+		activeFor("a", 0, 65, w.job("* * * * *", 0, Job{}))
 		// The new schedule owes nothing for 90, but the old one owed 120.
-		spell("b", 125, 155, w.job("0/30 * * * * ?", 0, Policy{}))
-		spell("c", 160, 185, other)
-		spell("d", 190, 215, w.job("0,30 * * * * ?", 0, Policy{}))
+		activeFor("b", 125, 155, w.job("0/30 * * * * ?", 0, Job{}))
+		activeFor("c", 160, 185, other)
+		activeFor("d", 190, 215, w.job("0,30 * * * * ?", 0, Job{}))
 		w.assertHistory("60 a succeeded", "120 b succeeded", "150 b succeeded", "180 d missed", "210 d succeeded")
-		spell("e", 245, 246, w.job("@daily", 0, Policy{}))
+		activeFor("e", 245, 246, w.job("@daily", 0, Job{}))
 		equal(w, "the old schedule's last time", w.history()[5].Outcome, Missed)
-		spell("e", 250, 251, other)
-		spell("f", 91*86400, 91*86400+1, other)
+		activeFor("e", 250, 251, other)
+		activeFor("f", 91*86400, 91*86400+1, other)
 		_, err := History(w.Context(), w.group(), "job")
 		equal(w, "that the job is forgotten", errors.Is(err, ErrNoJob), true)
 	})
@@ -301,8 +300,8 @@ func TestRandomFaultsAccountForEveryTimeOnce(t *testing.T) {
 			inWorld(t, func(w *world) {
 				random := rand.New(rand.NewPCG(seed, 0))
 				w.lease = 2 * time.Second
-				job := w.job("* * * * * ?", time.Duration(random.IntN(2500))*time.Millisecond, Policy{
-					Overlap: []Overlap{Wait, Skip, Allow}[seed%3], CatchUp: []time.Duration{0, CatchUpOff}[seed%2], Rerun: seed%4 > 1,
+				job := w.job("* * * * * ?", time.Duration(random.IntN(2500))*time.Millisecond, Job{
+					Overlap: []Overlap{OverlapWait, OverlapSkip, OverlapAllow}[seed%3], CatchUp: []time.Duration{0, CatchUpOff}[seed%2], Rerun: seed%4 > 1,
 				})
 				var hosts []*host
 				for _, id := range []string{"a", "b", "c"} {

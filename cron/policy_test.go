@@ -1,4 +1,4 @@
-package scheduler
+package cron
 
 import (
 	"context"
@@ -7,17 +7,19 @@ import (
 	"runtime"
 	"testing"
 	"time"
+
+	"github.com/baton-ha/baton"
 )
 
 func TestOverlapPolicies(t *testing.T) {
 	for overlap, want := range map[Overlap][]string{
-		Wait:  {"10 a succeeded", "20 a running"},
-		Skip:  {"10 a succeeded", "20 a skipped", "30 a skipped", "40 a running"},
-		Allow: {"10 a succeeded", "20 a running", "30 a running", "40 a running"},
+		OverlapWait:  {"10 a succeeded", "20 a running"},
+		OverlapSkip:  {"10 a succeeded", "20 a skipped", "30 a skipped", "40 a running"},
+		OverlapAllow: {"10 a succeeded", "20 a running", "30 a running", "40 a running"},
 	} {
 		t.Run(string(overlap), func(t *testing.T) {
 			inWorld(t, func(w *world) {
-				w.join("a", w.job("0/10 * * * * ?", 25*time.Second, Policy{Overlap: overlap}))
+				w.join("a", w.job("0/10 * * * * ?", 25*time.Second, Job{Overlap: overlap}))
 				w.until(41)
 				w.assertHistory(want...)
 			})
@@ -27,7 +29,7 @@ func TestOverlapPolicies(t *testing.T) {
 
 func TestARunThatHangsShowsAsMissedTimes(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.join("a", w.job("* * * * *", time.Hour, Policy{}))
+		w.join("a", w.job("* * * * *", time.Hour, Job{}))
 		w.until(250)
 		w.assertHistory("60 a running", "120 a missed", "180 a missed")
 	})
@@ -35,7 +37,7 @@ func TestARunThatHangsShowsAsMissedTimes(t *testing.T) {
 
 func TestOverlappingRunsAreBounded(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.join("a", w.job("* * * * * ?", time.Hour, Policy{Overlap: Allow}))
+		w.join("a", w.job("* * * * * ?", time.Hour, Job{Overlap: OverlapAllow}))
 		w.until(200)
 		equal(w, "the number of starts", len(w.started()), 100)
 	})
@@ -43,11 +45,11 @@ func TestOverlappingRunsAreBounded(t *testing.T) {
 
 func TestFailuresAreRecordedAndReported(t *testing.T) {
 	inWorld(t, func(w *world) {
-		job := w.job("0/10 * * * * ?", 0, Policy{TimeLimit: 2 * time.Second})
+		job := w.job("0/10 * * * * ?", 0, Job{TimeLimit: 2 * time.Second})
 		job.Do = func(ctx context.Context, run Run) error {
 			switch run.Scheduled.Second() {
 			case 10:
-				return ExitCode(7)
+				return &CommandError{Cause: errors.New("exit 7"), ExitCode: 7}
 			case 20:
 				<-ctx.Done()
 				return ctx.Err()
@@ -56,20 +58,21 @@ func TestFailuresAreRecordedAndReported(t *testing.T) {
 			case 40:
 				runtime.Goexit()
 			case 50:
-				return ErrInterrupted
+				// Errors of some other term or scheduler say nothing of this run.
+				return errors.Join(ErrInterrupted, baton.ErrTermLost)
 			}
 			return nil
 		}
-		told := make(chan Outcome, 10)
-		job.OnFailure = func(_ context.Context, _ Run, outcome Outcome, _ error) error {
-			told <- outcome
-			return errors.New("no pager")
+		reported := make(chan error, 10)
+		job.OnFailure = func(_ context.Context, _ Run, err error) {
+			reported <- err
+			panic("no pager")
 		}
 		a := w.join("a", job)
 		w.until(61)
 		w.assertHistory("10 a failed", "20 a timed-out", "30 a failed", "40 a failed", "50 a failed", "60 a succeeded")
 		equal(w, "the exit code", w.history()[0].ExitCode, 7)
-		equal(w, "the reports", fmt.Sprint(len(told), receive(w, told), " ", receive(w, told)), "5failed timed-out")
+		equal(w, "the reports", fmt.Sprint(len(reported), receive(w, reported), " ", receive(w, reported)), "5 exit 7 "+ErrTimeLimit.Error())
 		equal(w, "the number of failed hooks", a.member.State().HookFailures, 5)
 		w.assertMetric(a, "runs_total", 6)
 	})
@@ -79,9 +82,9 @@ func TestTheHistoryIsBounded(t *testing.T) {
 	for count, want := range map[int]int{1: 1005, 200: 105} {
 		t.Run(fmt.Sprint(count), func(t *testing.T) {
 			inWorld(t, func(w *world) {
-				jobs := []Job{w.job("* * * * * ?", 0, Policy{})}
+				jobs := []Job{w.job("* * * * * ?", 0, Job{})}
 				for i := 1; i < count; i++ {
-					jobs = append(jobs, w.job("@yearly", 0, Policy{}))
+					jobs = append(jobs, w.job("@yearly", 0, Job{}))
 					jobs[i].Name = fmt.Sprint("idle", i)
 				}
 				w.join("a", jobs...)
@@ -89,10 +92,7 @@ func TestTheHistoryIsBounded(t *testing.T) {
 				history := w.history()
 				equal(w, "the number of entries", len(history), want)
 				equal(w, "the oldest", history[0].Scheduled.Sub(w.began), time.Duration(1206-want)*time.Second)
-				values, err := observe(w.group())
-				w.must(err)
-				defer values.handle.Close()
-				keys, _ := values.Keys(w.Context())
+				keys, _ := w.group().Space(spaceName).Keys(w.Context())
 				equal(w, "the number of keys", len(keys), count+want/pageLength)
 			})
 		})
@@ -101,12 +101,11 @@ func TestTheHistoryIsBounded(t *testing.T) {
 
 func TestAFailureAtTheEndOfADrainIsStillReported(t *testing.T) {
 	inWorld(t, func(w *world) {
-		job, reported := w.job("* * * * *", 0, Policy{TimeLimit: time.Second}), make(chan error, 1)
+		job, reported := w.job("* * * * *", 0, Job{TimeLimit: time.Second}), make(chan error, 1)
 		job.Do = func(context.Context, Run) error { time.Sleep(12 * time.Second); return nil }
-		job.OnFailure = func(ctx context.Context, run Run, _ Outcome, _ error) error {
+		job.OnFailure = func(ctx context.Context, run Run, _ error) {
 			time.Sleep(50 * time.Second)
 			reported <- errors.Join(ctx.Err(), run.Term.Check())
-			return nil
 		}
 		a := w.join("a", job)
 		w.until(60.5)
@@ -117,9 +116,9 @@ func TestAFailureAtTheEndOfADrainIsStillReported(t *testing.T) {
 
 func TestAMemberThatLacksAJobSparesItsHistoryForAWeek(t *testing.T) {
 	inWorld(t, func(w *world) {
-		other := w.job("@yearly", 0, Policy{})
+		other := w.job("@yearly", 0, Job{})
 		other.Name = "other"
-		a := w.join("a", w.job("* * * * * ?", 0, Policy{}))
+		a := w.join("a", w.job("* * * * * ?", 0, Job{}))
 		w.until(50.5)
 		a.leave()
 		for day, want := range []int{50, 20} {
