@@ -84,7 +84,7 @@ func taskSpecs(c *cli.Command) ([]tasks.Spec, error) {
 	}
 	spec.Backoff, failures[1] = positiveDuration(c, "backoff")
 	spec.TimeLimit, failures[2] = optionalDuration(c, "time-limit")
-	if err := cmp.Or(cmp.Or(failures[:]...), queue.Spec(spec).Validate()); err != nil {
+	if err := cmp.Or(cmp.Or(failures[:]...), spec.Validate()); err != nil {
 		return nil, err
 	}
 	linesFile, payloadFile := text(c, "lines"), text(c, "payload-file")
@@ -95,7 +95,7 @@ func taskSpecs(c *cli.Command) ([]tasks.Spec, error) {
 		return nil, errors.New("give one payload, in quotes if it has spaces; or --payload-file FILE, or --lines FILE")
 	case c.Args().Present():
 		spec.Payload = []byte(c.Args().First())
-		return []tasks.Spec{spec}, queue.Spec(spec).Validate()
+		return []tasks.Spec{spec}, spec.Validate()
 	}
 	name, file := linesFile+payloadFile, os.Stdin
 	var err error

@@ -11,10 +11,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/urfave/cli/v3"
 
+	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/queue"
 	"github.com/baton-ha/baton/internal/supervisor"
+	"github.com/baton-ha/baton/tasks"
 )
 
 func taskWorkerCommand() *cli.Command {
@@ -57,7 +59,7 @@ func taskWorker(ctx context.Context, c *cli.Command) error {
 	if hooks := config.Hooks; hooks.Fence+hooks.OnActive+hooks.OnStandby+config.HealthCommand != "" {
 		return usagef("a worker runs no hooks and no --health-cmd, because it works whether or not it is the master; drop them")
 	}
-	var settings queue.Config
+	var settings tasks.WorkerConfig
 	if settings.Concurrency, err = count(c, "concurrency"); err != nil {
 		return err
 	}
@@ -82,13 +84,12 @@ func taskWorker(ctx context.Context, c *cli.Command) error {
 		config.Member.ID, config.Member.Group, config.Member.Logger = a.member.Self().ID, "", a.member.Logger()
 		sup := supervisor.ForRecipe(config)
 		settings.Handle = runTask(sup, command, a.member.Config().Group)
-		worker, err := queue.NewWorker(a.member, settings)
+		worker, err := tasks.NewWorker((*baton.Member)(a.member), settings)
 		if err != nil {
 			return a, err
 		}
 		a.collectors, a.run = []prometheus.Collector{worker.Collector()}, func() (int, error) {
-			defer worker.Close()
-			_, err := sup.RunRecipe(ctx, supervisor.Recipe{Acquire: worker.Enlist, Jobs: worker.Serve, Around: worker.Beside, Rejoin: true})
+			_, err := sup.RunRecipe(ctx, supervisor.Recipe{Acquire: worker.Register, Jobs: worker.Serve, Around: worker.RunWith, Rejoin: true})
 			if errors.Is(err, context.Canceled) {
 				err = nil
 			}
@@ -98,8 +99,8 @@ func taskWorker(ctx context.Context, c *cli.Command) error {
 	})
 }
 
-func runTask(sup *supervisor.Supervisor, command supervisor.Command, group string) func(context.Context, queue.Attempt) ([]byte, error) {
-	return func(ctx context.Context, attempt queue.Attempt) ([]byte, error) {
+func runTask(sup *supervisor.Supervisor, command supervisor.Command, group string) func(context.Context, tasks.Attempt) ([]byte, error) {
+	return func(ctx context.Context, attempt tasks.Attempt) ([]byte, error) {
 		exit, err := sup.Launch(ctx, supervisor.Job{
 			// One byte more shows that the result is too large.
 			Command: command, Stdin: attempt.Payload, Stdout: queue.MaxResult + 1, Stderr: queue.MaxDetail,
@@ -110,7 +111,7 @@ func runTask(sup *supervisor.Supervisor, command supervisor.Command, group strin
 			err = fmt.Errorf("the command exited with code %d", exit.Code)
 		}
 		if err != nil {
-			return nil, &queue.CommandError{Cause: err, ExitCode: exit.Code, Stderr: exit.Stderr}
+			return nil, &tasks.CommandError{Cause: err, ExitCode: exit.Code, Stderr: exit.Stderr}
 		}
 		return exit.Stdout, nil
 	}

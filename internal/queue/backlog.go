@@ -22,24 +22,24 @@ type estimate struct {
 	expires time.Time
 }
 
-// backlog counts the tickets in the queue.
-func (q *Queue) backlog(ctx context.Context, link *zk.Conn) (int, error) {
-	boxes, err := q.waiting.boxes(ctx, link, nil)
+// backlog counts the assignments in the queue.
+func (q *Queue) backlog(ctx context.Context, conn *zk.Conn) (int, error) {
+	segments, err := q.waiting.segments(ctx, conn, nil)
 	if err != nil {
 		return 0, err
 	}
 	var total atomic.Int64
-	err = each(boxes, func(_ int, box string) error {
-		names, err := list(ctx, link, box, nil)
-		total.Add(int64(countTickets(parseLots(box, names))))
+	err = each(segments, func(_ int, segment string) error {
+		names, err := list(ctx, conn, segment, nil)
+		total.Add(int64(countAssignments(parseBatches(segment, names))))
 		return err
 	})
 	return int(total.Load()), err
 }
 
-func (q *Queue) checkRoom(ctx context.Context, link *zk.Conn, tasks []Task) error {
-	// IDs are spread evenly, so one shard speaks for all.
-	shard, _, err := link.Exists(ctx, path.Dir(q.taskPath(tasks[0].ID)), nil)
+func (q *Queue) checkRoom(ctx context.Context, conn *zk.Conn, tasks []Record) error {
+	// IDs are spread evenly, so one shard stands for all.
+	shard, _, err := conn.Exists(ctx, path.Dir(q.taskPath(tasks[0].ID)), nil)
 	if err != nil {
 		return err
 	} else if shard.Children >= maxShard {
@@ -49,7 +49,7 @@ func (q *Queue) checkRoom(ctx context.Context, link *zk.Conn, tasks []Task) erro
 	known.Lock()
 	defer known.Unlock()
 	if time.Now().After(known.expires) || known.backlog+len(tasks) > MaxBacklog {
-		backlog, err := q.backlog(ctx, link)
+		backlog, err := q.backlog(ctx, conn)
 		if err != nil {
 			return err
 		}

@@ -10,12 +10,12 @@ import (
 	"github.com/baton-ha/baton/internal/zk"
 )
 
-// ending lists tasks that ended together, with their versions. One that has another has been retried since.
-type ending struct {
+// endedList lists tasks that ended together, with their versions. A task with another version has been retried since.
+type endedList struct {
 	Tasks map[string]int32 `json:"tasks"`
 }
 
-func (e ending) Validate() error {
+func (e endedList) Validate() error {
 	for id := range e.Tasks {
 		if !idForm.MatchString(id) {
 			return errors.New("it names something that is not a task")
@@ -25,29 +25,34 @@ func (e ending) Validate() error {
 }
 
 func (q *Queue) noteEnded(versions map[string]int32) item {
-	return item{shelf: q.ended, name: "e", data: format.Encode(ending{versions})}
+	return item{queue: q.ended, name: "e", data: format.Encode(endedList{versions})}
 }
 
-// cleanUp deletes each task once it has been kept for long enough, oldest first.
-func (w *Worker) cleanUp(ctx context.Context, link *zk.Conn, r *reign) error {
+// CleanUp deletes each task when it has been ended for keepFor, until ctx is done or a write is refused.
+func (q *Queue) CleanUp(ctx context.Context, fence format.Fence, keepFor time.Duration) error {
+	w := &fencedWriter{Queue: q, fence: fence}
+	return q.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error { return w.cleanUp(ctx, conn, keepFor) })
+}
+
+func (w *fencedWriter) cleanUp(ctx context.Context, conn *zk.Conn, keepFor time.Duration) error {
 	watcher, woken := newWatcher()
 	defer w.session.Forget(watcher)
 	for {
-		boxes, err := w.ended.boxes(ctx, link, watcher)
+		segments, err := w.ended.segments(ctx, conn, watcher)
 		var names []string
-		if err == nil && len(boxes) > 0 {
-			names, err = contents(ctx, link, boxes[0], watcher)
+		if err == nil && len(segments) > 0 {
+			names, err = contents(ctx, conn, segments[0], watcher)
 		}
 		switch {
 		case err != nil:
 		case len(names) > 0:
 			for i := 0; i < len(names) && err == nil; i++ {
-				err = w.expire(ctx, link, r, boxes[0]+"/"+names[i])
+				err = w.expire(ctx, conn, segments[0]+"/"+names[i], keepFor)
 			}
-		case len(boxes) > 1:
-			err = r.commit(ctx, link, []zk.Op{zk.Delete(boxes[0], zk.AnyVersion)})
+		case len(segments) > 1:
+			err = w.commit(ctx, conn, []zk.Op{zk.Delete(segments[0], zk.AnyVersion)})
 		default:
-			err = woken.await(ctx, link, nil)
+			err = woken.await(ctx, conn, nil)
 		}
 		if err != nil {
 			return err
@@ -55,16 +60,16 @@ func (w *Worker) cleanUp(ctx context.Context, link *zk.Conn, r *reign) error {
 	}
 }
 
-func (w *Worker) expire(ctx context.Context, link *zk.Conn, r *reign, path string) error {
-	node, err := link.Get(ctx, path, nil)
+func (w *fencedWriter) expire(ctx context.Context, conn *zk.Conn, path string, keepFor time.Duration) error {
+	node, err := conn.Get(ctx, path, nil)
 	if err != nil {
 		return err
 	}
-	var ended ending
-	if err := format.Decode("the node "+link.Abs(path), node.Data, &ended); err != nil {
+	var ended endedList
+	if err := format.Decode("the node "+conn.Abs(path), node.Data, &ended); err != nil {
 		return err
 	}
-	if err := signal(nil).await(ctx, link, time.After(time.Until(node.Created.Add(w.KeepFor)))); err != nil {
+	if err := signal(nil).await(ctx, conn, time.After(time.Until(node.Created.Add(keepFor)))); err != nil {
 		return err
 	}
 	steps := []zk.Op{zk.Delete(path, zk.AnyVersion)}
@@ -72,7 +77,7 @@ func (w *Worker) expire(ctx context.Context, link *zk.Conn, r *reign, path strin
 		steps = append(steps, zk.Delete(w.taskPath(id), version))
 	}
 	for {
-		err := r.commit(ctx, link, steps)
+		err := w.commit(ctx, conn, steps)
 		refusal, refused := errors.AsType[*zk.Refusal](err)
 		if !refused || refusal.Step < 1 || !isConflict(err) {
 			return err

@@ -7,15 +7,16 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/zk"
 )
 
 // dispatcher is the master's view on one connection: all workers, and as much of the queue as they can take.
 type dispatcher struct {
-	*reign
-	link  *zk.Conn
-	desks map[string]*desk
-	view  queueView
+	*fencedWriter
+	conn    *zk.Conn
+	workers map[string]*workerNode
+	view    queueView
 
 	watcher *zk.Watcher
 	woken   signal
@@ -23,8 +24,13 @@ type dispatcher struct {
 	fired   map[zk.Change]bool
 }
 
-func dispatch(ctx context.Context, link *zk.Conn, r *reign) error {
-	d := &dispatcher{reign: r, link: link, desks: make(map[string]*desk), woken: make(signal, 1), fired: make(map[zk.Change]bool)}
+// Dispatch moves assignments to the workers that have room, until ctx is done or a write is refused.
+func (q *Queue) Dispatch(ctx context.Context, fence format.Fence) error {
+	return q.repeat(ctx, (&fencedWriter{Queue: q, fence: fence}).dispatch)
+}
+
+func (w *fencedWriter) dispatch(ctx context.Context, conn *zk.Conn) error {
+	d := &dispatcher{fencedWriter: w, conn: conn, workers: make(map[string]*workerNode), woken: make(signal, 1), fired: make(map[zk.Change]bool)}
 	d.watcher = &zk.Watcher{Tell: func(change zk.Change) {
 		d.mu.Lock()
 		defer d.mu.Unlock()
@@ -38,9 +44,9 @@ func dispatch(ctx context.Context, link *zk.Conn, r *reign) error {
 		}
 		steps, err := d.plan(ctx)
 		if err == nil && len(steps) > 0 {
-			err = d.commit(ctx, link, steps)
+			err = d.commit(ctx, conn, steps)
 		} else if err == nil {
-			err = d.woken.await(ctx, link, d.view.nextDue())
+			err = d.woken.await(ctx, conn, d.view.nextDue())
 		}
 		if err != nil {
 			return err
@@ -48,40 +54,40 @@ func dispatch(ctx context.Context, link *zk.Conn, r *reign) error {
 	}
 }
 
-// refresh reads what the watches have said has changed.
+// refresh reads the nodes whose watches have fired.
 func (d *dispatcher) refresh(ctx context.Context, all bool) error {
 	d.mu.Lock()
 	fired := d.fired
 	d.fired = make(map[zk.Change]bool)
 	d.mu.Unlock()
-	data := func(path string) bool { return fired[zk.Change{Path: d.link.Abs(path)}] }
-	children := func(path string) bool { return fired[zk.Change{Path: d.link.Abs(path), Children: true}] }
+	data := func(path string) bool { return fired[zk.Change{Path: d.conn.Abs(path)}] }
+	children := func(path string) bool { return fired[zk.Change{Path: d.conn.Abs(path), Children: true}] }
 
-	d.view.boxesChanged = d.view.boxesChanged || all || data(d.waiting.path) || children(d.waiting.path)
-	d.view.lastChanged = d.view.lastChanged || len(d.view.boxes) > 0 && children(d.view.boxes[len(d.view.boxes)-1].path)
+	d.view.segmentsChanged = d.view.segmentsChanged || all || data(d.waiting.path) || children(d.waiting.path)
+	d.view.lastChanged = d.view.lastChanged || len(d.view.segments) > 0 && children(d.view.segments[len(d.view.segments)-1].path)
 	if all || data(d.workersPath()) || children(d.workersPath()) {
-		names, err := list(ctx, d.link, d.workersPath(), d.watcher)
+		names, err := list(ctx, d.conn, d.workersPath(), d.watcher)
 		if err != nil {
 			return err
 		}
-		known := d.desks
-		d.desks = make(map[string]*desk)
+		known := d.workers
+		d.workers = make(map[string]*workerNode)
 		for _, name := range names {
-			if d.desks[name] = known[name]; known[name] == nil {
-				d.desks[name] = &desk{path: d.workersPath() + "/" + name}
+			if d.workers[name] = known[name]; known[name] == nil {
+				d.workers[name] = &workerNode{path: d.workersPath() + "/" + name}
 			}
 		}
 	}
-	return each(slices.Collect(maps.Values(d.desks)), func(_ int, w *desk) (err error) {
+	return each(slices.Collect(maps.Values(d.workers)), func(_ int, w *workerNode) (err error) {
 		unread, wasAlive := w.Hold == "", w.alive
 		if unread || data(w.path) || data(w.Hold) {
-			err = w.readState(ctx, d.link, d.watcher)
+			err = w.readState(ctx, d.conn, d.watcher)
 		}
 		if err == nil && (unread || children(w.path)) {
-			err = w.listLots(ctx, d.link, d.watcher)
+			err = w.listBatches(ctx, d.conn, d.watcher)
 		}
-		if err == nil && (unread || wasAlive) && !w.alive && len(w.lots) > 0 {
-			d.log.Warn("a worker has gone; its tasks go to others", "worker", w.ID, "tasks", countTickets(w.lots))
+		if err == nil && (unread || wasAlive) && !w.alive && len(w.batches) > 0 {
+			d.log.Warn("a worker has gone; its tasks go to others", "worker", w.ID, "tasks", countAssignments(w.batches))
 		}
 		return err
 	})
@@ -89,52 +95,52 @@ func (d *dispatcher) refresh(ctx context.Context, all bool) error {
 
 // plan returns the next transaction, and changes the view as if that had been applied.
 func (d *dispatcher) plan(ctx context.Context) ([]zk.Op, error) {
-	free, room := make(map[*desk]int), 0
-	for _, w := range d.desks {
-		if places := w.Capacity - countTickets(w.lots); w.alive && places > 0 {
-			free[w], room = places, min(room+places, batchLength)
+	free, room := make(map[*workerNode]int), 0
+	for _, w := range d.workers {
+		if places := w.Capacity - countAssignments(w.batches); w.alive && places > 0 {
+			free[w], room = places, min(room+places, transactionLength)
 		}
 	}
 	// A dead worker's tasks have waited longest.
-	orphans, steps, err := d.writeOff(ctx, room)
+	orphans, steps, err := d.takeFromDead(ctx, room)
 	if err != nil {
 		return nil, err
 	}
 	due, taking, err := d.view.take(ctx, d, room-len(orphans))
 	steps = append(steps, taking...)
-	living, given := slices.Collect(maps.Keys(free)), make(map[*desk][]ticket)
-	for _, t := range append(orphans, due...) {
-		w := slices.MaxFunc(living, func(a, b *desk) int { return free[a] - free[b] })
-		free[w], given[w] = free[w]-1, append(given[w], t)
+	living, given := slices.Collect(maps.Keys(free)), make(map[*workerNode][]Assignment)
+	for _, a := range append(orphans, due...) {
+		w := slices.MaxFunc(living, func(x, y *workerNode) int { return free[x] - free[y] })
+		free[w], given[w] = free[w]-1, append(given[w], a)
 	}
-	for w, tickets := range given {
-		for some := range slices.Chunk(tickets, lotLength) {
-			l := newLot(w.path, some)
-			w.lots, steps = append(w.lots, l), append(steps, l.create())
+	for w, assignments := range given {
+		for some := range slices.Chunk(assignments, batchLength) {
+			b := newBatch(w.path, some)
+			w.batches, steps = append(w.batches, b), append(steps, b.create())
 		}
 	}
 	return steps, err
 }
 
-// writeOff takes up to count tickets from dead workers, which is what voids their results.
-func (d *dispatcher) writeOff(ctx context.Context, count int) (orphans []ticket, steps []zk.Op, err error) {
-	for name, w := range d.desks {
-		for i := 0; !w.alive && i < len(w.lots) && len(orphans) < count; i++ {
-			l := w.lots[i]
-			if err := l.load(ctx, d.link); err != nil {
+// takeFromDead takes up to count assignments from dead workers. The store then refuses those workers' results.
+func (d *dispatcher) takeFromDead(ctx context.Context, count int) (orphans []Assignment, steps []zk.Op, err error) {
+	for name, w := range d.workers {
+		for i := 0; !w.alive && i < len(w.batches) && len(orphans) < count; i++ {
+			b := w.batches[i]
+			if err := b.load(ctx, d.conn); err != nil {
 				return nil, nil, err
 			}
-			taken := min(l.count, count-len(orphans))
-			for _, t := range l.Tickets[:taken] {
-				t.Attempt++
-				orphans = append(orphans, t)
+			taken := min(b.count, count-len(orphans))
+			for _, a := range b.Assignments[:taken] {
+				a.Attempt++
+				orphans = append(orphans, a)
 			}
-			// Under its old key, the rest could pass for the lot that the worker thinks it has left.
-			steps = append(steps, l.keep(l.Tickets[taken:], rand.Text())...)
+			// Under its old key, the rest could pass for the batch that the worker thinks it has left.
+			steps = append(steps, b.keep(b.Assignments[taken:], rand.Text())...)
 		}
-		if w.lots = slices.DeleteFunc(w.lots, isSpent); !w.alive && len(w.lots) == 0 {
+		if w.batches = slices.DeleteFunc(w.batches, isEmpty); !w.alive && len(w.batches) == 0 {
 			steps = append(steps, zk.Delete(w.path, zk.AnyVersion))
-			delete(d.desks, name)
+			delete(d.workers, name)
 		}
 	}
 	return orphans, steps, nil

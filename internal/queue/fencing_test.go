@@ -5,151 +5,136 @@ package queue
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"testing"
 
+	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/group"
-	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/store"
-	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/internal/zk"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-// idleWorker is one that is not run, so that a test can make its writes at the wrong time.
-func idleWorker(t *testing.T) (*Worker, *zk.Conn) {
-	quiet := slog.New(slog.DiscardHandler)
-	s, err := group.Open(testenv.SharedZooKeeper(t).Address+testenv.Chroot(), storeurl.Options{Logger: quiet})
+// fixture is a queue with no master and no running worker, so that a test can make their writes at the wrong time.
+type fixture struct {
+	*testing.T
+	*Inbox
+	group *baton.Group
+	conn  *zk.Conn
+	ctx   context.Context
+	ids   []string
+}
+
+func newFixture(t *testing.T, tasks int) *fixture {
+	client, err := baton.Open(testenv.SharedZooKeeper(t).Address+testenv.Chroot(), baton.WithLogger(slog.New(slog.DiscardHandler)))
 	testenv.Must(t, err)
-	t.Cleanup(func() { _ = s.Close() })
-	m, err := member.New(s, member.Config{Group: "g", Logger: quiet})
+	t.Cleanup(func() { _ = client.Close() })
+	f := &fixture{T: t, group: client.Group("g"), ctx: testenv.Context(t)}
+	q, err := Open(f.group.Driver(), "g", nil)
 	testenv.Must(t, err)
-	w, err := NewWorker(m, Config{Handle: func(context.Context, Attempt) ([]byte, error) { return nil, nil }})
+	t.Cleanup(q.Close)
+	f.Inbox = q.NewInbox("w", 3, q.NewPresencePath()+"/hold")
+	f.conn, err = q.session.Conn(f.ctx)
 	testenv.Must(t, err)
-	t.Cleanup(w.Close)
-	link, err := w.session.Conn(testenv.Context(t))
+	records := make([]Record, tasks)
+	for i := range records {
+		records[i] = Record{ID: fmt.Sprintf("%024x", i), State: Pending}
+	}
+	f.ids, err = q.Submit(f.ctx, records, false)
 	testenv.Must(t, err)
-	return w, link
+	return f
+}
+
+// finish gives a task a result, under an assignment that is either in the store or has gone to another worker.
+func (f *fixture) finish(id, result string, assigned bool) {
+	task, err := f.Get(f.ctx, id)
+	testenv.Must(f, err)
+	a := Assignment{ID: id, Round: task.Round, Attempt: task.Attempt + 1}
+	d := Delivery{a, newBatch(f.node.path, []Assignment{a})}
+	if assigned {
+		testenv.Must(f, f.conn.MakePath(f.ctx, d.batch.path()))
+	}
+	task.State, task.Result = Done, []byte(result)
+	f.unpublished.Add(1)
+	f.Finish(d, &task)
+}
+
+func (f *fixture) publishAll() {
+	f.Close()
+	f.Publish(f.ctx, func(*Record) {}, func(err error) { f.Fatal(err) })
 }
 
 func TestADeposedMasterChangesNothing(t *testing.T) {
-	w, link := idleWorker(t)
-	var r *reign
-	write := func(name string) error {
-		return r.commit(testenv.Context(t), link, []zk.Op{zk.Create(name, nil, zk.Persistent)})
-	}
-	testenv.Must(t, w.member.Run(testenv.Context(t), func(_ context.Context, term *member.Term) member.Outcome {
-		r = &reign{Queue: w.Queue, fence: format.Fence{Process: w.member.Self().Process, Token: term.Token()}}
-		testenv.Must(t, write("/in-time"))
-		return member.Outcome{Clean: true, Leave: true}
+	f := newFixture(t, 0)
+	m, err := f.group.NewMember(baton.Config{})
+	testenv.Must(t, err)
+	var w *fencedWriter
+	write := func(name string) error { return w.commit(f.ctx, f.conn, []zk.Op{zk.Create(name, nil, zk.Persistent)}) }
+	testenv.Must(t, m.Run(f.ctx, func(_ context.Context, term *baton.Term) error {
+		w = &fencedWriter{Queue: f.Queue, fence: format.Fence{Process: m.Process(), Token: term.Token()}}
+		return write("/in-time")
 	}))
 	// Its checks are still those of its term, as after a freeze.
-	err := write("/late")
-	if _, exists, _ := link.Exists(testenv.Context(t), "/late", nil); exists || !errors.Is(err, store.ErrFenced) {
+	err = write("/late")
+	if _, exists, _ := f.conn.Exists(f.ctx, "/late", nil); exists || !errors.Is(err, store.ErrFenced) {
 		t.Errorf("the late write gave %v, and was applied: %t", err, exists)
 	}
 }
 
-func TestAResultCountsOnlyWithItsTicket(t *testing.T) {
-	w, link := idleWorker(t)
-	ids, err := w.Submit(testenv.Context(t), make([]Spec, 2))
-	testenv.Must(t, err)
-	s := &spell{Worker: w, held: testenv.Context(t), desk: desk{path: w.workersPath() + "/w"}, outcomes: make(chan outcome, 2)}
-	for i, id := range ids {
-		task, err := w.Get(testenv.Context(t), id)
-		testenv.Must(t, err)
-		given := assignment{ticket: ticket{ID: id, Round: task.Round, Attempt: 1}}
-		given.lot = newLot(s.desk.path, []ticket{given.ticket})
-		// The first task's ticket has gone to another worker.
-		if i > 0 {
-			testenv.Must(t, link.MakePath(testenv.Context(t), given.lot.path()))
-		}
-		s.unpublished.Add(1)
-		s.conclude(given, task, []byte("result"), nil)
-	}
-	for len(s.outcomes) > 0 {
-		testenv.Must(t, s.publish(testenv.Receive(t, "the outcome", s.outcomes)))
-	}
-	for i, want := range []State{Pending, Done} {
-		if task, err := w.Get(testenv.Context(t), ids[i]); task.State != want {
+func TestAResultCountsOnlyWithItsAssignment(t *testing.T) {
+	f := newFixture(t, 2)
+	f.finish(f.ids[0], "result", false)
+	f.finish(f.ids[1], "result", true)
+	f.publishAll()
+	for i, want := range []string{Pending, Done} {
+		if task, err := f.Get(f.ctx, f.ids[i]); task.State != want {
 			t.Errorf("task %d is %s, want %s: %v", i, task.State, want, err)
 		}
 	}
 }
 
-func TestATaskThatKeepsLosingItsWorkersFails(t *testing.T) {
-	w, _ := idleWorker(t)
-	ids, err := w.Submit(testenv.Context(t), make([]Spec, 1))
-	testenv.Must(t, err)
-	task, err := w.Get(testenv.Context(t), ids[0])
-	testenv.Must(t, err)
-	hold, err := w.Enlist(testenv.Context(t))
-	testenv.Must(t, err)
-	s := &spell{Worker: w, runs: testenv.Context(t), hold: hold, outcomes: make(chan outcome, 1)}
-	for attempt, want := range map[int]State{maxLost: Done, maxLost + 1: Failed} {
-		s.attempt(assignment{ticket: ticket{ID: task.ID, Round: task.Round, Attempt: attempt}})
-		if got := testenv.Receive(t, "the outcome", s.outcomes).task.State; got != want {
-			t.Errorf("attempt %d left the task %s, want %s", attempt, got, want)
-		}
+// The worker does not know that it was taken for dead, and takes each refusal for a lost reply.
+func TestAWorkerTakenForDeadCannotDeleteWhatIsLeftOfItsBatch(t *testing.T) {
+	f := newFixture(t, 3)
+	var assignments []Assignment
+	for _, id := range f.ids {
+		assignments = append(assignments, Assignment{ID: id, Attempt: 1})
 	}
-}
-
-// The worker misses that it was written off, and takes each refusal for a lost reply.
-func TestAWrittenOffWorkerCannotDeleteWhatIsLeftOfItsLot(t *testing.T) {
-	w, link := idleWorker(t)
-	ids, err := w.Submit(testenv.Context(t), make([]Spec, 3))
-	testenv.Must(t, err)
-	s := &spell{Worker: w, held: testenv.Context(t), desk: desk{path: w.workersPath() + "/w"}}
-	var tickets []ticket
-	for _, id := range ids {
-		tickets = append(tickets, ticket{ID: id, Attempt: 1})
-	}
-	own := newLot(s.desk.path, slices.Clone(tickets))
-	testenv.Must(t, link.MakePath(testenv.Context(t), s.desk.path))
-	_, err = link.Commit(testenv.Context(t), own.create())
+	own := newBatch(f.node.path, slices.Clone(assignments))
+	testenv.Must(t, f.conn.MakePath(f.ctx, f.node.path))
+	_, err := f.conn.Commit(f.ctx, own.create())
 	testenv.Must(t, err)
 
-	seen := s.desk
-	testenv.Must(t, seen.listLots(testenv.Context(t), link, nil))
-	_, steps, err := (&dispatcher{link: link, desks: map[string]*desk{"w": &seen}}).writeOff(testenv.Context(t), 1)
+	seen := f.node
+	testenv.Must(t, seen.listBatches(f.ctx, f.conn, nil))
+	_, steps, err := (&dispatcher{conn: f.conn, workers: map[string]*workerNode{"w": &seen}}).takeFromDead(f.ctx, 1)
 	testenv.Must(t, err)
-	_, err = link.Commit(testenv.Context(t), steps...)
+	_, err = f.conn.Commit(f.ctx, steps...)
 	testenv.Must(t, err)
 
-	for _, given := range slices.Backward(tickets) {
-		testenv.Must(t, s.publish(outcome{assignment: assignment{given, own}}))
+	for _, a := range slices.Backward(assignments) {
+		testenv.Must(t, f.publish(f.ctx, outcome{Delivery: Delivery{a, own}}, nil))
 	}
-	testenv.Must(t, seen.listLots(testenv.Context(t), link, nil))
-	if left := countTickets(seen.lots); left != 2 {
-		t.Errorf("%d tickets are left for the master, want 2", left)
+	testenv.Must(t, seen.listBatches(f.ctx, f.conn, nil))
+	if left := countAssignments(seen.batches); left != 2 {
+		t.Errorf("%d assignments are left for the master, want 2", left)
 	}
 }
 
 func TestACancelledAttemptDoesNotTakeItsRetrysResultWithIt(t *testing.T) {
-	w, link := idleWorker(t)
-	ids, err := w.Submit(testenv.Context(t), make([]Spec, 1))
-	testenv.Must(t, err)
-	s := &spell{Worker: w, held: testenv.Context(t), desk: desk{path: "/desk"}, outcomes: make(chan outcome, 2)}
-	for attempt, result := range []string{"cancelled", "retried"} {
-		if attempt > 0 {
-			testenv.Must(t, errors.Join(w.Cancel(testenv.Context(t), ids[0]), w.Retry(testenv.Context(t), ids[0])))
-		}
-		task, err := w.Get(testenv.Context(t), ids[0])
-		testenv.Must(t, err)
-		given := assignment{ticket: ticket{ID: task.ID, Round: task.Round, Attempt: attempt + 1}}
-		given.lot = newLot(s.desk.path, []ticket{given.ticket})
-		testenv.Must(t, link.MakePath(testenv.Context(t), given.lot.path()))
-		s.unpublished.Add(1)
-		s.conclude(given, task, []byte(result), nil)
-	}
-	for len(s.outcomes) > 0 {
-		testenv.Must(t, s.publish(testenv.Receive(t, "the outcome", s.outcomes)))
-	}
-	if task, err := w.Get(testenv.Context(t), ids[0]); string(task.Result) != "retried" {
+	f := newFixture(t, 1)
+	id := f.ids[0]
+	// Among the workers, a node without data would be unreadable to Cancel.
+	f.node.path = "/worker"
+	f.finish(id, "cancelled", true)
+	testenv.Must(t, errors.Join(f.Cancel(f.ctx, id), f.Retry(f.ctx, id)))
+	f.finish(id, "retried", true)
+	f.publishAll()
+	if task, err := f.Get(f.ctx, id); string(task.Result) != "retried" {
 		t.Errorf("the task is %s, with the result %q: %v", task.State, task.Result, err)
 	}
 }

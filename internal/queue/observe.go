@@ -11,108 +11,92 @@ import (
 	"github.com/baton-ha/baton/internal/zk"
 )
 
-// Overview is a queue's load.
-type Overview struct {
-	// Backlog counts the attempts that no living worker has.
-	Backlog int            `json:"backlog"`
-	Workers []WorkerStatus `json:"workers"`
-}
-
-// WorkerStatus describes a worker. One that is draining has no capacity.
-type WorkerStatus struct {
-	ID       string `json:"id"`
-	Capacity int    `json:"capacity"`
-	Running  int    `json:"running"`
-}
-
-// desk is a worker's node: what it says of itself, and what it has been assigned.
-type desk struct {
+// workerNode is what a worker says of itself. Its children are the worker's batches.
+type workerNode struct {
 	ID       string `json:"id"`
 	Capacity int    `json:"capacity"`
 	// Hold is the path of the node that shows that it is alive.
 	Hold string `json:"hold"`
 
-	path  string
-	alive bool
-	lots  []*lot
+	path    string
+	alive   bool
+	batches []*batch
 }
 
-func (d desk) Validate() error {
-	if d.Hold == "" {
+func (n workerNode) Validate() error {
+	if n.Hold == "" {
 		return errors.New("it names no hold")
 	}
 	return nil
 }
 
-func (d *desk) readState(ctx context.Context, link *zk.Conn, w *zk.Watcher) error {
-	node, err := link.Get(ctx, d.path, w)
+func (n *workerNode) readState(ctx context.Context, conn *zk.Conn, w *zk.Watcher) error {
+	node, err := conn.Get(ctx, n.path, w)
 	if err == nil {
-		err = format.Decode("the node "+link.Abs(d.path), node.Data, d)
+		err = format.Decode("the node "+conn.Abs(n.path), node.Data, n)
 	}
 	if err == nil {
-		_, err = link.Get(ctx, d.Hold, w)
+		_, err = conn.Get(ctx, n.Hold, w)
 	}
-	d.alive = err == nil
+	n.alive = err == nil
 	return ignoreMissing(err)
 }
 
-func (d *desk) listLots(ctx context.Context, link *zk.Conn, w *zk.Watcher) error {
-	names, err := link.Children(ctx, d.path, w)
-	d.lots = parseLots(d.path, names)
+func (n *workerNode) listBatches(ctx context.Context, conn *zk.Conn, w *zk.Watcher) error {
+	names, err := conn.Children(ctx, n.path, w)
+	n.batches = parseBatches(n.path, names)
 	return ignoreMissing(err)
 }
 
-// readLots follows each lot as it shrinks. Later ones are left out, or it might never catch up.
-func (d *desk) readLots(ctx context.Context, link *zk.Conn) error {
-	return each(d.lots, func(_ int, l *lot) error {
+// readBatches follows each batch as it shrinks. Later ones are left out, or it might never catch up.
+func (n *workerNode) readBatches(ctx context.Context, conn *zk.Conn) error {
+	return each(n.batches, func(_ int, b *batch) error {
 		for {
-			if err := l.load(ctx, link); !errors.Is(err, zk.ErrNoNode) {
+			if err := b.load(ctx, conn); !errors.Is(err, zk.ErrNoNode) {
 				return err
 			}
-			names, err := list(ctx, link, d.path, nil)
-			lots := parseLots(d.path, names)
-			i := slices.IndexFunc(lots, func(other *lot) bool { return other.key == l.key })
+			names, err := list(ctx, conn, n.path, nil)
+			batches := parseBatches(n.path, names)
+			i := slices.IndexFunc(batches, func(other *batch) bool { return other.key == b.key })
 			if i < 0 {
 				return err
 			}
-			*l = *lots[i]
+			*b = *batches[i]
 		}
 	})
 }
 
-func (q *Queue) desks(ctx context.Context, link *zk.Conn) ([]desk, error) {
-	names, err := list(ctx, link, q.workersPath(), nil)
-	desks := make([]desk, len(names))
-	return desks, errors.Join(err, each(names, func(i int, name string) error {
-		desks[i].path = q.workersPath() + "/" + name
-		return errors.Join(desks[i].readState(ctx, link, nil), desks[i].listLots(ctx, link, nil))
+func (q *Queue) workers(ctx context.Context, conn *zk.Conn) ([]workerNode, error) {
+	names, err := list(ctx, conn, q.workersPath(), nil)
+	workers := make([]workerNode, len(names))
+	return workers, errors.Join(err, each(names, func(i int, name string) error {
+		workers[i].path = q.workersPath() + "/" + name
+		return errors.Join(workers[i].readState(ctx, conn, nil), workers[i].listBatches(ctx, conn, nil))
 	}))
 }
 
-// Overview counts the backlog, and lists the workers by ID.
-func (q *Queue) Overview(ctx context.Context) (overview Overview, err error) {
-	err = q.repeat(ctx, func(ctx context.Context, link *zk.Conn) error {
-		overview = Overview{Workers: []WorkerStatus{}}
-		if overview.Backlog, err = q.backlog(ctx, link); err != nil {
-			return err
-		}
-		desks, err := q.desks(ctx, link)
-		for _, d := range desks {
-			if d.alive {
-				overview.Workers = append(overview.Workers, WorkerStatus{d.ID, d.Capacity, countTickets(d.lots)})
-			} else {
-				overview.Backlog += countTickets(d.lots)
-			}
+// Load calls visit for every living worker, and returns the number of assignments that none of them has.
+func (q *Queue) Load(ctx context.Context, visit func(id string, capacity, running int)) (backlog int, err error) {
+	var workers []workerNode
+	err = q.repeat(ctx, func(ctx context.Context, conn *zk.Conn) (err error) {
+		if backlog, err = q.backlog(ctx, conn); err == nil {
+			workers, err = q.workers(ctx, conn)
 		}
 		return err
 	})
-	slices.SortFunc(overview.Workers, func(a, b WorkerStatus) int { return cmp.Compare(a.ID, b.ID) })
-	return overview, err
+	for _, n := range workers {
+		if n.alive {
+			visit(n.ID, n.Capacity, countAssignments(n.batches))
+		} else {
+			backlog += countAssignments(n.batches)
+		}
+	}
+	return backlog, err
 }
 
-// showRunning amends the tasks that a living worker has.
-func (q *Queue) showRunning(ctx context.Context, link *zk.Conn, tasks []Task) error {
-	pending := make(map[string]*Task)
+// showRunning marks as running the tasks that a living worker has.
+func (q *Queue) showRunning(ctx context.Context, conn *zk.Conn, tasks []Record) error {
+	pending := make(map[string]*Record)
 	for i := range tasks {
 		if tasks[i].State == Pending {
 			pending[tasks[i].ID] = &tasks[i]
@@ -121,17 +105,17 @@ func (q *Queue) showRunning(ctx context.Context, link *zk.Conn, tasks []Task) er
 	if len(pending) == 0 {
 		return nil
 	}
-	desks, err := q.desks(ctx, link)
+	workers, err := q.workers(ctx, conn)
 	if err != nil {
 		return err
 	}
-	desks = slices.DeleteFunc(desks, func(d desk) bool { return !d.alive })
-	err = each(desks, func(_ int, d desk) error { return d.readLots(ctx, link) })
-	for _, d := range desks {
-		for _, l := range d.lots {
-			for _, t := range l.Tickets {
-				if task := pending[t.ID]; task != nil && task.Round == t.Round {
-					task.State, task.Attempt, task.Worker = Running, t.Attempt, d.ID
+	workers = slices.DeleteFunc(workers, func(n workerNode) bool { return !n.alive })
+	err = each(workers, func(_ int, n workerNode) error { return n.readBatches(ctx, conn) })
+	for _, n := range workers {
+		for _, b := range n.batches {
+			for _, a := range b.Assignments {
+				if task := pending[a.ID]; task != nil && task.Round == a.Round {
+					task.State, task.Attempt, task.Worker = Running, a.Attempt, n.ID
 				}
 			}
 		}
@@ -140,31 +124,31 @@ func (q *Queue) showRunning(ctx context.Context, link *zk.Conn, tasks []Task) er
 }
 
 // Get returns a task as it stands.
-func (q *Queue) Get(ctx context.Context, id string) (Task, error) {
-	tasks := make([]Task, 1)
-	err := q.repeat(ctx, func(ctx context.Context, link *zk.Conn) (err error) {
-		if tasks[0], err = q.read(ctx, link, id, nil); err != nil {
+func (q *Queue) Get(ctx context.Context, id string) (Record, error) {
+	tasks := make([]Record, 1)
+	err := q.repeat(ctx, func(ctx context.Context, conn *zk.Conn) (err error) {
+		if tasks[0], err = q.read(ctx, conn, id, nil); err != nil {
 			return err
 		}
-		return q.showRunning(ctx, link, tasks)
+		return q.showRunning(ctx, conn, tasks)
 	})
 	return tasks[0], err
 }
 
 // Wait returns a task once it has ended.
-func (q *Queue) Wait(ctx context.Context, id string) (task Task, err error) {
+func (q *Queue) Wait(ctx context.Context, id string) (task Record, err error) {
 	watcher, woken := newWatcher()
 	watching := false
-	err = q.repeat(ctx, func(ctx context.Context, link *zk.Conn) (err error) {
-		defer link.Unwatch(q.taskPath(id), watcher)
+	err = q.repeat(ctx, func(ctx context.Context, conn *zk.Conn) (err error) {
+		defer conn.Unwatch(q.taskPath(id), watcher)
 		for {
-			// The first look sets no watch, which on a task that has ended would stay until the clean-up.
+			// The first read sets no watch, because one on an ended task would stay until the clean-up.
 			for _, w := range []*zk.Watcher{nil, watcher} {
-				if task, err = q.read(ctx, link, id, w); err != nil || task.State.Final() {
+				if task, err = q.read(ctx, conn, id, w); err != nil || task.Ended() {
 					return err
 				}
 			}
-			if err = woken.await(ctx, link, nil); err != nil {
+			if err = woken.await(ctx, conn, nil); err != nil {
 				watching = ctx.Err() != nil
 				return err
 			}
@@ -177,30 +161,30 @@ func (q *Queue) Wait(ctx context.Context, id string) (task Task, err error) {
 }
 
 // List returns all tasks in order of submission, without their payloads and results.
-func (q *Queue) List(ctx context.Context) (all []Task, err error) {
+func (q *Queue) List(ctx context.Context) (all []Record, err error) {
 	var shards []string
-	err = q.repeat(ctx, func(ctx context.Context, link *zk.Conn) (err error) {
-		shards, err = list(ctx, link, q.root+"/all", nil)
+	err = q.repeat(ctx, func(ctx context.Context, conn *zk.Conn) (err error) {
+		shards, err = list(ctx, conn, q.root+"/all", nil)
 		return err
 	})
 	for i := 0; i < len(shards) && err == nil; i++ {
-		var tasks []Task
-		err = q.repeat(ctx, func(ctx context.Context, link *zk.Conn) error {
-			ids, err := list(ctx, link, q.root+"/all/"+shards[i], nil)
-			tasks = make([]Task, len(ids))
+		var tasks []Record
+		err = q.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error {
+			ids, err := list(ctx, conn, q.root+"/all/"+shards[i], nil)
+			tasks = make([]Record, len(ids))
 			return errors.Join(err, each(ids, func(i int, id string) (err error) {
-				tasks[i], err = q.read(ctx, link, id, nil)
+				tasks[i], err = q.read(ctx, conn, id, nil)
 				if tasks[i].Payload, tasks[i].Result = nil, nil; errors.Is(err, ErrNoTask) {
 					return nil
 				}
 				return err
 			}))
 		})
-		all = append(all, slices.DeleteFunc(tasks, func(task Task) bool { return task.ID == "" })...)
+		all = append(all, slices.DeleteFunc(tasks, func(task Record) bool { return task.ID == "" })...)
 	}
 	if err == nil {
-		err = q.repeat(ctx, func(ctx context.Context, link *zk.Conn) error { return q.showRunning(ctx, link, all) })
+		err = q.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error { return q.showRunning(ctx, conn, all) })
 	}
-	slices.SortFunc(all, func(a, b Task) int { return cmp.Or(a.Submitted.Compare(b.Submitted), cmp.Compare(a.Place, b.Place)) })
+	slices.SortFunc(all, func(a, b Record) int { return cmp.Or(a.Submitted.Compare(b.Submitted), cmp.Compare(a.Place, b.Place)) })
 	return all, err
 }

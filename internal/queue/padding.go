@@ -14,12 +14,12 @@ const padEvery = 32 << 10
 //
 // A server keeps its last 500 transactions in memory, three times over and whatever their size,
 // and no setting lowers that. Smaller batches would not do: 500 of the largest result take 250 MiB.
-func commitPadded(ctx context.Context, link *zk.Conn, steps []zk.Op) ([]zk.Result, error) {
+func commitPadded(ctx context.Context, conn *zk.Conn, steps []zk.Op) ([]zk.Result, error) {
 	// A caller that has its answer may end ctx, or exit, before they are all sent.
 	var padding sync.WaitGroup
 	defer padding.Wait()
-	for range link.Size(steps...) / padEvery {
-		padding.Go(func() { _ = link.Touch(ctx) }) // A failure that matters is the commit's too.
+	for range conn.Size(steps...) / padEvery {
+		padding.Go(func() { _ = conn.Touch(ctx) }) // A failure that matters is the commit's too.
 	}
-	return link.Commit(ctx, steps...)
+	return conn.Commit(ctx, steps...)
 }

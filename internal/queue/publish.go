@@ -16,43 +16,65 @@ const (
 	publishLength = 128
 )
 
-// publish stores an outcome, with all others that are there. Each deletes its lot, so it
-// is refused once the master has taken from that, and if it is repeated.
-func (s *spell) publish(first outcome) error {
-	batch, size := []outcome{first}, first.size()
+// outcome is the end of an attempt.
+type outcome struct {
+	Delivery
+	task *Record
+}
+
+// Finish hands a task's new state to Publish. With a nil task, the assignment is just deleted.
+func (in *Inbox) Finish(d Delivery, task *Record) { in.outcomes <- outcome{d, task} }
+
+// Close follows the last Finish.
+func (in *Inbox) Close() { close(in.outcomes) }
+
+// Publish stores the outcomes that Finish is given, until Close. It calls stored for each
+// task that it has written, and failed for each transaction that it has given up.
+func (in *Inbox) Publish(ctx context.Context, stored func(*Record), failed func(error)) {
+	for first := range in.outcomes {
+		if err := in.publish(ctx, first, stored); err != nil {
+			failed(err)
+		}
+	}
+}
+
+// publish stores an outcome, with all others that are ready. The transaction deletes their
+// batches, so it is refused if it is repeated, or if the master has taken from one of them.
+func (in *Inbox) publish(ctx context.Context, first outcome, stored func(*Record)) error {
+	outcomes, size := []outcome{first}, first.size()
 	// Tasks that came together often end together, and a commit costs the server more than its steps.
-	for timeUp := time.After(linger); int64(len(batch)) < s.unpublished.Load() && len(batch) < publishLength && size < batchBytes; {
+	for timeUp := time.After(linger); int64(len(outcomes)) < in.unpublished.Load() && len(outcomes) < publishLength && size < transactionBytes; {
 		select {
-		case next, open := <-s.outcomes:
+		case next, open := <-in.outcomes:
 			if open {
-				batch, size = append(batch, next), size+next.size()
+				outcomes, size = append(outcomes, next), size+next.size()
 				continue
 			}
 		case <-timeUp:
 		}
 		break
 	}
-	defer s.unpublished.Add(-int64(len(batch)))
-	shares := shareOut(batch)
-	return s.repeat(s.held, func(ctx context.Context, link *zk.Conn) error {
-		for len(shares) > 0 {
-			steps, writers, items := s.steps(shares)
-			err := commit(ctx, link, steps, items)
+	defer in.unpublished.Add(-int64(len(outcomes)))
+	updates := groupByBatch(outcomes)
+	return in.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error {
+		for len(updates) > 0 {
+			steps, writers, items := in.steps(updates)
+			err := commit(ctx, conn, steps, items)
 			refusal, refused := errors.AsType[*zk.Refusal](err)
 			if err == nil {
-				for _, share := range shares {
-					s.metrics.count(share.outcomes)
+				for _, o := range writers {
+					stored(o.task)
 				}
 			}
 			if !refused || refusal.Step >= len(steps) || !isConflict(err) {
 				return err
 			}
 			if o := writers[refusal.Step]; o != nil {
-				// It was cancelled meanwhile. After a retry, the batch may hold a good outcome of the same task.
+				// It was cancelled meanwhile. After a retry, there may be a valid outcome of the same task.
 				o.task = nil
-			} else if i := slices.IndexFunc(shares, func(share *share) bool { return share.path == refusal.Path }); i >= 0 {
-				// The lot has gone to others, or an earlier try has been applied.
-				shares = slices.Delete(shares, i, i+1)
+			} else if i := slices.IndexFunc(updates, func(u *batchUpdate) bool { return u.path == refusal.Path }); i >= 0 {
+				// The batch has gone to others, or an earlier try has been applied.
+				updates = slices.Delete(updates, i, i+1)
 			} else {
 				return err
 			}
@@ -61,26 +83,26 @@ func (s *spell) publish(first outcome) error {
 	})
 }
 
-// share is the outcomes from one lot, with the steps that take their tickets out of it.
-type share struct {
+// batchUpdate is the outcomes from one batch, with the steps that take their assignments out of it.
+type batchUpdate struct {
 	path     string
 	outcomes []outcome
 	steps    []zk.Op
 }
 
-func shareOut(batch []outcome) (shares []*share) {
-	byLot := make(map[*lot][]outcome)
-	for _, o := range batch {
-		byLot[o.lot] = append(byLot[o.lot], o)
+func groupByBatch(all []outcome) (updates []*batchUpdate) {
+	byBatch := make(map[*batch][]outcome)
+	for _, o := range all {
+		byBatch[o.batch] = append(byBatch[o.batch], o)
 	}
-	for l, outcomes := range byLot {
-		rest := slices.DeleteFunc(l.Tickets, func(t ticket) bool {
-			return slices.ContainsFunc(outcomes, func(o outcome) bool { return o.ID == t.ID && o.Round == t.Round })
+	for b, outcomes := range byBatch {
+		rest := slices.DeleteFunc(b.Assignments, func(a Assignment) bool {
+			return slices.ContainsFunc(outcomes, func(o outcome) bool { return o.ID == a.ID && o.Round == a.Round })
 		})
-		path := l.path()
-		shares = append(shares, &share{path, outcomes, l.keep(rest, l.key)})
+		path := b.path()
+		updates = append(updates, &batchUpdate{path, outcomes, b.keep(rest, b.key)})
 	}
-	return shares
+	return updates
 }
 
 // size allows for Base64, and for text that JSON must escape.
@@ -91,26 +113,26 @@ func (o outcome) size() int {
 	return (len(o.task.Payload)+len(o.task.Result))*4/3 + (len(o.task.Error)+len(o.task.Stderr))*6
 }
 
-// steps also returns the outcome of each step that writes a task, by the step's index.
-func (s *spell) steps(shares []*share) (steps []zk.Op, writers map[int]*outcome, items []item) {
+// steps also returns the outcome of each step that writes a task, by the step'in index.
+func (in *Inbox) steps(updates []*batchUpdate) (steps []zk.Op, writers map[int]*outcome, items []item) {
 	ended, writers := make(map[string]int32), make(map[int]*outcome)
-	for _, share := range shares {
-		steps = append(steps, share.steps...)
-		for i, o := range share.outcomes {
+	for _, u := range updates {
+		steps = append(steps, u.steps...)
+		for i, o := range u.outcomes {
 			if o.task == nil {
 				continue
 			}
-			writers[len(steps)] = &share.outcomes[i]
-			steps = append(steps, zk.Set(s.taskPath(o.ID), format.Encode(o.task), o.task.version))
-			if o.task.State.Final() {
+			writers[len(steps)] = &u.outcomes[i]
+			steps = append(steps, zk.Set(in.taskPath(o.ID), format.Encode(o.task), o.task.version))
+			if o.task.Ended() {
 				ended[o.ID] = o.task.version + 1
 			} else {
-				items = append(items, s.enqueue(time.Now().Add(o.task.pause()).UnixMilli(), ticket{ID: o.ID, Round: o.Round, Attempt: o.Attempt + 1}))
+				items = append(items, in.enqueue(time.Now().Add(o.task.pause()).UnixMilli(), Assignment{ID: o.ID, Round: o.Round, Attempt: o.Attempt + 1}))
 			}
 		}
 	}
 	if len(ended) > 0 {
-		items = append(items, s.noteEnded(ended))
+		items = append(items, in.noteEnded(ended))
 	}
 	return steps, writers, items
 }

@@ -1,13 +1,15 @@
-// Package queue is the master/worker system. Below a group's node:
+// Package queue keeps a group's tasks in ZooKeeper's nodes. Package tasks builds the
+// master and the workers on it. Below a group's node:
 //
 //	tasks/all/XX/ID          a task, and in the end its result; XX is the start of its ID
-//	tasks/queue/N/LOT        attempts that wait
-//	tasks/workers/W/LOT      attempts that are assigned; W has the worker's capacity
-//	tasks/present/W/*        ephemeral: the hold without which W is written off
+//	tasks/queue/N/BATCH      assignments that wait for a worker; N numbers a segment
+//	tasks/workers/W/BATCH    the assignments of a worker; W has its ID and capacity
+//	tasks/present/W/*        ephemeral: W's hold, without which its assignments go to others
 //	tasks/ended/N/*          the tasks that ended together, for the clean-up
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,19 +21,19 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store/zkstore"
+	"github.com/baton-ha/baton/internal/support/retry"
 	"github.com/baton-ha/baton/internal/zk"
 )
 
-// A transaction stays within these, far below the packet limit, and short for whoever queues behind it.
+// A transaction stays within these limits, so that it is far below the packet limit and does not delay others.
 const (
-	batchLength = 250
-	batchBytes  = 256 << 10
+	transactionLength = 250
+	transactionBytes  = 256 << 10
 )
 
-// patience outlasts an election among the servers.
-const patience = 3 * time.Second
+// outageWarning is longer than an election among the servers.
+const outageWarning = 3 * time.Second
 
 // Queue is a group's tasks. It has a session of its own, so that no renewal waits behind its traffic.
 type Queue struct {
@@ -41,22 +43,22 @@ type Queue struct {
 	root    string
 	log     *slog.Logger
 
-	waiting, ended *shelf
+	waiting, ended *segmentedQueue
 	adding         *semaphore.Weighted
 	estimate       estimate
 	warned         atomic.Bool
 }
 
-// Open does no I/O.
-func Open(group *outside.Group) (*Queue, error) {
-	s, ok := group.Store().Driver().(*zkstore.Store)
+// Open returns a group's queue in the store of a driver. It does no I/O. A nil log is the client's.
+func Open(driver any, group string, log *slog.Logger) (*Queue, error) {
+	s, ok := driver.(*zkstore.Store)
 	if !ok {
-		return nil, fmt.Errorf("%s cannot hold tasks: %w", group.Store().Name(), zk.ErrNotZooKeeper)
+		return nil, fmt.Errorf("this store cannot hold tasks: %w", zk.ErrNotZooKeeper)
 	}
-	if err := format.ValidateGroup(group.Name()); err != nil {
+	if err := format.ValidateGroup(group); err != nil {
 		return nil, err
 	}
-	return (&Queue{store: s, session: zk.New(s.Config()), log: group.Logger()}).Sibling(group.Name()), nil
+	return (&Queue{store: s, session: zk.New(s.Config()), log: cmp.Or(log, s.Config().Logger)}).Sibling(group), nil
 }
 
 // Sibling returns the queue of a group with a valid name, on this one's session.
@@ -64,7 +66,7 @@ func (q *Queue) Sibling(group string) *Queue {
 	root := zkstore.Path(group) + "/" + zkstore.TasksNode
 	return &Queue{
 		store: q.store, session: q.session, log: q.log, group: group, root: root,
-		waiting: &shelf{path: root + "/queue"}, ended: &shelf{path: root + "/ended"}, adding: semaphore.NewWeighted(boxLength / 2),
+		waiting: &segmentedQueue{path: root + "/queue"}, ended: &segmentedQueue{path: root + "/ended"}, adding: semaphore.NewWeighted(segmentLength / 2),
 	}
 }
 
@@ -81,33 +83,32 @@ func (q *Queue) repeat(ctx context.Context, try func(context.Context, *zk.Conn) 
 	calls, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, cancel)()
-	for {
-		link, err := q.link(calls)
-		if err == nil {
-			err = try(calls, link)
-		}
-		switch {
-		case err != nil && ctx.Err() != nil && (link == nil || errors.Is(err, context.Canceled) || zk.Passing(err)):
-			return fmt.Errorf("%s has not answered: %w", q.store.Name(), ctx.Err())
-		case !zk.Passing(err):
+	var conn *zk.Conn
+	answered := func(err error) bool { return !zk.Passing(err) }
+	err := retry.Do(calls, retry.Backoff{First: 5 * time.Millisecond, Max: 20 * time.Millisecond}, answered, func() (err error) {
+		if conn, err = q.connect(calls); err != nil {
 			return err
 		}
-		time.Sleep(5 * time.Millisecond)
+		return try(calls, conn)
+	})
+	if err != nil && ctx.Err() != nil && (conn == nil || errors.Is(err, context.Canceled) || zk.Passing(err)) {
+		return fmt.Errorf("%s has not answered: %w", q.store.Name(), ctx.Err())
 	}
+	return err
 }
 
-// link waits for a connection, and says so once in an outage that lasts.
-func (q *Queue) link(ctx context.Context) (*zk.Conn, error) {
-	defer time.AfterFunc(patience, func() {
+// connect waits for a connection, and warns once in a long outage.
+func (q *Queue) connect(ctx context.Context) (*zk.Conn, error) {
+	defer time.AfterFunc(outageWarning, func() {
 		if !q.warned.Swap(true) {
 			q.log.Warn("the store is out of reach, so tasks wait for it", "store", q.store.Name())
 		}
 	}).Stop()
-	link, err := q.session.Conn(ctx)
+	conn, err := q.session.Conn(ctx)
 	if err == nil {
 		q.warned.Store(false)
 	}
-	return link, err
+	return conn, err
 }
 
 // each makes many requests at once.
@@ -132,31 +133,31 @@ func isConflict(err error) bool {
 	return errors.Is(err, zk.ErrBadVersion) || errors.Is(err, zk.ErrNoNode)
 }
 
-// list takes a missing node for an empty one, and watches for it to come.
-func list(ctx context.Context, link *zk.Conn, path string, w *zk.Watcher) ([]string, error) {
+// list treats a missing node as an empty one, and watches for its creation.
+func list(ctx context.Context, conn *zk.Conn, path string, w *zk.Watcher) ([]string, error) {
 	for {
-		names, err := link.Children(ctx, path, w)
+		names, err := conn.Children(ctx, path, w)
 		if !errors.Is(err, zk.ErrNoNode) || w == nil {
 			return names, ignoreMissing(err)
 		}
-		if _, exists, err := link.Exists(ctx, path, w); !exists {
+		if _, exists, err := conn.Exists(ctx, path, w); !exists {
 			return nil, err
 		}
 	}
 }
 
-func (q *Queue) read(ctx context.Context, link *zk.Conn, id string, w *zk.Watcher) (Task, error) {
+func (q *Queue) read(ctx context.Context, conn *zk.Conn, id string, w *zk.Watcher) (Record, error) {
 	if !idForm.MatchString(id) {
-		return Task{}, fmt.Errorf("%w: %.40q is not an ID; give the 24 digits that the submission returned", ErrNoTask, id)
+		return Record{}, fmt.Errorf("%w: %.40q is not an ID; give the 24 digits that the submission returned", ErrNoTask, id)
 	}
-	node, err := link.Get(ctx, q.taskPath(id), w)
+	node, err := conn.Get(ctx, q.taskPath(id), w)
 	if errors.Is(err, zk.ErrNoNode) {
-		return Task{}, fmt.Errorf("%w: %s is not in %s; check the group, or keep results for longer", ErrNoTask, id, q.group)
+		return Record{}, fmt.Errorf("%w: %s is not in %s; check the group, or keep results for longer", ErrNoTask, id, q.group)
 	} else if err != nil {
-		return Task{}, err
+		return Record{}, err
 	}
-	task := Task{ID: id, version: node.Version}
-	err = format.Decode("the node "+link.Abs(q.taskPath(id)), node.Data, &task)
+	task := Record{ID: id, version: node.Version}
+	err = format.Decode("the node "+conn.Abs(q.taskPath(id)), node.Data, &task)
 	return task, err
 }
 
@@ -175,12 +176,12 @@ func newWatcher() (*zk.Watcher, signal) {
 	return &zk.Watcher{Fire: woken.send}, woken
 }
 
-// await returns nil once it is woken, or the time, which may be nil, is up.
-func (s signal) await(ctx context.Context, link *zk.Conn, timeUp <-chan time.Time) error {
+// await returns nil once it is woken or the time is up. timeUp may be nil.
+func (s signal) await(ctx context.Context, conn *zk.Conn, timeUp <-chan time.Time) error {
 	select {
 	case <-s:
 	case <-timeUp:
-	case <-link.Dead():
+	case <-conn.Dead():
 		return zk.ErrLinkLost
 	case <-ctx.Done():
 		return ctx.Err()

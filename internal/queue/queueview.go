@@ -8,120 +8,120 @@ import (
 	"github.com/baton-ha/baton/internal/zk"
 )
 
-// queueView is the front of the queue. It reads a box only when those before have nothing
+// queueView is the front of the queue. It reads a segment only when the earlier ones have nothing
 // due, so a new master's start does not depend on the backlog.
 type queueView struct {
-	boxes                     []*box
-	boxesChanged, lastChanged bool
-	// wake is the earliest time that a ticket which was passed over is due, or zero.
+	segments                     []*segment
+	segmentsChanged, lastChanged bool
+	// wake is the earliest time that an assignment which was passed over is due, or zero.
 	wake int64
 }
 
-type box struct {
-	path string
-	lots []*lot
-	// final is set once it has been read after it was sealed, and read once it has been at all.
+type segment struct {
+	path    string
+	batches []*batch
+	// read is set once it has been listed, and final once it has been listed after it was sealed.
 	read, final bool
-	// foreign is set if it has a stranger's node, which keeps it.
+	// foreign is set if it has a node that baton did not write. It is then never deleted.
 	foreign bool
 }
 
-// take removes up to count tickets that are due, and returns the steps that do so in the store.
-func (v *queueView) take(ctx context.Context, d *dispatcher, count int) (due []ticket, steps []zk.Op, err error) {
-	lots, err := v.front(ctx, d, count)
+// take removes up to count assignments that are due, and returns the steps that do so in the store.
+func (v *queueView) take(ctx context.Context, d *dispatcher, count int) (due []Assignment, steps []zk.Op, err error) {
+	batches, err := v.front(ctx, d, count)
 	if err == nil {
-		err = each(lots, func(_ int, l *lot) error { return l.load(ctx, d.link) })
+		err = each(batches, func(_ int, b *batch) error { return b.load(ctx, d.conn) })
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, l := range lots {
-		taken := min(l.count, count-len(due))
-		due, steps = append(due, l.Tickets[:taken]...), append(steps, l.keep(l.Tickets[taken:], l.key)...)
+	for _, b := range batches {
+		taken := min(b.count, count-len(due))
+		due, steps = append(due, b.Assignments[:taken]...), append(steps, b.keep(b.Assignments[taken:], b.key)...)
 	}
-	v.boxes = slices.DeleteFunc(v.boxes, func(b *box) bool {
-		b.lots = slices.DeleteFunc(b.lots, isSpent)
-		empty := b.final && !b.foreign && len(b.lots) == 0
+	v.segments = slices.DeleteFunc(v.segments, func(s *segment) bool {
+		s.batches = slices.DeleteFunc(s.batches, isEmpty)
+		empty := s.final && !s.foreign && len(s.batches) == 0
 		if empty {
-			steps = append(steps, zk.Delete(b.path, zk.AnyVersion))
+			steps = append(steps, zk.Delete(s.path, zk.AnyVersion))
 		}
 		return empty
 	})
 	return due, steps, nil
 }
 
-// front returns the first lots that are due, until they hold count tickets.
-func (v *queueView) front(ctx context.Context, d *dispatcher, count int) (lots []*lot, err error) {
+// front returns the first batches that are due, until they hold count assignments.
+func (v *queueView) front(ctx context.Context, d *dispatcher, count int) (batches []*batch, err error) {
 	if v.wake = 0; count == 0 {
 		return nil, nil
 	}
-	if err := v.refreshBoxes(ctx, d); err != nil {
+	if err := v.refreshSegments(ctx, d); err != nil {
 		return nil, err
 	}
 	now := time.Now().UnixMilli()
-	for i := 0; i < len(v.boxes) && count > 0; i++ {
-		b, last := v.boxes[i], i == len(v.boxes)-1
-		// The master's own deletions fire the watch too, so the last box is read only when needed.
-		if !b.read || !last && !b.final || last && v.lastChanged && b.dueBy(now) < count {
+	for i := 0; i < len(v.segments) && count > 0; i++ {
+		s, last := v.segments[i], i == len(v.segments)-1
+		// The master's own deletions fire the watch too, so the last segment is read only when needed.
+		if !s.read || !last && !s.final || last && v.lastChanged && s.dueBy(now) < count {
 			var watcher *zk.Watcher
 			if last {
 				watcher, v.lastChanged = d.watcher, false
 			}
-			if err := b.load(ctx, d.link, watcher); err != nil {
+			if err := s.load(ctx, d.conn, watcher); err != nil {
 				return nil, err
 			}
 		}
-		for _, l := range b.lots {
-			if l.notBefore > now && (v.wake == 0 || l.notBefore < v.wake) {
-				v.wake = l.notBefore
-			} else if l.notBefore <= now && count > 0 {
-				lots, count = append(lots, l), count-l.count
+		for _, b := range s.batches {
+			if b.notBefore > now && (v.wake == 0 || b.notBefore < v.wake) {
+				v.wake = b.notBefore
+			} else if b.notBefore <= now && count > 0 {
+				batches, count = append(batches, b), count-b.count
 			}
 		}
 	}
-	return lots, nil
+	return batches, nil
 }
 
-func (v *queueView) refreshBoxes(ctx context.Context, d *dispatcher) error {
-	if !v.boxesChanged {
+func (v *queueView) refreshSegments(ctx context.Context, d *dispatcher) error {
+	if !v.segmentsChanged {
 		return nil
 	}
-	paths, err := d.waiting.boxes(ctx, d.link, d.watcher)
-	known := make(map[string]*box)
-	for _, b := range v.boxes {
-		known[b.path] = b
+	paths, err := d.waiting.segments(ctx, d.conn, d.watcher)
+	known := make(map[string]*segment)
+	for _, s := range v.segments {
+		known[s.path] = s
 	}
-	v.boxes, v.boxesChanged = nil, false
+	v.segments, v.segmentsChanged = nil, false
 	for _, path := range paths {
 		if known[path] == nil {
-			known[path] = &box{path: path}
+			known[path] = &segment{path: path}
 		}
-		v.boxes = append(v.boxes, known[path])
+		v.segments = append(v.segments, known[path])
 	}
 	return err
 }
 
-// load watches the last box. Any other is sealed.
-func (b *box) load(ctx context.Context, link *zk.Conn, watcher *zk.Watcher) error {
-	names, err := contents(ctx, link, b.path, watcher)
-	b.lots, b.read, b.final = parseLots(b.path, names), true, watcher == nil
-	b.foreign = len(b.lots) < len(names)
+// load watches the last segment. Any other is sealed.
+func (s *segment) load(ctx context.Context, conn *zk.Conn, watcher *zk.Watcher) error {
+	names, err := contents(ctx, conn, s.path, watcher)
+	s.batches, s.read, s.final = parseBatches(s.path, names), true, watcher == nil
+	s.foreign = len(s.batches) < len(names)
 	return err
 }
 
-func (b *box) dueBy(now int64) (count int) {
-	for _, l := range b.lots {
-		if l.notBefore <= now {
-			count += l.count
+func (s *segment) dueBy(now int64) (count int) {
+	for _, b := range s.batches {
+		if b.notBefore <= now {
+			count += b.count
 		}
 	}
 	return count
 }
 
-// nextDue is nil unless there is room for a ticket that is still waiting out its backoff.
+// nextDue is nil unless there is room for an assignment that is still waiting out its backoff.
 func (v *queueView) nextDue() <-chan time.Time {
 	if v.wake == 0 {
 		return nil
 	}
-	return time.After(time.Duration(min(v.wake-time.Now().UnixMilli(), maxBackoff.Milliseconds())) * time.Millisecond)
+	return time.After(time.Duration(min(v.wake-time.Now().UnixMilli(), MaxBackoff.Milliseconds())) * time.Millisecond)
 }

@@ -1,4 +1,4 @@
-// Package dashboard is the dashboard: one read-only page of all the groups in a store.
+// Package dashboard serves one read-only page of all the groups in a store.
 package dashboard
 
 import (
@@ -13,8 +13,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/outside"
-	"github.com/baton-ha/baton/internal/queue"
+	"github.com/baton-ha/baton/tasks"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
@@ -32,29 +31,29 @@ type Dashboard struct {
 	// tree is nil unless nodes may be browsed.
 	tree *zookeeper.Client
 
-	mu      sync.Mutex
-	groups  map[string]*group
-	trouble string
+	mu        sync.Mutex
+	groups    map[string]*group
+	listError string
 }
 
 type group struct {
 	baton.Status
 	History []baton.HistoryEntry `json:"history"`
-	Tasks   *queue.Overview      `json:"tasks,omitempty"`
+	Tasks   *tasks.Overview      `json:"tasks,omitempty"`
 	Error   string               `json:"error,omitempty"`
 	stop    context.CancelFunc
 }
 
 // New returns a dashboard that is empty until it is run.
 func New(client *baton.Client, tree *zookeeper.Client) *Dashboard {
-	return &Dashboard{client: client, tree: tree, groups: make(map[string]*group), trouble: "connecting"}
+	return &Dashboard{client: client, tree: tree, groups: make(map[string]*group), listError: "connecting"}
 }
 
 // Run follows the store until ctx is done.
 func (d *Dashboard) Run(ctx context.Context) {
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
-	queues, _ := queue.Open((*outside.Group)(d.client.Group("any"))) // Other stores have no tasks.
+	queues, _ := tasks.Open(d.client.Group("any")) // Other stores have no tasks.
 	if queues != nil {
 		defer queues.Close()
 	}
@@ -64,7 +63,7 @@ func (d *Dashboard) Run(ctx context.Context) {
 		cancel()
 
 		d.mu.Lock()
-		d.trouble = describe(err)
+		d.listError = describe(err)
 		for name, g := range d.groups {
 			if _, listed := slices.BinarySearch(names, name); err == nil && !listed {
 				g.stop()
@@ -104,11 +103,15 @@ func (d *Dashboard) follow(ctx context.Context, source *baton.Group, g *group) {
 }
 
 // countTasks leaves the last count standing after a failure, which the list of groups reports.
-func (d *Dashboard) countTasks(ctx context.Context, queues *queue.Queue, names []string) {
+func (d *Dashboard) countTasks(ctx context.Context, queues *tasks.Queue, names []string) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	for i := 0; i < len(names) && queues != nil; i++ {
-		if overview, err := queues.Sibling(names[i]).Overview(ctx); err == nil {
+		queue, err := queues.Sibling(names[i])
+		if err != nil {
+			continue
+		}
+		if overview, err := queue.Overview(ctx); err == nil {
 			d.mu.Lock()
 			if g := d.groups[names[i]]; overview.Backlog+len(overview.Workers) > 0 || g.Tasks != nil {
 				g.Tasks = &overview
@@ -149,7 +152,7 @@ func (d *Dashboard) state(w http.ResponseWriter, _ *http.Request) {
 		Groups []group   `json:"groups"`
 	}{Store: d.client.Store(), Now: time.Now(), Tree: d.tree != nil, Groups: []group{}}
 	d.mu.Lock()
-	state.Error = d.trouble
+	state.Error = d.listError
 	for _, name := range slices.Sorted(maps.Keys(d.groups)) {
 		state.Groups = append(state.Groups, *d.groups[name])
 	}

@@ -10,13 +10,13 @@ import (
 	"github.com/baton-ha/baton/internal/zk"
 )
 
-// Cancel ends a task that has not ended. Its ticket stays, for a worker to throw away.
+// Cancel ends a task that has not ended. Its assignment stays, for a worker to throw away.
 func (q *Queue) Cancel(ctx context.Context, id string) error {
 	seen, err := q.Get(ctx, id)
 	if err != nil {
 		return err
 	}
-	return q.change(ctx, id, func(task *Task) ([]item, error) {
+	return q.change(ctx, id, func(task *Record) ([]item, error) {
 		switch task.State {
 		case Cancelled:
 			return nil, nil
@@ -34,7 +34,7 @@ func (q *Queue) Cancel(ctx context.Context, id string) error {
 // Retry queues a task again that has failed or was cancelled, with all its retries.
 func (q *Queue) Retry(ctx context.Context, id string) error {
 	round := -1
-	return q.change(ctx, id, func(task *Task) ([]item, error) {
+	return q.change(ctx, id, func(task *Record) ([]item, error) {
 		switch {
 		case round >= 0 && task.Round > round:
 			// The reply was lost.
@@ -47,15 +47,15 @@ func (q *Queue) Retry(ctx context.Context, id string) error {
 			task.Attempt++
 		}
 		task.State, task.Round, task.Base, task.Failures, task.Finished = Pending, round+1, task.Attempt, 0, time.Time{}
-		return []item{q.enqueue(0, ticket{ID: id, Round: task.Round, Attempt: task.Attempt + 1})}, nil
+		return []item{q.enqueue(0, Assignment{ID: id, Round: task.Round, Attempt: task.Attempt + 1})}, nil
 	})
 }
 
 // change stores a task as edit has left it, with the items that edit returns, if there are any.
-func (q *Queue) change(ctx context.Context, id string, edit func(*Task) ([]item, error)) error {
-	return q.repeat(ctx, func(ctx context.Context, link *zk.Conn) error {
+func (q *Queue) change(ctx context.Context, id string, edit func(*Record) ([]item, error)) error {
+	return q.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error {
 		for {
-			task, err := q.read(ctx, link, id, nil)
+			task, err := q.read(ctx, conn, id, nil)
 			if err != nil {
 				return err
 			}
@@ -67,7 +67,7 @@ func (q *Queue) change(ctx context.Context, id string, edit func(*Task) ([]item,
 			if task.State == Cancelled {
 				steps = append(steps, q.noteCancellation())
 			}
-			err = commit(ctx, link, steps, items)
+			err = commit(ctx, conn, steps, items)
 			if refusal, refused := errors.AsType[*zk.Refusal](err); !refused || refusal.Step > 0 || !isConflict(err) {
 				return err
 			}

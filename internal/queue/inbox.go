@@ -1,0 +1,175 @@
+package queue
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"path"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/zk"
+	"github.com/baton-ha/baton/zookeeper"
+)
+
+// OpenToolkit returns a client of the queue's ensemble, with a session of its own.
+func (q *Queue) OpenToolkit(sessionTimeout time.Duration) (*zookeeper.Client, error) {
+	config := q.store.Config()
+	options := []zookeeper.Option{
+		zookeeper.WithLogger(q.log), zookeeper.WithCredentials(config.User, config.Password), zookeeper.WithSessionTimeout(sessionTimeout),
+	}
+	if config.TLS != nil {
+		options = append(options, zookeeper.WithTLS(config.TLS))
+	}
+	if config.FollowConfig {
+		options = append(options, zookeeper.WithFollowConfig())
+	}
+	return zookeeper.Open(config.String(), options...)
+}
+
+// NewPresencePath returns the path of a mutex that nobody else contends for. Its hold shows that a worker is alive.
+func (q *Queue) NewPresencePath() string { return q.root + "/present/" + rand.Text() }
+
+// Inbox is a worker's side of its node: it receives assignments, and stores their outcomes.
+type Inbox struct {
+	*Queue
+	node workerNode
+	// seen has the keys of the batches in the last listing. Only a later listing removes
+	// a key, so a listing that was sent before a batch's deletion cannot deliver it twice.
+	seen     map[string]bool
+	outcomes chan outcome
+	// unpublished counts the attempts whose outcomes may yet come.
+	unpublished atomic.Int64
+}
+
+// Delivery is an assignment that a worker has received.
+type Delivery struct {
+	Assignment
+	// Only the goroutine of Publish may use the batch's fields.
+	batch *batch
+}
+
+// NewInbox returns the inbox of a worker whose hold has the given node. It does no I/O.
+func (q *Queue) NewInbox(id string, capacity int, hold string) *Inbox {
+	node := workerNode{ID: id, Capacity: capacity, Hold: hold, path: q.workersPath() + "/" + path.Base(path.Dir(hold))}
+	return &Inbox{Queue: q, node: node, outcomes: make(chan outcome, capacity)}
+}
+
+// Receive creates the worker's node, and calls start for each assignment until ctx is
+// done. It returns nil if the master has taken the worker for dead, and deleted the node.
+func (in *Inbox) Receive(ctx context.Context, start func(Delivery)) error {
+	watcher, woken := newWatcher()
+	defer in.session.Forget(watcher)
+	return in.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error {
+		if err := in.createOnce(ctx, conn); err != nil {
+			return err
+		}
+		for {
+			names, err := conn.Children(ctx, in.node.path, watcher)
+			if err != nil {
+				return ignoreMissing(err)
+			}
+			listed := make(map[string]bool, len(names))
+			fresh := slices.DeleteFunc(parseBatches(in.node.path, names), func(b *batch) bool { listed[b.key] = true; return in.seen[b.key] })
+			if err := in.deliver(ctx, conn, fresh, start); err != nil {
+				return err
+			}
+			in.seen = listed
+			if err := woken.await(ctx, conn, nil); err != nil {
+				return err
+			}
+		}
+	})
+}
+
+func (in *Inbox) createOnce(ctx context.Context, conn *zk.Conn) error {
+	if in.seen != nil {
+		return nil
+	}
+	err := conn.MakePath(ctx, in.workersPath())
+	if err == nil {
+		_, err = conn.Commit(ctx, zk.Create(in.node.path, format.Encode(in.node), zk.Persistent))
+	}
+	if err != nil && !errors.Is(err, zk.ErrNodeExists) {
+		return err
+	}
+	in.log.Info("taking tasks", "concurrency", in.node.Capacity)
+	in.seen = make(map[string]bool)
+	return nil
+}
+
+// deliver starts the assignments of all the batches, or of none.
+func (in *Inbox) deliver(ctx context.Context, conn *zk.Conn, batches []*batch, start func(Delivery)) error {
+	if len(batches) == 0 {
+		return nil
+	}
+	var reads errgroup.Group
+	var cancellations int32
+	reads.Go(func() (err error) {
+		cancellations, err = in.cancellations(ctx, conn)
+		return err
+	})
+	err := each(batches, func(_ int, b *batch) error { return ignoreMissing(b.load(ctx, conn)) })
+	if err = errors.Join(err, reads.Wait()); err != nil {
+		return err
+	}
+	for _, b := range batches {
+		assignments := slices.Clone(b.Assignments)
+		in.unpublished.Add(int64(len(assignments)))
+		// What is left of the batch is written again with each result, so it is kept small.
+		for i := range b.Assignments {
+			b.Assignments[i].Copy = nil
+		}
+		for _, a := range assignments {
+			if a.Cancellations != cancellations {
+				a.Copy = nil
+			}
+			start(Delivery{a, b})
+		}
+	}
+	return nil
+}
+
+// StopAssignments sets the worker's capacity to zero. It follows Receive.
+func (in *Inbox) StopAssignments(ctx context.Context) error {
+	in.node.Capacity = 0
+	return in.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error {
+		_, err := conn.Commit(ctx, zk.Set(in.node.path, format.Encode(in.node), zk.AnyVersion))
+		return err
+	})
+}
+
+// TaskOf returns an assignment's task.
+func (q *Queue) TaskOf(ctx context.Context, a Assignment) (task Record, err error) {
+	if a.Copy != nil {
+		task = *a.Copy
+		task.ID = a.ID
+		return task, nil
+	}
+	err = q.repeat(ctx, func(ctx context.Context, conn *zk.Conn) (err error) {
+		task, err = q.read(ctx, conn, a.ID, nil)
+		return err
+	})
+	return task, err
+}
+
+// AwaitChange returns nil once a task has been changed or deleted since it was read.
+func (q *Queue) AwaitChange(ctx context.Context, task Record) error {
+	watcher, woken := newWatcher()
+	return q.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error {
+		defer conn.Unwatch(q.taskPath(task.ID), watcher)
+		for {
+			stat, exists, err := conn.Exists(ctx, q.taskPath(task.ID), watcher)
+			if err != nil || !exists || stat.Version != task.version {
+				return err
+			}
+			if err := woken.await(ctx, conn, nil); err != nil {
+				return err
+			}
+		}
+	})
+}
