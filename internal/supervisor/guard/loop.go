@@ -3,247 +3,227 @@
 package guard
 
 import (
+	"context"
 	"encoding/gob"
-	"errors"
 	"os"
-	"os/signal"
-	"runtime"
-	"strconv"
+	"slices"
 	"syscall"
-	"time"
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/supervisor/proc"
 	"github.com/baton-ha/baton/internal/support/clock"
-	"github.com/baton-ha/baton/internal/support/secrets"
 )
 
-var errNotByHand = errors.New("this part is started by baton itself, not by hand")
-
-// guard is the state of the guard process. It writes no log while a command
-// runs, because a full pipe must not delay a kill.
-type guard struct {
-	Config
+// loop gives a Machine its inputs, and carries out its actions. It writes no log while
+// a command runs, because a full pipe must not delay a kill.
+type loop struct {
+	config Config
 	reaper *proc.Reaper
 	// watchdog starts all that must end with the term, which is all but the on-standby hook.
 	watchdog *proc.Watchdog
 	null     *os.File
+
+	inputs chan Input
+	// answers were known at once, and come before any other input.
+	answers []Input
 	// outbox keeps a frozen member, which reads nothing, from delaying a kill.
-	outbox   []Event
-	jobExits chan JobExit
-
-	term guardedTerm
-	// running is nil between steps.
-	running *running
-	// orphaned is set once the member has died.
-	orphaned bool
+	outbox []Event
+	jobs   map[uint64]*job
+	step   stepProcesses
 }
 
-// guardedTerm is the latest term that the guard was told of.
-type guardedTerm struct {
-	token     int64
-	deadlines election.Deadlines
-	// lead is how long before its expiry, at which the kernel steps in, the guard kills.
-	lead time.Duration
-	env  []string
-	node string
-	// open is set until the member is told that it may release.
-	open bool
-	// activated makes the last step due, at the finish or when the lease runs low.
-	activated, finishing bool
-	// last is set once the last step has begun, and filled in when it has ended.
-	last *ExitStatus
+// stepProcesses are those of the latest step.
+type stepProcesses struct {
+	name Step
+	// child is nil, and group zero, if the step has no process of its own.
+	child *proc.Child
+	group int
+	// earlier are the processes that hooks had left running when the command began.
+	earlier []int
+	// exited and orphansGone are nil unless the machine is waiting for them.
+	exited, orphansGone <-chan struct{}
+	stopTerminating     context.CancelFunc
 }
 
-// Argument is the first argument that makes the binary a guard. The second
-// is the file descriptor of its socket.
-const Argument = "guard"
-
-// Main is the guard process's main function.
-func Main(descriptor string) error {
-	guardSocket, err := strconv.Atoi(descriptor)
-	if err != nil {
-		return errNotByHand
-	}
-	// The kernel kills the command when the thread that started it ends.
-	runtime.LockOSThread()
-	Survive(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE, syscall.SIGTSTP)
-	proc.SetName("baton-guard")
-	syscall.CloseOnExec(guardSocket)
-	socket := os.NewFile(uintptr(guardSocket), "member")
-
-	g := &guard{jobExits: make(chan JobExit)}
-	decoder := gob.NewDecoder(socket)
-	if err := decoder.Decode(&g.Config); err != nil {
-		return errNotByHand
-	}
-	if g.Store.HasSecret() {
-		if err := secrets.ProtectMemory(); err != nil {
-			return err
+func (l *loop) receive(decoder *gob.Decoder) {
+	for {
+		var r Request
+		if decoder.Decode(&r) != nil {
+			l.inputs <- MemberDied{HoldOpen: holdWasOpen(l.config.Holds)}
+			return
 		}
-	}
-	if g.reaper, err = proc.NewReaper(); err != nil {
-		return err
-	}
-	if g.watchdog, err = proc.NewWatchdog(g.reaper); err != nil {
-		return err
-	}
-	syscall.CloseOnExec(g.Holds)
-	if g.null, err = os.Open(os.DevNull); err != nil {
-		return err
-	}
-	return g.serve(receive[Request](decoder), transmit(gob.NewEncoder(socket)), clock.NewAlarm())
-}
-
-// Survive catches signals rather than ignore them, which the command would
-// inherit. One that is already ignored, as under nohup, stays so.
-func Survive(signals ...os.Signal) {
-	for _, sig := range signals {
-		if !signal.Ignored(sig) {
-			signal.Notify(make(chan os.Signal, 1), sig)
-		}
+		l.inputs <- r
 	}
 }
 
-// receive decodes messages until the other process is gone.
-func receive[T any](decoder *gob.Decoder) <-chan T {
-	messages := make(chan T)
-	go func() {
-		defer close(messages)
-		for {
-			var message T
-			if decoder.Decode(&message) != nil {
-				return
+func (l *loop) run(events chan<- Event) error {
+	machine, alarm := NewMachine(l.config), clock.NewAlarm()
+	for {
+		input := l.next(events, alarm)
+		for _, action := range machine.Step(clock.Now(), input) {
+			switch a := action.(type) {
+			case Exit:
+				if a.Survivors {
+					return proc.ErrSurvivors
+				}
+				return nil
+			case CleanUp:
+				return cleanUp(l.config, a)
 			}
-			messages <- message
+			l.perform(action)
 		}
-	}()
-	return messages
-}
-
-func transmit(encoder *gob.Encoder) chan<- Event {
-	reports := make(chan Event)
-	go func() {
-		for r := range reports {
-			_ = encoder.Encode(r) // A member that is gone shows as the end of its orders.
-		}
-	}()
-	return reports
-}
-
-// serve obeys the member until it dismisses the guard, or has died and its term is finished.
-func (g *guard) serve(orders <-chan Request, reports chan<- Event, alarm *clock.Alarm) error {
-	for mayRelease := false; ; {
-		if g.advance(); g.orphaned && !g.term.open && g.running == nil {
-			return g.outliveMember(mayRelease)
-		}
-		var exited <-chan struct{}
-		var gone <-chan bool
-		if r := g.running; r != nil {
-			if gone = r.gone; gone == nil {
-				exited = r.awaited
-			}
-		}
-		if at := g.nextDeadline(); at != election.Never {
+		l.note(input)
+		if at := machine.Wake(); at != election.Never {
 			alarm.Set(at)
 		}
+	}
+}
+
+// next waits for an input, and sends events meanwhile.
+func (l *loop) next(events chan<- Event, alarm *clock.Alarm) (input Input) {
+	for s := &l.step; len(l.answers) == 0; {
 		var oldest Event
 		var out chan<- Event
-		if len(g.outbox) > 0 {
-			oldest, out = g.outbox[0], reports
+		if len(l.outbox) > 0 {
+			oldest, out = l.outbox[0], events
 		}
 		select {
 		case out <- oldest:
-			g.outbox = g.outbox[1:]
-		case end := <-g.jobExits:
-			g.jobExited(end)
-		case o, alive := <-orders:
-			if o.Kind == RequestShutdown {
-				return nil
-			}
-			if !alive {
-				// Once its term is finished, the member may have sent a release of its own.
-				orders, g.orphaned, mayRelease = nil, true, g.term.open
-				g.term.finishing = true
-				g.killLate()
-			}
-			g.obey(o)
+			l.outbox = l.outbox[1:]
 		case <-alarm.C:
-			g.enforceDeadlines()
-		case <-exited:
-			g.processExited()
-		case gone := <-gone:
-			if gone {
-				g.stepEnded()
-			} else if g.orphaned {
-				return proc.ErrSurvivors
-			} else {
-				g.report(Event{Ended: &ExitStatus{Survivors: true}})
-				g.killAll()
+			return Tick{}
+		case <-s.exited:
+			l.noteExit()
+		case <-s.orphansGone:
+			s.orphansGone = nil
+			return OrphansGone{}
+		case input := <-l.inputs:
+			if _, ok := input.(Killed); !ok {
+				return input
 			}
+			l.noteExit()
+			l.answers = append(l.answers, input)
 		}
+	}
+	input, l.answers = l.answers[0], l.answers[1:]
+	return input
+}
+
+func (l *loop) noteExit() {
+	if closed(l.step.exited) {
+		l.step.exited = nil
+		l.answers = append(l.answers, Exited{Code: l.step.child.ExitCode()})
 	}
 }
 
-func (g *guard) report(r Event) { g.outbox = append(g.outbox, r) }
+// note keeps what the loop itself needs of an input.
+func (l *loop) note(input Input) {
+	switch in := input.(type) {
+	case Request:
+		if in.Kind == RequestTerm {
+			l.config.Store.Servers = in.Servers
+		}
+	case JobExit:
+		delete(l.jobs, in.ID)
+	}
+}
 
-func (g *guard) obey(o Request) {
-	switch t := &g.term; o.Kind {
-	case RequestTerm:
-		if o.Token != t.token || o.Node != t.node {
-			*t = guardedTerm{token: o.Token, env: o.Env, node: o.Node, open: true}
+func (l *loop) perform(action Action) {
+	switch s := &l.step; a := action.(type) {
+	case Event:
+		l.outbox = append(l.outbox, a)
+	case StartStep:
+		l.startStep(a)
+	case StartJob:
+		l.startJob(a)
+	case StopJob:
+		if job := l.jobs[a.ID]; job != nil {
+			job.stop()
 		}
-		// Two goroutines of the member tell a new guard of the term.
-		if o.Deadlines.Expire > t.deadlines.Expire {
-			t.deadlines, g.Store.Servers = o.Deadlines, o.Servers
-			// A fortieth of the lease lets this process act first, and live to run the last hook.
-			t.lead = max(t.lead, (t.deadlines.Expire-t.deadlines.Stop)/6)
-			g.watchdog.SetDeadline(t.deadlines.Expire)
+	case Signal:
+		if s.child != nil {
+			s.child.Signal(a.Signal)
 		}
-	case RequestStart:
-		// The order may have waited in the socket while this process was frozen.
-		if clock.Now() >= t.deadlines.Stop || t.last != nil {
-			g.report(Event{Ended: &ExitStatus{Asked: true, Killed: true}})
+	case Terminate:
+		if s.name != StepCommand {
+			s.child.SignalGroup(syscall.SIGTERM)
 			return
 		}
-		t.activated = t.activated || o.Step != StepFence
-		g.start(o.Step, o.Env)
-	case RequestFinish:
-		t.finishing, t.activated = true, t.activated || o.Activated
-	case RequestRetryStandby:
-		g.repeatStandby(o.Env)
-	case RequestPing:
-		g.report(Event{Pong: o.Ping})
-	case RequestStop:
-		g.askToStop()
-	case RequestKill:
-		g.killLate()
-	case RequestSweep:
-		if r := g.stoppable(); r != nil && r.process != nil && r.awaited == nil {
-			g.killAll()
-		}
-	case RequestJob:
-		g.startJob(o)
-		g.report(Event{Acked: true})
-	case RequestStopJob:
-		g.stopJob(o.JobID)
-		g.report(Event{Acked: true})
-	case RequestSignal:
-		if r := g.running; r != nil && r.step == StepCommand && r.process != nil {
-			r.process.Signal(o.Signal)
+		s.child.Terminate()
+	case TerminateOrphans:
+		l.terminateOrphans()
+	case Kill:
+		l.kill()
+	case KillOthers:
+		l.watchdog.Sweep()
+	case SetDeadline:
+		l.watchdog.SetDeadline(a.At)
+	case LiftIdleDeadline:
+		if l.reaper.Idle() {
+			l.watchdog.Fire()
 		}
 	}
 }
 
-// advance takes the last step of a term, which must not depend on the member.
-func (g *guard) advance() {
-	t := &g.term
-	if g.running == nil && t.open && t.last == nil && (t.finishing || t.activated && clock.Now() >= t.deadlines.Stop) {
-		t.last = new(ExitStatus)
-		g.start(StepStandby, nil)
+func (l *loop) startStep(a StartStep) {
+	l.step = stepProcesses{name: a.Step, stopTerminating: func() {}}
+	spec := proc.Spec{Path: a.Command.Path, Args: a.Command.Args, Env: WithVariables(os.Environ(), a.Env...), ParentDeath: syscall.SIGKILL}
+	if a.Step == StepCommand {
+		l.step.earlier, spec.Group = l.reaper.Orphans(), l.config.ProcessGroup
+	} else {
+		// Stdin and stdout are the command's.
+		spec.Files = []*os.File{l.null, os.Stderr, os.Stderr}
 	}
-	if g.running == nil && t.open && t.finishing {
-		t.open = false
-		g.report(Event{Ended: t.last})
+	if a.Command.Empty() {
+		return
 	}
+	start := l.watchdog.Start
+	if a.Step == StepStandby {
+		start = l.reaper.Start
+	}
+	child, err := start(spec)
+	if err != nil {
+		l.answers = append(l.answers, Exited{Code: ExitCannotRun, Failure: err.Error()})
+		return
+	}
+	l.step.child, l.step.group, l.step.exited = child, child.PID, child.Exited
+	l.outbox = append(l.outbox, Event{Started: child.PID})
+}
+
+func (l *loop) terminateOrphans() {
+	if l.reaper.Idle() && (proc.CanFindDescendants || l.step.name == StepStandby) {
+		l.answers = append(l.answers, OrphansGone{})
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	gone, group, earlier := make(chan struct{}), l.step.group, l.step.earlier
+	l.step.orphansGone, l.step.stopTerminating = gone, cancel
+	go func() {
+		defer close(gone)
+		if len(earlier) > 0 {
+			// The command may need what a hook has started, to its very end.
+			l.reaper.TerminateOrphans(ctx, group, func(pid int) proc.Treatment {
+				if slices.Contains(earlier, pid) {
+					return proc.Ignore
+				}
+				return proc.Terminate
+			})
+		}
+		l.reaper.TerminateOrphans(ctx, group, func(int) proc.Treatment { return proc.Terminate })
+	}()
+}
+
+// kill works in the background, so that pings are answered meanwhile.
+func (l *loop) kill() {
+	l.step.stopTerminating()
+	l.step.orphansGone = nil
+	l.watchdog.Fire()
+	go func(group int) { l.inputs <- Killed{Survivors: KillAll(l.reaper, group) != nil} }(l.step.group)
+}
+
+// KillAll is the reaper's, within KillTimeout.
+func KillAll(reaper *proc.Reaper, group int) error {
+	ctx, cancel := context.WithTimeout(context.Background(), KillTimeout)
+	defer cancel()
+	return reaper.KillAll(ctx, group)
 }

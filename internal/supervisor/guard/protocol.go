@@ -7,6 +7,8 @@ package guard
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -200,4 +202,13 @@ func (e ExitStatus) HookError(timeout time.Duration) error {
 		return format.Storable(fmt.Sprint("it exited with code ", e.Code))
 	}
 	return nil
+}
+
+// WithVariables returns env with the given variables added or replaced.
+func WithVariables(env []string, variables ...string) []string {
+	kept := slices.DeleteFunc(slices.Clone(env), func(inherited string) bool {
+		name, _, _ := strings.Cut(inherited, "=")
+		return slices.ContainsFunc(variables, func(v string) bool { return strings.HasPrefix(v, name+"=") })
+	})
+	return append(kept, variables...)
 }

@@ -1,270 +1,225 @@
-//go:build linux || darwin
-
 package guard
 
 import (
-	"context"
-	"os"
+	"maps"
 	"slices"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
-	"github.com/baton-ha/baton/internal/supervisor/proc"
-	"github.com/baton-ha/baton/internal/support/clock"
 )
 
-// running is the step that a guard is in.
-type running struct {
-	step Step
-	// process is nil if the step has none.
-	process *proc.Child
-	// jobs are those under way, by ID. It is nil in a step that takes none.
-	jobs   map[uint64]*guardedJob
-	ending ExitStatus
-	// killAt follows a TERM, and limit is a hook's time limit.
-	killAt, limit time.Duration
-	// awaited is closed when the process has exited or, after a stop, all its descendants too.
-	awaited <-chan struct{}
-	// stopAwaiting ends the wait for those descendants.
-	stopAwaiting context.CancelFunc
-	// earlier are the processes that hooks had left running when the step began.
-	earlier []int
-	// alone is set once all that is not of this step has been killed.
-	alone bool
-	// repeated is set for an on-standby hook between terms.
-	repeated bool
-	// gone is set once the killing has begun, and tells whether it succeeded.
-	gone chan bool
+type stepState int
+
+const (
+	stepIdle stepState = iota
+	stepRunning
+	// stepAlone is an on-standby hook beside which nothing runs, so the term's expiry does not concern it.
+	stepAlone
+	// stepInterrupted is a command that has exited. The member will say whether it was told to stop.
+	stepInterrupted
+	// stepStopping waits for a hook, or for the jobs, to act on TERM.
+	stepStopping
+	// stepDraining waits for all descendants to act on TERM.
+	stepDraining
+	stepKilling
+)
+
+// step is the one that the guard is in. It is zero between steps.
+type step struct {
+	state  stepState
+	name   Step
+	status ExitStatus
+	// timeout is when a hook has had its time, and killAt when a TERM has.
+	timeout, killAt time.Duration
+	// jobs are the IDs of those under way. It is nil in a step that takes none.
+	jobs map[uint64]bool
+	// process is set if the step has one of its own.
+	process bool
 }
 
-// WithVariables returns env with the given variables added or replaced.
-func WithVariables(env []string, variables ...string) []string {
-	kept := slices.DeleteFunc(slices.Clone(env), func(inherited string) bool {
-		name, _, _ := strings.Cut(inherited, "=")
-		return slices.ContainsFunc(variables, func(v string) bool { return strings.HasPrefix(v, name+"=") })
-	})
-	return append(kept, variables...)
-}
-
-func (g *guard) start(step Step, variables []string) {
-	g.launch(&running{step: step}, WithVariables(g.term.env, variables...))
-}
-
-func (g *guard) repeatStandby(variables []string) {
-	g.launch(&running{step: StepStandby, alone: true, repeated: true}, variables)
-}
-
-func (g *guard) launch(r *running, variables []string) {
-	g.running, r.killAt, r.limit = r, election.Never, election.Never
-	spec := proc.Spec{Env: WithVariables(os.Environ(), variables...), ParentDeath: syscall.SIGKILL}
-	step, command := r.step, g.Command
-	if step == StepCommand {
-		if r.earlier = g.reaper.Orphans(); g.Jobs {
-			r.jobs = make(map[uint64]*guardedJob)
-		}
-		if spec.Group = g.ProcessGroup; command.Empty() {
-			return
-		}
-	} else {
-		script := g.Hooks.script(step)
-		if step == StepStandby && (script == "" || !g.term.activated && !r.repeated) {
-			g.stopLeftovers()
-			return
-		}
-		command, r.limit = Shell(script), clock.Now()+g.Hooks.Timeout
-		// Stdin and stdout are the command's.
-		spec.Files = []*os.File{g.null, os.Stderr, os.Stderr}
+func (m *Machine) start(now time.Duration, name Step, env []string) {
+	s, command := step{state: stepRunning, name: name, timeout: election.Never}, m.config.Command
+	if name != StepCommand {
+		command, s.timeout = Shell(m.config.Hooks.script(name)), now+m.config.Hooks.Timeout
+	} else if m.config.Jobs {
+		s.jobs = make(map[uint64]bool)
 	}
-	spec.Path, spec.Args = command.Path, command.Args
-	start := g.watchdog.Start
-	if step == StepStandby {
-		start = g.reaper.Start
-	}
-	var err error
-	if r.process, err = start(spec); err != nil {
-		r.ending = ExitStatus{Code: ExitCannotRun, Failure: err.Error()}
-		g.killAll()
-		return
-	}
-	r.awaited = r.process.Exited
-	g.report(Event{Started: r.process.PID})
+	s.process = !command.Empty()
+	m.step = s
+	m.do(StartStep{name, command, env})
 }
 
-func (g *guard) nextDeadline() time.Duration {
-	switch r, t := g.running, g.term; {
-	case r == nil && t.open && t.activated && t.last == nil:
+// Wake returns when the machine next needs a Tick, or election.Never.
+func (m *Machine) Wake() time.Duration {
+	s, t := m.step, m.term
+	switch lastMoment := t.deadlines.Expire - t.lead; {
+	case s.state == stepIdle && t.state == termActive:
 		return t.deadlines.Stop
-	case r == nil || r.gone != nil:
+	case s.state == stepIdle, s.state == stepKilling:
 		return election.Never
-	case r.step == StepStandby && r.alone:
-		return r.limit
-	case r.step == StepStandby || r.ending.Asked:
-		return min(r.limit, r.killAt, t.deadlines.Expire-t.lead)
-	default:
-		return min(r.limit, t.deadlines.Stop)
+	case s.state == stepAlone:
+		return s.timeout
+	case s.state >= stepStopping:
+		return min(s.timeout, s.killAt, lastMoment)
+	case s.name == StepStandby:
+		return min(s.timeout, lastMoment)
 	}
+	return min(s.timeout, t.deadlines.Stop)
 }
 
-func (g *guard) enforceDeadlines() {
-	switch r, now := g.running, clock.Now(); {
-	case r == nil || now < g.nextDeadline():
-	case now >= r.limit:
-		r.ending.TimedOut = true
-		g.killAll()
-	case r.step == StepStandby && r.stopAwaiting == nil:
+func (m *Machine) tick(now time.Duration) {
+	switch s := &m.step; {
+	case s.state == stepIdle || now < m.Wake():
+	case now >= s.timeout:
+		s.status.TimedOut = true
+		m.kill()
+	case s.state >= stepStopping:
+		m.cutShort(now)
+	case s.name == StepStandby:
 		// This hook must run even after the term, but nothing else may.
-		r.alone = true
-		g.watchdog.Sweep()
-	case r.ending.Asked || r.step == StepStandby:
-		g.killLate()
+		s.state = stepAlone
+		m.do(KillOthers{})
 	default:
-		g.askToStop()
+		m.stop(now)
 	}
 }
 
-// stoppable returns the running step, unless it is the last one or already being killed.
-func (g *guard) stoppable() *running {
-	if r := g.running; r != nil && r.gone == nil && r.step != StepStandby {
-		return r
-	}
-	return nil
-}
-
-func (g *guard) askToStop() {
-	r := g.stoppable()
-	if r == nil || r.ending.Asked {
+// stop asks any step but the last to end.
+func (m *Machine) stop(now time.Duration) {
+	s := &m.step
+	if s.name == StepStandby || s.state != stepRunning && s.state != stepInterrupted {
 		return
 	}
-	r.ending.Asked, r.killAt = true, clock.Now()+g.StopTimeout
+	s.state, s.status.Asked, s.killAt = stepStopping, true, now+m.config.StopTimeout
 	switch {
-	case r.jobs != nil:
-		g.stopJobs()
-	case r.process == nil:
-		g.stepEnded()
-	case r.step == StepCommand:
-		r.process.Signal(syscall.SIGTERM)
-		// A command stopped by Ctrl-Z cannot act on TERM.
-		r.process.Signal(syscall.SIGCONT)
-		g.terminateOrphans()
-	default:
-		r.process.SignalGroup(syscall.SIGTERM)
-	}
-}
-
-// terminateOrphans gives the step's descendants their TERM, and what is left of its time.
-func (g *guard) terminateOrphans() {
-	r, ended := g.running, make(chan struct{})
-	ctx, cancel := context.WithCancel(context.Background())
-	r.awaited, r.stopAwaiting = ended, cancel
-	group, earlier := r.group(), r.earlier
-	go func() {
-		defer close(ended)
-		if len(earlier) > 0 {
-			// The command may need what a hook has started, to its very end.
-			g.reaper.TerminateOrphans(ctx, group, func(pid int) proc.Treatment {
-				if slices.Contains(earlier, pid) {
-					return proc.Ignore
-				}
-				return proc.Terminate
-			})
+	case s.jobs != nil:
+		for _, id := range slices.Sorted(maps.Keys(s.jobs)) {
+			m.do(StopJob{id})
 		}
-		g.reaper.TerminateOrphans(ctx, group, func(int) proc.Treatment { return proc.Terminate })
-	}()
-}
-
-// stopLeftovers ends a term's last step. What hooks have left running gets TERM, if there is time.
-func (g *guard) stopLeftovers() {
-	r := g.running
-	if r.alone || g.orphaned || g.reaper.Idle() {
-		g.killAll()
-		return
-	}
-	r.limit, r.killAt = election.Never, clock.Now()+g.StopTimeout
-	g.terminateOrphans()
-}
-
-func (r *running) group() int {
-	if r.process == nil {
-		return 0
-	}
-	return r.process.PID
-}
-
-func (g *guard) killLate() {
-	switch r := g.running; {
-	case r == nil || r.gone != nil:
-	case r.step == StepStandby && r.stopAwaiting != nil:
-		// The hook itself has ended, and keeps its outcome.
-		r.ending.Killed = true
-		g.killAll()
-	case r.step == StepStandby:
-	case r.process == nil && r.jobs == nil:
-		g.askToStop()
+		m.drainAfterJobs()
+	case !s.process:
+		m.endStep()
+	case s.name == StepCommand:
+		s.state = stepDraining
+		m.do(Terminate{}, TerminateOrphans{})
 	default:
-		r.ending.Asked, r.ending.Killed = true, true
-		g.killAll()
+		m.do(Terminate{})
 	}
 }
 
-func (g *guard) processExited() {
-	switch r := g.running; {
-	case r.ending.Asked || r.stopAwaiting != nil:
-		g.killAll()
-	case r.step == StepStandby:
-		g.stopLeftovers()
-	case r.step != StepCommand && r.process.ExitCode() == 0:
-		g.stepEnded()
-		g.liftIdleDeadline()
-	case r.step != StepCommand:
-		g.killAll()
-	case clock.Now() >= g.term.deadlines.Stop:
-		// The member has sent the TERM while this process was frozen.
-		g.askToStop()
-	case g.Terminal || r.process.ExitCode() == exitInterrupted || r.process.ExitCode() == exitTerminated:
+// cutShort kills a step that has had its time, but lets the on-standby hook run on.
+func (m *Machine) cutShort(now time.Duration) {
+	switch s := &m.step; {
+	case s.state == stepIdle, s.state == stepKilling:
+	case s.name == StepStandby:
+		if s.state == stepDraining {
+			// The hook itself has ended, and keeps its outcome.
+			s.status.Killed = true
+			m.kill()
+		}
+	case !s.process && s.jobs == nil:
+		m.stop(now)
+	default:
+		s.status.Asked, s.status.Killed = true, true
+		m.kill()
+	}
+}
+
+func (m *Machine) exited(now time.Duration, exit Exited) {
+	s := &m.step
+	switch s.status.Code, s.status.Failure = exit.Code, exit.Failure; {
+	case s.state >= stepDraining:
+	case s.state != stepRunning || exit.Failure != "":
+		m.kill()
+	case s.name == StepStandby:
+		m.stopLeftovers(now)
+	case s.name != StepCommand && exit.Code == 0:
+		// What a hook has started lasts until the command ends.
+		m.do(LiftIdleDeadline{})
+		m.endStep()
+	case s.name != StepCommand:
+		m.kill()
+	case now >= m.term.deadlines.Stop:
+		// The member has sent the TERM while the guard was frozen.
+		m.stop(now)
+	case m.config.Terminal || exit.Code == exitInterrupted || exit.Code == exitTerminated:
 		// Ctrl-C and some service managers signal the command and baton together, and the
 		// command may be the quicker to act on it. Its descendants must still get their time.
-		r.awaited = nil
-		g.report(Event{Interrupted: true})
+		s.state = stepInterrupted
+		m.do(Event{Interrupted: true})
 	default:
-		g.killAll()
+		m.kill()
 	}
 }
 
-// liftIdleDeadline keeps the kernel from killing a guard that has nothing left to kill.
-func (g *guard) liftIdleDeadline() {
-	if g.reaper.Idle() {
-		g.watchdog.Fire()
+// stopLeftovers ends a term's last step. What hooks have left running gets TERM, unless the member is dead.
+func (m *Machine) stopLeftovers(now time.Duration) {
+	if m.member >= memberDead {
+		m.kill()
+		return
+	}
+	m.step.state, m.step.timeout, m.step.killAt = stepDraining, election.Never, now+m.config.StopTimeout
+	m.do(TerminateOrphans{})
+}
+
+func (m *Machine) kill() {
+	m.step.state = stepKilling
+	m.do(Kill{})
+}
+
+func (m *Machine) killed(survivors bool) {
+	switch {
+	case !survivors:
+		m.endStep()
+	case m.member >= memberDead:
+		m.do(Exit{Survivors: true})
+	default:
+		m.do(Event{Ended: &ExitStatus{Survivors: true}}, Kill{})
 	}
 }
 
-// killAll works in the background, so that pings are answered meanwhile.
-func (g *guard) killAll() {
-	r, gone := g.running, make(chan bool)
-	if r.gone = gone; r.stopAwaiting != nil {
-		r.stopAwaiting()
+func (m *Machine) endStep() {
+	s, t := m.step, &m.term
+	if m.step = (step{}); t.state != termEnding {
+		m.do(Event{Ended: &s.status})
+		return
 	}
-	g.watchdog.Fire()
-	group := r.group()
-	go func() { gone <- KillAll(g.reaper, group) == nil }()
+	t.state, t.status = termEnded, s.status
+	t.demoted = t.demoted || s.process && s.status.HookError(0) == nil
 }
 
-// KillAll is the reaper's, within KillTimeout.
-func KillAll(reaper *proc.Reaper, group int) error {
-	ctx, cancel := context.WithTimeout(context.Background(), KillTimeout)
-	defer cancel()
-	return reaper.KillAll(ctx, group)
+func (m *Machine) startJob(now time.Duration, r Request) {
+	ours := m.step.jobs != nil && r.Token == m.term.token
+	// The request may have waited in the socket while the guard was frozen.
+	if ours && m.step.state == stepRunning && now < m.term.deadlines.Stop {
+		m.step.jobs[r.JobID] = true
+		m.do(StartJob{r.JobID, r.Job, m.term.env})
+		return
+	}
+	m.do(Event{JobEnded: &JobExit{ID: r.JobID, Status: ExitStatus{Asked: true}}})
+	if ours {
+		// The member takes a refusal to mean that the step is ending.
+		m.stop(now)
+	}
 }
 
-func (g *guard) stepEnded() {
-	r := g.running
-	if g.running = nil; r.process != nil {
-		r.ending.Code = r.process.ExitCode()
+func (m *Machine) jobExited(now time.Duration, exit JobExit) {
+	if !m.step.jobs[exit.ID] {
+		return // The end of its step has spoken for it.
 	}
-	if r.step == StepStandby && !r.repeated {
-		*g.term.last = r.ending
-	} else {
-		g.report(Event{Ended: &r.ending})
+	delete(m.step.jobs, exit.ID)
+	// Past the expiry, the member may have killed it while the guard was frozen.
+	if exit.Status.Code == ExitKilled && (m.step.state == stepKilling || now >= m.term.deadlines.Expire) {
+		exit.Status.Asked = true
+	}
+	m.do(Event{JobEnded: &exit}, LiftIdleDeadline{})
+	m.drainAfterJobs()
+}
+
+// drainAfterJobs stops what finished jobs have left behind.
+func (m *Machine) drainAfterJobs() {
+	if m.step.state == stepStopping && len(m.step.jobs) == 0 {
+		m.step.state = stepDraining
+		m.do(TerminateOrphans{})
 	}
 }

@@ -135,6 +135,12 @@ func (r *Reaper) start(spec Spec, watched bool) (*Child, error) {
 // Signal signals the child alone, unless it has exited.
 func (c *Child) Signal(sig syscall.Signal) { c.signal(c.PID, sig) }
 
+// Terminate sends the child TERM, and CONT, as one stopped by Ctrl-Z cannot act on it.
+func (c *Child) Terminate() {
+	c.Signal(syscall.SIGTERM)
+	c.Signal(syscall.SIGCONT)
+}
+
 // SignalGroup signals the process group that the child leads, unless the child has exited.
 func (c *Child) SignalGroup(sig syscall.Signal) { c.signal(-c.PID, sig) }
 
