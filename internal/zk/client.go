@@ -122,7 +122,14 @@ func (c *Client) shortestLease() time.Duration {
 	return c.shortest
 }
 
-// Link waits for a live connection.
+// renewalInterval is zero for a client that no member uses.
+func (c *Client) renewalInterval() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.shortest / 4
+}
+
+// Conn waits for a live connection.
 func (c *Client) Conn(ctx context.Context) (*Conn, error) {
 	for {
 		c.mu.Lock()

@@ -54,7 +54,7 @@ func (l *Conn) learnDigest(ctx context.Context, parent string) error {
 // admits tries an ACL in a transaction whose last step must fail, so that no client sees a change.
 func (l *Conn) admits(ctx context.Context, parent string, acl []ACL) (bool, error) {
 	create := &zk.CreateRequest{Path: path.Join(parent, "acl-"+rand.Text()), Acl: acl}
-	steps, err := l.multi(ctx, create, &zk.CheckVersionRequest{Path: create.Path, Version: AnyVersion}, create)
+	steps, err := l.multi(ctx, 0, create, &zk.CheckVersionRequest{Path: create.Path, Version: AnyVersion}, create)
 	switch {
 	case len(steps) < 3 && Passing(err):
 		return false, fmt.Errorf("%w, so %w", err, ErrNotSent)

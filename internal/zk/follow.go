@@ -6,6 +6,8 @@ import (
 	"errors"
 	"strings"
 	"time"
+
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
 // followConfig keeps the rotation in step with the ensemble while a link lasts.
@@ -18,6 +20,7 @@ func (c *Client) followConfig(link *Conn) {
 		}
 	}}
 	defer c.Forget(watcher)
+	backoff := retry.Backoff{First: time.Second, Max: 5 * time.Second}
 	for link.Alive() {
 		ctx, cancel := context.WithTimeout(link.session.ctx, 30*time.Second)
 		ensemble, err := link.Ensemble(ctx, watcher)
@@ -32,14 +35,14 @@ func (c *Client) followConfig(link *Conn) {
 				"reason", cmp.Or(err, errNoClientPorts))
 		}
 		// A read that failed has set no watch.
-		var retry <-chan time.Time
+		var again <-chan time.Time
 		if err != nil {
-			retry = time.After(5 * time.Second)
+			again = time.After(backoff.Next())
 		} else if len(servers) > 0 {
 			c.warnedOfConfig.Store(false)
 		}
 		select {
-		case <-retry:
+		case <-again:
 		case <-changed:
 		case <-link.dead:
 		}

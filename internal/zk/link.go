@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/baton-ha/baton/internal/support/clock"
 )
@@ -49,6 +50,7 @@ type Conn struct {
 	born     time.Time
 	heard    atomic.Int64
 	contacts contacts
+	slots    *semaphore.Weighted
 
 	mu    sync.Mutex
 	calls sync.WaitGroup
@@ -60,6 +62,7 @@ func newLink(s *session, conn net.Conn, server string, patience time.Duration) *
 	l := &Conn{
 		Session: s.number, Server: server, session: s, conn: conn, patience: patience,
 		born: time.Now(), restores: s.watching.Load(), restored: make(chan struct{}), dead: make(chan struct{}),
+		slots: semaphore.NewWeighted(lowPriorityBytes),
 	}
 	l.contacts.vouched = clock.Now()
 	l.handshake = time.AfterFunc(patience, func() { l.cut(errSilent) })
@@ -126,9 +129,14 @@ func (l *Conn) lost() error {
 	return fmt.Errorf("%w to %s: %w", ErrLinkLost, l.Server, cause)
 }
 
-// call runs a library call, which takes no context, on its own goroutine. It
-// leaves a server that is silent for too much of the caller's time.
+// call is send for a small request.
 func call[T any](ctx context.Context, l *Conn, do func(*zk.Conn) (T, error)) (T, error) {
+	return send(ctx, l, 0, do)
+}
+
+// send runs a library call, which takes no context, on its own goroutine. It
+// leaves a server that is silent for too much of the caller's time.
+func send[T any](ctx context.Context, l *Conn, size int, do func(*zk.Conn) (T, error)) (T, error) {
 	type result struct {
 		value T
 		err   error
@@ -137,13 +145,20 @@ func call[T any](ctx context.Context, l *Conn, do func(*zk.Conn) (T, error)) (T,
 	if err := ctx.Err(); err != nil {
 		return none, err
 	}
+	release, err := l.takeSlot(ctx, size)
+	if err != nil {
+		return none, err
+	}
 	if !l.enter() {
+		release()
 		return none, fmt.Errorf("%w, so %w", l.lost(), ErrNotSent)
 	}
 	done := make(chan result, 1)
-	answered := l.expectAnswer(l.session.latency.patience(ctx))
+	answered := l.expectAnswer(l.silenceTimeout(ctx))
 	go func() {
 		defer l.calls.Done()
+		// The request is ahead of others until it is answered, even if its caller has left.
+		defer release()
 		value, err := do(l.session.conn)
 		answered()
 		done <- result{value, err}
@@ -201,11 +216,16 @@ func (l *latency) observe(took time.Duration) {
 	l.slowest.Store(max(int64(took), l.slowest.Load()/8*7))
 }
 
-// patience leaves most of the caller's time for trying another server.
-func (l *latency) patience(ctx context.Context) time.Duration {
+// silenceTimeout leaves most of the caller's time for trying another server.
+func (l *Conn) silenceTimeout(ctx context.Context) time.Duration {
 	deadline, ok := ctx.Deadline()
 	if !ok {
 		return time.Hour // The library notices after two thirds of the session timeout.
 	}
-	return max(time.Until(deadline)/5, time.Duration(l.slowest.Load())*3/2, 25*time.Millisecond)
+	timeout := max(time.Until(deadline)/5, time.Duration(l.session.latency.slowest.Load())*3/2, 25*time.Millisecond)
+	if isLowPriority(ctx) {
+		// By then a renewal has gone out, which judges for itself.
+		timeout = max(timeout, l.session.client.renewalInterval())
+	}
+	return timeout
 }

@@ -153,6 +153,8 @@ func (l *Conn) explain(verb, name string, err error) error {
 		return fmt.Errorf("%s %s: %w; raise it with ZooKeeper's setquota", verb, name, ErrQuota)
 	case strings.HasSuffix(err.Error(), "unknown error: -127"):
 		return fmt.Errorf("%s %s: %w", verb, name, errThrottled)
+	case strings.HasSuffix(err.Error(), fmt.Sprint("unknown error: ", codeTooLarge)):
+		return fmt.Errorf("%s %s: the reply has more than %d bytes; remove some of the node's children", verb, name, maxReply)
 	}
 	return fmt.Errorf("%s %s: %w", verb, name, err)
 }

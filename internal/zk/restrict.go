@@ -11,9 +11,11 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
-// parallelRestrictions is also the most writes that a renewal can find ahead of it.
+// parallelRestrictions hides the round trips of a large tree.
 const parallelRestrictions = 16
 
 // Restrict gives the client's credentials the nodes at and below root that are open to everyone.
@@ -29,7 +31,7 @@ func (l *Conn) Restrict(root, registration string) {
 		return
 	}
 	r := &restriction{client: c, root: root, registration: registration, allies: make(map[string]bool)}
-	c.running.Go(func() { r.run(l.session.ctx) })
+	c.running.Go(func() { r.run(LowPriority(l.session.ctx)) })
 }
 
 type restriction struct {
@@ -44,22 +46,19 @@ type restriction struct {
 
 func (r *restriction) run(ctx context.Context) {
 	log := r.client.config.Logger
-	for {
+	err := retry.Do(ctx, retry.Backoff{First: 10 * time.Millisecond, Max: time.Second}, func(err error) bool { return !Passing(err) }, func() error {
 		link, err := r.client.Conn(ctx)
-		if err == nil {
-			err = r.try(ctx, link)
+		if err != nil {
+			return err
 		}
-		switch {
-		case ctx.Err() != nil || errors.Is(err, ErrClosed):
-		case Passing(err):
-			time.Sleep(10 * time.Millisecond)
-			continue
-		case err != nil:
-			log.Warn("cannot restrict the group's nodes to the credentials, so some may be open to everyone; use ZooKeeper's setAcl -R", "error", err)
-		case r.changed.Load() > 0:
-			log.Info("restricted the group's open nodes to the credentials", "path", link.Abs(r.root), "nodes", r.changed.Load())
-		}
-		return
+		return r.try(ctx, link)
+	})
+	switch {
+	case ctx.Err() != nil || errors.Is(err, ErrClosed):
+	case err != nil:
+		log.Warn("cannot restrict the group's nodes to the credentials, so some may be open to everyone; use ZooKeeper's setAcl -R", "error", err)
+	case r.changed.Load() > 0:
+		log.Info("restricted the group's open nodes to the credentials", "path", path.Join(r.client.config.Chroot, r.root), "nodes", r.changed.Load())
 	}
 }
 
@@ -93,8 +92,8 @@ func (r *restriction) awaitSiblings(ctx context.Context, link *Conn) (bool, erro
 		default:
 		}
 	}}
-	defer r.client.Forget(watcher)
 	parent, own := path.Split(r.registration)
+	defer link.session.watches.forgetAt(watchKey{path: link.Abs(parent), children: true}, watcher)
 	for {
 		names, err := link.Children(ctx, parent, watcher)
 		if err != nil {

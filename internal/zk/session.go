@@ -13,7 +13,6 @@ import (
 )
 
 const (
-	maxReply = 64 << 20
 	// A new session costs the server a commit, and no term waits for it.
 	newSessionPatience = time.Second
 	closePatience      = 500 * time.Millisecond
@@ -60,7 +59,7 @@ func newSession(client *Client, number uint64, timeout time.Duration) *session {
 func (s *session) run() {
 	conn, events, err := zk.Connect([]string{"unused:1"}, s.asked,
 		zk.WithHostProvider(provider{s.ctx}), zk.WithDialer(s.dial), zk.WithEventCallback(s.handle),
-		zk.WithLogger(silence{}), zk.WithLogInfo(false), zk.WithMaxBufferSize(maxReply))
+		zk.WithLogger(silence{}), zk.WithLogInfo(false))
 	if err != nil {
 		panic("baton: zk.Connect fails only for an empty server list: " + err.Error())
 	}

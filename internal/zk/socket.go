@@ -13,6 +13,12 @@ import (
 // voidPath is a node that never exists.
 const voidPath = "/zookeeper/baton-void"
 
+// maxReply bounds the memory that one reply can take.
+var maxReply = 64 << 20
+
+// codeTooLarge is the error that stands in for a larger reply. No server has this code.
+const codeTooLarge = -1000
+
 // ZooKeeper's operation codes.
 const (
 	opCreate          = 1
@@ -87,7 +93,23 @@ func (s *socket) beginReply() error {
 		s.link.session.zxid.Store(uint64(zxid))
 	}
 	clear(head[8:])
+	if s.unread > maxReply {
+		return s.skipReply(xid)
+	}
 	return nil
+}
+
+// skipReply leaves only an error of a reply, where the library would hang up on every caller.
+func (s *socket) skipReply(xid int32) error {
+	const headerSize = 20 // Length, xid, zxid, error.
+	if _, err := io.CopyN(io.Discard, s, int64(s.unread-headerSize)); err != nil {
+		return err
+	}
+	rest, err := s.replies.Peek(headerSize)
+	if err == nil {
+		_, err = binary.Encode(rest, binary.BigEndian, [...]int32{headerSize - 4, xid, 0, 0, codeTooLarge})
+	}
+	return err
 }
 
 // beginGreeting takes the granted timeout, which the library keeps to itself,

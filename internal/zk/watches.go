@@ -37,7 +37,9 @@ type watchKey struct {
 
 type watchEntry struct {
 	// armed is set once the server is known to hold the watch.
-	armed    bool
+	armed bool
+	// reading counts the reads under way, any of which may yet set it.
+	reading  int
 	watchers []*Watcher
 }
 
@@ -59,6 +61,7 @@ func (t *watchTable) read(key watchKey, w *Watcher, read func(arm bool) error) e
 		entry.watchers = append(entry.watchers, w)
 	}
 	arm := !entry.armed
+	entry.reading++
 	t.mu.Unlock()
 
 	err := read(arm)
@@ -66,13 +69,9 @@ func (t *watchTable) read(key watchKey, w *Watcher, read func(arm bool) error) e
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// If the watch has already fired, entry is out of the table and this is moot.
-	if err == nil {
-		entry.armed = true
-	} else if !entry.armed {
-		entry.drop(w)
-		if len(entry.watchers) == 0 && t.entries[key] == entry {
-			delete(t.entries, key)
-		}
+	entry.armed = entry.armed || err == nil
+	if entry.reading--; !entry.armed && entry.reading == 0 && t.entries[key] == entry {
+		delete(t.entries, key)
 	}
 	return err
 }

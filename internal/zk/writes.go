@@ -86,7 +86,7 @@ func (l *Conn) Commit(ctx context.Context, ops ...Op) ([]Result, error) {
 	for i, op := range ops {
 		requests[i] = l.request(op, l.Abs(op.path))
 	}
-	responses, err := l.multi(ctx, requests...)
+	responses, err := l.multi(ctx, l.Size(ops...), requests...)
 	results := make([]Result, len(responses))
 	for i, response := range responses {
 		if response.Error != nil {
@@ -141,9 +141,9 @@ func (l *Conn) checkSize(ops ...Op) error {
 	return nil
 }
 
-func (l *Conn) multi(ctx context.Context, requests ...any) ([]zk.MultiResponse, error) {
+func (l *Conn) multi(ctx context.Context, size int, requests ...any) ([]zk.MultiResponse, error) {
 	sent := clock.Now()
-	responses, err := call(ctx, l, func(conn *zk.Conn) ([]zk.MultiResponse, error) { return conn.Multi(requests...) })
+	responses, err := send(ctx, l, size, func(conn *zk.Conn) ([]zk.MultiResponse, error) { return conn.Multi(requests...) })
 	if err == nil {
 		l.committed(sent)
 	}
@@ -169,7 +169,7 @@ func (l *Conn) request(op Op, name string) any {
 // Touch commits a transaction that changes nothing. Unlike a read or a sync, it
 // needs the quorum and its disks.
 func (l *Conn) Touch(ctx context.Context) error {
-	_, err := l.multi(ctx, &zk.CheckVersionRequest{Path: configPath, Version: AnyVersion})
+	_, err := l.multi(ctx, 0, &zk.CheckVersionRequest{Path: configPath, Version: AnyVersion})
 	return l.explain("check", configPath, err)
 }
 
