@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/store"
 	_ "github.com/baton-ha/baton/internal/store/filestore"
 	"github.com/baton-ha/baton/internal/store/storeurl"
@@ -39,7 +40,7 @@ func TestAcceptedForms(t *testing.T) {
 		"FILE://localhost/no/such%20dir":          "file:///no/such%20dir",
 		"file:///no/such dir":                     "file:///no/such%20dir",
 	} {
-		s, err := store.Open(text, storeurl.Options{Logger: slog.New(slog.DiscardHandler)})
+		s, err := group.Open(text, storeurl.Options{Logger: slog.New(slog.DiscardHandler)})
 		if err != nil || s.Name() != want {
 			t.Errorf("%q: got %v, %v, want %s", text, s, err, want)
 		}

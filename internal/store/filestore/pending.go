@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"io/fs"
-	mathrand "math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/support/durable"
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
 // pendingKind starts the name of a write that is about to be renamed into place.
@@ -28,16 +28,17 @@ const (
 )
 
 // revoke takes away the other writers' pending files, so that their renames fail.
-func (g *group) revoke(own string, kinds ...pendingKind) error {
-	names, err := list(g.folder)
+func revoke(own string, kinds ...pendingKind) error {
+	folder := filepath.Dir(own)
+	names, err := list(folder)
 	kinds = append(kinds, revoked)
 	for _, name := range names {
 		if name == filepath.Base(own) || !slices.ContainsFunc(kinds, func(kind pendingKind) bool { return strings.HasPrefix(name, string(kind)) }) {
 			continue
 		}
 		// A folder goes at one stroke only by a rename.
-		grave := filepath.Join(g.folder, string(revoked)+rand.Text())
-		if err := ignoreMissing(os.Rename(filepath.Join(g.folder, name), grave)); err != nil {
+		grave := filepath.Join(folder, string(revoked)+rand.Text())
+		if err := ignoreMissing(os.Rename(filepath.Join(folder, name), grave)); err != nil {
 			return err
 		}
 		_ = os.RemoveAll(grave) // The next writer removes it otherwise.
@@ -45,18 +46,16 @@ func (g *group) revoke(own string, kinds ...pendingKind) error {
 	return err
 }
 
-// untilUnrevoked repeats a write whose pending file has been taken away.
-func (g *group) untilUnrevoked(ctx context.Context, try func() error) error {
-	for pause := time.Millisecond; ; pause = min(2*pause, 32*time.Millisecond) {
-		if err := g.store.usable(ctx); err != nil {
+// untilUnrevoked repeats a write whose pending file has been taken away. Two writers can
+// revoke each other; the jitter lets one go first.
+func (s *Store) untilUnrevoked(ctx context.Context, try func() error) error {
+	backoff := retry.Backoff{First: 500 * time.Microsecond, Max: 32 * time.Millisecond}
+	return explain(retry.Do(ctx, backoff, func(err error) bool { return !errors.Is(err, fs.ErrNotExist) }, func() error {
+		if err := s.usable(ctx); err != nil {
 			return err
 		}
-		if err := try(); !errors.Is(err, fs.ErrNotExist) {
-			return explain(err)
-		}
-		// Two writers can revoke each other; chance lets one go first.
-		time.Sleep(mathrand.N(pause))
-	}
+		return try()
+	}))
 }
 
 // writeDurably syncs before the caller renames, or a power cut could leave an

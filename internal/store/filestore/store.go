@@ -1,11 +1,10 @@
 // Package filestore keeps groups in a folder, for the processes of one host.
 //
 //	GROUP/lease.json        the record
-//	GROUP/next-*            a record or values about to be put in place
-//	GROUP/members/KEY.json  a seat, which counts while KEY.lock is locked
-//	GROUP/members/policy    touched after a change of policy, to wake the members
-//	GROUP/history/NN.json   a ring of past terms
-//	GROUP/SPACE/KEY.json    a value
+//	GROUP/next-*            a record or entries about to be put in place
+//	GROUP/members/KEY.json  a registration, which counts while KEY.lock is locked
+//	GROUP/members/policy    touched by a broadcast, to wake the members
+//	GROUP/FOLDER/NAME.json  an entry
 //
 // No process ever waits for a lock, so a frozen one blocks nobody. Files appear
 // by rename, so a crash leaves none half written.
@@ -21,32 +20,39 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+	"github.com/gofrs/flock"
 
-	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
 const (
 	folderMode = 0o777
 	fileMode   = 0o666
+	// parallelWrites lets a file system join several syncs into one.
+	parallelWrites = 16
+	// A folder has no sessions to lose.
+	onlySession = 1
 )
 
 // Store is a folder of groups.
 type Store struct {
-	root string
-	log  *slog.Logger
+	root    string
+	log     *slog.Logger
+	watches store.Watches
 
-	mu      sync.Mutex
-	closed  bool
-	handles map[*group]bool
-	// locks holds the lock of each seat taken here, by its path without a suffix.
-	locks map[string]seatLock
-	// notices is made on first use, because a user may have only a few.
-	notices *fsnotify.Watcher
+	mu     sync.Mutex
+	closed bool
+	// locks has those of the registrations that were made here, by group and key.
+	locks map[string]map[string]*flock.Flock
+	// restores has an entry for each group whose record has been found to be a copy.
+	restores map[string]restores
+	// events is made on first use, because a user may have only a few.
+	events *fsnotify.Watcher
 	// stopPolling is set if the kernel had none to spare.
 	stopPolling chan struct{}
 	reading     sync.WaitGroup
@@ -54,7 +60,7 @@ type Store struct {
 
 // Open checks that root, an absolute path, can hold a store. It creates nothing.
 func Open(root string, log *slog.Logger) (*Store, error) {
-	s := &Store{root: filepath.Clean(root), log: log, handles: make(map[*group]bool), locks: make(map[string]seatLock)}
+	s := &Store{root: filepath.Clean(root), log: log, locks: make(map[string]map[string]*flock.Flock), restores: make(map[string]restores)}
 	existing, info := s.nearestExisting()
 	if info != nil && !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file; give the file store a folder", existing)
@@ -78,7 +84,7 @@ func (s *Store) nearestExisting() (string, fs.FileInfo) {
 	}
 }
 
-// Examine implements store.Store.
+// Examine implements store.Driver.
 func (s *Store) Examine(ctx context.Context, _ time.Duration) (diagnosis store.Diagnosis) {
 	folder, _ := s.nearestExisting()
 	probe := filepath.Join(folder, ".baton-doctor-"+rand.Text())
@@ -92,62 +98,33 @@ func (s *Store) Examine(ctx context.Context, _ time.Duration) (diagnosis store.D
 	return diagnosis
 }
 
-// Name implements store.Store.
-func (s *Store) Name() string { return URL(s.root) }
+// Info implements store.Driver.
+func (s *Store) Info() store.Info { return store.Info{Name: URL(s.root), OneHost: true} }
 
 // URL names the store in a folder.
 func URL(root string) string {
 	return (&url.URL{Scheme: "file", Path: filepath.ToSlash(root)}).String()
 }
 
-// OneHost implements store.OneHost.
-func (*Store) OneHost() {}
+func (s *Store) path(names ...string) string { return filepath.Join(s.root, filepath.Join(names...)) }
 
-// Group implements store.Store.
-func (s *Store) Group(name string, options store.GroupOptions) store.Group {
-	folder := filepath.Join(s.root, name)
-	g := &group{
-		store: s, folder: folder, members: filepath.Join(folder, membersFolder),
-		watcher: store.Watcher{Notify: options.Notify},
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.handles[g] = true
-	return g
-}
-
-// Groups implements store.Store.
-func (s *Store) Groups(ctx context.Context) ([]string, error) {
-	if err := s.usable(ctx); err != nil {
-		return nil, err
-	}
-	entries, err := list(s.root)
-	var names []string
-	for _, name := range entries {
-		// The folder may hold other things too.
-		if exists(filepath.Join(s.root, name, recordFile)) || exists(filepath.Join(s.root, name, membersFolder)) {
-			names = append(names, name)
-		}
-	}
-	return names, err
-}
-
-// Close implements store.Store.
+// Close implements store.Driver.
 func (s *Store) Close() error {
 	s.mu.Lock()
-	locks, notices := s.locks, s.notices
+	locks, events := s.locks, s.events
 	if s.stopPolling != nil && !s.closed {
 		close(s.stopPolling)
 	}
-	s.closed, s.locks, s.notices = true, nil, nil
+	s.closed, s.locks, s.events = true, nil, nil
 	s.mu.Unlock()
-	s.each(func(g *group) { g.watcher.Tell(format.Reconnected) })
 	var errs []error
-	for seat, lock := range locks {
-		errs = append(errs, removeSeatFiles(seat), lock.Close())
+	for group, keys := range locks {
+		for key, lock := range keys {
+			errs = append(errs, s.removeFiles(group, key), lock.Close())
+		}
 	}
-	if notices != nil {
-		errs = append(errs, notices.Close())
+	if events != nil {
+		errs = append(errs, events.Close())
 	}
 	s.reading.Wait()
 	return errors.Join(errs...)
@@ -162,14 +139,6 @@ func (s *Store) usable(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// group is a handle on one group's folder.
-type group struct {
-	store   *Store
-	folder  string
-	members string
-	watcher store.Watcher
-}
-
 // list returns the sorted names in a folder. A missing one is empty.
 func list(folder string) ([]string, error) {
 	entries, err := os.ReadDir(folder)
@@ -178,6 +147,17 @@ func list(folder string) ([]string, error) {
 		names[i] = entry.Name()
 	}
 	return names, explain(ignoreMissing(err))
+}
+
+// listData returns the sorted names of a folder's data files, without the suffix.
+func listData(folder string) (names []string, err error) {
+	files, err := list(folder)
+	for _, file := range files {
+		if name, ok := strings.CutSuffix(file, dataSuffix); ok {
+			names = append(names, name)
+		}
+	}
+	return names, err
 }
 
 func exists(path string) bool {

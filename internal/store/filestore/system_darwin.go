@@ -1,6 +1,11 @@
 package filestore
 
-import "golang.org/x/sys/unix"
+import (
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
 
 // networkFileSystem names the file system of path, unless it is local.
 func networkFileSystem(path string) (string, error) {
@@ -9,4 +14,13 @@ func networkFileSystem(path string) (string, error) {
 		return "", err
 	}
 	return unix.ByteSliceToString(info.Fstypename[:]), nil
+}
+
+// identity tells a file from its copies, or is empty. APFS never uses an inode's number again.
+func identity(file *os.File) string {
+	var info unix.Stat_t
+	if unix.Fstat(int(file.Fd()), &info) != nil {
+		return ""
+	}
+	return fmt.Sprint(info.Ino)
 }

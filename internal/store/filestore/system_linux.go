@@ -1,6 +1,11 @@
 package filestore
 
-import "golang.org/x/sys/unix"
+import (
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
 
 // networkKinds are the statfs types of file systems that other hosts may share.
 // FUSE is among them because nothing tells sshfs or GlusterFS from a local one.
@@ -29,4 +34,13 @@ func networkFileSystem(path string) (string, error) {
 	var info unix.Statfs_t
 	err := unix.Statfs(path, &info)
 	return networkKinds[uint32(info.Type)], err
+}
+
+// identity tells a file from its copies, or is empty. An inode's number alone is soon used again.
+func identity(file *os.File) string {
+	var info unix.Statx_t
+	if unix.Statx(int(file.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_INO|unix.STATX_BTIME, &info) != nil {
+		return ""
+	}
+	return fmt.Sprintf("%d-%d.%09d", info.Ino, info.Btime.Sec, info.Btime.Nsec)
 }

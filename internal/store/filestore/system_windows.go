@@ -1,6 +1,8 @@
 package filestore
 
 import (
+	"fmt"
+	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/windows"
@@ -15,4 +17,13 @@ func networkFileSystem(path string) (string, error) {
 		return "", err
 	}
 	return "a remote drive", nil
+}
+
+// identity tells a file from its copies, or is empty.
+func identity(file *os.File) string {
+	var info windows.ByHandleFileInformation
+	if windows.GetFileInformationByHandle(windows.Handle(file.Fd()), &info) != nil {
+		return ""
+	}
+	return fmt.Sprintf("%d-%d", info.FileIndexHigh, info.FileIndexLow)
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/baton-ha/baton/internal/store/storeurl"
 )
 
-func init() { store.Register(storeurl.File, openFile) }
+func init() { store.RegisterDriver(storeurl.File, openFile) }
 
-func openFile(text string, options storeurl.Options) (store.Store, error) {
+func openFile(text string, options storeurl.Options) (store.Driver, error) {
 	if text == storeurl.Local {
 		return openLocal(options)
 	}
@@ -34,7 +34,7 @@ func openFile(text string, options storeurl.Options) (store.Store, error) {
 	return openFolder(path, options)
 }
 
-func openLocal(options storeurl.Options) (store.Store, error) {
+func openLocal(options storeurl.Options) (store.Driver, error) {
 	state := os.Getenv("XDG_STATE_HOME")
 	if !filepath.IsAbs(state) {
 		home, err := os.UserHomeDir()
@@ -46,7 +46,7 @@ func openLocal(options storeurl.Options) (store.Store, error) {
 	return openFolder(filepath.Join(state, "baton"), options)
 }
 
-func openFolder(path string, options storeurl.Options) (store.Store, error) {
+func openFolder(path string, options storeurl.Options) (store.Driver, error) {
 	if options.User+options.Password != "" || options.TLS != nil {
 		options.Logger.Warn("ignoring credentials and TLS, which a file store does not use")
 	}
