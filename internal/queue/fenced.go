@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/zk"
 )
 
@@ -21,7 +22,7 @@ type fencedWriter struct {
 func (w *fencedWriter) commit(ctx context.Context, conn *zk.Conn, steps []zk.Op) (err error) {
 	for {
 		if w.checks == nil {
-			if w.checks, err = w.store.TermChecks(ctx, conn, w.group, w.fence); err != nil {
+			if w.checks, err = w.store.TermChecks(ctx, conn, w.group, group.FenceCheck(w.group, w.fence)); err != nil {
 				return err
 			}
 		}

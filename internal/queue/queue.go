@@ -92,7 +92,7 @@ func (q *Queue) repeat(ctx context.Context, try func(context.Context, *zk.Conn) 
 		return try(calls, conn)
 	})
 	if err != nil && ctx.Err() != nil && (conn == nil || errors.Is(err, context.Canceled) || zk.Passing(err)) {
-		return fmt.Errorf("%s has not answered: %w", q.store.Name(), ctx.Err())
+		return fmt.Errorf("%s has not answered: %w", q.store.Info().Name, ctx.Err())
 	}
 	return err
 }
@@ -101,7 +101,7 @@ func (q *Queue) repeat(ctx context.Context, try func(context.Context, *zk.Conn) 
 func (q *Queue) connect(ctx context.Context) (*zk.Conn, error) {
 	defer time.AfterFunc(outageWarning, func() {
 		if !q.warned.Swap(true) {
-			q.log.Warn("the store is out of reach, so tasks wait for it", "store", q.store.Name())
+			q.log.Warn("the store is out of reach, so tasks wait for it", "store", q.store.Info().Name)
 		}
 	}).Stop()
 	conn, err := q.session.Conn(ctx)

@@ -248,6 +248,8 @@ func marker(s *suite) {
 
 func inspection(s *suite) {
 	c, observer := s.client(), s.client()
+	// A driver may open a longer session at the first read with a lease.
+	observer.read()
 	c.register("q")
 	c.register("p")
 	began := time.Now()

@@ -23,48 +23,48 @@ const (
 	roleNotProbed = "not probed"
 )
 
-// Examine implements store.Store.
+// Examine implements store.Driver.
 func (s *Store) Examine(ctx context.Context, lease time.Duration) (d store.Diagnosis) {
 	s.client.Serve(lease)
 	connectCtx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	link, err := s.client.Conn(connectCtx)
+	conn, err := s.client.Conn(connectCtx)
 	var ensemble *zk.Ensemble
 	if d.Failure = err; err == nil {
-		d.Session = link.Timeout
-		if link.Timeout < lease {
-			d.Warn("the session timeout of %v is shorter than the lease, so a shorter outage can end a term; raise the server's maxSessionTimeout", link.Timeout)
+		d.Session = conn.Timeout
+		if conn.Timeout < lease {
+			d.Warn("the session timeout of %v is shorter than the lease, so a shorter outage can end a term; raise the server's maxSessionTimeout", conn.Timeout)
 		}
 		var found zk.Ensemble
-		if found, err = link.Ensemble(ctx, nil); err == nil {
+		if found, err = conn.Ensemble(ctx, nil); err == nil {
 			ensemble = &found
 		}
-		s.examineWrites(ctx, link, &d)
+		s.examineWrites(ctx, conn, &d)
 	}
 	if ensemble == nil {
 		d.Miss("the ensemble's size and quorum, because its configuration could not be read: %v", err)
 	}
 	sightings := s.client.Probe(ctx)
-	if link != nil && len(sightings) > 1 {
-		if err := s.client.MarkStrangers(ctx, link, root, sightings); err != nil {
+	if conn != nil && len(sightings) > 1 {
+		if err := s.client.MarkStrangers(ctx, conn, root, sightings); err != nil {
 			d.Miss("whether all servers are of one ensemble: %v", err)
 		}
 	}
 	describeServers(&d, sightings, ensemble)
 	if i := slices.IndexFunc(sightings, func(s zk.Sighting) bool { return s.Stranger }); i >= 0 && d.Failure == nil {
-		d.Failure = fmt.Errorf("%s and %s are not of one ensemble, so members that reach different ones would both be active; list the servers of one", link.Server, sightings[i].Address)
+		d.Failure = fmt.Errorf("%s and %s are not of one ensemble, so members that reach different ones would both be active; list the servers of one", conn.Server, sightings[i].Address)
 	}
 	return d
 }
 
-func (s *Store) examineWrites(ctx context.Context, link *zk.Conn, d *store.Diagnosis) {
-	if d.TimeWrites(ctx, func() error { return link.Touch(ctx) }); d.Failure != nil {
+func (s *Store) examineWrites(ctx context.Context, conn *zk.Conn, d *store.Diagnosis) {
+	if d.TimeWrites(ctx, func() error { return conn.Touch(ctx) }); d.Failure != nil {
 		return
 	}
 	// Touch has met none of baton's ACLs.
-	groups, err := link.Children(ctx, root, nil)
+	groups, err := conn.Children(ctx, root, nil)
 	if errors.Is(err, zk.ErrNoNode) {
-		d.Miss("whether members may write, because %s does not exist yet", link.Abs(root))
+		d.Miss("whether members may write, because %s does not exist yet", conn.Abs(root))
 		return
 	}
 	if d.Failure = err; err != nil {
@@ -73,14 +73,14 @@ func (s *Store) examineWrites(ctx context.Context, link *zk.Conn, d *store.Diagn
 	const sample = 20
 	usable := false
 	for _, group := range groups[:min(len(groups), sample)] {
-		if _, err := link.Children(ctx, root+"/"+group, nil); errors.Is(err, zk.ErrDenied) {
+		if _, err := conn.Children(ctx, root+"/"+group, nil); errors.Is(err, zk.ErrDenied) {
 			d.Warn("this client could not join the group %s: %v", group, err)
 		} else {
 			usable = true
 		}
 	}
 	probe := root + "/.doctor"
-	_, err = link.Commit(ctx, zk.Create(probe, nil, zk.Ephemeral), zk.Delete(probe, zk.AnyVersion))
+	_, err = conn.Commit(ctx, zk.Create(probe, nil, zk.Ephemeral), zk.Delete(probe, zk.AnyVersion))
 	if usable && errors.Is(err, zk.ErrDenied) {
 		d.Warn("this client could not make a new group: %v", err)
 	} else {
@@ -105,7 +105,7 @@ func describeServers(d *store.Diagnosis, sightings []zk.Sighting, ensemble *zk.E
 		peers = ensemble.Peers
 	}
 	listed, up := make(map[int64]bool), make(map[int64]bool)
-	var unsure []string
+	var unanswered []string
 	for _, seen := range sightings {
 		i := slices.IndexFunc(peers, func(p zk.Peer) bool {
 			if seen.Err == nil {
@@ -135,9 +135,9 @@ func describeServers(d *store.Diagnosis, sightings []zk.Sighting, ensemble *zk.E
 		case ensemble != nil && len(peers) == 0:
 			server.Role = "standalone"
 		case i >= 0:
-			server.Role, unsure = roleVoter, append(unsure, server.Address)
+			server.Role, unanswered = roleVoter, append(unanswered, server.Address)
 		default:
-			server.Role, unsure = roleUnknown, append(unsure, server.Address)
+			server.Role, unanswered = roleUnknown, append(unanswered, server.Address)
 		}
 		if i >= 0 {
 			id := peers[i].ID
@@ -148,8 +148,8 @@ func describeServers(d *store.Diagnosis, sightings []zk.Sighting, ensemble *zk.E
 		}
 		d.Servers = append(d.Servers, server)
 	}
-	if len(unsure) > 0 {
-		d.Miss("who leads, because the four-letter word srvr got no answer from %s", strings.Join(unsure, ", "))
+	if len(unanswered) > 0 {
+		d.Miss("who leads, because the four-letter word srvr got no answer from %s", strings.Join(unanswered, ", "))
 	}
 	for _, peer := range peers {
 		if !listed[peer.ID] {

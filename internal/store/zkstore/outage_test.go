@@ -17,7 +17,7 @@ func TestAReadTellsOfAnOutageButNotOfOneServerThatIsDown(t *testing.T) {
 	afterOutage := func(servers ...string) bool {
 		s := Open(zk.Config{Target: zk.Target{Servers: servers, Chroot: testenv.Chroot()}, Logger: slog.New(slog.DiscardHandler)})
 		defer s.Close()
-		snapshot, err := s.Group("g", store.GroupOptions{}).Read(testenv.Context(t), false)
+		snapshot, err := s.Load(testenv.Context(t), "g", store.Query{})
 		testenv.Must(t, err)
 		return snapshot.SinceOutage > 0
 	}

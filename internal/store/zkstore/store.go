@@ -2,19 +2,24 @@
 //
 //	/baton/GROUP/lease        the record
 //	/baton/GROUP/epoch/EPOCH  checked by every swap, because versions restart
-//	/baton/GROUP/active       ephemeral: who is active, for any client to watch
-//	/baton/GROUP/members/*    ephemeral and sequential: the seats
-//	/baton/GROUP/members      touched by a change of policy, to wake the members
-//	/baton/GROUP/history/NN   a ring of past terms
-//	/baton/GROUP/SPACE/KEY    a value, whose write checks the record's version
+//	/baton/GROUP/active       ephemeral: the marker, for any client to watch
+//	/baton/GROUP/members/*    ephemeral and sequential: the registrations
+//	/baton/GROUP/members      touched by a broadcast, to wake the members
+//	/baton/GROUP/FOLDER/NAME  an entry, whose write checks the record's version
+//
+// A store has one session, because a second could be on a server that lags, and read
+// an old checkpoint. All calls but swaps and the members' loads have low priority on it.
 package zkstore
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"path"
+	"strings"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
@@ -24,20 +29,39 @@ import (
 
 const root = "/baton"
 
+// The children of a group's node, beside its folders.
+const (
+	recordNode  = "lease"
+	epochsNode  = "epoch"
+	markerNode  = "active"
+	membersNode = "members"
+	// TasksNode holds the group's tasks.
+	TasksNode = "tasks"
+)
+
+const (
+	// maxTransaction is far below the packet limit, and short enough for the renewal that queues behind it.
+	maxTransaction = 128 << 10
+	// parallelReads hides the round trips of reading many nodes.
+	parallelReads = 32
+)
+
+// Path returns that of a group's node.
+func Path(group string) string { return root + "/" + group }
+
+func child(group, name string) string { return Path(group) + "/" + name }
+
 // Store is one session's view of an ensemble.
 type Store struct {
 	config zk.Config
 	client *zk.Client
-
-	// open is done once the store is closed. mu keeps a removal from starting after that.
-	open     context.Context
-	shut     context.CancelFunc
-	mu       sync.Mutex
-	removing sync.WaitGroup
+	// watcher serves every group, so no call costs more as groups are added.
+	watcher *zk.Watcher
+	watches store.Watches
 }
 
 func init() {
-	store.Register(storeurl.ZooKeeper, func(rest string, options storeurl.Options) (store.Store, error) {
+	store.RegisterDriver(storeurl.ZooKeeper, func(rest string, options storeurl.Options) (store.Driver, error) {
 		config, err := zk.NewConfig(rest, options)
 		if err != nil {
 			return nil, err
@@ -49,103 +73,100 @@ func init() {
 // Open returns a store that connects when it is first used.
 func Open(config zk.Config) *Store {
 	s := &Store{config: config, client: zk.New(config)}
-	s.open, s.shut = context.WithCancel(context.Background())
+	s.watcher = &zk.Watcher{Tell: s.nodeChanged}
+	s.client.OnConnect(&zk.Watcher{Fire: func() { s.watches.NotifyAll(store.Notification{Change: format.Reconnected}) }})
 	return s
 }
 
-// Name implements store.Store.
-func (s *Store) Name() string { return s.config.String() }
+// Info implements store.Driver.
+func (s *Store) Info() store.Info {
+	return store.Info{Name: s.config.String(), Servers: s.client.Servers()}
+}
 
 // Config returns the settings for another session with the same ensemble.
 func (s *Store) Config() zk.Config { return s.config }
 
-// TasksNode is the child of a group's node that holds its tasks.
-const TasksNode = "tasks"
-
-// Path returns that of a group's node.
-func Path(group string) string { return root + "/" + group }
-
-// Group implements store.Store.
-func (s *Store) Group(name string, options store.GroupOptions) store.Group {
-	watcher := func(change format.Change) *zk.Watcher {
-		return &zk.Watcher{Fire: func() {
-			if options.Notify != nil {
-				options.Notify(change)
-			}
-		}}
-	}
-	path := Path(name)
-	g := &group{
-		store: s, client: s.client, path: path,
-		lease: path + "/lease", epochs: path + "/epoch", active: path + "/active", members: path + "/members",
-		history: path + "/history", onPolicy: watcher(format.PolicyChanged),
-		onRecord: watcher(format.RecordChanged), onSeats: watcher(format.MembersChanged), onLink: watcher(format.Reconnected),
-	}
-	if options.Lease > 0 {
-		s.client.Serve(options.Lease)
-	}
-	s.client.OnConnect(g.onLink)
-	return g
-}
-
-// Groups implements store.Store.
-func (s *Store) Groups(ctx context.Context) ([]string, error) {
-	return withLink(ctx, s.client, func(link *zk.Conn) ([]string, error) {
-		names, err := children(ctx, link, root, nil)
-		names = slices.DeleteFunc(names, func(name string) bool { return format.ValidateGroup(name) != nil })
-		slices.Sort(names)
-		return names, err
-	})
-}
-
-// Servers implements store.Moving.
-func (s *Store) Servers() []string { return s.client.Servers() }
-
-// Close implements store.Store.
+// Close implements store.Driver.
 func (s *Store) Close() error {
-	s.mu.Lock()
-	s.shut()
-	s.mu.Unlock()
 	s.client.Close()
-	s.removing.Wait()
 	return nil
 }
 
-// group is a handle on one group's nodes.
-type group struct {
-	store                                         *Store
-	client                                        *zk.Client
-	path, lease, epochs, active, members, history string
-	onRecord, onSeats, onPolicy, onLink           *zk.Watcher
-	own                                           ownSeats
+// Watch implements store.Driver.
+func (s *Store) Watch(group string, notify func(store.Notification)) (stop func()) {
+	return s.watches.Add(group, notify)
 }
 
-func (g *group) Close() {
-	g.client.Forget(g.onRecord, g.onSeats, g.onPolicy, g.onLink)
-	g.store.removeAbandoned(g)
-}
-
-// withLink runs all of an operation on one connection, and gives its error the
-// contract's meaning.
-func withLink[T any](ctx context.Context, client *zk.Client, do func(*zk.Conn) (T, error)) (T, error) {
-	var value T
-	link, err := client.Conn(ctx)
-	if err == nil {
-		value, err = do(link)
+func (s *Store) watcherIf(watch bool) *zk.Watcher {
+	if watch {
+		return s.watcher
 	}
+	return nil
+}
+
+func (s *Store) nodeChanged(change zk.Change) {
+	group, node, _ := strings.Cut(strings.TrimPrefix(change.Path, path.Join(s.config.Chroot, root)+"/"), "/")
+	n := store.Notification{Change: format.MembersChanged}
+	switch {
+	case node == recordNode:
+		n.Change = format.RecordChanged
+	case node == markerNode:
+		n.Process = store.Marker.Process
+	case node == membersNode && change.Children:
+		n.ListOnly = true
+	case node == membersNode:
+		n.Change = format.PolicyChanged
+	default:
+		parsed, _ := parseRegistration(path.Base(node))
+		n.Process = parsed.Process
+	}
+	s.watches.Notify(group, n)
+}
+
+// withConn runs all of an operation on one connection, at low priority.
+func withConn[T any](ctx context.Context, s *Store, do func(context.Context, *zk.Conn) (T, error)) (value T, err error) {
+	conn, err := s.client.Conn(ctx)
+	if err == nil {
+		value, err = do(zk.LowPriority(ctx), conn)
+	}
+	return value, classify(err)
+}
+
+// classify gives an error the contract's meaning.
+func classify(err error) error {
 	switch {
 	case errors.Is(err, zk.ErrClosed):
-		err = store.ErrClosed
+		return store.ErrClosed
 	case errors.Is(err, zk.ErrDenied), errors.Is(err, zk.ErrQuota):
-		err = fmt.Errorf("ZooKeeper %w to %w", store.ErrRefused, err)
+		return fmt.Errorf("ZooKeeper %w to %w", store.ErrRefused, err)
 	}
-	return value, err
+	return err
 }
 
 // children lists a node that may be missing.
-func children(ctx context.Context, link *zk.Conn, path string, w *zk.Watcher) ([]string, error) {
-	names, err := link.Children(ctx, path, w)
+func children(ctx context.Context, conn *zk.Conn, path string, w *zk.Watcher) ([]string, error) {
+	names, err := conn.Children(ctx, path, w)
 	return names, ignoreMissing(err)
+}
+
+// readEach calls found, one at a time, for each of the nodes that exists. Unlike a test for
+// existence, a read leaves no watch on a missing node.
+func readEach(ctx context.Context, conn *zk.Conn, paths []string, w *zk.Watcher, found func(i int, node zk.Node, err error) error) error {
+	var reads errgroup.Group
+	var mu sync.Mutex
+	reads.SetLimit(parallelReads)
+	for i, path := range paths {
+		reads.Go(func() error {
+			node, err := conn.Get(ctx, path, w)
+			if errors.Is(err, zk.ErrNoNode) {
+				return nil
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			return found(i, node, err)
+		})
+	}
+	return reads.Wait()
 }
 
 func ignoreMissing(err error) error {
@@ -155,9 +176,8 @@ func ignoreMissing(err error) error {
 	return err
 }
 
-func watcherIf(watch bool, w *zk.Watcher) *zk.Watcher {
-	if watch {
-		return w
-	}
-	return nil
+// outdated reports whether a transaction failed because the nodes have changed.
+func outdated(err error) bool {
+	return errors.Is(err, zk.ErrNoNode) || errors.Is(err, zk.ErrNodeExists) ||
+		errors.Is(err, zk.ErrBadVersion) || errors.Is(err, zk.ErrNotEmpty)
 }

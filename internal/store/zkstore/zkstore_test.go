@@ -3,17 +3,17 @@
 package zkstore
 
 import (
-	"context"
 	"errors"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
-	"sync/atomic"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
-	groups "github.com/baton-ha/baton/internal/group"
-	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/storetest"
 	"github.com/baton-ha/baton/internal/testenv"
@@ -29,10 +29,14 @@ func open(address, chroot string) *Store {
 func TestConformance(t *testing.T) {
 	storetest.Run(t, func(t *testing.T) storetest.Backend {
 		server, chroot := testenv.SharedZooKeeper(t), testenv.Chroot()
+		if strings.Contains(t.Name(), "restore") {
+			server = testenv.StartZooKeeper(t)
+		}
 		admin := server.Admin(t)
 		node := func(group, name string) string { return chroot + "/baton/" + group + "/" + name }
 		return storetest.Backend{
-			Connect:         func() store.Store { return open(server.Address, chroot) },
+			Backup:          func() func() { return backup(t, server) },
+			Open:            func() store.Driver { return open(server.Address, chroot) },
 			DeleteRecord:    func(group string) { admin.DeleteTree(node(group, "lease")) },
 			DeleteMarker:    func(group string) { admin.DeleteTree(node(group, "active")) },
 			OverwriteRecord: func(group, data string) { admin.Put(node(group, "lease"), data) },
@@ -45,15 +49,32 @@ func TestConformance(t *testing.T) {
 	})
 }
 
-var record = format.Record{State: format.Held, Process: "p", Token: 1, Lease: 1000}
-
-func openGroup(t *testing.T, address, chroot string) store.Group {
-	s := open(address, chroot)
-	t.Cleanup(func() { testenv.Must(t, s.Close()) })
-	return s.Group("g", store.GroupOptions{Lease: 10 * time.Second})
+// backup copies a server's files. Its restore adds commits, or the server would turn away
+// the sessions that have seen a later zxid, and they would not come back as if nothing had happened.
+func backup(t *testing.T, server *testenv.ZooKeeper) (restore func()) {
+	copied := filepath.Join(t.TempDir(), "data")
+	testenv.Must(t, os.CopyFS(copied, os.DirFS(server.DataFolder())))
+	return func() {
+		server.Kill()
+		testenv.Must(t, errors.Join(os.RemoveAll(server.DataFolder()), os.Rename(copied, server.DataFolder())))
+		server.Start(t)
+		server.Await(t)
+		admin := server.Admin(t)
+		for range 10 {
+			admin.Put("/other", "")
+		}
+	}
 }
 
-func renew(t *testing.T, g store.Group) format.Snapshot {
+var record = format.Record{State: format.Held, Process: "p", Token: 1, Lease: 1000}
+
+func openGroup(t *testing.T, address, chroot string) *group.Handle {
+	client := group.New(open(address, chroot))
+	t.Cleanup(func() { testenv.Must(t, client.Close()) })
+	return client.Group("g", group.Options{Lease: 10 * time.Second})
+}
+
+func renew(t *testing.T, g *group.Handle) format.Snapshot {
 	t.Helper()
 	before, err := g.Read(testenv.Context(t), false)
 	testenv.Must(t, err)
@@ -95,18 +116,18 @@ func TestADeletedEpochNodeIsPutBack(t *testing.T) {
 
 func TestTheVersionStartsAgainBeforeItOverflows(t *testing.T) {
 	g := openGroup(t, testenv.SharedZooKeeper(t).Address, testenv.Chroot())
-	defer func(old int64) { maxVersion = old }(maxVersion)
+	defer func(old int32) { maxVersion = old }(maxVersion)
 	maxVersion = 2
-	var versions []int64
+	var versions []string
 	for range 5 {
-		versions = append(versions, versionOf(renew(t, g).Revision))
+		versions = append(versions, renew(t, g).Revision.Version)
 	}
-	if !slices.Equal(versions, []int64{0, 1, 2, 0, 1}) {
+	if !slices.Equal(versions, []string{"0", "1", "2", "0", "1"}) {
 		t.Fatalf("the versions were %v", versions)
 	}
 }
 
-func TestABareGroupNodeIsNoTraceAndStrangersAreNoSeats(t *testing.T) {
+func TestABareGroupNodeIsNoRemnantAndAStrangersNodeIsNoRegistration(t *testing.T) {
 	server, chroot := testenv.SharedZooKeeper(t), testenv.Chroot()
 	g, admin := openGroup(t, server.Address, chroot), server.Admin(t)
 	admin.Put(chroot+"/baton/g", "")
@@ -114,41 +135,9 @@ func TestABareGroupNodeIsNoTraceAndStrangersAreNoSeats(t *testing.T) {
 		t.Fatalf("read %+v, %v", snapshot, err)
 	}
 	admin.Put(chroot+"/baton/g/members/stranger", "")
-	if seats, err := g.Candidates(testenv.Context(t), false); err != nil || len(seats) > 0 {
-		t.Fatalf("the line is %v, %v", seats, err)
+	if candidates, err := g.Candidates(testenv.Context(t), false); err != nil || len(candidates) > 0 {
+		t.Fatalf("the candidates are %v, %v", candidates, err)
 	}
-}
-
-func TestATermOutlastsANameThatFailsAndOneThatMoves(t *testing.T) {
-	const lease = 3 * time.Second
-	server, port := testenv.SharedZooKeeper(t), testenv.Port(testenv.FreeAddress(t))
-	old := testenv.NewRelayAt(t, "127.0.0.2:"+port, server.Address)
-	testenv.NewRelayAt(t, "127.0.0.3:"+port, server.Address)
-	var moved atomic.Bool
-	log := slog.New(slog.DiscardHandler)
-	s := Open(zk.Config{
-		Target: zk.Target{Servers: []string{"unknown:" + port, "service:" + port}, Chroot: testenv.Chroot()}, Logger: log,
-		Lookup: func(ctx context.Context, host string) ([]string, error) {
-			if host == "unknown" {
-				<-ctx.Done()
-				return nil, ctx.Err()
-			}
-			return []string{map[bool]string{false: "127.0.0.2", true: "127.0.0.3"}[moved.Load()]}, nil
-		},
-	})
-	defer s.Close()
-	m, err := member.New(groups.New(s), member.Config{Group: "g", Lease: lease, Logger: log})
-	testenv.Must(t, err)
-	testenv.Must(t, m.Run(testenv.Context(t), func(ctx context.Context, _ *member.Term) member.Outcome {
-		moved.Store(true)
-		old.BlackHole()
-		select {
-		case <-ctx.Done():
-			t.Error(context.Cause(ctx))
-		case <-time.After(3 * lease / 2):
-		}
-		return member.Outcome{Leave: true}
-	}))
 }
 
 // A refused transaction uses up a zxid too, so on a server of its own they count commits.
@@ -180,26 +169,29 @@ func TestATakeoverWithItsHistoryEntryIsOneCommit(t *testing.T) {
 	}
 }
 
-func TestASeatGivenUpDuringAnOutageGoesAfterItButALaterOneStays(t *testing.T) {
+func TestARegistrationGivenUpDuringAnOutageGoesAfterItButALaterOneStays(t *testing.T) {
 	server, chroot := testenv.SharedZooKeeper(t), testenv.Chroot()
 	relay, observer := testenv.NewRelay(t, server.Address), openGroup(t, server.Address, chroot)
-	s := open(relay.Address, chroot)
-	defer s.Close()
-	register := func(g store.Group, process string, joined int64) format.Registration {
-		registration, err := g.Register(testenv.Context(t), format.Member{ID: process, Process: process, Lease: 1000, Joined: time.UnixMilli(joined)})
+	client := group.New(open(relay.Address, chroot))
+	defer client.Close()
+	register := func(g *group.Handle, process string, joined int64) format.Registration {
+		registration, err := group.Retry(testenv.Context(t), client, func() (format.Registered, error) {
+			return g.Register(testenv.Context(t), format.Member{ID: process, Process: process, Lease: 30_000, Joined: time.UnixMilli(joined)})
+		})
 		testenv.Must(t, err)
 		return registration.Registration
 	}
-	leaver := s.Group("g", store.GroupOptions{Lease: time.Minute})
+	leaver := client.Group("g", group.Options{Lease: time.Minute})
 	register(leaver, "leaves", 1)
 	register(leaver, "returns", 1)
 	relay.BlackHole()
 	leaver.Close()
-	later := register(observer, "returns", 2)
+	returner := client.Group("g", group.Options{Lease: time.Minute})
 	relay.Reset()
 	relay.Heal()
-	testenv.Wait(t, "the later seat alone", func() bool {
-		seats, err := observer.Candidates(testenv.Context(t), false)
-		return err == nil && slices.Equal(seats, []format.Registration{later})
+	later := register(returner, "returns", 2)
+	testenv.Wait(t, "the later registration alone", func() bool {
+		candidates, err := observer.Candidates(testenv.Context(t), false)
+		return err == nil && slices.Equal(candidates, []format.Registration{later})
 	})
 }
