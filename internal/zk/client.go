@@ -1,7 +1,7 @@
 // Package zk is baton's only ZooKeeper client. It wraps go-zookeeper/zk and
 // mends what an election cannot live with:
 //
-//   - A call belongs to one connection, a Link. It is never sent on a later one,
+//   - A call belongs to one connection, a Conn. It is never sent on a later one,
 //     so neither a new session nor a restored server gets an old write.
 //   - A session that has been out of reach for its timeout is given up, because a
 //     wiped server refuses it without saying that it has expired.
@@ -59,9 +59,9 @@ type Client struct {
 	closed   bool
 	session  *session
 	sessions uint64
-	links    uint64
-	// link is the last one that opened. opened is closed when the next does.
-	link   *Conn
+	conns    uint64
+	// conn is the last connection that opened. opened is closed when the next does.
+	conn   *Conn
 	opened chan struct{}
 	// failure is why the last attempt to connect failed, and failedRound the round of the first.
 	failure           error
@@ -91,7 +91,7 @@ func (c *Client) Serve(lease time.Duration) {
 	// A session that only observers have used holds nothing, and can make way.
 	if c.longest == 0 && c.session != nil && c.session.asked < lease {
 		c.session.end()
-		c.session, c.link = nil, nil
+		c.session, c.conn = nil, nil
 	}
 	c.longest = max(c.longest, lease)
 	if c.shortest == 0 || lease < c.shortest {
@@ -101,16 +101,16 @@ func (c *Client) Serve(lease time.Duration) {
 }
 
 func (c *Client) warnOfShortSession() {
-	if c.link == nil || c.link.Timeout >= c.longest || c.warnedOf >= c.longest {
+	if c.conn == nil || c.conn.Timeout >= c.longest || c.warnedOf >= c.longest {
 		return
 	}
 	c.warnedOf = c.longest
 	fix := "raise the server's maxSessionTimeout"
-	if c.link.Timeout >= c.link.session.asked {
+	if c.conn.Timeout >= c.conn.session.asked {
 		fix = "run the member with the longest lease first, or give it its own client"
 	}
 	c.config.Logger.Warn("ZooKeeper's session is shorter than the lease, so a shorter outage can end a term; "+fix,
-		"session", c.link.Timeout, "lease", c.longest)
+		"session", c.conn.Timeout, "lease", c.longest)
 }
 
 func (c *Client) shortestLease() time.Duration {
@@ -136,13 +136,13 @@ func (c *Client) Conn(ctx context.Context) (*Conn, error) {
 		if c.session == nil && !c.closed {
 			c.startSession()
 		}
-		closed, link, opened := c.closed, c.link, c.opened
+		closed, conn, opened := c.closed, c.conn, c.opened
 		c.mu.Unlock()
 		switch {
 		case closed:
 			return nil, ErrClosed
-		case link != nil && link.Alive():
-			return link, nil
+		case conn != nil && conn.Alive():
+			return conn, nil
 		}
 		select {
 		case <-opened:
@@ -189,26 +189,26 @@ func (c *Client) replace(ended *session) {
 	}
 }
 
-// publish hands a link to callers.
-func (c *Client) publish(link *Conn) {
+// publish hands a connection to callers.
+func (c *Client) publish(conn *Conn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed || c.session != link.session {
+	if c.closed || c.session != conn.session {
 		return
 	}
-	c.links++
-	link.Number = c.links
+	c.conns++
+	conn.Number = c.conns
 	// One server that is down is no outage, so a whole round must have failed.
-	link.afterOutage = c.failure != nil && c.servers.rounds.Load() > c.failedRound+1
-	c.link, c.failure = link, nil
+	conn.afterOutage = c.failure != nil && c.servers.rounds.Load() > c.failedRound+1
+	c.conn, c.failure = conn, nil
 	close(c.opened)
 	c.opened = make(chan struct{})
 	c.warnOfShortSession()
-	c.config.Logger.Debug("connected to ZooKeeper", "server", link.Server, "session_timeout", link.Timeout)
-	c.tellListeners()
+	c.config.Logger.Debug("connected to ZooKeeper", "server", conn.Server, "session_timeout", conn.Timeout)
+	c.notifyListeners()
 }
 
-func (c *Client) tellListeners() {
+func (c *Client) notifyListeners() {
 	for listener := range c.listeners {
 		listener.Fire()
 	}
@@ -217,7 +217,7 @@ func (c *Client) tellListeners() {
 // Servers returns the servers that the client goes round now.
 func (c *Client) Servers() []string { return c.servers.list() }
 
-// OnLink fires w for each new link, and at Close.
+// OnConnect fires w for each new connection, and at Close.
 func (c *Client) OnConnect(w *Watcher) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -242,7 +242,7 @@ func (c *Client) Close() {
 	if !c.closed {
 		c.closed = true
 		close(c.opened)
-		c.tellListeners()
+		c.notifyListeners()
 		if c.session != nil {
 			c.session.end()
 		}

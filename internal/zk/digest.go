@@ -33,28 +33,28 @@ func digest(algorithm crypto.Hash, user, password string) string {
 //
 // The auth scheme would save the search, but it also admits whoever shares this connection's
 // certificate, or a proxy's. So it is left for an algorithm that is not known here.
-func (l *Conn) learnDigest(ctx context.Context, parent string) error {
-	config := l.session.client.config
-	if config.User == "" || l.session.ownACL.Load() != nil {
+func (conn *Conn) learnDigest(ctx context.Context, parent string) error {
+	config := conn.session.client.config
+	if config.User == "" || conn.session.ownACL.Load() != nil {
 		return nil
 	}
 	for _, algorithm := range digestAlgorithms {
 		acl := []ACL{{Perms: zk.PermAll, Scheme: "digest", ID: digest(algorithm, config.User, config.Password)}}
-		if admitted, err := l.admits(ctx, parent, acl); err != nil {
+		if admitted, err := conn.admits(ctx, parent, acl); err != nil {
 			return err
 		} else if admitted {
-			l.session.ownACL.Store(&acl)
+			conn.session.ownACL.Store(&acl)
 			return nil
 		}
 	}
-	l.session.ownACL.Store(new(zk.AuthACL(zk.PermAll)))
+	conn.session.ownACL.Store(new(zk.AuthACL(zk.PermAll)))
 	return nil
 }
 
 // admits tries an ACL in a transaction whose last step must fail, so that no client sees a change.
-func (l *Conn) admits(ctx context.Context, parent string, acl []ACL) (bool, error) {
+func (conn *Conn) admits(ctx context.Context, parent string, acl []ACL) (bool, error) {
 	create := &zk.CreateRequest{Path: path.Join(parent, "acl-"+rand.Text()), Acl: acl}
-	steps, err := l.multi(ctx, 0, create, &zk.CheckVersionRequest{Path: create.Path, Version: AnyVersion}, create)
+	steps, err := conn.multi(ctx, 0, create, &zk.CheckVersionRequest{Path: create.Path, Version: AnyVersion}, create)
 	switch {
 	case len(steps) < 3 && Passing(err):
 		return false, fmt.Errorf("%w, so %w", err, ErrNotSent)

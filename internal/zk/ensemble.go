@@ -33,8 +33,8 @@ type Peer struct {
 }
 
 // Ensemble reads the ensemble's configuration, which no chroot hides.
-func (l *Conn) Ensemble(ctx context.Context, w *Watcher) (Ensemble, error) {
-	node, err := l.get(ctx, configPath, w)
+func (conn *Conn) Ensemble(ctx context.Context, w *Watcher) (Ensemble, error) {
+	node, err := conn.get(ctx, configPath, w)
 	if err != nil {
 		return Ensemble{}, err
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/baton-ha/baton/internal/support/retry"
 )
 
-// followConfig keeps the rotation in step with the ensemble while a link lasts.
-func (c *Client) followConfig(link *Conn) {
+// followConfig keeps the rotation in step with the ensemble while a connection lasts.
+func (c *Client) followConfig(conn *Conn) {
 	changed := make(chan struct{}, 1)
 	watcher := &Watcher{Fire: func() {
 		select {
@@ -21,13 +21,13 @@ func (c *Client) followConfig(link *Conn) {
 	}}
 	defer c.Forget(watcher)
 	backoff := retry.Backoff{First: time.Second, Max: 5 * time.Second}
-	for link.Alive() {
-		ctx, cancel := context.WithTimeout(link.session.ctx, 30*time.Second)
-		ensemble, err := link.Ensemble(ctx, watcher)
+	for conn.Alive() {
+		ctx, cancel := context.WithTimeout(conn.session.ctx, 30*time.Second)
+		ensemble, err := conn.Ensemble(ctx, watcher)
 		cancel()
 		servers := ensemble.clientAddresses(c.config.TLS != nil)
 		switch {
-		case !link.Alive():
+		case !conn.Alive():
 		case len(servers) > 0 && c.servers.set(servers):
 			c.config.Logger.Info("following the ensemble's configuration", "servers", strings.Join(servers, ","))
 		case len(servers) == 0 && !c.warnedOfConfig.Swap(true):
@@ -44,7 +44,7 @@ func (c *Client) followConfig(link *Conn) {
 		select {
 		case <-again:
 		case <-changed:
-		case <-link.dead:
+		case <-conn.dead:
 		}
 	}
 }

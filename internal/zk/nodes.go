@@ -59,40 +59,40 @@ type Node struct {
 func nodeOf(data []byte, stat *zk.Stat) Node { return Node{data, statOf(stat)} }
 
 // Abs returns a path as the server knows it.
-func (l *Conn) Abs(name string) string { return path.Join(l.session.client.config.Chroot, name) }
+func (conn *Conn) Abs(name string) string { return path.Join(conn.session.client.config.Chroot, name) }
 
 // Get reads a node. A watcher is fired by its next change, if it exists.
-func (l *Conn) Get(ctx context.Context, name string, w *Watcher) (Node, error) {
-	return l.get(ctx, l.Abs(name), w)
+func (conn *Conn) Get(ctx context.Context, name string, w *Watcher) (Node, error) {
+	return conn.get(ctx, conn.Abs(name), w)
 }
 
-func (l *Conn) get(ctx context.Context, name string, w *Watcher) (Node, error) {
-	node, err := call(ctx, l, func(conn *zk.Conn) (Node, error) {
+func (conn *Conn) get(ctx context.Context, name string, w *Watcher) (Node, error) {
+	node, err := call(ctx, conn, func(library *zk.Conn) (Node, error) {
 		var data []byte
 		var stat *zk.Stat
-		err := l.session.watches.read(watchKey{path: name}, w, func(arm bool) (err error) {
+		err := conn.session.watches.read(watchKey{path: name}, w, func(arm bool) (err error) {
 			if arm {
-				data, stat, _, err = conn.GetW(name)
+				data, stat, _, err = library.GetW(name)
 			} else {
-				data, stat, err = conn.Get(name)
+				data, stat, err = library.Get(name)
 			}
 			return err
 		})
 		return nodeOf(data, stat), err
 	})
-	return node, l.explain("read", name, err)
+	return node, conn.explain("read", name, err)
 }
 
 // Exists reads a node's state. A watcher is fired by its next change, or its creation.
-func (l *Conn) Exists(ctx context.Context, name string, w *Watcher) (Stat, bool, error) {
-	name = l.Abs(name)
-	stat, err := call(ctx, l, func(conn *zk.Conn) (stat *zk.Stat, err error) {
+func (conn *Conn) Exists(ctx context.Context, name string, w *Watcher) (Stat, bool, error) {
+	name = conn.Abs(name)
+	stat, err := call(ctx, conn, func(library *zk.Conn) (stat *zk.Stat, err error) {
 		var exists bool
-		err = l.session.watches.read(watchKey{path: name}, w, func(arm bool) (err error) {
+		err = conn.session.watches.read(watchKey{path: name}, w, func(arm bool) (err error) {
 			if arm {
-				exists, stat, _, err = conn.ExistsW(name)
+				exists, stat, _, err = library.ExistsW(name)
 			} else {
-				exists, stat, err = conn.Exists(name)
+				exists, stat, err = library.Exists(name)
 			}
 			return err
 		})
@@ -101,29 +101,29 @@ func (l *Conn) Exists(ctx context.Context, name string, w *Watcher) (Stat, bool,
 		}
 		return stat, err
 	})
-	return statOf(stat), stat != nil, l.explain("read", name, err)
+	return statOf(stat), stat != nil, conn.explain("read", name, err)
 }
 
 // Unwatch undoes Get's or Exists' watcher, at less cost than the client's Forget.
-func (l *Conn) Unwatch(name string, w *Watcher) {
-	l.session.watches.forgetAt(watchKey{path: l.Abs(name)}, w)
+func (conn *Conn) Unwatch(name string, w *Watcher) {
+	conn.session.watches.forgetAt(watchKey{path: conn.Abs(name)}, w)
 }
 
 // Children lists a node's children. A watcher is fired when they next change.
-func (l *Conn) Children(ctx context.Context, name string, w *Watcher) ([]string, error) {
-	name = l.Abs(name)
-	children, err := call(ctx, l, func(conn *zk.Conn) (children []string, err error) {
-		err = l.session.watches.read(watchKey{path: name, children: true}, w, func(arm bool) (err error) {
+func (conn *Conn) Children(ctx context.Context, name string, w *Watcher) ([]string, error) {
+	name = conn.Abs(name)
+	children, err := call(ctx, conn, func(library *zk.Conn) (children []string, err error) {
+		err = conn.session.watches.read(watchKey{path: name, children: true}, w, func(arm bool) (err error) {
 			if arm {
-				children, _, _, err = conn.ChildrenW(name)
+				children, _, _, err = library.ChildrenW(name)
 			} else {
-				children, _, err = conn.Children(name)
+				children, _, err = library.Children(name)
 			}
 			return err
 		})
 		return children, err
 	})
-	return children, l.explain("list", name, err)
+	return children, conn.explain("list", name, err)
 }
 
 var errThrottled = errors.New("the server is overloaded and is dropping requests")
@@ -137,8 +137,8 @@ func Passing(err error) bool {
 }
 
 // explain puts an error in an operator's words.
-func (l *Conn) explain(verb, name string, err error) error {
-	user := l.session.client.config.User
+func (conn *Conn) explain(verb, name string, err error) error {
+	user := conn.session.client.config.User
 	switch {
 	case err == nil:
 		return nil

@@ -22,13 +22,13 @@ func LowPriority(ctx context.Context) context.Context {
 func isLowPriority(ctx context.Context) bool { return ctx.Value(lowPriorityKey{}) != nil }
 
 // takeSlot makes a request of low priority wait for its turn.
-func (l *Conn) takeSlot(ctx context.Context, size int) (release func(), err error) {
+func (conn *Conn) takeSlot(ctx context.Context, size int) (release func(), err error) {
 	if !isLowPriority(ctx) {
 		return func() {}, nil
 	}
 	weight := int64(min(max(size, lowPriorityBytes/lowPriorityRequests), lowPriorityBytes))
-	if err := l.slots.Acquire(ctx, weight); err != nil {
-		return nil, fmt.Errorf("%s has not answered earlier requests: %w", l.Server, err)
+	if err := conn.slots.Acquire(ctx, weight); err != nil {
+		return nil, fmt.Errorf("%s has not answered earlier requests: %w", conn.Server, err)
 	}
-	return func() { l.slots.Release(weight) }, nil
+	return func() { conn.slots.Release(weight) }, nil
 }

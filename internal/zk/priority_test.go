@@ -18,7 +18,7 @@ func TestCallsOfLowPriorityNeitherPileUpNorCutTheConnection(t *testing.T) {
 	relay := testenv.NewRelay(t, server.Address)
 	client := connect(t, target(relay.Address))
 	client.Serve(time.Minute)
-	conn := link(t, client)
+	conn := liveConn(t, client)
 	for _, limit := range []struct {
 		size int
 		most int
@@ -54,7 +54,7 @@ func TestAnOversizedReplyFailsOnlyItsCall(t *testing.T) {
 	maxReply = 10_000
 	t.Cleanup(func() { maxReply = old })
 	server := testenv.SharedZooKeeper(t)
-	conn := link(t, connect(t, target(server.Address)))
+	conn := liveConn(t, connect(t, target(server.Address)))
 	server.Admin(t).Put(conn.Abs("/large"), strings.Repeat("x", 50_000))
 	if _, err := conn.Get(testenv.Context(t), "/large", nil); err == nil || !strings.Contains(err.Error(), "the reply has more than") {
 		t.Fatalf("the read returned %v", err)

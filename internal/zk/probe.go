@@ -55,7 +55,7 @@ func (c *Client) Probe(ctx context.Context) []Sighting {
 			}
 			sightings[i] = make([]Sighting, len(addresses))
 			for j, address := range slices.Sorted(slices.Values(addresses)) {
-				probes.Go(func() { sightings[i][j] = c.probe(ctx, stop{server, net.JoinHostPort(address, port)}) })
+				probes.Go(func() { sightings[i][j] = c.probe(ctx, endpoint{server, net.JoinHostPort(address, port)}) })
 			}
 		})
 	}
@@ -63,18 +63,20 @@ func (c *Client) Probe(ctx context.Context) []Sighting {
 	return slices.Concat(sightings...)
 }
 
-// MarkStrangers finds the servers that are not of link's ensemble, because they
+// MarkStrangers finds the servers that are not of conn's ensemble, because they
 // cannot see a node made through it. The node is ephemeral, and is put in folder
 // or the nearest parent that exists.
-func (c *Client) MarkStrangers(ctx context.Context, link *Conn, folder string, sightings []Sighting) error {
+func (c *Client) MarkStrangers(ctx context.Context, conn *Conn, folder string, sightings []Sighting) error {
 	var witness string
 	err := ErrNoNode
-	for folder = link.Abs(folder); errors.Is(err, ErrNoNode); folder = path.Dir(folder) {
+	for folder = conn.Abs(folder); errors.Is(err, ErrNoNode); folder = path.Dir(folder) {
 		name := path.Join(folder, ".baton-doctor-"+rand.Text())
-		if err = link.learnDigest(ctx, folder); err == nil {
-			witness, err = call(ctx, link, func(conn *zk.Conn) (string, error) { return conn.Create(name, nil, zk.FlagEphemeral, link.acl(nil)) })
+		if err = conn.learnDigest(ctx, folder); err == nil {
+			witness, err = call(ctx, conn, func(library *zk.Conn) (string, error) {
+				return library.Create(name, nil, zk.FlagEphemeral, conn.acl(nil))
+			})
 		}
-		err = link.explain("create", name, err)
+		err = conn.explain("create", name, err)
 	}
 	if err != nil {
 		return err
@@ -93,7 +95,7 @@ func (c *Client) MarkStrangers(ctx context.Context, link *Conn, folder string, s
 			defer other.Close()
 			ctx, cancel := context.WithTimeout(ctx, 2*probeTimeout)
 			defer cancel()
-			// A new link has synced with its leader.
+			// A new connection has synced with its leader.
 			there, err := other.Conn(ctx)
 			if err == nil {
 				_, err = there.get(ctx, witness, nil)
@@ -109,7 +111,7 @@ func (c *Client) MarkStrangers(ctx context.Context, link *Conn, folder string, s
 
 var modeLine = regexp.MustCompile(`(?m)^Mode: ([a-z-]+)`)
 
-func (c *Client) probe(ctx context.Context, to stop) Sighting {
+func (c *Client) probe(ctx context.Context, to endpoint) Sighting {
 	sighting := Sighting{Server: to.server, Address: to.address}
 	converse := func(talk func(net.Conn) error) error {
 		conn, err := c.servers.dial(ctx, to, probeTimeout)

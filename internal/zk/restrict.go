@@ -23,35 +23,35 @@ const parallelRestrictions = 16
 //
 // It works in the background. While a sibling lacks the credentials it waits, since that may be
 // the active member, and gives up if the registration goes meanwhile.
-func (l *Conn) Restrict(root, registration string) {
-	c := l.session.client
+func (conn *Conn) Restrict(root, registration string) {
+	c := conn.session.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.config.User == "" || c.closed {
 		return
 	}
-	r := &restriction{client: c, root: root, registration: registration, allies: make(map[string]bool)}
-	c.running.Go(func() { r.run(LowPriority(l.session.ctx)) })
+	r := &restriction{client: c, root: root, registration: registration, authenticated: make(map[string]bool)}
+	c.running.Go(func() { r.run(LowPriority(conn.session.ctx)) })
 }
 
 type restriction struct {
 	client             *Client
 	root, registration string
-	// allies are the siblings that are known to have the credentials.
-	allies  map[string]bool
-	warned  bool
-	changed atomic.Int64
-	helpers atomic.Int32
+	// authenticated has the siblings that are known to have the credentials.
+	authenticated map[string]bool
+	warned        bool
+	changed       atomic.Int64
+	helpers       atomic.Int32
 }
 
 func (r *restriction) run(ctx context.Context) {
 	log := r.client.config.Logger
 	err := retry.Do(ctx, retry.Backoff{First: 10 * time.Millisecond, Max: time.Second}, func(err error) bool { return !Passing(err) }, func() error {
-		link, err := r.client.Conn(ctx)
+		conn, err := r.client.Conn(ctx)
 		if err != nil {
 			return err
 		}
-		return r.try(ctx, link)
+		return r.try(ctx, conn)
 	})
 	switch {
 	case ctx.Err() != nil || errors.Is(err, ErrClosed):
@@ -62,29 +62,29 @@ func (r *restriction) run(ctx context.Context) {
 	}
 }
 
-func (r *restriction) try(ctx context.Context, link *Conn) error {
+func (r *restriction) try(ctx context.Context, conn *Conn) error {
 	// An operator may have set the ACL of root alone, so its children are always looked at.
-	names, err := link.Children(ctx, r.root, nil)
+	names, err := conn.Children(ctx, r.root, nil)
 	open := false
 	for _, name := range append(names, "") {
 		if err == nil && !open {
-			_, open, err = link.isOpen(ctx, path.Join(r.root, name))
+			_, open, err = conn.isOpen(ctx, path.Join(r.root, name))
 		}
 	}
 	if err != nil || !open {
 		return ignoreMissing(err)
 	}
-	if agreed, err := r.awaitSiblings(ctx, link); !agreed {
+	if agreed, err := r.awaitSiblings(ctx, conn); !agreed {
 		return err
 	}
-	if err := r.restrictChildren(ctx, link, r.root); err != nil {
+	if err := r.restrictChildren(ctx, conn, r.root); err != nil {
 		return err
 	}
-	return r.restrict(ctx, link, r.root)
+	return r.restrict(ctx, conn, r.root)
 }
 
 // awaitSiblings reports whether all of them have come to have the credentials.
-func (r *restriction) awaitSiblings(ctx context.Context, link *Conn) (bool, error) {
+func (r *restriction) awaitSiblings(ctx context.Context, conn *Conn) (bool, error) {
 	woken := make(chan struct{}, 1)
 	watcher := &Watcher{Fire: func() {
 		select {
@@ -93,24 +93,24 @@ func (r *restriction) awaitSiblings(ctx context.Context, link *Conn) (bool, erro
 		}
 	}}
 	parent, own := path.Split(r.registration)
-	defer link.session.watches.forgetAt(watchKey{path: link.Abs(parent), children: true}, watcher)
+	defer conn.session.watches.forgetAt(watchKey{path: conn.Abs(parent), children: true}, watcher)
 	for {
-		names, err := link.Children(ctx, parent, watcher)
+		names, err := conn.Children(ctx, parent, watcher)
 		if err != nil {
 			return false, ignoreMissing(err)
 		}
-		stranger, err := r.findStranger(ctx, link, parent, names)
+		stranger, err := r.findStranger(ctx, conn, parent, names)
 		if stranger == "" || !slices.Contains(names, own) {
 			return stranger == "" && err == nil, err
 		}
 		if !r.warned {
 			r.warned = true
-			r.client.config.Logger.Warn("the group's nodes stay open to everyone until every member has these credentials", "without", link.Abs(parent+stranger))
+			r.client.config.Logger.Warn("the group's nodes stay open to everyone until every member has these credentials", "without", conn.Abs(parent+stranger))
 		}
 		select {
 		case <-woken:
-		case <-link.dead:
-			return false, link.lost()
+		case <-conn.dead:
+			return false, conn.lost()
 		case <-ctx.Done():
 			return false, ctx.Err()
 		}
@@ -118,34 +118,34 @@ func (r *restriction) awaitSiblings(ctx context.Context, link *Conn) (bool, erro
 }
 
 // findStranger returns a node that was made with other credentials, or with none.
-func (r *restriction) findStranger(ctx context.Context, link *Conn, parent string, names []string) (string, error) {
+func (r *restriction) findStranger(ctx context.Context, conn *Conn, parent string, names []string) (string, error) {
 	for _, name := range names {
-		if r.allies[name] {
+		if r.authenticated[name] {
 			continue
 		}
-		switch acl, _, err := link.ACL(ctx, parent+name); {
+		switch acl, _, err := conn.ACL(ctx, parent+name); {
 		case errors.Is(err, ErrDenied) || err == nil && isOpen(acl):
 			return name, nil
 		case ignoreMissing(err) != nil:
 			return "", err
 		}
-		r.allies[name] = true
+		r.authenticated[name] = true
 	}
 	return "", nil
 }
 
 // restrict does a node after its children. So a node that is not open has nothing left
 // to do below it, and whoever follows an interrupted member need not read every task.
-func (r *restriction) restrict(ctx context.Context, link *Conn, name string) error {
+func (r *restriction) restrict(ctx context.Context, conn *Conn, name string) error {
 	for {
-		before, open, err := link.isOpen(ctx, name)
+		before, open, err := conn.isOpen(ctx, name)
 		if open && before.Children > 0 {
-			err = r.restrictChildren(ctx, link, name)
+			err = r.restrictChildren(ctx, conn, name)
 		}
 		if err != nil || !open {
 			return err
 		}
-		after, err := link.setACL(ctx, name, link.acl(nil), before.ACLVersion)
+		after, err := conn.setACL(ctx, name, conn.acl(nil), before.ACLVersion)
 		if errors.Is(err, ErrBadVersion) {
 			continue
 		} else if err != nil {
@@ -154,18 +154,18 @@ func (r *restriction) restrict(ctx context.Context, link *Conn, name string) err
 		r.changed.Add(1)
 		// Until now, anyone could add a child.
 		if after.ChildrenVersion != before.ChildrenVersion {
-			return r.restrictChildren(ctx, link, name)
+			return r.restrictChildren(ctx, conn, name)
 		}
 		return nil
 	}
 }
 
-func (r *restriction) restrictChildren(ctx context.Context, link *Conn, parent string) error {
-	names, err := link.Children(ctx, parent, nil)
+func (r *restriction) restrictChildren(ctx context.Context, conn *Conn, parent string) error {
+	names, err := conn.Children(ctx, parent, nil)
 	failures := make([]error, len(names))
 	var helpers sync.WaitGroup
 	for i, name := range names {
-		restrict := func() { failures[i] = r.restrict(ctx, link, parent+"/"+name) }
+		restrict := func() { failures[i] = r.restrict(ctx, conn, parent+"/"+name) }
 		// Waiting for a free place could deadlock, since those who have them wait for their children.
 		if r.helpers.Add(1) < parallelRestrictions {
 			helpers.Go(func() {
@@ -182,8 +182,8 @@ func (r *restriction) restrictChildren(ctx context.Context, link *Conn, parent s
 }
 
 // isOpen is false for a node that is missing or hidden, and for any ACL that somebody chose.
-func (l *Conn) isOpen(ctx context.Context, name string) (Stat, bool, error) {
-	acl, stat, err := l.readACL(ctx, name)
+func (conn *Conn) isOpen(ctx context.Context, name string) (Stat, bool, error) {
+	acl, stat, err := conn.readACL(ctx, name)
 	if errors.Is(err, ErrDenied) {
 		err = nil
 	}

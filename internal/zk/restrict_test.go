@@ -30,10 +30,10 @@ func TestRestrictWaitsForStrangersAndKeepsChosenACLs(t *testing.T) {
 	register := func(name, user string) (*Client, *Conn) {
 		config.User, config.Password = user, "secret"
 		client := connect(t, config)
-		l := link(t, client)
-		_, err := l.Commit(ctx, Create("/g/members/"+name, nil, Ephemeral))
+		conn := liveConn(t, client)
+		_, err := conn.Commit(ctx, Create("/g/members/"+name, nil, Ephemeral))
 		testenv.Must(t, err)
-		return client, l
+		return client, conn
 	}
 	denied := func(name string) bool {
 		_, _, err := admin.Get(path.Join(config.Chroot, name))
@@ -41,29 +41,32 @@ func TestRestrictWaitsForStrangersAndKeepsChosenACLs(t *testing.T) {
 	}
 	for _, user := range []string{"", "other"} {
 		stranger, _ := register("stranger", user)
-		client, l := register("own", "billing")
+		client, conn := register("own", "billing")
 		// It gives up when its registration goes, and so has had its chance by then.
 		gaveUp := make(chan struct{})
 		go func() {
 			defer close(gaveUp)
-			(&restriction{client: client, root: "/g", registration: "/g/members/own", allies: make(map[string]bool)}).run(ctx)
+			(&restriction{client: client, root: "/g", registration: "/g/members/own", authenticated: make(map[string]bool)}).run(ctx)
 		}()
-		_, err := l.Commit(ctx, Delete("/g/members/own", AnyVersion))
+		_, err := conn.Commit(ctx, Delete("/g/members/own", AnyVersion))
 		testenv.Must(t, err)
 		if testenv.Receive(t, "it to give up", gaveUp); denied("/g/lease") {
 			t.Fatalf("the member with the user %q was locked out", user)
 		}
 		stranger.Close()
-		testenv.Wait(t, "the stranger to go", func() bool { _, there, err := l.Exists(ctx, "/g/members/stranger", nil); return !there && err == nil })
+		testenv.Wait(t, "the stranger to go", func() bool {
+			_, there, err := conn.Exists(ctx, "/g/members/stranger", nil)
+			return !there && err == nil
+		})
 	}
 
 	stranger, _ := register("stranger", "")
-	_, l := register("own", "billing")
-	l.Restrict("/g", "/g/members/own")
+	_, conn := register("own", "billing")
+	conn.Restrict("/g", "/g/members/own")
 	stranger.Close()
 	testenv.Wait(t, "the group's own node, which comes last", func() bool { return denied("/g") })
 	for _, name := range open {
-		if _, err := l.Get(ctx, name, nil); err != nil || !denied(name) || !denied(path.Dir(name)) {
+		if _, err := conn.Get(ctx, name, nil); err != nil || !denied(name) || !denied(path.Dir(name)) {
 			t.Errorf("%s or its parent is open, or its owner is refused: %v", name, err)
 		}
 	}

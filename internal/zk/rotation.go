@@ -22,15 +22,15 @@ type rotation struct {
 	mu      sync.Mutex
 	servers []string
 	// waiting is what is left of this round.
-	waiting    []stop
+	waiting    []endpoint
 	roundBegan time.Time
 	rounds     atomic.Uint64
 	// known keeps each name's last addresses, for when the resolver is down too.
 	known map[string][]string
 }
 
-// stop is a server as named, and one of its addresses once it is resolved.
-type stop struct{ server, address string }
+// endpoint is a server as named, and one of its addresses once it is resolved.
+type endpoint struct{ server, address string }
 
 func newRotation(config Config) *rotation {
 	return &rotation{lookup: config.Lookup, tls: config.TLS, servers: shuffled(config.Servers), known: make(map[string][]string)}
@@ -62,7 +62,7 @@ func shuffled(items []string) []string {
 }
 
 // dialNext tries one address. Rounds begin at least pause apart.
-func (r *rotation) dialNext(ctx context.Context, patience, pause time.Duration) (net.Conn, string, error) {
+func (r *rotation) dialNext(ctx context.Context, timeout, pause time.Duration) (net.Conn, string, error) {
 	next, wait := r.pop(pause)
 	select {
 	case <-time.After(wait):
@@ -71,20 +71,20 @@ func (r *rotation) dialNext(ctx context.Context, patience, pause time.Duration) 
 	}
 	if next.address == "" {
 		var err error
-		if next, err = r.resolve(ctx, next.server, patience); err != nil {
+		if next, err = r.resolve(ctx, next.server, timeout); err != nil {
 			return nil, "", err
 		}
 	}
-	conn, err := r.dial(ctx, next, patience)
+	conn, err := r.dial(ctx, next, timeout)
 	return conn, next.server, err
 }
 
-func (r *rotation) dial(ctx context.Context, to stop, patience time.Duration) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", to.address)
+func (r *rotation) dial(ctx context.Context, to endpoint, timeout time.Duration) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", to.address)
 	if err != nil || r.tls == nil {
 		return conn, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	ctx, cancel := context.WithTimeout(ctx, 2*timeout)
 	defer cancel()
 	secure := tls.Client(conn, storeurl.TLSFor(r.tls, to.server))
 	if err := secure.HandshakeContext(ctx); err != nil {
@@ -99,12 +99,12 @@ type abruptTLS struct{ *tls.Conn }
 
 func (c abruptTLS) Close() error { return c.NetConn().Close() }
 
-func (r *rotation) pop(pause time.Duration) (next stop, wait time.Duration) {
+func (r *rotation) pop(pause time.Duration) (next endpoint, wait time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.waiting) == 0 {
 		for _, server := range r.servers {
-			r.waiting = append(r.waiting, stop{server: server})
+			r.waiting = append(r.waiting, endpoint{server: server})
 		}
 		wait = max(pause-time.Since(r.roundBegan), 0)
 		r.roundBegan = time.Now().Add(wait)
@@ -115,12 +115,12 @@ func (r *rotation) pop(pause time.Duration) (next stop, wait time.Duration) {
 }
 
 // resolve returns one of a server's addresses, and puts the others next in turn.
-func (r *rotation) resolve(ctx context.Context, server string, patience time.Duration) (stop, error) {
+func (r *rotation) resolve(ctx context.Context, server string, timeout time.Duration) (endpoint, error) {
 	host, port, err := net.SplitHostPort(server)
 	if err != nil {
-		return stop{}, err
+		return endpoint{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	addresses, err := r.lookup(ctx, host)
 
@@ -129,12 +129,12 @@ func (r *rotation) resolve(ctx context.Context, server string, patience time.Dur
 	if len(addresses) > 0 {
 		r.known[host] = addresses
 	} else if len(r.known[host]) == 0 {
-		return stop{}, err
+		return endpoint{}, err
 	}
-	var stops []stop
+	var endpoints []endpoint
 	for _, address := range shuffled(r.known[host]) {
-		stops = append(stops, stop{server, net.JoinHostPort(address, port)})
+		endpoints = append(endpoints, endpoint{server, net.JoinHostPort(address, port)})
 	}
-	r.waiting = slices.Concat(stops[1:], r.waiting)
-	return stops[0], nil
+	r.waiting = slices.Concat(endpoints[1:], r.waiting)
+	return endpoints[0], nil
 }

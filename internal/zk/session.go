@@ -14,8 +14,8 @@ import (
 
 const (
 	// A new session costs the server a commit, and no term waits for it.
-	newSessionPatience = time.Second
-	closePatience      = 500 * time.Millisecond
+	newSessionTimeout = time.Second
+	closeTimeout      = 500 * time.Millisecond
 )
 
 // session is one zk.Conn, which is never allowed to open a second session.
@@ -26,8 +26,8 @@ type session struct {
 	// ctx is done when the session is over for this client.
 	ctx context.Context
 	end context.CancelFunc
-	// conn may be used once connected is closed.
-	conn      *zk.Conn
+	// library may be used once connected is closed.
+	library   *zk.Conn
 	connected chan struct{}
 	watches   watchTable
 	latency   latency
@@ -40,11 +40,11 @@ type session struct {
 	// watches on every later connection.
 	watching  atomic.Bool
 	safeUntil atomic.Int64
-	// zxid is that of the last reply on an open link.
+	// zxid is that of the last reply on an open connection.
 	zxid atomic.Uint64
 
 	mu sync.Mutex
-	// dialed is the latest link, and lastOpen the latest that callers were given.
+	// dialed is the latest connection, and lastOpen the latest that callers were given.
 	dialed, lastOpen *Conn
 	downSince        time.Time
 	expiry           *time.Timer
@@ -57,34 +57,34 @@ func newSession(client *Client, number uint64, timeout time.Duration) *session {
 }
 
 func (s *session) run() {
-	conn, events, err := zk.Connect([]string{"unused:1"}, s.asked,
+	library, events, err := zk.Connect([]string{"unused:1"}, s.asked,
 		zk.WithHostProvider(provider{s.ctx}), zk.WithDialer(s.dial), zk.WithEventCallback(s.handle),
 		zk.WithLogger(silence{}), zk.WithLogInfo(false))
 	if err != nil {
 		panic("baton: zk.Connect fails only for an empty server list: " + err.Error())
 	}
-	s.conn = conn
+	s.library = library
 	close(s.connected)
 
 	<-s.ctx.Done()
 	s.client.replace(s)
 	s.mu.Lock()
-	link := s.dialed
+	conn := s.dialed
 	if s.expiry != nil {
 		s.expiry.Stop()
 	}
 	s.mu.Unlock()
 	hangUp := func() {
-		if link != nil {
-			link.cut(errSessionOver)
+		if conn != nil {
+			conn.cut(errSessionOver)
 		}
 	}
-	if link != nil && !link.open.Load() {
+	if conn != nil && !conn.open.Load() {
 		hangUp()
 	}
-	impatience := time.AfterFunc(closePatience, hangUp)
-	defer impatience.Stop()
-	go conn.Close() // It waits a second for an answer that a dead link never gives.
+	giveUp := time.AfterFunc(closeTimeout, hangUp)
+	defer giveUp.Stop()
+	go library.Close() // It waits a second for an answer that a dead connection never gives.
 	for range events {
 		// The library closes this channel last of all.
 	}
@@ -100,26 +100,26 @@ func (s *session) dial(string, string, time.Duration) (net.Conn, error) {
 		down, resumed := time.Since(s.downSince), s.lastOpen != nil
 		s.mu.Unlock()
 		// Brisk while a term can still be saved, then slower for slow servers.
-		patience := min(max(s.client.shortestLease()/16, 50*time.Millisecond, down/4), 5*time.Second)
+		timeout := min(max(s.client.shortestLease()/16, 50*time.Millisecond, down/4), 5*time.Second)
 		if !resumed {
-			patience = max(patience, newSessionPatience)
+			timeout = max(timeout, newSessionTimeout)
 		}
 		pause := min(max(down/16, 5*time.Millisecond), 500*time.Millisecond)
-		conn, server, err := s.client.servers.dialNext(s.ctx, patience, pause)
+		raw, server, err := s.client.servers.dialNext(s.ctx, timeout, pause)
 		if err != nil {
 			s.client.noteFailure(err)
 			continue
 		}
-		link := newLink(s, conn, server, patience)
+		conn := newConn(s, raw, server, timeout)
 		s.mu.Lock()
-		s.dialed = link
+		s.dialed = conn
 		s.mu.Unlock()
-		// run may have looked for a link to cut just before this one was stored.
+		// run may have looked for a connection to cut just before this one was stored.
 		if s.ctx.Err() != nil {
-			link.cut(errSessionOver)
+			conn.cut(errSessionOver)
 			break
 		}
-		return newSocket(conn, link), nil
+		return newSocket(raw, conn), nil
 	}
 	return nil, errSessionOver
 }
@@ -133,100 +133,100 @@ func (s *session) handle(event zk.Event) {
 		s.end()
 	case event.State == zk.StateHasSession:
 		s.mu.Lock()
-		link := s.dialed
+		conn := s.dialed
 		s.mu.Unlock()
-		link.handshake.Stop()
+		conn.handshake.Stop()
 		s.opening.Go(func() {
-			if err := s.open(link); err != nil {
-				link.cut(err)
+			if err := s.open(conn); err != nil {
+				conn.cut(err)
 			}
 		})
 	}
 }
 
-// open prepares a link whose handshake is done, and publishes it.
-func (s *session) open(link *Conn) error {
+// open prepares a connection whose handshake is done, and publishes it.
+func (s *session) open(conn *Conn) error {
 	<-s.connected
-	ctx, cancel := context.WithTimeout(s.ctx, 10*link.patience)
+	ctx, cancel := context.WithTimeout(s.ctx, 10*conn.dialTimeout)
 	defer cancel()
 	// A reply that came before the watches are restored would move the zxid that
 	// they are restored from, and their events would be lost.
-	if link.restores {
+	if conn.restores {
 		select {
-		case <-link.restored:
-		case <-link.dead:
+		case <-conn.restored:
+		case <-conn.dead:
 		case <-ctx.Done():
 			return errSilent
 		}
 	}
-	if _, err := call(ctx, link, s.prepare); err != nil {
+	if _, err := call(ctx, conn, s.prepare); err != nil {
 		return err
 	}
 	s.mu.Lock()
 	previous := s.lastOpen
 	s.mu.Unlock()
-	// Until the last link's calls have left the library's queue, the socket must
+	// Until the last connection's calls have left the library's queue, the socket must
 	// go on voiding writes.
 	if previous != nil {
 		previous.calls.Wait()
 	}
 
 	s.mu.Lock()
-	alive := link.Alive()
+	alive := conn.Alive()
 	if alive {
-		s.safeUntil.Store(min(s.safeUntil.Load(), int64(link.contacts.vouched+link.Timeout)))
-		link.Owner = s.conn.SessionID()
-		link.open.Store(true)
-		s.lastOpen = link
+		s.safeUntil.Store(min(s.safeUntil.Load(), int64(conn.contacts.confirmed+conn.Timeout)))
+		conn.Owner = s.library.SessionID()
+		conn.open.Store(true)
+		s.lastOpen = conn
 		if s.expiry != nil {
 			s.expiry.Stop()
 		}
 	}
 	s.mu.Unlock()
 	if alive {
-		s.client.publish(link)
+		s.client.publish(conn)
 		if s.client.config.FollowConfig {
-			s.client.followConfig(link)
+			s.client.followConfig(conn)
 		}
 	}
 	return nil
 }
 
-func (s *session) prepare(conn *zk.Conn) (string, error) {
+func (s *session) prepare(library *zk.Conn) (string, error) {
 	config := s.client.config
 	// The library repeats credentials on later connections by itself.
 	if config.User != "" && !s.authenticated.Load() {
-		if err := conn.AddAuth("digest", []byte(config.User+":"+config.Password)); err != nil {
+		if err := library.AddAuth("digest", []byte(config.User+":"+config.Password)); err != nil {
 			return "", fmt.Errorf("authenticate as %s: %w", config.User, err)
 		}
 		s.authenticated.Store(true)
 	}
 	// This watch never fires. It makes restoring the first step of every reconnect.
 	if !s.watching.Load() {
-		if _, _, _, err := conn.ExistsW(voidPath); err != nil {
+		if _, _, _, err := library.ExistsW(voidPath); err != nil {
 			return "", err
 		}
 		s.watching.Store(true)
 	}
 	// A server that lags would show older data than the last one did.
-	return conn.Sync("/")
+	return library.Sync("/")
 }
 
-// linkDied starts the session's own clock: no server tells a client that it
+// connDied starts the session's own clock: no server tells a client that it
 // cannot reach, or that it refuses for having seen a higher zxid.
-func (s *session) linkDied(link *Conn, cause error) {
+func (s *session) connDied(conn *Conn, cause error) {
 	if !errors.Is(cause, errSessionOver) {
-		s.client.noteFailure(fmt.Errorf("%s: %w", link.Server, cause))
+		s.client.noteFailure(fmt.Errorf("%s: %w", conn.Server, cause))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case s.ctx.Err() != nil:
-	case link == s.lastOpen:
+	case conn == s.lastOpen:
 		s.downSince = time.Now()
-		s.expiry = time.AfterFunc(link.Timeout, s.end)
-	case s.lastOpen == nil && s.expiry == nil && link.greeted.Load():
-		s.expiry = time.AfterFunc(link.Timeout, s.end)
+		s.expiry = time.AfterFunc(conn.Timeout, s.end)
+	case s.lastOpen == nil && s.expiry == nil && conn.greeted.Load():
+		s.expiry = time.AfterFunc(conn.Timeout, s.end)
 	}
 }
 

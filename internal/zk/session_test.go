@@ -34,43 +34,43 @@ func target(servers ...string) Config {
 	return Config{Target: Target{Servers: servers, Chroot: testenv.Chroot()}}
 }
 
-func link(t *testing.T, client *Client) *Conn {
+func liveConn(t *testing.T, client *Client) *Conn {
 	t.Helper()
-	l, err := client.Conn(testenv.Context(t))
+	conn, err := client.Conn(testenv.Context(t))
 	testenv.Must(t, err)
-	return l
+	return conn
 }
 
-func nextLink(t *testing.T, client *Client, old *Conn) *Conn {
+func nextConn(t *testing.T, client *Client, old *Conn) *Conn {
 	t.Helper()
-	testenv.Receive(t, "the link to die", old.dead)
-	return link(t, client)
+	testenv.Receive(t, "the connection to die", old.dead)
+	return liveConn(t, client)
 }
 
 func TestAWriteQueuedForADeadConnectionIsNeverSent(t *testing.T) {
 	relay := testenv.NewRelay(t, testenv.SharedZooKeeper(t).Address)
 	client := connect(t, target(relay.Address))
 	client.Serve(30 * time.Second)
-	first := link(t, client)
+	first := liveConn(t, client)
 	testenv.Must(t, first.MakePath(testenv.Context(t), "/"))
 
-	// A caller passes the check of its link, and is descheduled until the link has died.
+	// A caller passes the check of its connection, and is descheduled until the connection has died.
 	first.enter()
 	relay.Reset()
-	testenv.Receive(t, "the link to die", first.dead)
+	testenv.Receive(t, "the connection to die", first.dead)
 	testenv.Wait(t, "the library to dial again", func() bool { return relay.Connections() == 1 })
 	var err error
 	testenv.Await(t, "the write", func() {
-		_, err = first.session.conn.Multi(first.request(Create("", nil, Persistent), first.Abs("/late")))
+		_, err = first.session.library.Multi(first.request(Create("", nil, Persistent), first.Abs("/late")))
 	})
 	first.calls.Done()
 
-	second := link(t, client)
+	second := liveConn(t, client)
 	if _, readErr := second.Get(testenv.Context(t), "/late", nil); err == nil || !errors.Is(readErr, ErrNoNode) || second.Session != first.Session {
 		t.Fatalf("the write returned %v, and a read %v, in session %d", err, readErr, second.Session)
 	}
 	if _, err := first.Commit(testenv.Context(t), Create("/late", nil, Persistent)); err == nil {
-		t.Fatal("a dead link took a call")
+		t.Fatal("a dead connection took a call")
 	}
 }
 
@@ -78,7 +78,7 @@ func TestASessionOutOfReachIsReplacedAndItsNodesGo(t *testing.T) {
 	t.Parallel()
 	relay := testenv.NewRelay(t, testenv.SharedZooKeeper(t).Address)
 	client := connect(t, target(relay.Address))
-	first := link(t, client)
+	first := liveConn(t, client)
 	testenv.Must(t, first.MakePath(testenv.Context(t), "/"))
 	_, err := first.Commit(testenv.Context(t), Create("/mine", nil, Ephemeral))
 	testenv.Must(t, err)
@@ -87,12 +87,12 @@ func TestASessionOutOfReachIsReplacedAndItsNodesGo(t *testing.T) {
 	testenv.Receive(t, "the session to end", first.SessionOver())
 	relay.Heal()
 
-	second := link(t, client)
+	second := liveConn(t, client)
 	if first.Timeout != 4*time.Second || second.Session != first.Session+1 {
 		t.Fatalf("the timeout was %v, and session %d followed %d", first.Timeout, second.Session, first.Session)
 	}
 	testenv.Wait(t, "the old session's node to go", func() bool {
-		_, err := link(t, client).Get(testenv.Context(t), "/mine", nil)
+		_, err := liveConn(t, client).Get(testenv.Context(t), "/mine", nil)
 		return errors.Is(err, ErrNoNode)
 	})
 }
@@ -102,19 +102,19 @@ func TestAWatchIsSharedAndSurvivesReconnects(t *testing.T) {
 	relay := testenv.NewRelay(t, server.Address)
 	client, admin := connect(t, target(relay.Address)), server.Admin(t)
 	client.Serve(30 * time.Second)
-	l := link(t, client)
-	admin.Put(l.Abs("/node"), "")
+	conn := liveConn(t, client)
+	admin.Put(conn.Abs("/node"), "")
 	var fired atomic.Int32
 	for round := range int32(20) {
 		for range 3 {
-			_, err := l.Get(testenv.Context(t), "/node", &Watcher{Fire: func() { fired.Add(1) }})
+			_, err := conn.Get(testenv.Context(t), "/node", &Watcher{Fire: func() { fired.Add(1) }})
 			testenv.Must(t, err)
 		}
 		relay.BlackHole()
 		relay.Reset()
-		admin.Put(l.Abs("/node"), fmt.Sprint(round))
+		admin.Put(conn.Abs("/node"), fmt.Sprint(round))
 		relay.Heal()
-		l = nextLink(t, client, l)
+		conn = nextConn(t, client, conn)
 		testenv.Wait(t, "the event", func() bool { return fired.Load() == 3*(round+1) })
 	}
 }
@@ -141,7 +141,7 @@ func TestNamesAreResolvedAgainAndBadOnesDoNotMatter(t *testing.T) {
 	}
 	client := connect(t, config)
 	client.Serve(10 * time.Second)
-	l := link(t, client)
+	conn := liveConn(t, client)
 
 	for _, step := range []struct {
 		answer []string
@@ -152,8 +152,8 @@ func TestNamesAreResolvedAgainAndBadOnesDoNotMatter(t *testing.T) {
 		mu.Unlock()
 		old.BlackHole()
 		step.leave.Reset()
-		if l = nextLink(t, client, l); l.Session != 1 || l.conn.RemoteAddr().String() != moved.Address {
-			t.Fatalf("session %d at %v", l.Session, l.conn.RemoteAddr())
+		if conn = nextConn(t, client, conn); conn.Session != 1 || conn.raw.RemoteAddr().String() != moved.Address {
+			t.Fatalf("session %d at %v", conn.Session, conn.raw.RemoteAddr())
 		}
 	}
 }
@@ -199,9 +199,9 @@ func talker(t *testing.T) string {
 
 func TestAnObserversShortSessionMakesWayForAMember(t *testing.T) {
 	client := connect(t, target(testenv.SharedZooKeeper(t).Address))
-	link(t, client)
+	liveConn(t, client)
 	client.Serve(30 * time.Second)
-	if granted := link(t, client).Timeout; granted != 30*time.Second {
+	if granted := liveConn(t, client).Timeout; granted != 30*time.Second {
 		t.Fatalf("the session lasts %v", granted)
 	}
 }

@@ -43,18 +43,18 @@ var (
 // So it is shown none, and the socket fills in the session's where one is sent.
 type socket struct {
 	net.Conn
-	link *Conn
+	conn *Conn
 	// replies saves the two system calls that the library makes for each.
 	replies *bufio.Reader
 	// unread is what is left of the current reply.
 	unread int
-	// resumeFrom is the session's zxid as the last link left it.
+	// resumeFrom is the session's zxid as the last connection left it.
 	resumeFrom        uint64
 	written, restored bool
 }
 
-func newSocket(conn net.Conn, link *Conn) *socket {
-	return &socket{Conn: conn, link: link, replies: bufio.NewReader(conn), resumeFrom: link.session.zxid.Load()}
+func newSocket(raw net.Conn, conn *Conn) *socket {
+	return &socket{Conn: raw, conn: conn, replies: bufio.NewReader(raw), resumeFrom: conn.session.zxid.Load()}
 }
 
 func (s *socket) Read(p []byte) (n int, err error) {
@@ -66,19 +66,19 @@ func (s *socket) Read(p []byte) (n int, err error) {
 		s.unread -= n
 	}
 	if n > 0 {
-		s.link.heard.Store(int64(time.Since(s.link.born)))
+		s.conn.heard.Store(int64(time.Since(s.conn.born)))
 	}
 	if errors.Is(err, io.EOF) {
-		s.link.cut(errHungUp)
+		s.conn.cut(errHungUp)
 	} else if err != nil {
-		s.link.cut(err)
+		s.conn.cut(err)
 	}
 	return n, err
 }
 
 // beginReply takes the zxid out of the next reply: length, xid, zxid.
 func (s *socket) beginReply() error {
-	if !s.link.greeted.Load() {
+	if !s.conn.greeted.Load() {
 		return s.beginGreeting()
 	}
 	head, err := s.replies.Peek(16)
@@ -89,8 +89,8 @@ func (s *socket) beginReply() error {
 	// Events and pings have a negative xid. A reply from before the watches were
 	// restored would move the zxid past events that have not been sent.
 	xid, zxid := int32(binary.BigEndian.Uint32(head[4:])), int64(binary.BigEndian.Uint64(head[8:]))
-	if xid >= 0 && zxid > 0 && s.link.open.Load() {
-		s.link.session.zxid.Store(uint64(zxid))
+	if xid >= 0 && zxid > 0 && s.conn.open.Load() {
+		s.conn.session.zxid.Store(uint64(zxid))
 	}
 	clear(head[8:])
 	if s.unread > maxReply {
@@ -128,14 +128,14 @@ func (s *socket) beginGreeting() error {
 		return err
 	}
 	s.unread = 4 + int(length)
-	s.link.Timeout = time.Duration(binary.BigEndian.Uint32(head[8:])) * time.Millisecond
-	s.link.greeted.Store(true)
+	s.conn.Timeout = time.Duration(binary.BigEndian.Uint32(head[8:])) * time.Millisecond
+	s.conn.greeted.Store(true)
 	return nil
 }
 
 func (s *socket) Write(frame []byte) (int, error) {
 	if _, err := s.Conn.Write(s.amend(frame)); err != nil {
-		s.link.cut(err)
+		s.conn.cut(err)
 		return 0, err
 	}
 	return len(frame), nil
@@ -149,18 +149,18 @@ func (s *socket) amend(frame []byte) []byte {
 	}
 	switch binary.BigEndian.Uint32(frame[8:]) {
 	case opSetWatches:
-		if !s.link.restores {
-			// The library ran late, and found watches that were set on this very link.
+		if !s.conn.restores {
+			// The library ran late, and found watches that were set on this very connection.
 			return void(frame)
 		}
 		if !s.restored {
 			s.restored = true
-			close(s.link.restored)
+			close(s.conn.restored)
 		}
 		return s.withZxid(frame, 12)
 	case opCreate, opDelete, opSetData, opSetACL, opMulti, opCreateContainer:
-		if !s.link.open.Load() {
-			// No caller has this link yet, so the write was queued for an earlier one.
+		if !s.conn.open.Load() {
+			// No caller has this connection yet, so the write was queued for an earlier one.
 			return void(frame)
 		}
 	}
@@ -183,6 +183,6 @@ func void(frame []byte) []byte {
 }
 
 func (s *socket) Close() error {
-	s.link.cut(errHungUp)
+	s.conn.cut(errHungUp)
 	return nil
 }

@@ -34,7 +34,7 @@ func frameOf(t *testing.T, fields ...any) []byte {
 	return append(binary.BigEndian.AppendUint32(nil, uint32(body.Len())), body.Bytes()...)
 }
 
-func TestTheZxidIsHiddenFromTheLibraryAndKeptOnceTheLinkIsOpen(t *testing.T) {
+func TestTheZxidIsHiddenFromTheLibraryAndKeptOnceTheConnectionIsOpen(t *testing.T) {
 	for name, pace := range map[string]func(io.Reader) io.Reader{"in pieces": iotest.OneByteReader, "together": iotest.HalfReader} {
 		t.Run(name, func(t *testing.T) {
 			steps := []struct {
@@ -48,8 +48,8 @@ func TestTheZxidIsHiddenFromTheLibraryAndKeptOnceTheLinkIsOpen(t *testing.T) {
 			for _, step := range steps {
 				replies.Write(frameOf(t, step.xid, step.zxid, []byte("the rest")))
 			}
-			link := &Conn{session: new(session)}
-			s := newSocket(&wire{replies: pace(replies)}, link)
+			conn := &Conn{session: new(session)}
+			s := newSocket(&wire{replies: pace(replies)}, conn)
 			expect := func(want []byte) {
 				t.Helper()
 				got := make([]byte, len(want))
@@ -59,9 +59,9 @@ func TestTheZxidIsHiddenFromTheLibraryAndKeptOnceTheLinkIsOpen(t *testing.T) {
 			}
 			expect(greeting)
 			for _, step := range steps {
-				link.open.Store(step.open)
+				conn.open.Store(step.open)
 				expect(frameOf(t, step.xid, int64(0), []byte("the rest")))
-				if got := link.session.zxid.Load(); got != step.want {
+				if got := conn.session.zxid.Load(); got != step.want {
 					t.Errorf("after xid %d the session's zxid is %d, want %d", step.xid, got, step.want)
 				}
 			}
@@ -69,13 +69,13 @@ func TestTheZxidIsHiddenFromTheLibraryAndKeptOnceTheLinkIsOpen(t *testing.T) {
 	}
 }
 
-func TestALinkResumesFromTheZxidThatTheLastOneLeft(t *testing.T) {
+func TestAConnectionResumesFromTheZxidThatTheLastOneLeft(t *testing.T) {
 	greet := func(zxid int64) []byte { return frameOf(t, int32(0), zxid, int32(4000)) }
 	restore := func(zxid int64) []byte { return frameOf(t, int32(1), int32(opSetWatches), zxid, []byte("paths")) }
 	for restores, want := range map[bool][]byte{true: restore(6), false: void(restore(0))} {
-		link, server := &Conn{session: new(session), restores: restores, restored: make(chan struct{})}, new(wire)
-		link.session.zxid.Store(6)
-		s := newSocket(server, link)
+		conn, server := &Conn{session: new(session), restores: restores, restored: make(chan struct{})}, new(wire)
+		conn.session.zxid.Store(6)
+		s := newSocket(server, conn)
 		send := func(frame, want []byte) {
 			t.Helper()
 			if _, err := s.Write(frame); !bytes.Equal(server.sent, want) {
@@ -84,9 +84,9 @@ func TestALinkResumesFromTheZxidThatTheLastOneLeft(t *testing.T) {
 		}
 		send(greet(0), greet(6))
 		send(restore(0), want)
-		// Many watches take several requests, and the link may open between them.
-		link.open.Store(true)
-		link.session.zxid.Store(9)
+		// Many watches take several requests, and the connection may open between them.
+		conn.open.Store(true)
+		conn.session.zxid.Store(9)
 		send(restore(0), want)
 	}
 }

@@ -79,16 +79,16 @@ func (t *watchTable) read(key watchKey, w *Watcher, read func(arm bool) error) e
 func (t *watchTable) fire(event zk.Event) {
 	switch event.Type {
 	case zk.EventNodeCreated, zk.EventNodeDataChanged:
-		t.tell(Change{Path: event.Path})
+		t.notify(Change{Path: event.Path})
 	case zk.EventNodeChildrenChanged:
-		t.tell(Change{Path: event.Path, Children: true})
+		t.notify(Change{Path: event.Path, Children: true})
 	case zk.EventNodeDeleted:
-		t.tell(Change{Path: event.Path, Deleted: true})
-		t.tell(Change{Path: event.Path, Children: true, Deleted: true})
+		t.notify(Change{Path: event.Path, Deleted: true})
+		t.notify(Change{Path: event.Path, Children: true, Deleted: true})
 	}
 }
 
-func (t *watchTable) tell(change Change) {
+func (t *watchTable) notify(change Change) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	key := watchKey{change.Path, change.Children}

@@ -75,49 +75,49 @@ func (r *Refusal) Unwrap() error { return r.Err }
 
 // Commit applies all the steps or none. After any error but a *Refusal, the
 // outcome is unknown.
-func (l *Conn) Commit(ctx context.Context, ops ...Op) ([]Result, error) {
-	if err := l.checkSize(ops...); err != nil {
+func (conn *Conn) Commit(ctx context.Context, ops ...Op) ([]Result, error) {
+	if err := conn.checkSize(ops...); err != nil {
 		return nil, err
 	}
-	if err := l.beforeCreating(ctx, ops...); err != nil {
+	if err := conn.beforeCreating(ctx, ops...); err != nil {
 		return nil, err
 	}
 	requests := make([]any, len(ops))
 	for i, op := range ops {
-		requests[i] = l.request(op, l.Abs(op.path))
+		requests[i] = conn.request(op, conn.Abs(op.path))
 	}
-	responses, err := l.multi(ctx, l.Size(ops...), requests...)
+	responses, err := conn.multi(ctx, conn.Size(ops...), requests...)
 	results := make([]Result, len(responses))
 	for i, response := range responses {
 		if response.Error != nil {
-			return nil, &Refusal{Step: i, Path: ops[i].path, Err: l.explain(ops[i].verb, l.Abs(ops[i].path), response.Error)}
+			return nil, &Refusal{Step: i, Path: ops[i].path, Err: conn.explain(ops[i].verb, conn.Abs(ops[i].path), response.Error)}
 		}
 		results[i] = Result{Name: path.Base(response.String), Node: nodeOf(nil, response.Stat)}
 	}
-	return results, l.explain(ops[0].verb, l.Abs(ops[0].path), err)
+	return results, conn.explain(ops[0].verb, conn.Abs(ops[0].path), err)
 }
 
 // beforeCreating readies the default ACL, if the steps make a node.
-func (l *Conn) beforeCreating(ctx context.Context, ops ...Op) error {
+func (conn *Conn) beforeCreating(ctx context.Context, ops ...Op) error {
 	i := slices.IndexFunc(ops, func(op Op) bool { return op.verb == "create" })
 	if i < 0 {
 		return nil
 	}
 	parent, _ := path.Split(ops[i].path)
-	err := l.learnDigest(ctx, l.Abs(parent))
+	err := conn.learnDigest(ctx, conn.Abs(parent))
 	if refusal, refused := errors.AsType[*Refusal](err); refused {
-		return &Refusal{Step: i, Path: ops[i].path, Err: l.explain("create", l.Abs(ops[i].path), refusal.Err)}
+		return &Refusal{Step: i, Path: ops[i].path, Err: conn.explain("create", conn.Abs(ops[i].path), refusal.Err)}
 	}
-	return l.explain("create", l.Abs(ops[i].path), err)
+	return conn.explain("create", conn.Abs(ops[i].path), err)
 }
 
 // MaxRequest is the stock jute.maxbuffer, less room for a reply's own fields.
 const MaxRequest = 1<<20 - 1<<10
 
 // Size returns a little more than the bytes of a transaction.
-func (l *Conn) Size(ops ...Op) (size int) {
+func (conn *Conn) Size(ops ...Op) (size int) {
 	const fields, longestDigest = 32, 88
-	config := l.session.client.config
+	config := conn.session.client.config
 	defaultACL := fields + len("worldanyone")
 	if config.User != "" {
 		defaultACL = fields + len("digest:") + len(config.User) + longestDigest
@@ -134,30 +134,30 @@ func (l *Conn) Size(ops ...Op) (size int) {
 	return size
 }
 
-func (l *Conn) checkSize(ops ...Op) error {
-	if size := l.Size(ops...); size > MaxRequest {
-		return fmt.Errorf("%s %.200s: %w, at %d bytes; keep it within %d", ops[0].verb, l.Abs(ops[0].path), ErrTooLarge, size, MaxRequest)
+func (conn *Conn) checkSize(ops ...Op) error {
+	if size := conn.Size(ops...); size > MaxRequest {
+		return fmt.Errorf("%s %.200s: %w, at %d bytes; keep it within %d", ops[0].verb, conn.Abs(ops[0].path), ErrTooLarge, size, MaxRequest)
 	}
 	return nil
 }
 
-func (l *Conn) multi(ctx context.Context, size int, requests ...any) ([]zk.MultiResponse, error) {
+func (conn *Conn) multi(ctx context.Context, size int, requests ...any) ([]zk.MultiResponse, error) {
 	sent := clock.Now()
-	responses, err := send(ctx, l, size, func(conn *zk.Conn) ([]zk.MultiResponse, error) { return conn.Multi(requests...) })
+	responses, err := send(ctx, conn, size, func(library *zk.Conn) ([]zk.MultiResponse, error) { return library.Multi(requests...) })
 	if err == nil {
-		l.committed(sent)
+		conn.committed(sent)
 	}
 	return responses, err
 }
 
-func (l *Conn) request(op Op, name string) any {
+func (conn *Conn) request(op Op, name string) any {
 	switch op.verb {
 	case "create":
 		// The sequence number alone may be the name.
 		if strings.HasSuffix(op.path, "/") && !strings.HasSuffix(name, "/") {
 			name += "/"
 		}
-		return &zk.CreateRequest{Path: name, Data: op.data, Acl: l.acl(op.acl), Flags: int32(op.mode)}
+		return &zk.CreateRequest{Path: name, Data: op.data, Acl: conn.acl(op.acl), Flags: int32(op.mode)}
 	case "write":
 		return &zk.SetDataRequest{Path: name, Data: op.data, Version: op.version}
 	case "delete":
@@ -168,67 +168,71 @@ func (l *Conn) request(op Op, name string) any {
 
 // Touch commits a transaction that changes nothing. Unlike a read or a sync, it
 // needs the quorum and its disks.
-func (l *Conn) Touch(ctx context.Context) error {
-	_, err := l.multi(ctx, 0, &zk.CheckVersionRequest{Path: configPath, Version: AnyVersion})
-	return l.explain("check", configPath, err)
+func (conn *Conn) Touch(ctx context.Context) error {
+	_, err := conn.multi(ctx, 0, &zk.CheckVersionRequest{Path: configPath, Version: AnyVersion})
+	return conn.explain("check", configPath, err)
 }
 
 // CreateContainer makes a node that the server deletes once its last child has gone.
 // In a transaction, the library would take its success for a failure.
-func (l *Conn) CreateContainer(ctx context.Context, name string, data []byte, acl []ACL) error {
+func (conn *Conn) CreateContainer(ctx context.Context, name string, data []byte, acl []ACL) error {
 	op := Create(name, data, Persistent).WithACL(acl)
-	if err := l.checkSize(op); err != nil {
+	if err := conn.checkSize(op); err != nil {
 		return err
 	}
-	if err := l.beforeCreating(ctx, op); err != nil {
+	if err := conn.beforeCreating(ctx, op); err != nil {
 		return err
 	}
-	name = l.Abs(name)
-	_, err := call(ctx, l, func(conn *zk.Conn) (string, error) {
-		return conn.CreateContainer(name, data, zk.FlagContainer, l.acl(acl))
+	name = conn.Abs(name)
+	_, err := call(ctx, conn, func(library *zk.Conn) (string, error) {
+		return library.CreateContainer(name, data, zk.FlagContainer, conn.acl(acl))
 	})
-	return l.explain("create", name, err)
+	return conn.explain("create", name, err)
 }
 
 // MakeContainers is MakePath with containers, below the chroot. The server may take them away again.
-func (l *Conn) MakeContainers(ctx context.Context, name string) error {
+func (conn *Conn) MakeContainers(ctx context.Context, name string) error {
 	if name == "/" {
-		return l.MakePath(ctx, name)
+		return conn.MakePath(ctx, name)
 	}
 	for {
-		switch err := l.CreateContainer(ctx, name, nil, nil); {
+		switch err := conn.CreateContainer(ctx, name, nil, nil); {
 		case errors.Is(err, ErrNodeExists):
 			return nil
 		case !errors.Is(err, ErrNoNode):
 			return err
 		}
-		if err := l.MakeContainers(ctx, path.Dir(name)); err != nil {
+		if err := conn.MakeContainers(ctx, path.Dir(name)); err != nil {
 			return err
 		}
 	}
 }
 
 // MakePath creates a node and its missing parents, the chroot's too.
-func (l *Conn) MakePath(ctx context.Context, name string) error { return l.makePath(ctx, l.Abs(name)) }
+func (conn *Conn) MakePath(ctx context.Context, name string) error {
+	return conn.makePath(ctx, conn.Abs(name))
+}
 
 // makePath starts at the leaf, because the parents' ACLs may forbid even trying.
-func (l *Conn) makePath(ctx context.Context, name string) error {
-	create := func(conn *zk.Conn) (string, error) { return conn.Create(name, nil, zk.FlagPersistent, l.acl(nil)) }
-	exists, err := call(ctx, l, func(conn *zk.Conn) (bool, error) {
-		exists, _, err := conn.Exists(name)
+func (conn *Conn) makePath(ctx context.Context, name string) error {
+	create := func(library *zk.Conn) (string, error) {
+		return library.Create(name, nil, zk.FlagPersistent, conn.acl(nil))
+	}
+	exists, err := call(ctx, conn, func(library *zk.Conn) (bool, error) {
+		exists, _, err := library.Exists(name)
 		return exists, err
 	})
 	if exists || err != nil {
-		return l.explain("read", name, err)
+		return conn.explain("read", name, err)
 	}
-	if err := l.makePath(ctx, path.Dir(name)); err != nil {
+	if err := conn.makePath(ctx, path.Dir(name)); err != nil {
 		return err
 	}
-	if err := l.learnDigest(ctx, path.Dir(name)); err != nil {
-		return l.explain("create", name, err)
+	if err := conn.learnDigest(ctx, path.Dir(name)); err != nil {
+		return conn.explain("create", name, err)
 	}
-	if _, err := call(ctx, l, create); !errors.Is(err, ErrNodeExists) {
-		return l.explain("create", name, err)
+	if _, err := call(ctx, conn, create); !errors.Is(err, ErrNodeExists) {
+		return conn.explain("create", name, err)
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ func TestACommitVouchesOnlyForWhatAFollowerHasHadTimeToTell(t *testing.T) {
 	const timeout = 40 * time.Minute
 	// Requests are answered now, so later ones are dated ahead.
 	now := clock.Now()
-	c := contacts{vouched: now - time.Hour}
+	c := contacts{confirmed: now - time.Hour}
 	for _, step := range []struct {
 		name       string
 		sent, want time.Duration
@@ -22,12 +22,12 @@ func TestACommitVouchesOnlyForWhatAFollowerHasHadTimeToTell(t *testing.T) {
 		{"a read, which a cut-off server answers too", timeout / 3, -time.Hour, false},
 	} {
 		if got := c.note(now+step.sent, timeout, step.committed) - now; got != step.want {
-			t.Errorf("%s vouches for %v, want %v", step.name, got, step.want)
+			t.Errorf("%s confirms %v, want %v", step.name, got, step.want)
 		}
 	}
-	c = contacts{vouched: now - time.Hour}
+	c = contacts{confirmed: now - time.Hour}
 	c.note(now-time.Second, timeout, false)
 	if got := c.note(now+timeout/3, timeout, true) - now; got != -time.Second {
-		t.Errorf("a commit long enough after a read vouches for %v, and not for its sending", got)
+		t.Errorf("a commit long enough after a read confirms %v, and not for its sending", got)
 	}
 }

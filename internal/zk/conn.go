@@ -24,9 +24,9 @@ var (
 	ErrNotSent = errors.New("nothing was sent")
 )
 
-// Link is one connection of one session. Once it has died, its calls fail.
+// Conn is one connection of one session. Once it has died, its calls fail.
 type Conn struct {
-	// Number and Session count this client's links and sessions, from 1.
+	// Number and Session count this client's connections and sessions, from 1.
 	Number, Session uint64
 	// Server is the host and port as they were named.
 	Server string
@@ -36,8 +36,8 @@ type Conn struct {
 	Owner int64
 
 	session     *session
-	conn        net.Conn
-	patience    time.Duration
+	raw         net.Conn
+	dialTimeout time.Duration
 	handshake   *time.Timer
 	greeted     atomic.Bool
 	afterOutage bool
@@ -58,85 +58,85 @@ type Conn struct {
 	cause error
 }
 
-func newLink(s *session, conn net.Conn, server string, patience time.Duration) *Conn {
-	l := &Conn{
-		Session: s.number, Server: server, session: s, conn: conn, patience: patience,
+func newConn(s *session, raw net.Conn, server string, timeout time.Duration) *Conn {
+	conn := &Conn{
+		Session: s.number, Server: server, session: s, raw: raw, dialTimeout: timeout,
 		born: time.Now(), restores: s.watching.Load(), restored: make(chan struct{}), dead: make(chan struct{}),
 		slots: semaphore.NewWeighted(lowPriorityBytes),
 	}
-	l.contacts.vouched = clock.Now()
-	l.handshake = time.AfterFunc(patience, func() { l.cut(errSilent) })
-	return l
+	conn.contacts.confirmed = clock.Now()
+	conn.handshake = time.AfterFunc(timeout, func() { conn.cut(errSilent) })
+	return conn
 }
 
-// SinceOutage returns the link's age if no server could be reached before it, and otherwise zero.
-func (l *Conn) SinceOutage() time.Duration {
-	if !l.afterOutage {
+// SinceOutage returns the connection's age if no server could be reached before it, and otherwise zero.
+func (conn *Conn) SinceOutage() time.Duration {
+	if !conn.afterOutage {
 		return 0
 	}
-	return time.Since(l.born)
+	return time.Since(conn.born)
 }
 
 // Dead is closed when the connection has died.
-func (l *Conn) Dead() <-chan struct{} { return l.dead }
+func (conn *Conn) Dead() <-chan struct{} { return conn.dead }
 
 // SessionOver is closed when the session has expired, or has been given up.
-func (l *Conn) SessionOver() <-chan struct{} { return l.session.ctx.Done() }
+func (conn *Conn) SessionOver() <-chan struct{} { return conn.session.ctx.Done() }
 
-// Alive reports whether the link is still of use.
-func (l *Conn) Alive() bool {
+// Alive reports whether the connection is still of use.
+func (conn *Conn) Alive() bool {
 	select {
-	case <-l.dead:
+	case <-conn.dead:
 		return false
 	default:
-		return l.session.ctx.Err() == nil
+		return conn.session.ctx.Err() == nil
 	}
 }
 
 // cut closes the connection, which makes the library dial again.
-func (l *Conn) cut(cause error) {
-	l.mu.Lock()
-	first := l.cause == nil
+func (conn *Conn) cut(cause error) {
+	conn.mu.Lock()
+	first := conn.cause == nil
 	if first {
-		l.cause = cause
-		close(l.dead)
+		conn.cause = cause
+		close(conn.dead)
 	}
-	l.mu.Unlock()
+	conn.mu.Unlock()
 	if first {
-		_ = l.conn.Close() // It is being abandoned.
-		l.session.linkDied(l, cause)
+		_ = conn.raw.Close() // It is being abandoned.
+		conn.session.connDied(conn, cause)
 	}
 }
 
-// enter counts a call, unless the link is dead.
-func (l *Conn) enter() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	alive := l.Alive()
+// enter counts a call, unless the connection is dead.
+func (conn *Conn) enter() bool {
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	alive := conn.Alive()
 	if alive {
-		l.calls.Add(1)
+		conn.calls.Add(1)
 	}
 	return alive
 }
 
-func (l *Conn) lost() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	cause := l.cause
+func (conn *Conn) lost() error {
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	cause := conn.cause
 	if cause == nil {
 		cause = errSessionOver
 	}
-	return fmt.Errorf("%w to %s: %w", ErrLinkLost, l.Server, cause)
+	return fmt.Errorf("%w to %s: %w", ErrLinkLost, conn.Server, cause)
 }
 
 // call is send for a small request.
-func call[T any](ctx context.Context, l *Conn, do func(*zk.Conn) (T, error)) (T, error) {
-	return send(ctx, l, 0, do)
+func call[T any](ctx context.Context, conn *Conn, do func(*zk.Conn) (T, error)) (T, error) {
+	return send(ctx, conn, 0, do)
 }
 
 // send runs a library call, which takes no context, on its own goroutine. It
 // leaves a server that is silent for too much of the caller's time.
-func send[T any](ctx context.Context, l *Conn, size int, do func(*zk.Conn) (T, error)) (T, error) {
+func send[T any](ctx context.Context, conn *Conn, size int, do func(*zk.Conn) (T, error)) (T, error) {
 	type result struct {
 		value T
 		err   error
@@ -145,56 +145,56 @@ func send[T any](ctx context.Context, l *Conn, size int, do func(*zk.Conn) (T, e
 	if err := ctx.Err(); err != nil {
 		return none, err
 	}
-	release, err := l.takeSlot(ctx, size)
+	release, err := conn.takeSlot(ctx, size)
 	if err != nil {
 		return none, err
 	}
-	if !l.enter() {
+	if !conn.enter() {
 		release()
-		return none, fmt.Errorf("%w, so %w", l.lost(), ErrNotSent)
+		return none, fmt.Errorf("%w, so %w", conn.lost(), ErrNotSent)
 	}
 	done := make(chan result, 1)
-	answered := l.expectAnswer(l.silenceTimeout(ctx))
+	answered := conn.expectAnswer(conn.silenceTimeout(ctx))
 	go func() {
-		defer l.calls.Done()
+		defer conn.calls.Done()
 		// The request is ahead of others until it is answered, even if its caller has left.
 		defer release()
-		value, err := do(l.session.conn)
+		value, err := do(conn.session.library)
 		answered()
 		done <- result{value, err}
 	}()
 	select {
 	case r := <-done:
-		// A reply from after the link's death may be to a voided request.
-		if !l.Alive() {
-			return none, l.lost()
+		// A reply from after the connection's death may be to a voided request.
+		if !conn.Alive() {
+			return none, conn.lost()
 		}
 		return r.value, r.err
-	case <-l.dead:
-		return none, l.lost()
+	case <-conn.dead:
+		return none, conn.lost()
 	case <-ctx.Done():
-		return none, fmt.Errorf("%s has not answered: %w", l.Server, ctx.Err())
+		return none, fmt.Errorf("%s has not answered: %w", conn.Server, ctx.Err())
 	}
 }
 
-// expectAnswer cuts the link if the server stays silent for too long, even after
+// expectAnswer cuts the connection if the server stays silent for too long, even after
 // the caller has given up. A server that answers other calls is busy, not gone.
-func (l *Conn) expectAnswer(patience time.Duration) (answered func()) {
-	sent := time.Since(l.born)
+func (conn *Conn) expectAnswer(timeout time.Duration) (answered func()) {
+	sent := time.Since(conn.born)
 	var timer *time.Timer
 	var mu sync.Mutex
 	mu.Lock()
 	defer mu.Unlock()
-	timer = time.AfterFunc(patience, func() {
+	timer = time.AfterFunc(timeout, func() {
 		mu.Lock()
 		defer mu.Unlock()
-		switch silent := time.Since(l.born) - max(sent, time.Duration(l.heard.Load())); {
-		case timer == nil || !l.Alive():
-		case silent < patience:
-			timer.Reset(patience - silent)
+		switch silent := time.Since(conn.born) - max(sent, time.Duration(conn.heard.Load())); {
+		case timer == nil || !conn.Alive():
+		case silent < timeout:
+			timer.Reset(timeout - silent)
 		default:
-			l.session.latency.observe(patience)
-			l.cut(errSilent)
+			conn.session.latency.observe(timeout)
+			conn.cut(errSilent)
 		}
 	})
 	return func() {
@@ -202,8 +202,8 @@ func (l *Conn) expectAnswer(patience time.Duration) (answered func()) {
 		defer mu.Unlock()
 		timer.Stop()
 		timer = nil
-		if l.Alive() {
-			l.session.latency.observe(time.Since(l.born) - sent)
+		if conn.Alive() {
+			conn.session.latency.observe(time.Since(conn.born) - sent)
 		}
 	}
 }
@@ -212,20 +212,20 @@ func (l *Conn) expectAnswer(patience time.Duration) (answered func()) {
 // slow is not taken for a silent one.
 type latency struct{ slowest atomic.Int64 }
 
-func (l *latency) observe(took time.Duration) {
-	l.slowest.Store(max(int64(took), l.slowest.Load()/8*7))
+func (conn *latency) observe(took time.Duration) {
+	conn.slowest.Store(max(int64(took), conn.slowest.Load()/8*7))
 }
 
 // silenceTimeout leaves most of the caller's time for trying another server.
-func (l *Conn) silenceTimeout(ctx context.Context) time.Duration {
+func (conn *Conn) silenceTimeout(ctx context.Context) time.Duration {
 	deadline, ok := ctx.Deadline()
 	if !ok {
 		return time.Hour // The library notices after two thirds of the session timeout.
 	}
-	timeout := max(time.Until(deadline)/5, time.Duration(l.session.latency.slowest.Load())*3/2, 25*time.Millisecond)
+	timeout := max(time.Until(deadline)/5, time.Duration(conn.session.latency.slowest.Load())*3/2, 25*time.Millisecond)
 	if isLowPriority(ctx) {
 		// By then a renewal has gone out, which judges for itself.
-		timeout = max(timeout, l.session.client.renewalInterval())
+		timeout = max(timeout, conn.session.client.renewalInterval())
 	}
 	return timeout
 }
