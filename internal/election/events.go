@@ -11,7 +11,7 @@ import (
 type Now struct {
 	// Clock is monotonic. All times in this package are readings of it.
 	Clock time.Duration
-	// Wall goes into tokens and labels only.
+	// Wall goes only into tokens and into times that people read.
 	Wall time.Time
 }
 
@@ -23,18 +23,18 @@ type (
 	Tick struct{}
 	// Join enters the group. It may follow Left.
 	Join struct{}
-	// Leave stops the work, releases and gives up the seat. Left follows.
+	// Leave stops the work, releases the record and unregisters. Left follows.
 	Leave struct{}
-	// Changed is a notice from the store.
+	// Changed is a notification from the store.
 	Changed struct{ Change format.Change }
-	// Disown ends the term's validity at once, and gives up on releasing it:
-	// the work cannot be vouched for, or has already been told that it lapsed.
+	// Abandon makes the term invalid at once, with no release. It is for work that
+	// may still be running unseen, or that has already been told that its term expired.
 	Abandon struct{}
-	// Health says whether the member is fit for the role. It starts out fit.
+	// Health says whether the member is healthy. It starts out healthy.
 	Health struct{ Healthy bool }
-	// Bench keeps a member that is otherwise fit from standing.
+	// Suspend keeps a healthy member from taking the role.
 	Suspend struct{ Suspended bool }
-	// Follow makes the member watch the record wherever it is in the line.
+	// Follow makes the member watch the record wherever it is among the candidates.
 	Follow struct{}
 	// Started says that the earlier holders are fenced and the hooks have succeeded.
 	Started struct{}
@@ -46,11 +46,12 @@ type (
 		Reason string
 		// Idle is set if it never started.
 		Idle bool
-		// Rest is how long the member counts as unhealthy afterwards, and Meek
-		// how long it does not preempt.
+		// Backoff is how long the member counts as unhealthy afterwards, and
+		// PreemptBackoff how long it does not preempt.
 		Backoff, PreemptBackoff time.Duration
 	}
-	// Reply answers the Call with the same ID, in the field for its Op.
+	// Reply answers the Call with the same ID, in the field for its Op. The machine
+	// keeps Candidates and the record, which may be shared, and never changes them.
 	Reply struct {
 		ID         uint64
 		Err        error
@@ -84,7 +85,7 @@ const (
 	OpSwap       Op = "swap"
 	OpRegister   Op = "register"
 	OpUnregister Op = "unregister"
-	OpCandidates Op = "line"
+	OpCandidates Op = "candidates"
 	OpWatch      Op = "watch"
 )
 
@@ -125,24 +126,25 @@ type (
 		Released bool
 		WorkEnded
 	}
-	// Seated says that the member has its first seat since Join.
+	// Joined says that the member has registered for the first time since Join.
 	Joined struct{}
 	// Following names the holder, each time a new one is seen.
 	Following struct{ Record format.Record }
 	// DataLost says that the member has replaced a record that vanished.
 	DataLost struct{ Wait time.Duration }
-	// Doubting says that a takeover waits only because of a new connection.
+	// Unverified says that a takeover waits only because of a new connection.
 	Unverified struct{ Wait time.Duration }
 	// Recovering says that a takeover waits only because the store may have lost writes.
 	Recovering struct {
 		Cause Suspicion
 		Wait  time.Duration
 	}
-	// Steered says that the policy has changed, other than by a handover.
+	// PolicyChanged says that the policy has changed, other than by a handover.
 	PolicyChanged struct{ Policy format.Policy }
-	// Duplicate names another process that has this member's ID.
+	// Duplicate names another process that has this member's ID. No further one is
+	// named until that one has gone.
 	Duplicate struct{ Registration format.Registration }
-	// Trouble says that calls have begun to fail or, with no error, work again.
+	// StoreError says that calls have begun to fail or, with no error, work again.
 	StoreError struct{ Err error }
 	// Left says that the member is out of the group: as asked, or for Err.
 	Left struct{ Err error }
@@ -182,14 +184,14 @@ type Previous struct {
 	Clean bool
 	// Unfenced are the holders, this one last, that may have left work running.
 	Unfenced []format.Holder
-	// Loss is the record's.
+	// Loss is that of the record that was taken.
 	Loss int64
 	// Recovered, unless zero, is when the store was last started or promoted in a way that
 	// may have lost writes, by this member's wall clock. It may be long ago.
 	Recovered time.Time
 }
 
-// Deadlines are what follows unless the term is renewed.
+// Deadlines say when the work is told to stop and the term expires, unless it is renewed.
 type Deadlines struct {
 	Stop, Expire time.Duration
 }
@@ -201,25 +203,20 @@ var (
 	ErrUnhealthy = errors.New("the member is unhealthy")
 	ErrTermLost  = errors.New("the term is lost")
 
-	errCordoned  = handover("the member was cordoned")
-	errPreempted = handover("a member with a higher priority took over")
+	ErrNotRenewed error = cause{ErrTermLost, "the lease could not be renewed in time"}
 
-	ErrNotRenewed  = termLost("the lease could not be renewed in time")
-	errSessionLost = termLost("the session with the store ended")
-	errRecordLost  = termLost("the group's record was deleted, damaged or rolled back")
-	errSuperseded  = termLost("another member holds the record")
+	errSessionLost = cause{ErrTermLost, "the session with the store ended"}
+	errRecordLost  = cause{ErrTermLost, "the group's record was deleted, damaged or rolled back"}
+	errSuperseded  = cause{ErrTermLost, "another member holds the record"}
+	errCordoned    = cause{ErrHandover, "the member was cordoned"}
+	errPreempted   = cause{ErrHandover, "a member with a higher priority took over"}
 )
 
-var errNoAnswer = errors.New("the store did not answer in time")
+// cause has its own text, and matches a more general error.
+type cause struct {
+	kind error
+	text string
+}
 
-// termLost is a cause that matches ErrTermLost.
-type termLost string
-
-func (e termLost) Error() string      { return string(e) }
-func (termLost) Is(target error) bool { return target == ErrTermLost }
-
-// handover is a cause that matches ErrHandover.
-type handover string
-
-func (e handover) Error() string      { return string(e) }
-func (handover) Is(target error) bool { return target == ErrHandover }
+func (c cause) Error() string        { return c.text }
+func (c cause) Is(target error) bool { return target == c.kind }

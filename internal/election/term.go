@@ -6,208 +6,188 @@ import (
 	"github.com/baton-ha/baton/internal/format"
 )
 
-// yield is how long a member leaves the store to its heir after a release.
-const yield = 5 * time.Millisecond
+// termState only moves down this list, until closeTerm goes back to noTerm.
+type termState int
+
+const (
+	noTerm    termState = iota
+	running             // The work runs, and the lease is renewed.
+	draining            // The work has been told to stop, and the lease is still renewed.
+	lost                // Renewals have ended. The work may use what is left of the lease.
+	overrun             // The work has also outlasted its stop timeout.
+	expired             // The term is invalid, and the work has still not ended.
+	releasing           // The work has ended, and the record is to be released.
+	unused              // The takeover came too late to start work, and the record is to be released.
+)
 
 // term lasts from a confirmed takeover until the work has ended and the record
 // is released or past saving.
 type term struct {
+	state   termState
 	token   int64
 	session uint64
 	// confirmed is when the last confirmed swap was sent.
 	confirmed time.Duration
-
-	began     bool
-	started   bool
-	working   bool
-	renewable bool
-	expired   bool
-	overran   bool
+	// started and ending are what the driver has said of the work. They only go into the record.
+	started bool
+	ending  WorkEnded
 	// cause is why the work was told to stop, and stopBy its time limit.
 	cause  error
 	stopBy time.Duration
-	ending WorkEnded
-	// releases counts those that may have been applied, all sent over releaseLink.
-	releases    int
-	releaseLink uint64
+	// releases counts those that may have been applied, all sent over releaseConnection.
+	releases          int
+	releaseConnection uint64
 }
+
+func (t *term) working() bool   { return t.state >= running && t.state <= expired }
+func (t *term) renewable() bool { return t.state == running || t.state == draining }
+func (t *term) valid() bool     { return t.state != noTerm && t.state != expired }
 
 // Validity returns how long a term lasts from the sending of a swap (rule 2).
 func Validity(lease time.Duration) time.Duration { return lease * 9 / 10 }
-
-// TimeLeft returns how long an inspected term is valid unless it is renewed.
-func TimeLeft(seen format.Inspection) time.Duration {
-	if r := seen.Record; r != nil && r.State == format.Held && seen.Age >= 0 {
-		return max(Validity(r.Lease.Duration())-seen.SinceRenewal(), 0)
-	}
-	return 0
-}
 
 func (m *Machine) deadlines() Deadlines {
 	return Deadlines{Stop: m.term.confirmed + m.lease*3/4, Expire: m.term.confirmed + Validity(m.lease)}
 }
 
+// deadlineAt returns when time alone next changes the term's state (rules 2 and 4).
+func (m *Machine) deadlineAt() time.Duration {
+	switch t := &m.term; t.state {
+	case noTerm, expired:
+		return Never
+	case running:
+		return m.deadlines().Stop
+	case draining, lost:
+		return min(t.stopBy, m.deadlines().Expire)
+	}
+	return m.deadlines().Expire
+}
+
+func (m *Machine) enforceDeadlines() {
+	for t := &m.term; m.reached(m.deadlineAt()); {
+		switch {
+		case t.state == running:
+			m.stopWork(draining, ErrNotRenewed)
+		case t.state < overrun && m.reached(t.stopBy):
+			m.stopWork(overrun, t.cause)
+		default:
+			m.expire(ErrNotRenewed)
+		}
+	}
+}
+
 func (m *Machine) beginTerm(token int64, taken attempt) {
-	if m.term != nil {
+	if m.term.state != noTerm {
 		return
 	}
-	t := &term{token: token, session: taken.session, confirmed: taken.sent}
-	m.term = t
-	m.line.invalidate()
-	if m.phase != inside || !m.fit() || taken.session != m.record.Session || m.now.Clock >= m.deadlines().Stop {
-		// The record is ours but of no use. Hand it on.
-		t.ending = WorkEnded{Clean: true, Idle: true, Reason: "the term never began"}
+	m.term = term{state: running, token: token, session: taken.session, confirmed: taken.sent}
+	m.candidates.invalidate()
+	if m.phase != inside || !m.healthy() || taken.session != m.record.Session || m.reached(m.deadlines().Stop) {
+		m.term.state, m.term.ending = unused, WorkEnded{Clean: true, Idle: true, Reason: "the term never began"}
 		return
 	}
-	t.began, t.working, t.renewable = true, true, true
-	taken.previous.Recovered = m.recoveredAt()
-	m.emit(Begin{Token: token, Previous: taken.previous, Deadlines: m.deadlines()})
+	previous := previousOf(*taken.takes)
+	if recovered := m.record.recovered; recovered != longAgo {
+		previous.Recovered = m.now.Wall.Add(recovered - m.now.Clock).Round(0)
+	}
+	m.emit(Begin{Token: token, Previous: previous, Deadlines: m.deadlines()})
 }
 
 func (m *Machine) extendTerm(token int64, renewed attempt) {
-	t := m.term
-	if t == nil || t.token != token || t.expired {
-		return
-	}
-	t.confirmed = renewed.sent
-	if t.working {
-		m.emit(Extend{Deadlines: m.deadlines()})
+	if t := &m.term; t.valid() && t.token == token {
+		t.confirmed = renewed.sent
+		if t.working() {
+			m.emit(Extend{Deadlines: m.deadlines()})
+		}
 	}
 }
 
-// holdsRecord reports whether the view shows this member's valid term.
+// holdsRecord reports whether the view shows this member's valid term. Only then may it
+// renew or release. After the term has expired, a record that shows it may be from a
+// backup, and a release would let a third member in beside the successor.
 func (m *Machine) holdsRecord() bool {
-	t := m.term
-	if t == nil || t.expired || m.dataLost() {
-		return false
-	}
-	// A release whose reply was lost may have let a successor in, before a restore
-	// brought the held record back. Releasing that again would let in a second.
-	if t.releases > 0 && m.record.Revision.Connection != t.releaseLink {
-		return false
-	}
-	return m.record.Record.HeldBy(m.Self.Process, t.token)
-}
-
-// renewOrRelease is the holder's next swap (rules 1 and 4). A term that has
-// expired is never released: the record that shows it may be from a backup, and
-// its release would vouch for a successor's work.
-func (m *Machine) renewOrRelease() (format.Record, bool) {
-	t, next := m.term, *m.record.Record
-	announce := t.started && next.Starting
-	if t.started {
-		next.Starting, next.Unfenced, next.LastServed = false, nil, ""
-	}
-	if !t.working {
-		t.releases, t.releaseLink = t.releases+1, m.record.Revision.Connection
-		next.Idle = t.ending.Idle
-		return next.Release(m.now.Wall, t.ending.Clean, t.ending.Reason), true
-	}
-	return next.Renew(m.now.Wall), t.renewable && (announce || m.due(m.onGrid(t.confirmed+m.lease/4)))
+	t, r := &m.term, &m.record
+	// The same goes for a release whose reply was lost, if a restore may have undone it since.
+	mayBeUndone := t.releases > 0 && r.Revision.Connection != t.releaseConnection
+	return t.valid() && !mayBeUndone && !m.dataLost() && r.Record.HeldBy(m.Self.Process, t.token)
 }
 
 // checkTerm compares the term with a new view.
 func (m *Machine) checkTerm() {
-	t, record := m.term, m.record.Record
+	t, record, policy, holds := &m.term, m.record.Record, m.policy(), m.holdsRecord()
 	switch {
-	case t == nil:
-	case m.holdsRecord():
-		if m.record.Session != t.session {
-			m.loseTerm(errSessionLost)
-		}
-		m.obeyPolicy()
-	case !t.working:
+	case t.state == noTerm:
+	case !holds && !t.working():
 		m.closeTerm(record != nil && record.Token == t.token && record.State == format.Released)
-	case record != nil && record.State == format.Held && record.Process != m.Self.Process:
+	case !holds && record != nil && record.State == format.Held && record.Process != m.Self.Process:
 		m.expire(errSuperseded)
-	default:
-		m.loseTerm(errRecordLost)
+	case !holds:
+		m.stopWork(lost, errRecordLost)
+	case m.record.Session != t.session:
+		m.stopWork(lost, errSessionLost)
+	case policy.Cordons(m.Self.ID):
+		m.stopWork(draining, errCordoned)
+	case policy.Handover.Preempts:
+		m.stopWork(draining, errPreempted)
+	case policy.Handover.Asked:
+		m.stopWork(draining, ErrHandover)
 	}
 }
 
-func (m *Machine) enforceDeadlines() {
-	t := m.term
-	if t == nil {
+// stopWork moves a term whose work runs on to a later state, and tells the driver of each step that it passes.
+func (m *Machine) stopWork(to termState, cause error) {
+	t, from := &m.term, m.term.state
+	if !t.working() || to <= from {
 		return
 	}
-	if t.working && t.cause == nil && m.due(m.deadlines().Stop) {
-		m.stopWork(ErrNotRenewed)
+	t.state = to
+	if to == expired {
+		m.emit(Expire{Cause: cause})
 	}
-	if t.working && t.cause != nil && !t.overran && m.due(t.stopBy) {
-		m.overrun()
-	}
-	if !t.expired && m.due(m.deadlines().Expire) {
-		m.expire(ErrNotRenewed)
-	}
-}
-
-func (m *Machine) stopWork(cause error) {
-	if t := m.term; t != nil && t.working && t.cause == nil {
+	if from == running {
 		t.cause, t.stopBy = cause, m.now.Clock+m.StopTimeout
 		m.emit(Stop{Cause: cause})
 	}
-}
-
-// loseTerm stops the work, which may use what is left of the lease to drain.
-func (m *Machine) loseTerm(cause error) {
-	if m.term != nil {
-		m.term.renewable = false
-		m.stopWork(cause)
-	}
-}
-
-func (m *Machine) overrun() {
-	if t := m.term; !t.overran {
-		t.overran, t.renewable = true, false
+	if from < overrun && to >= overrun {
 		m.emit(Overrun{})
 	}
 }
 
 func (m *Machine) expire(cause error) {
-	t := m.term
-	if t == nil || t.expired {
-		return
-	}
-	t.expired = true
-	if !t.working {
+	if m.term.working() {
+		m.stopWork(expired, cause)
+	} else {
 		m.closeTerm(false)
-		return
 	}
-	m.emit(Expire{Cause: cause})
-	m.loseTerm(cause)
-	m.overrun()
 }
 
+// workEnded is the only way from a working state to a release (rule 4).
 func (m *Machine) workEnded(ending WorkEnded) {
-	t := m.term
-	if t == nil || !t.working {
+	t := &m.term
+	if !t.working() {
 		return
 	}
-	ending.Clean = ending.Clean && !t.overran
+	t.ending = ending
+	t.ending.Clean = ending.Clean && t.state < overrun
 	if ending.Reason == "" && t.cause != nil {
-		ending.Reason = t.cause.Error()
+		t.ending.Reason = t.cause.Error()
 	}
-	t.working, t.ending = false, ending
-	m.restUntil, m.meekUntil = m.now.Clock+ending.Backoff, m.now.Clock+ending.PreemptBackoff
-	if !m.holdsRecord() {
+	m.backoffUntil, m.preemptBackoffUntil = m.now.Clock+ending.Backoff, m.now.Clock+ending.PreemptBackoff
+	if m.holdsRecord() {
+		t.state = releasing
+	} else {
 		m.closeTerm(false)
 	}
 }
 
-// closeTerm forgets the term and sends the member to the back of the line.
 func (m *Machine) closeTerm(released bool) {
 	t := m.term
-	if t == nil {
+	if t.state == noTerm {
 		return
 	}
-	m.term = nil
-	m.record.attempts = nil
-	m.line.unseat()
-	// The store commits in order, so giving up the seat now would delay the heir.
-	if released {
-		m.seatLane.retryAt = m.now.Clock + yield
-	}
-	if t.began {
+	m.term, m.record.attempts = term{}, nil
+	m.requeue(released)
+	if t.state != unused {
 		t.ending.Clean = t.ending.Clean && released
 		m.emit(Ended{Token: t.token, Released: released, WorkEnded: t.ending})
 	}
