@@ -86,6 +86,9 @@ func (r *Relay) BlackHole() { r.update(func() { r.stalled = true }) }
 // Heal ends a BlackHole.
 func (r *Relay) Heal() { r.update(func() { r.stalled = false }) }
 
+// Redirect sends new connections to another address, as a floating address would.
+func (r *Relay) Redirect(target string) { r.update(func() { r.target = target }) }
+
 // Edit changes the first bytes that each client sends. If it returns nil, the
 // client is disconnected.
 func (r *Relay) Edit(edit func([]byte) []byte) { r.update(func() { r.edit = edit }) }
@@ -167,11 +170,12 @@ func (r *Relay) pass(client net.Conn) bool {
 // dial returns nil if the target cannot be reached, or the relay has closed.
 func (r *Relay) dial() (server net.Conn) {
 	var retryFor time.Duration
-	r.update(func() { retryFor = r.redialFor })
-	server, err := net.DialTimeout("tcp", r.target, waitTimeout)
+	var target string
+	r.update(func() { target, retryFor = r.target, r.redialFor })
+	server, err := net.DialTimeout("tcp", target, waitTimeout)
 	for began := time.Now(); err != nil && time.Since(began) < retryFor; {
 		time.Sleep(10 * time.Millisecond)
-		server, err = net.DialTimeout("tcp", r.target, waitTimeout)
+		server, err = net.DialTimeout("tcp", target, waitTimeout)
 	}
 	r.update(func() {
 		if err == nil && r.closed {

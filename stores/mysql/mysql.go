@@ -29,9 +29,9 @@ type backend struct {
 	configs []*mysql.Config
 }
 
-func init() { store.Register("mysql", openStore) }
+func init() { store.RegisterDriver("mysql", openStore) }
 
-func openStore(text string, options storeurl.Options) (store.Store, error) {
+func openStore(text string, options storeurl.Options) (store.Driver, error) {
 	parts, err := options.Parts(text)
 	if err != nil {
 		return nil, err
@@ -94,7 +94,7 @@ func dial(ctx context.Context, config *mysql.Config) (kvstore.HostConn, error) {
 	// Unlike the pool, a Conn never replaces its connection. Under a stricter isolation, writes to absent entries would deadlock.
 	if c.server, err = c.pool.Conn(ctx); err == nil {
 		_, err = c.server.ExecContext(ctx, `SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
-			SET autocommit = 1, completion_type = 0, innodb_lock_wait_timeout = 3`)
+			SET autocommit = 1, completion_type = 0, innodb_lock_wait_timeout = 3, group_concat_max_len = 65535`)
 	}
 	if err != nil {
 		c.Close()

@@ -68,7 +68,8 @@ func (c *conn) Probe(ctx context.Context) (kvstore.Server, error) {
 		return kvstore.Server{}, err
 	}
 	c.logs = f["log_bin"] == "ON"
-	if role, err := c.Role(ctx); err != nil || role.Standby != nil {
+	role, err := c.Role(ctx)
+	if err != nil || role.Standby != nil {
 		return kvstore.Server{}, cmp.Or(err, role.Standby)
 	}
 	before, _ := strconv.ParseInt(f["before"], 10, 64)
@@ -81,7 +82,7 @@ func (c *conn) Probe(ctx context.Context) (kvstore.Server, error) {
 	uptime, err := strconv.ParseInt(f["uptime"], 10, 64)
 	replicated := sha256.Sum256([]byte(f.replicated()))
 	return kvstore.Server{
-		Time: now, Opaque: err != nil, Uptime: kvstore.WholeSeconds(uptime, counted),
+		ID: role.Server, Time: now, Opaque: err != nil, Uptime: kvstore.WholeSeconds(uptime, counted),
 		Synced:   f.flushesCommits() && (!c.logs || f["sync_binlog"] == "1"),
 		Promoted: f.replicated() != "",
 		Timeline: fmt.Sprintf("%s/%s/%x", f["server_id"], f["server_uuid"], replicated[:8]),

@@ -18,22 +18,38 @@ const (
 CREATE TABLE IF NOT EXISTS %s (
   bucket text COLLATE "C", name text COLLATE "C", data bytea NOT NULL, written timestamptz NOT NULL, PRIMARY KEY (bucket, name))`
 
-	// The guard's row decides the rest. A stricter isolation would turn lost races into errors.
 	// A primary that is marked as replaced fails the write.
-	writeEntries = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-SELECT set_config('transaction_read_only', 'on', true) FROM %[1]s WHERE bucket = @marks AND name = @replaced;
-WITH guard AS (%[2]s),
-edits AS (SELECT e.* FROM guard, unnest(@buckets::text[], @names::text[], @data::bytea[], @was::bytea[]) AS e (bucket, name, data, was)),
-put AS (
-  INSERT INTO %[1]s SELECT bucket, name, data, clock_timestamp() FROM edits WHERE data IS NOT NULL
-  ON CONFLICT (bucket, name) DO UPDATE SET data = excluded.data, written = excluded.written),
-gone AS (DELETE FROM %[1]s t USING edits e WHERE e.data IS NULL AND t.bucket = e.bucket AND t.name = e.name AND t.data = coalesce(e.was, t.data))
-SELECT CASE WHEN @notice <> '' THEN pg_notify(@channel, @notice) END FROM guard`
+	checkReplaced = `SELECT set_config('transaction_read_only', 'on', true) FROM %s WHERE bucket = $1 AND name = $2`
 
-	noGuard      = `SELECT`
-	holdRecord   = `SELECT FROM %s WHERE bucket = @records AND name = @group AND data = @is::bytea FOR UPDATE`
-	swapRecord   = `UPDATE %s SET data = @becomes::bytea, written = clock_timestamp() WHERE bucket = @records AND name = @group AND data = @is::bytea RETURNING 1`
-	createRecord = `INSERT INTO %s VALUES (@records, @group, @becomes::bytea, clock_timestamp()) ON CONFLICT DO NOTHING RETURNING 1`
+	// Each entry has a subquery of its own, which keeps the planner from scanning a bucket that it takes for small.
+	getEntries  = `SELECT e.* FROM unnest($1::text[], $2::text[]) AS k (b, n), LATERAL (` + selectEntries + ` WHERE bucket = b AND name = n LIMIT 1) e`
+	lockEntries = `SELECT count(*) FROM unnest($1::text[], $2::text[]) AS k (b, n), LATERAL (SELECT FROM %s WHERE bucket = b AND name = n FOR UPDATE) e`
+
+	selectEntries = `SELECT bucket, name, data, (extract(epoch FROM now() - written) * 1e9)::bigint FROM %s`
+	selectKeys    = `SELECT bucket, name, NULL::bytea, 0::bigint FROM %s`
+
+	// This locks the records that exist, creates those that must not, and only then changes
+	// anything, each in the order of names. So two batches do not deadlock. Its result is one
+	// small row, because a server that is sending to a frozen client keeps its locks.
+	writeEntries = `WITH writes AS (
+  SELECT * FROM unnest(@groups::text[], @is::bytea[], @becomes::bytea[], @notifications::text[])
+  WITH ORDINALITY AS w (name, was, data, notification, number) ORDER BY name),
+created AS (
+  INSERT INTO %[1]s SELECT @records, name, data, clock_timestamp() FROM writes WHERE name <> '' AND was IS NULL
+  ON CONFLICT DO NOTHING RETURNING name),
+passed AS (
+  SELECT * FROM writes w WHERE name = '' OR EXISTS (SELECT FROM %[1]s WHERE bucket = @records AND name = w.name AND data = w.was FOR UPDATE)
+  UNION ALL SELECT * FROM writes WHERE name IN (SELECT name FROM created)),
+edits AS (
+  SELECT * FROM unnest(@writes::int[], @buckets::text[], @names::text[], @data::bytea[], @was::bytea[]) AS e (number, bucket, name, data, was)
+  WHERE number = ANY (ARRAY(SELECT number FROM passed))
+  UNION ALL SELECT number, @records, name, data, NULL FROM passed WHERE was IS NOT NULL AND data IS NOT NULL),
+put AS (
+  INSERT INTO %[1]s AS t SELECT bucket, name, data, clock_timestamp() FROM edits WHERE data IS NOT NULL
+  ON CONFLICT (bucket, name) DO UPDATE SET data = excluded.data,
+  written = CASE WHEN t.bucket = @records AND NOT @swaps::bool THEN t.written ELSE excluded.written END),
+gone AS (DELETE FROM %[1]s t USING edits e WHERE e.data IS NULL AND t.bucket = e.bucket AND t.name = e.name AND t.data = coalesce(e.was, t.data))
+SELECT array_agg(number), count(CASE WHEN notification <> '' THEN pg_notify(@channel, notification) END) FROM passed`
 )
 
 type conn struct {
@@ -68,10 +84,12 @@ func (c *conn) Close() {
 
 func (c *conn) channel() string { return "baton." + c.schema }
 
-// collect takes a missing table for an empty one.
-func collect[T any](ctx context.Context, c *conn, scan pgx.RowToFunc[T], query string, args ...any) ([]T, error) {
+// read takes a missing table for an empty one.
+func (c *conn) read(ctx context.Context, query string, args ...any) ([]kvstore.Entry, error) {
 	rows, _ := c.server.Query(ctx, fmt.Sprintf(query, c.table), args...) // The rows have the error.
-	found, err := pgx.CollectRows(rows, scan)
+	found, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (entry kvstore.Entry, err error) {
+		return entry, row.Scan(&entry.Bucket, &entry.Name, &entry.Data, (*int64)(&entry.Age))
+	})
 	if stateOf(err) == noTable {
 		// A missing schema has the same error, but is more likely mistyped than new.
 		_, err = c.server.Exec(ctx, `SELECT $1::regnamespace`, pgx.Identifier{c.schema}.Sanitize())
@@ -79,73 +97,87 @@ func collect[T any](ctx context.Context, c *conn, scan pgx.RowToFunc[T], query s
 	return found, explain(err)
 }
 
-func (c *conn) Read(ctx context.Context, bucket string, keys []string) ([]kvstore.Entry, error) {
-	return collect(ctx, c, func(row pgx.CollectableRow) (entry kvstore.Entry, err error) {
-		return entry, row.Scan(&entry.Key, &entry.Data, (*int64)(&entry.Age))
-	}, `SELECT name, data, (extract(epoch FROM now() - written) * 1e9)::bigint FROM %s WHERE bucket = $1 AND ($2::text[] IS NULL OR name = ANY ($2::text[]))`, bucket, keys)
+func (c *conn) Get(ctx context.Context, keys []kvstore.Key) ([]kvstore.Entry, error) {
+	var buckets, names []string
+	for _, key := range keys {
+		buckets, names = append(buckets, key.Bucket), append(names, key.Name)
+	}
+	return c.read(ctx, getEntries, buckets, names)
 }
 
-func (c *conn) Keys(ctx context.Context, bucket string) ([]string, error) {
-	return collect(ctx, c, pgx.RowTo[string], `SELECT name FROM %s WHERE bucket = $1`, bucket)
+func (c *conn) List(ctx context.Context, buckets []string, withData bool) ([]kvstore.Entry, error) {
+	query := selectKeys
+	if withData {
+		query = selectEntries
+	}
+	return c.read(ctx, query+` WHERE bucket = ANY ($1::text[])`, buckets)
 }
 
-func (c *conn) Write(ctx context.Context, write kvstore.Write) (bool, error) {
-	script, args := c.script(ctx, write)
+func (c *conn) Commit(ctx context.Context, batch kvstore.Batch) ([]bool, error) {
 	for created := false; ; {
+		var passed []int
 		c.warning = ""
-		done, err := c.server.Exec(ctx, script, args)
+		err := c.server.SendBatch(ctx, c.script(ctx, batch, &passed)).Close()
 		switch {
 		case stateOf(err) == deadlock:
 		case stateOf(err) == noTable && !created:
 			if _, err := c.server.Exec(ctx, fmt.Sprintf(createTable, c.table)); err != nil {
-				return false, explain(err)
+				return nil, explain(err)
 			}
 			created = true
 		case stateOf(err) == readOnly:
 			role, _ := c.Role(ctx) // It can only improve the message.
-			return false, cmp.Or(role.Standby, err)
-		case err == nil && c.warning != "":
+			return nil, cmp.Or(role.Standby, err)
+		case err != nil:
+			return nil, explain(err)
+		case c.warning != "":
 			// A commit whose wait for the standbys is cancelled succeeds, with no more than a warning.
-			return false, errors.New("the write may not have been confirmed: " + c.warning)
+			return nil, errors.New("the write may not have been confirmed: " + c.warning)
 		default:
-			return done.RowsAffected() == 1, explain(err)
+			applied := make([]bool, len(batch.Writes))
+			for _, number := range passed {
+				applied[number-1] = true
+			}
+			return applied, nil
 		}
 	}
 }
 
-func (c *conn) script(ctx context.Context, write kvstore.Write) (string, pgx.NamedArgs) {
-	var buckets, names []string
-	var data, was [][]byte
-	for _, edit := range write.Edits {
-		buckets, names, data, was = append(buckets, edit.Bucket), append(names, edit.Key), append(data, edit.Data), append(was, edit.Was)
+// script returns one transaction, which sets passed to the numbers of the writes that it has applied.
+func (c *conn) script(ctx context.Context, batch kvstore.Batch, passed *[]int) *pgx.Batch {
+	var groups, notifications, buckets, names []string
+	var is, becomes, data, was [][]byte
+	var numbers []int
+	for _, w := range batch.Writes {
+		groups, is, becomes, notifications = append(groups, w.Group), append(is, w.Is), append(becomes, w.Becomes), append(notifications, w.Notification)
 	}
-	args := pgx.NamedArgs{"buckets": buckets, "names": names, "data": data, "was": was, "channel": c.channel(), "notice": write.Notice}
-	args["marks"], args["replaced"] = kvstore.ReplacedEntry(c.timeline)
-	guard := noGuard
-	if g := write.Guard; g != nil {
-		args["records"], args["group"], args["is"], args["becomes"] = kvstore.Records, g.Group, g.Is, g.Becomes
-		switch {
-		case g.Is == nil:
-			guard = createRecord
-		case g.Becomes == nil:
-			guard = holdRecord
-		default:
-			guard = swapRecord
-		}
-		guard = fmt.Sprintf(guard, c.table)
+	for _, e := range batch.Edits() {
+		numbers, buckets, names = append(numbers, e.Write), append(buckets, e.Bucket), append(names, e.Name)
+		data, was = append(data, e.Data), append(was, e.Was)
 	}
-	commit := "off"
-	if write.Durable {
-		commit = "on"
-	}
+	script := new(pgx.Batch)
+	// A stricter isolation would turn lost races into errors.
+	script.Queue("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+	script.Queue(fmt.Sprintf("SET LOCAL synchronous_commit = %t", batch.Durable))
 	// Without a limit, each client that gives up would leave a server process waiting.
 	deadline, _ := ctx.Deadline()
-	settings := fmt.Sprintf("SET LOCAL synchronous_commit = %s; SET LOCAL lock_timeout = %d;", commit, max(time.Until(deadline).Milliseconds(), 1))
+	script.Queue(fmt.Sprintf("SET LOCAL lock_timeout = %d", max(time.Until(deadline).Milliseconds(), 1)))
 	// The warning of a cancelled wait must reach this client, whatever the default is.
-	return settings + "SET LOCAL client_min_messages = warning;" + fmt.Sprintf(writeEntries, c.table, guard), args
+	script.Queue("SET LOCAL client_min_messages = warning")
+	replaced := kvstore.ReplacedEntry(c.timeline)
+	script.Queue(fmt.Sprintf(checkReplaced, c.table), replaced.Bucket, replaced.Name)
+	if batch.LocksEntriesFirst() {
+		script.Queue(fmt.Sprintf(lockEntries, c.table), buckets, names)
+	}
+	script.Queue(fmt.Sprintf(writeEntries, c.table), pgx.NamedArgs{
+		"records": kvstore.Records, "channel": c.channel(), "swaps": batch.Swaps,
+		"groups": groups, "is": is, "becomes": becomes, "notifications": notifications,
+		"writes": numbers, "buckets": buckets, "names": names, "data": data, "was": was,
+	}).QueryRow(func(row pgx.Row) error { return row.Scan(passed, nil) })
+	return script
 }
 
-func (c *conn) Listen(ctx context.Context, ready func(), hear func(string)) error {
+func (c *conn) Listen(ctx context.Context, ready func(), notify func(string)) error {
 	listener, err := pgx.ConnectConfig(ctx, c.configOf(c.address))
 	if err != nil {
 		return err
@@ -155,10 +187,10 @@ func (c *conn) Listen(ctx context.Context, ready func(), hear func(string)) erro
 		return err
 	}
 	for ready(); ; {
-		notice, err := listener.WaitForNotification(ctx)
+		notification, err := listener.WaitForNotification(ctx)
 		if err != nil {
 			return err
 		}
-		hear(notice.Payload)
+		notify(notification.Payload)
 	}
 }

@@ -44,9 +44,9 @@ type backend struct {
 	config       *pgx.ConnConfig
 }
 
-func init() { store.Register("postgres", openStore) }
+func init() { store.RegisterDriver("postgres", openStore) }
 
-func openStore(text string, options storeurl.Options) (store.Store, error) {
+func openStore(text string, options storeurl.Options) (store.Driver, error) {
 	parts, err := options.Parts(text)
 	if err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ const selectTimeline = `SELECT ('x' || left(pg_walfile_name(pg_current_wal_lsn()
 
 func (c *conn) Probe(ctx context.Context) (kvstore.Server, error) {
 	server, role, err := c.look(ctx)
+	server.ID = role.Server
 	return server, cmp.Or(err, role.Standby)
 }
 
@@ -44,10 +45,10 @@ func (c *conn) look(ctx context.Context) (server kvstore.Server, role kvstore.Ro
 	}
 	server.Uptime, role.Timeline = server.Time.Sub(time.UnixMicro(started)), c.timeline
 	server.Promoted, server.Timeline = c.timeline > 1, strconv.FormatInt(c.timeline, 10)
-	bucket, key := kvstore.ReplacedEntry(c.timeline)
-	replaced, err := c.Read(ctx, bucket, []string{key})
+	key := kvstore.ReplacedEntry(c.timeline)
+	replaced, err := c.Get(ctx, []kvstore.Key{key})
 	if len(replaced) > 0 {
-		role.Standby = fmt.Errorf("%s has been replaced by a promoted standby; use that one or, if it has been given up, run DELETE FROM %s WHERE name = '%s' here", c.address, c.table, key)
+		role.Standby = fmt.Errorf("%s has been replaced by a promoted standby; use that one or, if it has been given up, run DELETE FROM %s WHERE name = '%s' here", c.address, c.table, key.Name)
 	}
 	return server, role, err
 }

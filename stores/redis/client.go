@@ -74,6 +74,13 @@ func (c *client) run(ctx context.Context, requests func() error) error {
 	return explain(requests())
 }
 
+func (c *client) send(ctx context.Context, batch redis.Pipeliner) error {
+	return c.run(ctx, func() error {
+		_, err := batch.Exec(ctx)
+		return err
+	})
+}
+
 func (c *client) close() {
 	if c != nil {
 		_, _, _ = c.socket.Close(), c.Close(), c.pool.Close()

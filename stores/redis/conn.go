@@ -69,85 +69,95 @@ func (c *conn) checkRole(ctx context.Context) error {
 	return nil
 }
 
-func (c *conn) Read(ctx context.Context, bucket string, keys []string) ([]kvstore.Entry, error) {
-	command := "HMGET"
-	if len(keys) == 0 {
-		command = "HGETALL"
+func (c *conn) Get(ctx context.Context, keys []kvstore.Key) ([]kvstore.Entry, error) {
+	return c.read(ctx, "HMGET", kvstore.ByBucket(keys))
+}
+
+func (c *conn) List(ctx context.Context, buckets []string, withData bool) (entries []kvstore.Entry, err error) {
+	if withData {
+		whole := make(map[string][]string)
+		for _, bucket := range buckets {
+			whole[bucket] = nil
+		}
+		return c.read(ctx, "HGETALL", whole)
 	}
-	var now *redis.TimeCmd
-	var replies [2]*redis.Cmd
-	err := c.client.run(ctx, func() error {
-		// A server that is out of memory would refuse a transaction.
-		_, err := c.client.Pipelined(ctx, func(batch redis.Pipeliner) error {
-			for i, hash := range []string{c.hash(bucket), c.times(bucket)} {
-				request := []any{command, hash}
-				for _, key := range keys {
-					request = append(request, key)
-				}
-				replies[i] = batch.Do(ctx, request...)
+	batch := c.client.Pipeline()
+	replies := make(map[string]*redis.StringSliceCmd)
+	for _, bucket := range buckets {
+		replies[bucket] = batch.HKeys(ctx, c.hash(bucket))
+	}
+	err = c.client.send(ctx, batch)
+	for bucket, reply := range replies {
+		for _, name := range reply.Val() {
+			entries = append(entries, kvstore.Entry{Key: kvstore.Key{Bucket: bucket, Name: name}})
+		}
+	}
+	return entries, err
+}
+
+// read runs a command, with each bucket's names, on its data and on its times.
+func (c *conn) read(ctx context.Context, command string, names map[string][]string) (entries []kvstore.Entry, err error) {
+	// A server that is out of memory would refuse a transaction.
+	batch := c.client.Pipeline()
+	replies := make(map[string]*redis.Cmd)
+	for bucket := range names {
+		for _, hash := range []string{c.hash(bucket), c.times(bucket)} {
+			request := []any{command, hash}
+			for _, name := range names[bucket] {
+				request = append(request, name)
 			}
-			now = batch.Time(ctx)
-			return nil
-		})
-		return err
-	})
-	if err != nil {
+			replies[hash] = batch.Do(ctx, request...)
+		}
+	}
+	now := batch.Time(ctx)
+	if err := c.client.send(ctx, batch); err != nil {
 		return nil, err
 	}
-	times := byKey(replies[1].Val(), keys)
-	var entries []kvstore.Entry
-	for key, data := range byKey(replies[0].Val(), keys) {
-		written, _ := strconv.ParseInt(times[key], 10, 64) // One without a time is very old.
-		entries = append(entries, kvstore.Entry{Key: key, Data: []byte(data), Age: now.Val().Sub(time.UnixMicro(written))})
+	for bucket := range names {
+		times := byName(replies[c.times(bucket)].Val(), names[bucket])
+		for name, data := range byName(replies[c.hash(bucket)].Val(), names[bucket]) {
+			written, _ := strconv.ParseInt(times[name], 10, 64) // One without a time is very old.
+			entries = append(entries, kvstore.Entry{Key: kvstore.Key{Bucket: bucket, Name: name}, Data: []byte(data), Age: now.Val().Sub(time.UnixMicro(written))})
+		}
 	}
 	return entries, nil
 }
 
-// byKey reads the reply of HMGET or, without keys, of HGETALL.
-func byKey(reply any, keys []string) map[string]string {
-	if len(keys) == 0 {
+// byName reads the reply of HMGET or, without names, of HGETALL.
+func byName(reply any, names []string) map[string]string {
+	if len(names) == 0 {
 		return fields(reply)
 	}
 	values, _ := reply.([]any)
 	found := make(map[string]string)
 	for i, value := range values {
 		if text, exists := value.(string); exists {
-			found[keys[i]] = text
+			found[names[i]] = text
 		}
 	}
 	return found
 }
 
-func (c *conn) Keys(ctx context.Context, bucket string) (keys []string, err error) {
-	err = c.client.run(ctx, func() error {
-		keys, err = c.client.HKeys(ctx, c.hash(bucket)).Result()
-		return err
-	})
-	return keys, err
-}
-
-func (c *conn) Write(ctx context.Context, write kvstore.Write) (applied bool, err error) {
+func (c *conn) Commit(ctx context.Context, batch kvstore.Batch) (applied []bool, err error) {
 	replicas := 0
-	if write.Durable {
+	if batch.Durable {
 		if replicas, err = c.replicasNeeded(ctx); err != nil {
-			return false, err
+			return nil, err
 		}
 	}
-	keys, args := []string{c.hash(kvstore.Records)}, []any{c.channel(), write.Notice, "", ""}
-	if guard := write.Guard; guard != nil {
-		if args[2], args[3] = guard.Group, guard.Is; guard.Becomes != nil {
-			write.Edits = slices.Concat([]kvstore.Edit{{Bucket: kvstore.Records, Key: guard.Group, Data: guard.Becomes}}, write.Edits)
+	keys, args := []string{c.hash(kvstore.Records), c.times(kvstore.Records)}, []any{c.channel(), batch.Swaps}
+	for _, write := range batch.Writes {
+		args = append(args, write.Group, write.Is, write.Becomes, write.Notification, len(write.Edits))
+		for _, edit := range write.Edits {
+			data := edit.Data
+			if data == nil {
+				data = edit.Was
+			}
+			keys, args = append(keys, c.hash(edit.Bucket), c.times(edit.Bucket)), append(args, edit.Name, edit.Data != nil, data)
 		}
-	}
-	for _, edit := range write.Edits {
-		data := edit.Data
-		if data == nil {
-			data = edit.Was
-		}
-		keys, args = append(keys, c.hash(edit.Bucket), c.times(edit.Bucket)), append(args, edit.Key, edit.Data != nil, data)
 	}
 	err = c.client.run(ctx, func() error {
-		if applied, err = writeScript.Run(ctx, c.client, keys, args...).Bool(); !applied || replicas == 0 {
+		if applied, err = writeScript.Run(ctx, c.client, keys, args...).BoolSlice(); replicas == 0 || !slices.Contains(applied, true) {
 			return err
 		}
 		// The answer comes a little early, so that it can name the cause: an idle server notices the timeout
@@ -181,7 +191,7 @@ func (c *conn) replicasNeeded(ctx context.Context) (int, error) {
 	return c.replicas, nil
 }
 
-func (c *conn) Listen(ctx context.Context, ready func(), hear func(string)) error {
+func (c *conn) Listen(ctx context.Context, ready func(), notify func(string)) error {
 	listener, err := open(ctx, c.address, c.tls, c.login, 0)
 	if err != nil {
 		return err
@@ -195,7 +205,7 @@ func (c *conn) Listen(ctx context.Context, ready func(), hear func(string)) erro
 			case *redis.Subscription:
 				ready()
 			case *redis.Message:
-				hear(message.Payload)
+				notify(message.Payload)
 			default:
 				return err
 			}

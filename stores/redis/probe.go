@@ -58,6 +58,9 @@ func (f facts) unsynced() string {
 }
 
 func (c *conn) Probe(ctx context.Context) (kvstore.Server, error) {
+	if err := c.checkRole(ctx); err != nil {
+		return kvstore.Server{}, err
+	}
 	f, err := c.facts(ctx)
 	if err != nil {
 		return kvstore.Server{}, err
@@ -65,7 +68,7 @@ func (c *conn) Probe(ctx context.Context) (kvstore.Server, error) {
 	if policy := f.info["maxmemory_policy"]; strings.HasPrefix(policy, "allkeys") && f.info["maxmemory"] != "0" {
 		return kvstore.Server{}, kvstore.Refused(fmt.Errorf("it may evict baton's keys, under maxmemory-policy %s", policy), "use noeviction or a volatile policy")
 	}
-	server := kvstore.Server{Time: f.now}
+	server := kvstore.Server{ID: f.info["run_id"], Time: f.now}
 	if setting := f.unsynced(); setting != "" {
 		server.NoCheckpoints = fmt.Errorf("under %s, a restart of Redis can take them back; %s", setting, syncEachWrite)
 	}

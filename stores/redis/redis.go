@@ -59,12 +59,12 @@ type login struct{ user, password string }
 
 func init() {
 	for _, scheme := range []string{schemePlain, schemeSecure, schemeSentinel} {
-		store.Register(scheme, opener(scheme))
+		store.RegisterDriver(scheme, opener(scheme))
 	}
 }
 
-func opener(scheme string) store.Opener {
-	return func(text string, options storeurl.Options) (store.Store, error) {
+func opener(scheme string) func(string, storeurl.Options) (store.Driver, error) {
+	return func(text string, options storeurl.Options) (store.Driver, error) {
 		parts, err := options.Parts(text)
 		if err != nil {
 			return nil, err
@@ -162,5 +162,5 @@ func (b *backend) Dial(ctx context.Context) (_ kvstore.Conn, err error) {
 	if c.client, err = connect(ctx, c.address, b.tls, b.login, b.database); err != nil {
 		return nil, err
 	}
-	return c, c.checkRole(ctx)
+	return c, nil
 }

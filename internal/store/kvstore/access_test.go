@@ -115,11 +115,11 @@ func TestCredentialsAndTLS(t *testing.T) {
 			t.Parallel()
 			authority := testenv.NewAuthority(t)
 			server := start(t, readable(t, authority.Issue(t, "127.0.0.1")))
-			connect := func(password, ca string) store.Store {
+			connect := func(password, ca string) *group.Client {
 				s, err := group.OpenWith(storeurl.Settings{URL: server.url, User: "app", Password: password, CAFile: ca}, slog.New(slog.DiscardHandler))
 				testenv.Must(t, err)
 				t.Cleanup(func() { _ = s.Close() })
-				return s.Driver().(store.Store)
+				return s
 			}
 			assertRefused(t, connect("hunter3", authority.File), "password")
 			assertRefused(t, connect(password, testenv.NewAuthority(t).File), "certificate")
@@ -130,7 +130,7 @@ func TestCredentialsAndTLS(t *testing.T) {
 			if d := s.Examine(testenv.Context(t), time.Second); d.Failure != nil || len(d.Warnings) > 0 || server.leftovers() != "" {
 				t.Errorf("the examination found %v and %q, and left %q", d.Failure, d.Warnings, server.leftovers())
 			}
-			h := handle{s.Group("g", store.GroupOptions{Lease: time.Minute}), t}
+			h := handle{s.Group("g", group.Options{Lease: time.Minute}), t}
 			testenv.Must(t, h.swap(h.read(), 1))
 		})
 	}

@@ -10,11 +10,10 @@ import (
 
 const examineTimeout = 10 * time.Second
 
-// Examine implements store.Store.
-func (s *Store) Examine(ctx context.Context, _ time.Duration) (diagnosis store.Diagnosis) {
+func (d *driver) Examine(ctx context.Context, _ time.Duration) (diagnosis store.Diagnosis) {
 	ctx, cancel := context.WithTimeout(ctx, examineTimeout)
 	defer cancel()
-	conn, err := s.backend.Dial(ctx)
+	conn, err := d.backend.Dial(ctx)
 	if err != nil {
 		return store.Diagnosis{Failure: err}
 	}
@@ -25,12 +24,13 @@ func (s *Store) Examine(ctx context.Context, _ time.Duration) (diagnosis store.D
 	if diagnosis.Failure = conn.Examine(ctx, &diagnosis); diagnosis.Failure != nil {
 		return diagnosis
 	}
-	probe := func(data []byte, notice string) error {
-		_, err := conn.Write(ctx, Write{Edits: []Edit{{Bucket: marks, Key: "doctor", Data: data}}, Durable: data != nil, Notice: notice})
+	probe := func(data []byte, text string) error {
+		write := Write{Edits: []Edit{{Key: Key{marks, "doctor"}, Data: data}}, Notification: text}
+		_, err := conn.Commit(ctx, Batch{Writes: []Write{write}, Durable: data != nil})
 		return err
 	}
 	diagnosis.TimeWrites(ctx, func() error { return probe(mark(), "") })
-	if listener, listens := conn.(Listener); listens && diagnosis.Failure == nil && !hears(ctx, listener, probe) {
+	if listener, listens := conn.(Listener); listens && diagnosis.Failure == nil && !notifies(ctx, listener, probe) {
 		diagnosis.Warn("notices do not arrive, so a takeover or handover may come up to %v late; allow them, and connect to the server and not through a pooler", maxRecheck)
 	}
 	if err := probe(nil, ""); diagnosis.Failure == nil {
@@ -39,17 +39,17 @@ func (s *Store) Examine(ctx context.Context, _ time.Duration) (diagnosis store.D
 	return diagnosis
 }
 
-func hears(ctx context.Context, listener Listener, probe func(data []byte, notice string) error) bool {
-	ctx, cancel := context.WithTimeout(ctx, maxPatience)
+func notifies(ctx context.Context, listener Listener, probe func(data []byte, text string) error) bool {
+	ctx, cancel := context.WithTimeout(ctx, maxTimeout)
 	var listening sync.WaitGroup
 	defer listening.Wait()
 	defer cancel()
-	sent, ready, heard := newID(), make(chan struct{}), make(chan struct{})
+	sent, ready, notified := newID(), make(chan struct{}), make(chan struct{})
 	listening.Go(func() {
 		defer cancel()
-		_ = listener.Listen(ctx, func() { close(ready) }, func(notice string) { // Whatever the cause, the warning is the same.
-			if notice == sent {
-				close(heard)
+		_ = listener.Listen(ctx, func() { close(ready) }, func(text string) { // Whatever the cause, the warning is the same.
+			if text == sent {
+				close(notified)
 			}
 		})
 	})
@@ -61,7 +61,7 @@ func hears(ctx context.Context, listener Listener, probe func(data []byte, notic
 	case <-ctx.Done():
 	}
 	select {
-	case <-heard:
+	case <-notified:
 		return true
 	case <-ctx.Done():
 		return false

@@ -19,7 +19,7 @@ import (
 func TestClientsThatStartTogetherAllSucceed(t *testing.T) {
 	onEachServer(t, func(t *testing.T, _ string, place testenv.Place) {
 		var clients sync.WaitGroup
-		var handles []store.Group
+		var handles []handle
 		for range 12 {
 			// This connects, and makes nothing.
 			observer := join(t, place.URL(), 0)
@@ -34,8 +34,8 @@ func TestClientsThatStartTogetherAllSucceed(t *testing.T) {
 			})
 		}
 		clients.Wait()
-		if seats, err := handles[0].Candidates(testenv.Context(t), false); len(seats) != len(handles) {
-			t.Errorf("there are %d seats: %v", len(seats), err)
+		if registrations, err := handles[0].Candidates(testenv.Context(t), false); len(registrations) != len(handles) {
+			t.Errorf("there are %d registrations: %v", len(registrations), err)
 		}
 	})
 }
@@ -63,6 +63,7 @@ func TestAPutThatWasGivenUpCannotUndoALaterOne(t *testing.T) {
 		put := func(data string) error {
 			return h.Put(testenv.Context(t), format.StateSpace, format.Fence{Process: "p", Token: 1}, []format.Value{{Key: "held-back-" + data[:1], Data: []byte(data)}, {Key: "k", Data: []byte(data)}})
 		}
+		swapped := time.Now()
 		held, deliver := relay.HoldBack("held-back-o")
 		testenv.Wait(t, "the write to be held back", func() bool { return held() || put("old") != nil && held() })
 		testenv.Wait(t, "the later write", func() bool { return put("new") == nil })
@@ -70,10 +71,15 @@ func TestAPutThatWasGivenUpCannotUndoALaterOne(t *testing.T) {
 		if found, err := join(t, place.URL(), 0).Get(testenv.Context(t), format.StateSpace, []string{"k"}); string(found["k"]) != "new" {
 			t.Errorf("the value is %q: %v", found["k"], err)
 		}
+		// What has shut out the first write must not look like a renewal.
+		least := time.Since(swapped)
+		if seen, err := join(t, place.URL(), 0).InspectRecord(testenv.Context(t)); err != nil || seen.SinceRenewal() < least {
+			t.Errorf("%v after the swap, the record's age is %v: %v", least, seen.Age, err)
+		}
 	})
 }
 
-func TestAReadDoesNotVouchForASwapThatNoReplicaHas(t *testing.T) {
+func TestAReadDoesNotShowASwapThatNoReplicaHas(t *testing.T) {
 	t.Parallel()
 	master := testenv.StartRedis(t)
 	replication := testenv.NewRelay(t, master.Address)
@@ -108,12 +114,12 @@ func TestACommitWhoseWaitForTheStandbyIsCancelledHasFailed(t *testing.T) {
 	}
 }
 
-func TestTheSeatsOfADeadClientAreRemoved(t *testing.T) {
+func TestTheRegistrationsOfADeadClientAreRemoved(t *testing.T) {
 	onEachServer(t, func(t *testing.T, _ string, place testenv.Place) {
 		relay := testenv.NewRelay(t, place.Address)
 		dying, living := join(t, place.Via(relay.Address), 4*time.Second), join(t, place.URL(), 4*time.Second)
 		for process, h := range map[string]handle{"dying": dying, "living": living} {
-			testenv.Wait(t, "a seat", func() bool {
+			testenv.Wait(t, "a registration", func() bool {
 				_, err := h.Register(testenv.Context(t), format.Member{ID: "a", Process: process, Lease: 1000})
 				return err == nil
 			})
@@ -121,13 +127,13 @@ func TestTheSeatsOfADeadClientAreRemoved(t *testing.T) {
 		testenv.Wait(t, "a record", func() bool { return living.swap(living.read(), 1) == nil })
 		relay.BlackHole()
 		observer := join(t, place.URL(), 0)
-		testenv.Wait(t, "one seat to be stored", func() bool {
+		testenv.Wait(t, "one registration to be stored", func() bool {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
 			_, _ = living.Candidates(ctx, false)
 			keys, _ := observer.Keys(ctx, "members")
-			seats, _ := observer.Candidates(ctx, false)
-			return len(keys) == 1 && len(seats) == 1 && seats[0].Process == "living"
+			registrations, _ := observer.Candidates(ctx, false)
+			return len(keys) == 1 && len(registrations) == 1 && registrations[0].Process == "living"
 		})
 	})
 }

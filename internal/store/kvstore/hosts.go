@@ -14,6 +14,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
 // Host is one of the servers of a URL that names a primary and its standbys.
@@ -41,8 +42,8 @@ type Role struct {
 
 // ReplacedEntry names the entry that marks the primary of a timeline as replaced. A server
 // that has a timeline must take no writes, and count as a standby, once it has that entry.
-func ReplacedEntry(timeline int64) (bucket, key string) {
-	return marks, "replaced:" + strconv.FormatInt(timeline, 10)
+func ReplacedEntry(timeline int64) Key {
+	return Key{marks, "replaced:" + strconv.FormatInt(timeline, 10)}
 }
 
 // primary is the connection to the host that takes writes. An old primary can go on confirming
@@ -135,7 +136,7 @@ func (p *primary) survey(ctx context.Context) []answer {
 	defer cancel()
 	answered, awaited := make(chan *peer, len(p.others)), make(map[*peer]bool)
 	for _, other := range p.others {
-		if other.ask(limit/3, max(limit, maxPatience), answered) {
+		if other.ask(limit/3, max(limit, maxTimeout), answered) {
 			awaited[other] = true
 		}
 	}
@@ -205,17 +206,17 @@ func (p *peer) role(ctx context.Context, conn HostConn) (HostConn, answer) {
 	}
 }
 
-func (p *primary) Write(ctx context.Context, write Write) (bool, error) {
-	if write.Durable && !p.examining {
+func (p *primary) Commit(ctx context.Context, batch Batch) ([]bool, error) {
+	if batch.Durable && !p.examining {
 		if err := p.checkAlone(ctx); err != nil {
-			return false, err
+			return nil, err
 		}
 	}
-	return p.HostConn.Write(ctx, write)
+	return p.HostConn.Commit(ctx, batch)
 }
 
 // checkAlone fails if there is another primary, and marks each old one as replaced, which stops the
-// members that see only that. The error ends the link, so a standby's wait starts after the mark.
+// members that see only that. The error ends the connection, so a standby's wait starts after the mark.
 func (p *primary) checkAlone(ctx context.Context) error {
 	answers := append([]answer{p.own.last}, p.survey(ctx)...)
 	newest, err := choose(answers)
@@ -224,7 +225,7 @@ func (p *primary) checkAlone(ctx context.Context) error {
 	}
 	for _, old := range answers {
 		if old.isPrimary() && old.Server != newest.Server {
-			promoted := fmt.Errorf("%s has been promoted in place of %s", newest.peer.Address, old.peer.Address)
+			promoted := fmt.Errorf("%w: %s has been promoted in place of %s", errMoved, newest.peer.Address, old.peer.Address)
 			if err := p.markReplaced(ctx, old); err != nil {
 				return fmt.Errorf("%w, which could not be marked as replaced: %s; stop it", promoted, err.Error())
 			}
@@ -240,27 +241,25 @@ func (p *primary) canMark() bool { return len(p.others) > 0 && p.own.last.Timeli
 // watchHosts makes standbys look for a second primary too, though they write nothing durable.
 // A member that sees only the promoted server takes over a lease later, so the mark must stop
 // the old holder's renewals within a tenth of one.
-func (s *Store) watchHosts() {
+func (d *driver) watchHosts() {
 	type severalHosts interface {
 		canMark() bool
 		checkAlone(context.Context) error
 	}
 	var useless atomic.Bool
-	for s.open.Err() == nil && !useless.Load() {
-		err := do(s.open, s, func(ctx context.Context, l *link) error {
-			hosts, ok := l.Conn.(severalHosts)
+	for d.open.Err() == nil && !useless.Load() {
+		err := d.first.do(d.open, func(ctx context.Context, c *connection) error {
+			hosts, ok := c.Conn.(severalHosts)
 			if useless.Store(!ok || !hosts.canMark()); useless.Load() {
 				return nil
 			}
 			return hosts.checkAlone(ctx)
 		})
-		s.mu.Lock()
-		pause := cmp.Or(s.shortest, format.MaxLease) / 20
-		s.mu.Unlock()
+		pause := cmp.Or(d.lease(), format.MaxLease) / 20
 		if store.Permanent(err) {
-			pause = max(pause, minPatience)
+			pause = max(pause, minTimeout)
 		}
-		sleep(s.open, min(pause, time.Second))
+		retry.Sleep(d.open, min(pause, time.Second))
 	}
 }
 
@@ -277,9 +276,7 @@ func (p *primary) markReplaced(ctx context.Context, old answer) error {
 	if conn == nil {
 		return errors.New("the connection has broken")
 	}
-	bucket, key := ReplacedEntry(old.Timeline)
-	_, err := conn.Write(ctx, Write{Edits: []Edit{{Bucket: bucket, Key: key, Data: mark()}}})
-	return err
+	return edit(ctx, conn, false, Edit{Key: ReplacedEntry(old.Timeline), Data: mark()})
 }
 
 func (p *primary) Examine(ctx context.Context, d *store.Diagnosis) error {

@@ -5,15 +5,14 @@ package kvstore_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/store"
-	"github.com/baton-ha/baton/internal/store/storetest"
 	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/testenv"
 	_ "github.com/baton-ha/baton/stores/mysql"
@@ -23,9 +22,9 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-func open(t *testing.T, url string) store.Store {
+func open(t *testing.T, url string) *group.Client {
 	t.Helper()
-	s, err := store.Open(url, storeurl.Options{Logger: slog.New(slog.DiscardHandler)})
+	s, err := group.Open(url, storeurl.Options{Logger: slog.New(slog.DiscardHandler)})
 	testenv.Must(t, err)
 	t.Cleanup(func() { testenv.Must(t, s.Close()) })
 	return s
@@ -43,12 +42,12 @@ func onEachServer(t *testing.T, test func(t *testing.T, kind string, place teste
 
 // handle is a member's.
 type handle struct {
-	store.Group
+	*group.Handle
 	t *testing.T
 }
 
 func join(t *testing.T, url string, lease time.Duration) handle {
-	return handle{open(t, url).Group("g", store.GroupOptions{Lease: lease}), t}
+	return handle{open(t, url).Group("g", group.Options{Lease: lease}), t}
 }
 
 func (h handle) read() (snapshot format.Snapshot) {
@@ -68,42 +67,14 @@ func (h handle) swap(from format.Snapshot, token int64) error {
 	return err
 }
 
-func assertRefused(t *testing.T, s store.Store, want string) {
+func assertRefused(t *testing.T, s *group.Client, want string) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	_, err := s.Group("g", store.GroupOptions{Lease: time.Minute}).Read(ctx, false)
+	_, err := s.Group("g", group.Options{Lease: time.Minute}).Read(ctx, false)
 	for _, err := range []error{err, s.Examine(ctx, time.Second).Failure} {
 		if !errors.Is(err, store.ErrRefused) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%s: got %v, want a refusal with %q", s.Name(), err, want)
 		}
 	}
-}
-
-func byHand(t *testing.T, kind string, place testenv.Place) storetest.Backend {
-	b := storetest.Backend{Connect: func() store.Store { return open(t, place.URL()) }}
-	if kind == "redis" {
-		server, hash := testenv.SharedRedis(t), place.Name+":records"
-		b.DeleteRecord = func(group string) { server.Do("HDEL", hash, group) }
-		b.OverwriteRecord = func(group, data string) { server.Do("HSET", hash, group, data) }
-		b.ReadRecord = func(group string) string { return server.Do("HGET", hash, group) }
-		return b
-	}
-	query, text := testenv.SharedPostgres(t).Query, "convert_from(data, 'UTF8')"
-	if kind == "mysql" {
-		query, text = testenv.SharedMariaDB(t).Query, "data"
-	}
-	run := func(statement, group string) string {
-		return query(fmt.Sprintf("%s WHERE bucket = 'records' AND name = '%s'", strings.Replace(statement, "baton", place.Name+".baton", 1), group))
-	}
-	b.DeleteRecord = func(group string) { run("DELETE FROM baton", group) }
-	b.OverwriteRecord = func(group, data string) { run("UPDATE baton SET data = '"+data+"'", group) }
-	b.ReadRecord = func(group string) string { return run("SELECT "+text+" FROM baton", group) }
-	return b
-}
-
-func TestConformance(t *testing.T) {
-	onEachServer(t, func(t *testing.T, kind string, _ testenv.Place) {
-		storetest.Run(t, func(t *testing.T) storetest.Backend { return byHand(t, kind, testenv.NewPlace(t, kind)) })
-	})
 }

@@ -1,182 +1,212 @@
 package kvstore
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"fmt"
-	"hash/fnv"
+	"slices"
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
-// A seat outlasts any connection, so there is no session to lose.
+// A registration outlasts any connection, so there is no session to lose.
 const onlySession = 1
 
-type serverRecord struct {
-	format.StoredRecord
-	// Write makes the bytes of each swap unique, so that comparing them compares revisions.
-	Write string `json:"write"`
+// writeField makes the bytes of each swap unique. So they serve as the revision's Version.
+const writeField = `"write":`
+
+func withWriteID(record store.Blob) []byte {
+	return store.WithFields(record, writeField+`"`+newID()+`"`)
 }
 
-// stored is a record as it was read or written. Its data is nil if there is none.
-type stored struct {
-	format.Snapshot
-	data []byte
-	age  time.Duration
-}
+func recordKey(group string) Key { return Key{Records, group} }
 
-func newStored(l *link, epoch string, record format.Record, data []byte) stored {
-	sum := fnv.New64a()
-	_, _ = sum.Write(data) // It cannot fail.
-	revision := format.Revision{Epoch: epoch, Version: fmt.Sprint(sum.Sum64()), Connection: l.number}
-	return stored{Snapshot: format.Snapshot{Revision: revision, Record: &record, Session: onlySession}, data: data}
-}
-
-func encodeRecord(l *link, epoch string, record format.Record) stored {
-	return newStored(l, epoch, record, format.Encode(serverRecord{format.StoredRecord{Epoch: epoch, Record: record}, newID()}))
-}
-
-func (g *group) load(ctx context.Context, l *link) (stored, error) {
-	entries, err := l.Read(ctx, Records, []string{g.name})
-	if err != nil {
-		return stored{}, err
-	}
-	g.last = stored{Snapshot: format.Snapshot{Revision: format.Revision{Connection: l.number}, Session: onlySession}}
-	if len(entries) > 0 {
-		var record serverRecord
-		if err := format.Decode("the entry "+g.name+" in the bucket "+Records, entries[0].Data, &record); err != nil {
-			return stored{}, err
-		}
-		g.last = newStored(l, record.Epoch, record.Record, entries[0].Data)
-		// A write may commit between the server's look at its clock and at the entry.
-		if g.last.age = entries[0].Age; g.last.age > -time.Second {
-			g.last.age = max(g.last.age, 0)
-		}
-	}
-	return g.last, nil
-}
-
-func (g *group) Read(ctx context.Context, watch bool) (format.Snapshot, error) {
-	if watch {
-		g.watcher.WatchRecord()
-		g.store.watch()
-	}
-	return call(ctx, g.store, func(ctx context.Context, l *link) (format.Snapshot, error) {
-		if err := l.refresh(ctx); err != nil {
-			return format.Snapshot{}, err
-		}
-		// The record is at least as new as these.
-		recovery, now := l.probe.recovery()
-		found, err := g.load(ctx, l)
-		if err == nil && found.Record == nil {
-			found, err = g.findTrace(ctx, l, found)
-		}
-		if err == nil && g.member {
-			err = g.vouch(ctx, l, found)
-		}
-		recovery.Guessed = l.probe.guessed()
-		if found.Recovery, found.Time = recovery, now; l.afterOutage {
-			found.SinceOutage = max(time.Since(l.born), 1)
-		}
-		return found.Snapshot, err
-	})
-}
-
-func (g *group) findTrace(ctx context.Context, l *link, absent stored) (stored, error) {
-	for _, bucket := range []string{g.members(), g.history()} {
-		keys, err := l.Keys(ctx, bucket)
-		if err != nil {
-			return stored{}, err
-		} else if len(keys) > 0 {
-			// A new group gets its record before its seats.
-			found, err := g.load(ctx, l)
-			found.Remnant = found.Record == nil
-			return found, err
-		}
-	}
-	return absent, nil
-}
-
-// vouch makes sure that the replicas have what a member has read. It would otherwise take
-// a swap that they never confirmed for done, or start to wait out a lease on a new
-// primary while they still confirm the holder's renewals to the old one.
-func (g *group) vouch(ctx context.Context, l *link, found stored) error {
-	if l.vouched && g.unsureSwap == nil {
-		return nil
-	}
-	edits := append(l.probe.stamp(), Edit{Bucket: marks, Key: "barrier", Data: mark()})
-	if _, err := l.Write(ctx, Write{Edits: edits, Durable: true}); err != nil {
-		return err
-	}
-	l.probe.stamped = true
-	if l.vouched = true; !bytes.Equal(g.unsureSwap, found.data) {
-		g.unsureSwap = nil
+// blobOf returns a group's record among some entries, or nil.
+func blobOf(entries map[Key]Entry, group string) store.Blob {
+	if entry, exists := entries[recordKey(group)]; exists {
+		return store.Bytes(entry.Data)
 	}
 	return nil
 }
 
-func (g *group) Swap(ctx context.Context, swap format.Swap) (format.Revision, error) {
-	return call(ctx, g.store, func(ctx context.Context, l *link) (none format.Revision, err error) {
-		from := swap.From.Revision
-		if from.Connection == l.number && from != g.last.Revision {
-			if _, err := g.load(ctx, l); err != nil && !isVerdict(err) {
-				return none, err
-			}
-		}
-		if from.Connection != l.number || from != g.last.Revision {
-			return none, store.ErrConflict
-		}
-		if from.Epoch == "" {
-			from.Epoch = newID()
-		}
-		next := encodeRecord(l, from.Epoch, swap.To)
-		write := Write{Guard: &Guard{g.name, g.last.data, next.data}, Durable: true}
-		if past, retires := swap.Retires(); retires {
-			write.Edits = []Edit{{Bucket: g.history(), Key: past.Slot(), Data: format.Encode(past)}}
-		}
-		change := notice{group: g.name, kind: ofRecord}
-		if swap.UpdatesPolicy() {
-			change.kind = ofPolicy
-		}
-		switch applied, err := l.announce(ctx, write, change); {
-		case err != nil:
-			g.unsureSwap = g.last.data
-			return none, err
-		case !applied:
-			return none, store.ErrConflict
-		}
-		g.last, g.unsureSwap = next, nil
-		return next.Revision, nil
-	})
+type loadRequest struct {
+	group    string
+	byMember bool
 }
 
-func (g *group) history() string { return g.bucket("history") }
+func (d *driver) Load(ctx context.Context, group string, query store.Query) (store.Record, error) {
+	d.mu.Lock()
+	if query.Lease > 0 {
+		d.shortestLease = min(cmp.Or(d.shortestLease, query.Lease), query.Lease)
+	}
+	if query.Watch && d.watches[group] != nil {
+		d.recordWatches[group] = true
+		d.startFollowing()
+	}
+	d.mu.Unlock()
+	return d.load(ctx, loadRequest{group, query.Lease > 0})
+}
 
-func (g *group) History(ctx context.Context) ([]format.HistoryEntry, error) {
-	entries, err := call(ctx, g.store, func(ctx context.Context, l *link) ([]Entry, error) { return l.Read(ctx, g.history(), nil) })
-	var terms []format.HistoryEntry
-	for _, entry := range entries {
-		var past format.HistoryEntry
-		if format.Decode(entry.Key, entry.Data, &past) == nil {
-			terms = append(terms, past)
+func (d *driver) loadAll(ctx context.Context, c *connection, requests []loadRequest) ([]store.Record, error) {
+	var keys []Key
+	var ofMembers []string
+	for _, request := range requests {
+		if keys = append(keys, recordKey(request.group)); request.byMember {
+			ofMembers = append(ofMembers, request.group)
 		}
 	}
-	return terms, err
+	if len(ofMembers) > 0 && !c.passedBarrier {
+		// A member is about to need it.
+		d.mu.Lock()
+		d.second.startDial(c)
+		d.mu.Unlock()
+	}
+	if err := c.refresh(ctx); err != nil {
+		return nil, err
+	}
+	// The records are at least as new as these.
+	recovery, now := c.probe.recovery()
+	found, remnants, err := c.readRecords(ctx, keys)
+	if err == nil && len(ofMembers) > 0 {
+		err = d.barrier(ctx, c, ofMembers, found)
+	}
+	recovery.Guessed = c.probe.guessed()
+	common := format.Snapshot{Revision: format.Revision{Connection: c.number}, Session: onlySession, Recovery: recovery, Time: now}
+	if c.afterOutage {
+		common.SinceOutage = max(time.Since(c.born), 1)
+	}
+	records := make([]store.Record, len(keys))
+	for i, key := range keys {
+		entry, exists := found[key]
+		r := store.Record{Data: blobOf(found, key.Name), Place: "the entry " + key.Name + " in the bucket " + Records, Snapshot: common, Age: entry.Age, HasAge: true}
+		r.Revision.Version, r.Remnant = string(entry.Data), !exists && remnants[key]
+		// A write may commit between the server's look at its clock and at the entry.
+		if r.Age > -time.Second {
+			r.Age = max(r.Age, 0)
+		}
+		records[i] = r
+	}
+	return records, err
 }
 
-func (g *group) Inspect(ctx context.Context) (format.Inspection, error) {
-	return call(ctx, g.store, func(ctx context.Context, l *link) (inspection format.Inspection, err error) {
-		seats, _, err := g.seats(ctx, l, nil)
-		if err != nil {
-			return inspection, err
+// readRecords also tells which of the groups that had no record have members or a history.
+func (c *connection) readRecords(ctx context.Context, keys []Key) (found map[Key]Entry, remnants map[Key]bool, err error) {
+	if found, err = c.get(ctx, keys...); err != nil {
+		return nil, nil, err
+	}
+	var buckets []string
+	owners := make(map[string]Key)
+	for _, key := range keys {
+		if _, exists := found[key]; !exists {
+			for _, bucket := range []string{membersOf(key.Name), bucketOf(key.Name, store.HistoryFolder)} {
+				buckets, owners[bucket] = append(buckets, bucket), key
+			}
 		}
-		for _, seat := range seats {
-			inspection.Members = append(inspection.Members, seat.Member)
-		}
-		found, err := g.load(ctx, l)
-		inspection.Snapshot, inspection.Age = found.Snapshot, found.age
-		return inspection, err
+	}
+	listed, err := c.list(ctx, buckets, false)
+	if err != nil || len(listed) == 0 {
+		return found, nil, err
+	}
+	remnants = make(map[Key]bool)
+	for bucket := range listed {
+		remnants[owners[bucket]] = true
+	}
+	// A new group gets its record before its members, and may have got both since the first read.
+	found, err = c.get(ctx, keys...)
+	return found, remnants, err
+}
+
+// barrier makes sure that the replicas have what members have read. A member would otherwise
+// take a swap that they never confirmed for done, or start to wait out a lease on a new
+// primary while they still confirm the holder's renewals to the old one.
+func (d *driver) barrier(ctx context.Context, c *connection, groups []string, found map[Key]Entry) error {
+	d.mu.Lock()
+	pending := slices.ContainsFunc(groups, func(group string) bool {
+		_, pending := d.pendingSwaps[group]
+		return pending
 	})
+	d.mu.Unlock()
+	if c.passedBarrier && !pending {
+		return nil
+	}
+	if err := edit(ctx, c, true, append(c.probe.stamp(), Edit{Key: Key{marks, "barrier"}, Data: mark()})...); err != nil {
+		return err
+	}
+	c.passedBarrier, c.probe.stamped = true, true
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, group := range groups {
+		if d.pendingSwaps[group] != string(found[recordKey(group)].Data) {
+			delete(d.pendingSwaps, group)
+		}
+	}
+	return nil
+}
+
+// swap is a store.Swap as it is sent.
+type swap struct {
+	Write
+	connection   uint64
+	notification notification
+}
+
+func newSwap(from store.Swap) swap {
+	s := swap{Write{Group: from.Group, Becomes: withWriteID(from.Data)}, from.From.Connection, notification{group: from.Group, kind: ofRecord}}
+	if from.From.Epoch != "" {
+		s.Is = []byte(from.From.Version)
+	}
+	if from.History.Key != "" {
+		s.Edits = []Edit{{Key: Key{bucketOf(from.Group, store.HistoryFolder), from.History.Key}, Data: from.History.Data}}
+	}
+	if from.Broadcast {
+		s.notification.kind = ofPolicy
+	}
+	return s
+}
+
+func (d *driver) Swap(ctx context.Context, swaps []store.Swap) []store.Result {
+	all := make([]swap, len(swaps))
+	for i, s := range swaps {
+		all[i] = newSwap(s)
+	}
+	results := make([]store.Result, 0, len(swaps))
+	for some := range chunks(all) {
+		applied, err := call(ctx, d.first, func(ctx context.Context, c *connection) (map[string]bool, error) { return d.swapAll(ctx, c, some) })
+		for _, s := range some {
+			if applied[s.Group] {
+				results = append(results, store.Result{Version: string(s.Becomes)})
+			} else {
+				results = append(results, store.Result{Err: cmp.Or(err, store.ErrConflict)})
+			}
+		}
+	}
+	return results
+}
+
+// swapAll returns the groups whose swaps were applied and confirmed.
+func (d *driver) swapAll(ctx context.Context, c *connection, swaps []swap) (map[string]bool, error) {
+	var writes []Write
+	for _, s := range swaps {
+		// A record that another connection has read may be from before a restore.
+		if s.connection == c.number {
+			writes = append(writes, c.notifying(s.Write, s.notification))
+		}
+	}
+	if len(writes) == 0 {
+		return nil, nil
+	}
+	applied, err := c.Commit(ctx, Batch{Writes: writes, Durable: true, Swaps: true})
+	groups := make(map[string]bool, len(writes))
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for i, write := range writes {
+		if err != nil {
+			d.pendingSwaps[write.Group] = string(write.Is)
+		} else if applied[i] {
+			groups[write.Group] = true
+			delete(d.pendingSwaps, write.Group)
+		}
+	}
+	return groups, err
 }

@@ -13,8 +13,8 @@ import (
 const probeInterval = 30 * time.Second
 
 // No server tells when it was promoted. So the first member to reach it writes
-// this entry of marks, whose age is at most that of the promotion.
-const timelineKey = "timeline"
+// this entry, whose age is at most that of the promotion.
+var timelineKey = Key{marks, "timeline"}
 
 type timelineMark struct {
 	Timeline string `json:"timeline"`
@@ -28,30 +28,30 @@ func (m timelineMark) Validate() error {
 	return nil
 }
 
-// probe is what a link has learnt of its server. Only the call whose turn it is uses it.
+// probe is what a connection has learnt of its server.
 type probe struct {
 	Server
-	// first and at are the lease clock after the link's first probe, and after this one.
+	// first and at are the lease clock after the connection's first probe, and after this one.
 	first, at time.Duration
 	// stamped is set if the timeline's entry is up to date, and stampAge is its age.
 	stamped  bool
 	stampAge time.Duration
 }
 
-func (l *link) learn(ctx context.Context) error {
-	server, err := l.Probe(ctx)
+func (c *connection) learn(ctx context.Context) error {
+	server, err := c.Probe(ctx)
 	if err != nil {
 		return err
 	}
-	p := probe{Server: server, first: l.probe.first}
+	p := probe{Server: server, first: c.probe.first}
 	if p.Timeline != "" {
-		entries, err := l.Read(ctx, marks, []string{timelineKey})
+		entries, err := c.Get(ctx, []Key{timelineKey})
 		if err != nil {
 			return err
 		}
 		for _, entry := range entries {
 			var found timelineMark
-			p.stamped = format.Decode(entry.Key, entry.Data, &found) == nil && found.Timeline == p.Timeline
+			p.stamped = format.Decode(entry.Name, entry.Data, &found) == nil && found.Timeline == p.Timeline
 			// The entry of another timeline has come here by replication, or in a backup.
 			if p.Promoted = p.Promoted || found.Promoted || !p.stamped; p.stamped {
 				p.stampAge = entry.Age
@@ -60,19 +60,22 @@ func (l *link) learn(ctx context.Context) error {
 	}
 	if p.at = clock.Now(); p.first == 0 {
 		p.first = p.at
-	} else if p.Timeline != l.probe.Timeline && p.Promoted {
-		// It has been a replica meanwhile, and kept the connection.
+		c.origin = p
+	} else if p.promotedSince(c.probe) {
 		return errors.New("the server has been promoted again")
 	}
-	l.probe = p
+	c.probe = p
 	return nil
 }
 
-func (l *link) refresh(ctx context.Context) error {
-	if clock.Now()-l.probe.at < probeInterval {
+// promotedSince reports whether the server has been a replica since an earlier probe, which need not break a connection.
+func (p probe) promotedSince(earlier probe) bool { return p.Promoted && p.Timeline != earlier.Timeline }
+
+func (c *connection) refresh(ctx context.Context) error {
+	if clock.Now()-c.probe.at < probeInterval {
 		return nil
 	}
-	return l.learn(ctx)
+	return c.learn(ctx)
 }
 
 // stamp returns the edit, if any, that brings the timeline's entry up to date.
@@ -80,7 +83,7 @@ func (p probe) stamp() []Edit {
 	if p.Timeline == "" || p.stamped {
 		return nil
 	}
-	return []Edit{{Bucket: marks, Key: timelineKey, Data: format.Encode(timelineMark{p.Timeline, p.Promoted})}}
+	return []Edit{{Key: timelineKey, Data: format.Encode(timelineMark{p.Timeline, p.Promoted})}}
 }
 
 // guessed reports whether nothing but the connection's age bounds the time since a loss.

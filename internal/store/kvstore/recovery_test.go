@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/testenv"
 )
 
@@ -32,7 +32,7 @@ func assertAges(t *testing.T, url string, earliest time.Time) {
 		defer s.Close()
 		// An uptime in whole seconds costs one.
 		latest := known.Add(time.Second)
-		return time.Since(latest) > 0 && !assertDated(t, handle{s.Group("g", store.GroupOptions{}), t}, earliest, false).After(latest)
+		return time.Since(latest) > 0 && !assertDated(t, handle{s.Group("g", group.Options{}), t}, earliest, false).After(latest)
 	})
 }
 

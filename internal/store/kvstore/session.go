@@ -3,15 +3,16 @@ package kvstore
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
 const (
 	// A session is as long as the lease, within the limits of a stock ZooKeeper.
-	minTimeout, maxTimeout = 4 * time.Second, 40 * time.Second
+	minSession, maxSession = 4 * time.Second, 40 * time.Second
 	// closeTimeout bounds the wait for a server that is out of reach. The session then runs out instead.
 	closeTimeout = 500 * time.Millisecond
 )
@@ -31,87 +32,82 @@ func (h heartbeat) Validate() error {
 func isAlive(session Entry) bool {
 	var h heartbeat
 	// One of a later format is not this release's to judge.
-	return format.Decode(session.Key, session.Data, &h) != nil || session.Age < h.Timeout.Duration()
+	return format.Decode(session.Name, session.Data, &h) != nil || session.Age < h.Timeout.Duration()
 }
 
-// beginSession starts the heartbeat if need be, and returns one beat.
-func (s *Store) beginSession(lease time.Duration) Edit {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.timeout == 0 {
-		s.spawn(s.beat)
-		s.spawn(s.watchHosts)
+// heartbeat begins the session if need be, makes it as long as the lease, and returns one beat.
+func (d *driver) heartbeat(lease time.Duration) Edit {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.sessionTimeout == 0 {
+		d.spawn(d.keepSession)
+		d.spawn(d.watchHosts)
 	}
-	s.timeout = min(max(s.timeout, lease, minTimeout), maxTimeout)
-	return Edit{Bucket: sessions, Key: s.session, Data: format.Encode(heartbeat{format.MillisOf(s.timeout)})}
+	d.sessionTimeout = min(max(d.sessionTimeout, lease, minSession), maxSession)
+	return Edit{Key: Key{sessions, d.session}, Data: format.Encode(heartbeat{format.MillisOf(d.sessionTimeout)})}
 }
 
-func (s *Store) beat() {
-	swept, failed := false, false
-	for {
-		s.mu.Lock()
-		pause := s.timeout / 3
-		s.mu.Unlock()
-		if failed {
-			pause = minPatience
-		}
-		sleep(s.open, pause)
-		failed = do(s.open, s, func(ctx context.Context, l *link) (err error) {
-			if s.leaving.Load() {
-				return nil
-			}
-			edits := []Edit{s.beginSession(0)}
-			if !swept {
-				if edits, err = s.sweep(ctx, l, edits); err != nil {
-					return err
-				}
-			}
-			_, err = l.Write(ctx, Write{Edits: edits})
-			return err
-		}) != nil
-		if s.open.Err() != nil {
-			// The requests may still be reading swept.
+// keepSession also deletes dead sessions. Each client does so once, which is as often as they arise.
+func (d *driver) keepSession() {
+	for sweep := true; ; sweep = false {
+		d.mu.Lock()
+		pause := d.sessionTimeout / 3
+		d.mu.Unlock()
+		if !retry.Sleep(d.open, pause) {
 			return
 		}
-		swept = swept || !failed
+		// Even a refusal may be mended, so only Close ends the tries.
+		_ = retry.Do(d.open, retry.Backoff{First: minTimeout, Max: minTimeout}, func(err error) bool { return errors.Is(err, store.ErrClosed) }, func() error {
+			return d.second.do(d.open, func(ctx context.Context, c *connection) error { return d.beat(ctx, c, sweep) })
+		})
 	}
 }
 
-// sweep adds the deletion of dead sessions. Each client does so once, which is as often as they arise.
-func (s *Store) sweep(ctx context.Context, l *link, edits []Edit) ([]Edit, error) {
-	entries, err := l.Read(ctx, sessions, nil)
-	for _, entry := range entries {
-		if entry.Key != s.session && !isAlive(entry) {
-			edits = append(edits, Edit{Bucket: sessions, Key: entry.Key})
+func (d *driver) beat(ctx context.Context, c *connection, sweep bool) error {
+	if d.leaving.Load() {
+		return nil
+	}
+	writes := []Write{{Edits: []Edit{d.heartbeat(0)}}}
+	if sweep {
+		entries, err := c.List(ctx, []string{sessions}, true)
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			if entry.Name != d.session && !isAlive(entry) {
+				writes = append(writes, Write{Edits: []Edit{{Key: entry.Key}}})
+			}
 		}
 	}
-	return edits, err
+	return c.commitAll(ctx, writes)
 }
 
-// living tells which of the sessions are. This client's is, even if its heartbeat is late.
-func (s *Store) living(ctx context.Context, l *link, ids []string) (map[string]bool, error) {
-	alive := map[string]bool{s.session: true}
-	if ids = slices.DeleteFunc(ids, func(id string) bool { return alive[id] }); len(ids) == 0 {
-		return alive, nil
+// liveSessions tells which of the registrations' sessions are alive. This client's is, even if its heartbeat is late.
+func (d *driver) liveSessions(ctx context.Context, c *connection, registrations []registration) (map[string]bool, error) {
+	var keys []Key
+	for _, r := range registrations {
+		if r.Session != d.session {
+			keys = append(keys, Key{sessions, r.Session})
+		}
 	}
-	entries, err := l.Read(ctx, sessions, ids)
-	for _, entry := range entries {
-		alive[entry.Key] = isAlive(entry)
+	entries, err := c.get(ctx, keys...)
+	alive := map[string]bool{d.session: true}
+	for key, entry := range entries {
+		alive[key.Name] = isAlive(entry)
 	}
 	return alive, err
 }
 
-func (s *Store) endSession() {
-	s.mu.Lock()
-	begun := s.timeout > 0 && s.dialer.link != nil && s.dialer.link.alive.Err() == nil
-	s.mu.Unlock()
-	if s.leaving.Swap(true) || !begun {
+func (d *driver) endSession() {
+	d.mu.Lock()
+	begun := d.sessionTimeout > 0 && d.first.live() != nil
+	d.mu.Unlock()
+	if d.leaving.Swap(true) || !begun {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	_ = do(ctx, s, func(ctx context.Context, l *link) error {
-		_, err := l.Write(ctx, Write{Edits: []Edit{{Bucket: sessions, Key: s.session}}})
-		return err
+	_ = d.second.do(ctx, func(ctx context.Context, c *connection) error {
+		return edit(ctx, c, false, Edit{Key: Key{sessions, d.session}})
 	})
 }

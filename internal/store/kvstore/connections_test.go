@@ -1,0 +1,134 @@
+//go:build linux
+
+package kvstore_test
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	_ "github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/testenv"
+)
+
+func (h handle) get() (string, error) {
+	found, err := h.Get(testenv.Context(h.t), format.CronSpace, []string{"k"})
+	return string(found["k"]), err
+}
+
+func (h handle) set(value string) error {
+	return h.Put(testenv.Context(h.t), format.CronSpace, format.Fence{}, []format.Value{{Key: "k", Data: []byte(value)}})
+}
+
+func TestAnObserverHasOneConnection(t *testing.T) {
+	onEachServer(t, func(t *testing.T, _ string, place testenv.Place) {
+		relay := testenv.NewRelay(t, place.Address)
+		h := join(t, place.Via(relay.Address), 0)
+		testenv.Must(t, h.set("v"))
+		_, err := h.Inspect(testenv.Context(t))
+		if count := relay.Connections(); count != 1 || err != nil {
+			t.Errorf("it has %d: %v", count, err)
+		}
+	})
+}
+
+func TestACallThatBreaksItsConnectionLeavesTheSwapsAlone(t *testing.T) {
+	onEachServer(t, func(t *testing.T, _ string, place testenv.Place) {
+		relay := testenv.NewRelay(t, place.Address)
+		h := join(t, place.Via(relay.Address), time.Minute)
+		before := h.read()
+		testenv.Must(t, h.set("v"))
+		relay.HoldBack("g:cron")
+		if _, err := h.get(); err == nil {
+			t.Fatal("the call was not held back")
+		}
+		if value, err := h.get(); value != "v" {
+			t.Errorf("the next call gave %q: %v", value, err)
+		}
+		testenv.Must(t, h.swap(before, 1))
+	})
+}
+
+func TestAPutThatWaitsForALockLeavesTheRecordFree(t *testing.T) {
+	t.Parallel()
+	for kind, server := range map[string]struct{ driver, source, waiting string }{
+		"postgres": {"pgx", "postgres://baton@%s/postgres?search_path=%s", "SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))"},
+		"mysql":    {"mysql", "root@tcp(%s)/%s", "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID() AND time_ms > 100 AND info LIKE '%g:cron%'"},
+	} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			place := testenv.NewPlace(t, kind)
+			h, done := join(t, place.URL(), time.Minute), make(chan error, 1)
+			testenv.Must(t, h.swap(h.read(), 1))
+			testenv.Must(t, h.put(format.CronSpace))
+			pool, err := sql.Open(server.driver, fmt.Sprintf(server.source, place.Address, place.Name))
+			testenv.Must(t, err)
+			defer pool.Close()
+			operator, err := pool.BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+			testenv.Must(t, err)
+			_, err = operator.Exec("UPDATE baton SET data = 'x' WHERE bucket = 'g:cron' AND name = 'k'")
+			testenv.Must(t, err)
+			go func() { done <- h.put(format.CronSpace) }()
+			testenv.Wait(t, "the write to wait", func() bool {
+				var count int
+				testenv.Must(t, operator.QueryRow(server.waiting).Scan(&count))
+				return count > 0
+			})
+			testenv.Must(t, h.swap(h.read(), 1))
+			testenv.Must(t, operator.Rollback())
+			// If the swap had waited for the write, that would have timed out.
+			testenv.Must(t, testenv.Receive(t, "the write", done))
+		})
+	}
+}
+
+func TestBothConnectionsAreOnOneServer(t *testing.T) {
+	t.Parallel()
+	redis := func(t *testing.T) string { return testenv.StartRedis(t, "user blind on >x ~* &* +@all -info").Address }
+	for name, start := range map[string]func(t *testing.T) (form, old, next string){
+		"redis":              func(t *testing.T) (string, string, string) { return "redis://ADDRESS", redis(t), redis(t) },
+		"redis without INFO": func(t *testing.T) (string, string, string) { return "redis://blind:x@ADDRESS", redis(t), redis(t) },
+		"postgres": func(t *testing.T) (string, string, string) {
+			place, next := testenv.NewPlace(t, "postgres"), testenv.StartPostgres(t)
+			next.Query("CREATE SCHEMA " + place.Name)
+			return place.Via("ADDRESS"), place.Address, next.Address
+		},
+		"mysql": func(t *testing.T) (string, string, string) {
+			place, next := testenv.NewPlace(t, "mysql"), testenv.StartMariaDB(t)
+			next.Query("CREATE DATABASE " + place.Name)
+			return place.Via("ADDRESS"), place.Address, next.Address
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			form, old, next := start(t)
+			at := func(address string) string { return strings.Replace(form, "ADDRESS", address, 1) }
+			testenv.Must(t, join(t, at(next), 0).set("of the next server"))
+			floating := testenv.NewRelay(t, old)
+			client := open(t, at(floating.Address))
+			// An observer's read makes only the first connection.
+			before := handle{client.Group("g", group.Options{}), t}.read()
+			floating.Redirect(next)
+			h := handle{client.Group("g", group.Options{Lease: time.Minute}), t}
+			h.read()
+			testenv.Wait(t, "a value", func() bool {
+				value, _ := h.get()
+				return value == "of the next server"
+			})
+			if err := h.swap(before, 1); !errors.Is(err, store.ErrConflict) {
+				t.Errorf("after a read from the next server, a swap on the old one gave %v", err)
+			}
+			testenv.Must(t, h.swap(h.read(), 2))
+			if found := join(t, at(next), 0).read(); found.Record == nil {
+				t.Error("the swap has not reached the next server")
+			}
+		})
+	}
+}
