@@ -2,11 +2,15 @@ package election
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
+
+// maxReported bounds the reports of one outage, as an error may differ at each retry, say by a port.
+const maxReported = 4
 
 var errNoAnswer = errors.New("the store did not answer in time")
 
@@ -18,6 +22,8 @@ type calls struct {
 	// doublings lengthens a standby's timeouts while its writes use them up. Making
 	// a group takes many round trips, and over a slow network would never finish.
 	doublings int
+	// reported has the text of each error that was reported in this outage.
+	reported []string
 }
 
 // slot carries one call at a time, so that its replies come in order.
@@ -126,11 +132,17 @@ func (m *Machine) receive(reply Reply) {
 	handle(call, reply)
 }
 
-// reportOutage reports the start and the end of an outage, and not each retry.
+// reportOutage reports the start, the causes and the end of an outage, and not each retry.
 func (m *Machine) reportOutage(s *slot, op Op, err error, read format.Revision) {
 	wasFine := m.storeError() == nil
 	if err != nil && !errors.Is(err, store.ErrConflict) {
-		if wasFine || store.Permanent(err) && !store.Permanent(s.err) {
+		if wasFine {
+			m.reported = nil
+		}
+		// The first error may be a bare timeout, and only a later one name the cause.
+		isNew := len(m.reported) < maxReported && !slices.Contains(m.reported, err.Error())
+		if isNew || store.Permanent(err) && !store.Permanent(s.err) {
+			m.reported = append(m.reported, err.Error())
 			m.emit(StoreError{Err: err})
 		}
 		s.err, s.failedOp, s.failedAt = err, op, m.now.Clock

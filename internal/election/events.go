@@ -144,7 +144,8 @@ type (
 	// Duplicate names another process that has this member's ID. No further one is
 	// named until that one has gone.
 	Duplicate struct{ Registration format.Registration }
-	// StoreError says that calls have begun to fail or, with no error, work again.
+	// StoreError says that calls have begun to fail, or fail in a new way. With no
+	// error, it says that they work again.
 	StoreError struct{ Err error }
 	// Left says that the member is out of the group: as asked, or for Err.
 	Left struct{ Err error }

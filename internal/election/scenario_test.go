@@ -291,14 +291,17 @@ func (m *member) call(call election.Call) {
 	}
 	broken := election.Reply{ID: call.ID, Err: errors.New("the connection broke")}
 	reply, delay, note := broken, time.Duration(0), ""
-	if fault != "request-lost" {
+	refusal, refused := strings.CutPrefix(fault, "error=")
+	if refused {
+		reply.Err = errors.New(refusal)
+	} else {
 		reply = call.Perform(m.t.Context(), m.group)
 		reply.Snapshot.Time = m.wall(m.storeSkew)
 	}
 	text := describeCall(call, reply)
-	switch fault {
-	case "", "request-lost":
-	case "reply-lost":
+	switch {
+	case fault == "" || refused:
+	case fault == "reply-lost":
 		reply, note = broken, " (applied, but the reply is lost)"
 	default:
 		delay, note = m.duration(fault), " (the reply takes "+fault+")"
