@@ -30,8 +30,7 @@ func (b *Barrier) Remove(ctx context.Context) error {
 
 // Wait returns once the barrier is down, even if it has been put up again since.
 func (b *Barrier) Wait(ctx context.Context) error {
-	woken := newSignal()
-	watcher := &zk.Watcher{Fire: woken.send}
+	watcher, woken := zk.NewWatcher()
 	var first int64
 	return b.client.read(ctx, b.path, func(ctx context.Context, conn *zk.Conn) error {
 		defer conn.Unwatch(b.path, watcher)
@@ -47,10 +46,8 @@ func (b *Barrier) Wait(ctx context.Context) error {
 				return err
 			}
 			first = node.CreatedZxid
-			select {
-			case <-woken:
-			case <-conn.Dead():
-			case <-ctx.Done():
+			if err := woken.Await(ctx, conn, nil); err != nil {
+				return err
 			}
 		}
 	})

@@ -48,7 +48,8 @@ func (c *Client) newCache(root string, top, bottom int) (*Cache, error) {
 	}
 	cache := &Cache{client: c, root: root, top: top, bottom: bottom, nodes: make(map[string]*Node), readers: make(map[*cacheReader]bool)}
 	cache.life, cache.stop = context.WithCancel(c.life)
-	c.spawn(newCacheLoader(cache).run)
+	loader := &cacheLoader{Cache: cache, changes: zk.NewChanges(), known: make(map[string]int64)}
+	c.spawn(loader.run)
 	return cache, nil
 }
 
@@ -96,7 +97,7 @@ func (c *Cache) stale() bool { return c.synced == nil || !c.synced.Alive() || c.
 
 // Ready waits until the cache is not stale. It fails if the cache's path cannot be read.
 func (c *Cache) Ready(ctx context.Context) error {
-	r := &cacheReader{woken: newSignal()}
+	r := &cacheReader{woken: zk.NewSignal()}
 	defer c.subscribe(r)()
 	for {
 		c.mu.RLock()
@@ -121,7 +122,7 @@ func (c *Cache) update(change func()) {
 	defer c.mu.Unlock()
 	change()
 	for r := range c.readers {
-		r.woken.send()
+		r.woken.Send()
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"iter"
 	"maps"
 	"slices"
+
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // EventKind says what has happened to a cache.
@@ -33,7 +35,7 @@ type Event struct {
 type cacheReader struct {
 	// delivered is nil for a reader that wants no events. Its nil values are nodes that were absent.
 	delivered map[string]*Node
-	woken     signal
+	woken     zk.Signal
 }
 
 func (r *cacheReader) note(path string, old, node *Node) {
@@ -69,7 +71,7 @@ func (c *Cache) subscribe(r *cacheReader) (cancel func()) {
 // A slow reader holds up nobody. It gets the net effect of the changes that it has missed.
 func (c *Cache) Events(ctx context.Context) iter.Seq[Event] {
 	return func(yield func(Event) bool) {
-		r := &cacheReader{delivered: make(map[string]*Node), woken: newSignal()}
+		r := &cacheReader{delivered: make(map[string]*Node), woken: zk.NewSignal()}
 		defer c.subscribe(r)()
 		for wasStale := true; ; {
 			events, stale := c.collect(r)

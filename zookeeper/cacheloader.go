@@ -8,10 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/baton-ha/baton/internal/support/retry"
 	"github.com/baton-ha/baton/internal/zk"
@@ -23,30 +20,15 @@ const hiddenRetry = 5 * time.Second
 // a listing just finds new names. So every change fires a watch that has yet to be handled.
 type cacheLoader struct {
 	*Cache
-	watcher *zk.Watcher
+	changes *zk.Changes
 	// known has the czxid plus one of each node that was read on this connection, and zero for an unread node.
 	known map[string]int64
 	// hidden are the nodes that an ACL denies. No watch fires when that changes.
 	hidden sync.Map
-
-	firedMu sync.Mutex
-	fired   map[zk.Change]bool
-	woken   signal
-}
-
-func newCacheLoader(c *Cache) *cacheLoader {
-	l := &cacheLoader{Cache: c, known: make(map[string]int64), fired: make(map[zk.Change]bool), woken: newSignal()}
-	l.watcher = &zk.Watcher{Tell: func(change zk.Change) {
-		l.firedMu.Lock()
-		defer l.firedMu.Unlock()
-		l.fired[zk.Change{Path: change.Path, Children: change.Children}] = true
-		l.woken.send()
-	}}
-	return l
 }
 
 func (l *cacheLoader) run() {
-	defer l.client.session.Forget(l.watcher)
+	defer l.client.session.Forget(l.changes.Watcher)
 	for backoff := reloadBackoff; l.life.Err() == nil; retry.Sleep(l.life, backoff.Next()) {
 		if err := l.client.repeat(l.life, l.follow); l.life.Err() == nil {
 			if l.failure == nil {
@@ -87,7 +69,7 @@ func (l *cacheLoader) follow(ctx context.Context, conn *zk.Conn) error {
 		case <-recheck.C:
 			l.hidden.Range(func(path, _ any) bool { hidden = append(hidden, path.(string)); return true })
 			l.hidden.Clear()
-		case <-l.woken:
+		case <-l.changes.Signal:
 		case <-conn.Dead():
 			return zk.ErrLinkLost
 		case <-ctx.Done():
@@ -99,33 +81,14 @@ func (l *cacheLoader) follow(ctx context.Context, conn *zk.Conn) error {
 }
 
 func (l *cacheLoader) takeFired(conn *zk.Conn) (reads, lists []string) {
-	l.firedMu.Lock()
-	defer l.firedMu.Unlock()
-	for change := range l.fired {
+	for change := range l.changes.Take() {
 		if path := path.Join("/", strings.TrimPrefix(change.Path, conn.Abs("/"))); change.Children {
 			lists = append(lists, path)
 		} else {
 			reads = append(reads, path)
 		}
 	}
-	l.fired = make(map[zk.Change]bool)
 	return reads, lists
-}
-
-// fetch makes a request for each path, many at once.
-func fetch[T any](paths []string, request func(path string) (T, error)) ([]T, error) {
-	answers := make([]T, len(paths))
-	var workers errgroup.Group
-	var next atomic.Int64
-	for range min(pipelined, len(paths)) {
-		workers.Go(func() (err error) {
-			for i := next.Add(1) - 1; i < int64(len(paths)) && err == nil; i = next.Add(1) - 1 {
-				answers[i], err = request(paths[i])
-			}
-			return err
-		})
-	}
-	return answers, workers.Wait()
 }
 
 // ignoreAbsent drops the error for a missing node, and for one below the root that an ACL hides.
@@ -139,17 +102,19 @@ func (l *cacheLoader) ignoreAbsent(path string, err error) error {
 
 // read stores the nodes, and returns those whose children are not being watched.
 func (l *cacheLoader) read(ctx context.Context, conn *zk.Conn, paths []string) (parents []string, err error) {
-	nodes, err := fetch(paths, func(path string) (*Node, error) {
+	nodes := make([]*Node, len(paths))
+	err = zk.Each(pipelined, paths, func(i int, path string) error {
 		for {
-			node, err := conn.Get(ctx, path, l.watcher)
+			node, err := conn.Get(ctx, path, l.changes.Watcher)
 			if err == nil {
-				return &Node{path, node.Data, Stat(node.Stat)}, nil
+				nodes[i] = &Node{path, node.Data, Stat(node.Stat)}
+				return nil
 			} else if path != l.root || !errors.Is(err, ErrNoNode) {
-				return nil, l.ignoreAbsent(path, err)
+				return l.ignoreAbsent(path, err)
 			}
 			// No listing will find the root when it comes.
-			if _, exists, err := conn.Exists(ctx, path, l.watcher); !exists {
-				return nil, err
+			if _, exists, err := conn.Exists(ctx, path, l.changes.Watcher); !exists {
+				return err
 			}
 		}
 	})
@@ -176,9 +141,10 @@ func (l *cacheLoader) read(ctx context.Context, conn *zk.Conn, paths []string) (
 func (l *cacheLoader) list(ctx context.Context, conn *zk.Conn, parents []string) (found []string, err error) {
 	// The children of a parent that is not known yet are listed once it has been read.
 	parents = slices.DeleteFunc(parents, func(parent string) bool { return l.known[parent] == 0 })
-	listings, err := fetch(parents, func(parent string) ([]string, error) {
-		names, err := conn.Children(ctx, parent, l.watcher)
-		return names, l.ignoreAbsent(parent, err)
+	listings := make([][]string, len(parents))
+	err = zk.Each(pipelined, parents, func(i int, parent string) (err error) {
+		listings[i], err = conn.Children(ctx, parent, l.changes.Watcher)
+		return l.ignoreAbsent(parent, err)
 	})
 	for i, names := range listings {
 		for _, name := range names {

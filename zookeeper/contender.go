@@ -88,7 +88,7 @@ type contender struct {
 
 	// watcher follows the node, and the one ahead of it.
 	watcher *zk.Watcher
-	woken   signal
+	woken   zk.Signal
 	// touched is set when the node's watch has fired and must be set again, and deleted when the node has gone.
 	touched, deleted atomic.Bool
 	// gone is the last other node that was deleted.
@@ -101,7 +101,7 @@ func (q waitQueue) join(ctx context.Context) (*contender, error) {
 		return nil, err
 	}
 	q.client.contenders.Add(1)
-	c := &contender{waitQueue: q, node: node, conn: conn, woken: newSignal()}
+	c := &contender{waitQueue: q, node: node, conn: conn, woken: zk.NewSignal()}
 	own := conn.Abs(node)
 	c.touched.Store(true)
 	c.watcher = &zk.Watcher{Tell: func(change zk.Change) {
@@ -113,7 +113,7 @@ func (q waitQueue) join(ctx context.Context) (*contender, error) {
 		case change.Deleted:
 			c.gone.Store(&change.Path)
 		}
-		c.woken.send()
+		c.woken.Send()
 	}}
 	return c, nil
 }
@@ -207,11 +207,7 @@ func (c *contender) awaitChange(ctx context.Context, conn *zk.Conn, ahead string
 	if c.deleted.Load() {
 		return false, errNodeLost
 	}
-	select {
-	case <-c.woken:
-	case <-conn.Dead():
-	case <-ctx.Done():
-	}
+	_ = c.woken.Await(ctx, conn, nil) // The next call fails for the same reason.
 	if gone := c.gone.Load(); gone != nil && *gone == conn.Abs(ahead) {
 		// On a new connection, the node's own deletion may be notified later than this one.
 		return conn.Alive(), nil

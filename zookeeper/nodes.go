@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/baton-ha/baton/internal/zk"
 )
 
@@ -117,17 +115,12 @@ func deleteAll(ctx context.Context, conn *zk.Conn, parent string) error {
 		if err != nil {
 			return ignore(err, ErrNoNode)
 		}
-		var leaves errgroup.Group
-		leaves.SetLimit(pipelined)
 		branches := make([]bool, len(names))
-		for i, name := range names {
-			leaves.Go(func() error {
-				err := remove(path.Join(parent, name))(ctx, conn)
-				branches[i] = errors.Is(err, ErrNotEmpty)
-				return ignore(err, ErrNotEmpty)
-			})
-		}
-		err = leaves.Wait()
+		err = zk.Each(pipelined, names, func(i int, name string) error {
+			err := remove(path.Join(parent, name))(ctx, conn)
+			branches[i] = errors.Is(err, ErrNotEmpty)
+			return ignore(err, ErrNotEmpty)
+		})
 		for i := 0; i < len(names) && err == nil; i++ {
 			if branches[i] {
 				err = deleteAll(ctx, conn, path.Join(parent, names[i]))

@@ -19,7 +19,7 @@ import (
 type Registration struct {
 	client *Client
 	path   string
-	woken  signal
+	woken  zk.Signal
 	stop   context.CancelFunc
 	done   chan struct{}
 	closed atomic.Bool
@@ -41,7 +41,7 @@ func (c *Client) Register(ctx context.Context, path string, data []byte) (*Regis
 	if _, taken := c.registered.LoadOrStore(path, true); taken {
 		return nil, fmt.Errorf("register %s: this client has done so; use that registration's Set (%w)", path, ErrNodeExists)
 	}
-	r := &Registration{client: c, path: path, woken: newSignal(), done: make(chan struct{})}
+	r := &Registration{client: c, path: path, woken: zk.NewSignal(), done: make(chan struct{})}
 	var keeping context.Context
 	keeping, r.stop = context.WithCancel(c.life)
 	stored := r.setData(data)
@@ -76,7 +76,7 @@ func (r *Registration) setData(data []byte) chan error {
 	defer r.mu.Unlock()
 	stored := make(chan error, 1)
 	r.data, r.waiting = bytes.Clone(data), append(r.waiting, stored)
-	r.woken.send()
+	r.woken.Send()
 	return stored
 }
 
@@ -103,23 +103,18 @@ func (r *Registration) await(ctx context.Context, stored chan error) error {
 
 func (r *Registration) maintain(ctx context.Context) {
 	defer close(r.done)
-	watcher := &zk.Watcher{Fire: r.woken.send}
+	watcher := &zk.Watcher{Fire: r.woken.Send}
 	defer r.client.session.Forget(watcher)
 	failing := false
 	for backoff := reloadBackoff; ctx.Err() == nil; retry.Sleep(ctx, backoff.Next()) {
 		err := r.client.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error {
-			for ctx.Err() == nil {
-				if err := r.restore(conn, watcher); err != nil {
-					return err
-				}
-				failing = false
-				select {
-				case <-r.woken:
-				case <-conn.Dead():
-				case <-ctx.Done():
+			var err error
+			for err == nil && ctx.Err() == nil {
+				if err = r.restore(conn, watcher); err == nil {
+					failing, err = false, r.woken.Await(ctx, conn, nil)
 				}
 			}
-			return nil
+			return err
 		})
 		if ctx.Err() == nil && !failing {
 			r.client.log.Error("cannot keep a registration; trying on", "path", r.path, "error", err)

@@ -37,19 +37,7 @@ type states struct {
 
 type stateReader struct {
 	unread []State
-	woken  signal
-}
-
-// signal wakes one goroutine, and never blocks the sender.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) send() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
+	woken  zk.Signal
 }
 
 func (s *states) set(state State) {
@@ -61,7 +49,7 @@ func (s *states) set(state State) {
 			r.unread = slices.Compact(slices.DeleteFunc(r.unread, func(s State) bool { return s != Lost }))
 		}
 		r.unread = append(r.unread, state)
-		r.woken.send()
+		r.woken.Send()
 	}
 }
 
@@ -76,7 +64,7 @@ func (c *Client) State() State {
 // closed. A reader that falls far behind skips some, but still learns of a loss.
 func (c *Client) States(ctx context.Context) iter.Seq[State] {
 	return func(yield func(State) bool) {
-		s, r := &c.states, &stateReader{woken: newSignal()}
+		s, r := &c.states, &stateReader{woken: zk.NewSignal()}
 		s.mu.Lock()
 		s.readers[r], r.unread = true, []State{s.now}
 		s.mu.Unlock()

@@ -43,10 +43,10 @@ func (f *Fence) Raise(ctx context.Context, token int64) error {
 		return err
 	}
 	mark, err := raise.Run(ctx, f.client, []string{f.key}, token).Text()
-	return f.judge(token, mark, err)
+	return f.compare(token, mark, err)
 }
 
-func (f *Fence) judge(token int64, text string, err error) error {
+func (f *Fence) compare(token int64, text string, err error) error {
 	if err != nil && !errors.Is(err, redis.Nil) {
 		return fmt.Errorf("check the fence at %q: %w", f.key, err)
 	}
@@ -72,7 +72,7 @@ func (f *Fence) Tx(ctx context.Context, token int64, queue func(redis.Pipeliner)
 	}
 	err := f.client.Watch(ctx, func(tx *redis.Tx) error {
 		mark, err := tx.Get(ctx, f.key).Result()
-		if err := f.judge(token, mark, err); err != nil {
+		if err := f.compare(token, mark, err); err != nil {
 			return err
 		}
 		_, err = tx.TxPipelined(ctx, func(pipe redis.Pipeliner) error { return queue(sealed{pipe}) })
@@ -81,7 +81,7 @@ func (f *Fence) Tx(ctx context.Context, token int64, queue func(redis.Pipeliner)
 	if _, answered := errors.AsType[redis.Error](err); err == nil || errors.Is(err, fence.ErrStale) || answered && !errors.Is(err, redis.TxFailedErr) {
 		return err
 	}
-	// To a member that thaws, its successor shows as a failed EXEC or a closed connection.
+	// After a freeze, a takeover shows as a failed EXEC or a closed connection.
 	if mark, _ := f.client.Get(ctx, f.key).Int64(); mark > token {
 		return fmt.Errorf("%w (%w)", &fence.StaleError{Token: token, Mark: mark}, err)
 	}

@@ -16,10 +16,10 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v3"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/term"
 
 	"github.com/baton-ha/baton/internal/cli/znodejson"
+	"github.com/baton-ha/baton/internal/zk"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
@@ -120,15 +120,11 @@ type treeWalk struct {
 // visit reads siblings together, and then goes below each.
 func (w *treeWalk) visit(ctx context.Context, paths []string, level int) error {
 	found := make([]*listed, len(paths))
-	reads, reading := errgroup.WithContext(ctx)
-	reads.SetLimit(64)
-	for i, path := range paths {
-		reads.Go(func() (err error) {
-			found[i], err = w.read(reading, path, level)
-			return err
-		})
-	}
-	if err := reads.Wait(); err != nil {
+	err := zk.Each(64, paths, func(i int, path string) (err error) {
+		found[i], err = w.read(ctx, path, level)
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	for _, node := range found {

@@ -15,7 +15,7 @@ type days struct {
 	ofWeek    set
 	monthDays []monthDay
 	weekDays  []weekDay
-	// either lets one field's match do.
+	// either is set if it is enough for one of the two fields to match.
 	either bool
 	// staysInMonth moves a W from a Sunday that ends the month to the Friday before.
 	staysInMonth bool

@@ -24,8 +24,8 @@ type Schedule struct {
 	every                                  int64
 	seconds, minutes, hours, months, years set
 	days                                   days
-	// elapsed schedules take no notice of clock changes: they run in both
-	// repeated hours, and owe nothing for a skipped one.
+	// An elapsed schedule ignores clock changes: it runs in both repeated
+	// hours, and does not make up for a skipped one.
 	elapsed bool
 }
 
@@ -138,7 +138,7 @@ func (s *Schedule) firstOnWall(t time.Time) (time.Time, bool) {
 	}
 }
 
-// Last returns the latest time from first, which is one of the schedule's, to until.
+// Last returns the latest scheduled time up to until. first must be a scheduled time before that.
 func (s *Schedule) Last(first, until time.Time) time.Time {
 	steps := sort.Search(int(until.Unix()-first.Unix()), func(i int) bool {
 		next := s.Next(time.Unix(first.Unix()+int64(i), 0))
@@ -147,8 +147,8 @@ func (s *Schedule) Last(first, until time.Time) time.Time {
 	return time.Unix(first.Unix()+int64(steps), 0).In(s.zone)
 }
 
-// Count returns how many times there are from first, which is one of the
-// schedule's, to until. Its cost grows with the days between them.
+// Count returns the number of scheduled times from first, which must be one, to
+// until. Its cost grows with the days between them.
 func (s *Schedule) Count(first, until time.Time) (count int64) {
 	if s.every > 0 {
 		return (until.Unix()-first.Unix())/s.every + 1

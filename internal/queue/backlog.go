@@ -29,7 +29,7 @@ func (q *Queue) backlog(ctx context.Context, conn *zk.Conn) (int, error) {
 		return 0, err
 	}
 	var total atomic.Int64
-	err = each(segments, func(_ int, segment string) error {
+	err = zk.Each(pipelined, segments, func(_ int, segment string) error {
 		names, err := list(ctx, conn, segment, nil)
 		total.Add(int64(countAssignments(parseBatches(segment, names))))
 		return err

@@ -35,7 +35,7 @@ func (q *Queue) CleanUp(ctx context.Context, fence format.Fence, keepFor time.Du
 }
 
 func (w *fencedWriter) cleanUp(ctx context.Context, conn *zk.Conn, keepFor time.Duration) error {
-	watcher, woken := newWatcher()
+	watcher, woken := zk.NewWatcher()
 	defer w.session.Forget(watcher)
 	for {
 		segments, err := w.ended.segments(ctx, conn, watcher)
@@ -52,7 +52,7 @@ func (w *fencedWriter) cleanUp(ctx context.Context, conn *zk.Conn, keepFor time.
 		case len(segments) > 1:
 			err = w.commit(ctx, conn, []zk.Op{zk.Delete(segments[0], zk.AnyVersion)})
 		default:
-			err = woken.await(ctx, conn, nil)
+			err = woken.Await(ctx, conn, nil)
 		}
 		if err != nil {
 			return err
@@ -69,7 +69,7 @@ func (w *fencedWriter) expire(ctx context.Context, conn *zk.Conn, path string, k
 	if err := format.Decode("the node "+conn.Abs(path), node.Data, &ended); err != nil {
 		return err
 	}
-	if err := signal(nil).await(ctx, conn, time.After(time.Until(node.Created.Add(keepFor)))); err != nil {
+	if err := zk.Signal(nil).Await(ctx, conn, time.After(time.Until(node.Created.Add(keepFor)))); err != nil {
 		return err
 	}
 	steps := []zk.Op{zk.Delete(path, zk.AnyVersion)}

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/zk"
@@ -18,10 +17,7 @@ type dispatcher struct {
 	workers map[string]*workerNode
 	view    queueView
 
-	watcher *zk.Watcher
-	woken   signal
-	mu      sync.Mutex
-	fired   map[zk.Change]bool
+	changes *zk.Changes
 }
 
 // Dispatch moves assignments to the workers that have room, until ctx is done or a write is refused.
@@ -30,14 +26,8 @@ func (q *Queue) Dispatch(ctx context.Context, fence format.Fence) error {
 }
 
 func (w *fencedWriter) dispatch(ctx context.Context, conn *zk.Conn) error {
-	d := &dispatcher{fencedWriter: w, conn: conn, workers: make(map[string]*workerNode), woken: make(signal, 1), fired: make(map[zk.Change]bool)}
-	d.watcher = &zk.Watcher{Tell: func(change zk.Change) {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.fired[zk.Change{Path: change.Path, Children: change.Children}] = true
-		d.woken.send()
-	}}
-	defer d.session.Forget(d.watcher)
+	d := &dispatcher{fencedWriter: w, conn: conn, workers: make(map[string]*workerNode), changes: zk.NewChanges()}
+	defer d.session.Forget(d.changes.Watcher)
 	for first := true; ; first = false {
 		if err := d.refresh(ctx, first); err != nil {
 			return err
@@ -46,7 +36,7 @@ func (w *fencedWriter) dispatch(ctx context.Context, conn *zk.Conn) error {
 		if err == nil && len(steps) > 0 {
 			err = d.commit(ctx, conn, steps)
 		} else if err == nil {
-			err = d.woken.await(ctx, conn, d.view.nextDue())
+			err = d.changes.Await(ctx, conn, d.view.nextDue())
 		}
 		if err != nil {
 			return err
@@ -56,17 +46,14 @@ func (w *fencedWriter) dispatch(ctx context.Context, conn *zk.Conn) error {
 
 // refresh reads the nodes whose watches have fired.
 func (d *dispatcher) refresh(ctx context.Context, all bool) error {
-	d.mu.Lock()
-	fired := d.fired
-	d.fired = make(map[zk.Change]bool)
-	d.mu.Unlock()
+	fired := d.changes.Take()
 	data := func(path string) bool { return fired[zk.Change{Path: d.conn.Abs(path)}] }
 	children := func(path string) bool { return fired[zk.Change{Path: d.conn.Abs(path), Children: true}] }
 
 	d.view.segmentsChanged = d.view.segmentsChanged || all || data(d.waiting.path) || children(d.waiting.path)
 	d.view.lastChanged = d.view.lastChanged || len(d.view.segments) > 0 && children(d.view.segments[len(d.view.segments)-1].path)
 	if all || data(d.workersPath()) || children(d.workersPath()) {
-		names, err := list(ctx, d.conn, d.workersPath(), d.watcher)
+		names, err := list(ctx, d.conn, d.workersPath(), d.changes.Watcher)
 		if err != nil {
 			return err
 		}
@@ -78,13 +65,13 @@ func (d *dispatcher) refresh(ctx context.Context, all bool) error {
 			}
 		}
 	}
-	return each(slices.Collect(maps.Values(d.workers)), func(_ int, w *workerNode) (err error) {
+	return zk.Each(pipelined, slices.Collect(maps.Values(d.workers)), func(_ int, w *workerNode) (err error) {
 		unread, wasAlive := w.Hold == "", w.alive
 		if unread || data(w.path) || data(w.Hold) {
-			err = w.readState(ctx, d.conn, d.watcher)
+			err = w.readState(ctx, d.conn, d.changes.Watcher)
 		}
 		if err == nil && (unread || children(w.path)) {
-			err = w.listBatches(ctx, d.conn, d.watcher)
+			err = w.listBatches(ctx, d.conn, d.changes.Watcher)
 		}
 		if err == nil && (unread || wasAlive) && !w.alive && len(w.batches) > 0 {
 			d.log.Warn("a worker has gone; its tasks go to others", "worker", w.ID, "tasks", countAssignments(w.batches))

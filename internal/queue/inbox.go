@@ -62,7 +62,7 @@ func (q *Queue) NewInbox(id string, capacity int, hold string) *Inbox {
 // Receive creates the worker's node, and calls start for each assignment until ctx is
 // done. It returns nil if the master has taken the worker for dead, and deleted the node.
 func (in *Inbox) Receive(ctx context.Context, start func(Delivery)) error {
-	watcher, woken := newWatcher()
+	watcher, woken := zk.NewWatcher()
 	defer in.session.Forget(watcher)
 	return in.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error {
 		if err := in.createOnce(ctx, conn); err != nil {
@@ -79,7 +79,7 @@ func (in *Inbox) Receive(ctx context.Context, start func(Delivery)) error {
 				return err
 			}
 			in.seen = listed
-			if err := woken.await(ctx, conn, nil); err != nil {
+			if err := woken.Await(ctx, conn, nil); err != nil {
 				return err
 			}
 		}
@@ -113,7 +113,7 @@ func (in *Inbox) deliver(ctx context.Context, conn *zk.Conn, batches []*batch, s
 		cancellations, err = in.cancellations(ctx, conn)
 		return err
 	})
-	err := each(batches, func(_ int, b *batch) error { return ignoreMissing(b.load(ctx, conn)) })
+	err := zk.Each(pipelined, batches, func(_ int, b *batch) error { return ignoreMissing(b.load(ctx, conn)) })
 	if err = errors.Join(err, reads.Wait()); err != nil {
 		return err
 	}
@@ -159,7 +159,7 @@ func (q *Queue) TaskOf(ctx context.Context, a Assignment) (task Record, err erro
 
 // AwaitChange returns nil once a task has been changed or deleted since it was read.
 func (q *Queue) AwaitChange(ctx context.Context, task Record) error {
-	watcher, woken := newWatcher()
+	watcher, woken := zk.NewWatcher()
 	return q.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error {
 		defer conn.Unwatch(q.taskPath(task.ID), watcher)
 		for {
@@ -167,7 +167,7 @@ func (q *Queue) AwaitChange(ctx context.Context, task Record) error {
 			if err != nil || !exists || stat.Version != task.version {
 				return err
 			}
-			if err := woken.await(ctx, conn, nil); err != nil {
+			if err := woken.Await(ctx, conn, nil); err != nil {
 				return err
 			}
 		}

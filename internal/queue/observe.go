@@ -50,7 +50,7 @@ func (n *workerNode) listBatches(ctx context.Context, conn *zk.Conn, w *zk.Watch
 
 // readBatches follows each batch as it shrinks. Later ones are left out, or it might never catch up.
 func (n *workerNode) readBatches(ctx context.Context, conn *zk.Conn) error {
-	return each(n.batches, func(_ int, b *batch) error {
+	return zk.Each(pipelined, n.batches, func(_ int, b *batch) error {
 		for {
 			if err := b.load(ctx, conn); !errors.Is(err, zk.ErrNoNode) {
 				return err
@@ -69,7 +69,7 @@ func (n *workerNode) readBatches(ctx context.Context, conn *zk.Conn) error {
 func (q *Queue) workers(ctx context.Context, conn *zk.Conn) ([]workerNode, error) {
 	names, err := list(ctx, conn, q.workersPath(), nil)
 	workers := make([]workerNode, len(names))
-	return workers, errors.Join(err, each(names, func(i int, name string) error {
+	return workers, errors.Join(err, zk.Each(pipelined, names, func(i int, name string) error {
 		workers[i].path = q.workersPath() + "/" + name
 		return errors.Join(workers[i].readState(ctx, conn, nil), workers[i].listBatches(ctx, conn, nil))
 	}))
@@ -110,7 +110,7 @@ func (q *Queue) showRunning(ctx context.Context, conn *zk.Conn, tasks []Record) 
 		return err
 	}
 	workers = slices.DeleteFunc(workers, func(n workerNode) bool { return !n.alive })
-	err = each(workers, func(_ int, n workerNode) error { return n.readBatches(ctx, conn) })
+	err = zk.Each(pipelined, workers, func(_ int, n workerNode) error { return n.readBatches(ctx, conn) })
 	for _, n := range workers {
 		for _, b := range n.batches {
 			for _, a := range b.Assignments {
@@ -137,7 +137,7 @@ func (q *Queue) Get(ctx context.Context, id string) (Record, error) {
 
 // Wait returns a task once it has ended.
 func (q *Queue) Wait(ctx context.Context, id string) (task Record, err error) {
-	watcher, woken := newWatcher()
+	watcher, woken := zk.NewWatcher()
 	watching := false
 	err = q.repeat(ctx, func(ctx context.Context, conn *zk.Conn) (err error) {
 		defer conn.Unwatch(q.taskPath(id), watcher)
@@ -148,7 +148,7 @@ func (q *Queue) Wait(ctx context.Context, id string) (task Record, err error) {
 					return err
 				}
 			}
-			if err = woken.await(ctx, conn, nil); err != nil {
+			if err = woken.Await(ctx, conn, nil); err != nil {
 				watching = ctx.Err() != nil
 				return err
 			}
@@ -172,7 +172,7 @@ func (q *Queue) List(ctx context.Context) (all []Record, err error) {
 		err = q.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error {
 			ids, err := list(ctx, conn, q.root+"/all/"+shards[i], nil)
 			tasks = make([]Record, len(ids))
-			return errors.Join(err, each(ids, func(i int, id string) (err error) {
+			return errors.Join(err, zk.Each(pipelined, ids, func(i int, id string) (err error) {
 				tasks[i], err = q.read(ctx, conn, id, nil)
 				if tasks[i].Payload, tasks[i].Result = nil, nil; errors.Is(err, ErrNoTask) {
 					return nil

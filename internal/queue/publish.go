@@ -113,7 +113,7 @@ func (o outcome) size() int {
 	return (len(o.task.Payload)+len(o.task.Result))*4/3 + (len(o.task.Error)+len(o.task.Stderr))*6
 }
 
-// steps also returns the outcome of each step that writes a task, by the step'in index.
+// steps also returns the outcome of each step that writes a task, by the step's index.
 func (in *Inbox) steps(updates []*batchUpdate) (steps []zk.Op, writers map[int]*outcome, items []item) {
 	ended, writers := make(map[string]int32), make(map[int]*outcome)
 	for _, u := range updates {

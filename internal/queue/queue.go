@@ -17,7 +17,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/baton-ha/baton/internal/format"
@@ -31,6 +30,9 @@ const (
 	transactionLength = 250
 	transactionBytes  = 256 << 10
 )
+
+// pipelined is how many reads one call has in flight.
+const pipelined = 128
 
 // outageWarning is longer than an election among the servers.
 const outageWarning = 3 * time.Second
@@ -111,16 +113,6 @@ func (q *Queue) connect(ctx context.Context) (*zk.Conn, error) {
 	return conn, err
 }
 
-// each makes many requests at once.
-func each[T any](items []T, request func(i int, item T) error) error {
-	var requests errgroup.Group
-	requests.SetLimit(128)
-	for i, item := range items {
-		requests.Go(func() error { return request(i, item) })
-	}
-	return requests.Wait()
-}
-
 func ignoreMissing(err error) error {
 	if errors.Is(err, zk.ErrNoNode) {
 		return nil
@@ -159,32 +151,4 @@ func (q *Queue) read(ctx context.Context, conn *zk.Conn, id string, w *zk.Watche
 	task := Record{ID: id, version: node.Version}
 	err = format.Decode("the node "+conn.Abs(q.taskPath(id)), node.Data, &task)
 	return task, err
-}
-
-// signal wakes one goroutine, and never blocks the sender.
-type signal chan struct{}
-
-func (s signal) send() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-func newWatcher() (*zk.Watcher, signal) {
-	woken := make(signal, 1)
-	return &zk.Watcher{Fire: woken.send}, woken
-}
-
-// await returns nil once it is woken or the time is up. timeUp may be nil.
-func (s signal) await(ctx context.Context, conn *zk.Conn, timeUp <-chan time.Time) error {
-	select {
-	case <-s:
-	case <-timeUp:
-	case <-conn.Dead():
-		return zk.ErrLinkLost
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	return nil
 }

@@ -30,7 +30,7 @@ type segment struct {
 func (v *queueView) take(ctx context.Context, d *dispatcher, count int) (due []Assignment, steps []zk.Op, err error) {
 	batches, err := v.front(ctx, d, count)
 	if err == nil {
-		err = each(batches, func(_ int, b *batch) error { return b.load(ctx, d.conn) })
+		err = zk.Each(pipelined, batches, func(_ int, b *batch) error { return b.load(ctx, d.conn) })
 	}
 	if err != nil {
 		return nil, nil, err
@@ -65,7 +65,7 @@ func (v *queueView) front(ctx context.Context, d *dispatcher, count int) (batche
 		if !s.read || !last && !s.final || last && v.lastChanged && s.dueBy(now) < count {
 			var watcher *zk.Watcher
 			if last {
-				watcher, v.lastChanged = d.watcher, false
+				watcher, v.lastChanged = d.changes.Watcher, false
 			}
 			if err := s.load(ctx, d.conn, watcher); err != nil {
 				return nil, err
@@ -86,7 +86,7 @@ func (v *queueView) refreshSegments(ctx context.Context, d *dispatcher) error {
 	if !v.segmentsChanged {
 		return nil
 	}
-	paths, err := d.waiting.segments(ctx, d.conn, d.watcher)
+	paths, err := d.waiting.segments(ctx, d.conn, d.changes.Watcher)
 	known := make(map[string]*segment)
 	for _, s := range v.segments {
 		known[s.path] = s

@@ -94,13 +94,13 @@ func (q *Queue) makeShards(ctx context.Context, conn *zk.Conn) error {
 	if err := conn.MakePath(ctx, q.root+"/all"); err != nil {
 		return err
 	}
-	return each(make([]bool, 256), func(i int, _ bool) error { return conn.MakePath(ctx, fmt.Sprintf("%s/all/%02x", q.root, i)) })
+	return zk.Each(pipelined, make([]bool, 256), func(i int, _ bool) error { return conn.MakePath(ctx, fmt.Sprintf("%s/all/%02x", q.root, i)) })
 }
 
 // dropStored leaves out the tasks that a lost reply or an earlier use of their key has made.
 func (q *Queue) dropStored(ctx context.Context, conn *zk.Conn, tasks []Record) ([]Record, error) {
 	tasks = slices.Clone(tasks)
-	err := each(tasks, func(i int, task Record) error {
+	err := zk.Each(pipelined, tasks, func(i int, task Record) error {
 		switch stored, err := q.read(ctx, conn, task.ID, nil); {
 		case errors.Is(err, ErrNoTask):
 		case err != nil:

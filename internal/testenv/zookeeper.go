@@ -48,7 +48,19 @@ type ZooKeeper struct {
 // NewZooKeeper configures a server, with further lines for its zoo.cfg.
 func NewZooKeeper(t testing.TB, lines ...string) *ZooKeeper {
 	t.Helper()
-	z := newZooKeeper(t, lines...)
+	NeedServer(t)
+	z := &ZooKeeper{
+		Address: FreeAddress(t), folder: t.TempDir(),
+		// A server that starts fast matters more here than one that peaks high.
+		JavaFlags: []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m"},
+	}
+	Must(t, os.MkdirAll(z.DataFolder(), 0o700))
+	host, port, _ := net.SplitHostPort(z.Address)
+	z.Configure(t, append([]string{
+		"tickTime=2000", "initLimit=10", "syncLimit=5", "dataDir=" + z.DataFolder(),
+		"clientPortAddress=" + host, "clientPort=" + port, "maxClientCnxns=0", "preAllocSize=4096",
+		"admin.enableServer=false", "4lw.commands.whitelist=*",
+	}, lines...)...)
 	t.Cleanup(func() {
 		if z.Kill(); t.Failed() && z.process != nil {
 			log := z.process.Stderr()
@@ -89,24 +101,6 @@ func SharedZooKeeper(t testing.TB) *ZooKeeper {
 
 // Chroot returns a path that no other test uses.
 func Chroot() string { return "/test/" + strings.ToLower(rand.Text()[:10]) }
-
-func newZooKeeper(t testing.TB, lines ...string) *ZooKeeper {
-	t.Helper()
-	NeedServer(t)
-	z := &ZooKeeper{
-		Address: FreeAddress(t), folder: t.TempDir(),
-		// A server that starts fast matters more here than one that peaks high.
-		JavaFlags: []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m"},
-	}
-	Must(t, os.MkdirAll(z.DataFolder(), 0o700))
-	host, port, _ := net.SplitHostPort(z.Address)
-	z.Configure(t, append([]string{
-		"tickTime=2000", "initLimit=10", "syncLimit=5", "dataDir=" + z.DataFolder(),
-		"clientPortAddress=" + host, "clientPort=" + port, "maxClientCnxns=0", "preAllocSize=4096",
-		"admin.enableServer=false", "4lw.commands.whitelist=*",
-	}, lines...)...)
-	return z
-}
 
 // Configure appends to zoo.cfg, where the last of two settings wins.
 func (z *ZooKeeper) Configure(t testing.TB, lines ...string) {
