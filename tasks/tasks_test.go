@@ -276,7 +276,7 @@ func TestCancellation(t *testing.T) {
 	s.equal("the cancelled task", s.ended(running), "cancelled 1 ")
 }
 
-func TestAKeyMayBeUsedAgainWhileItsOldTicketWaits(t *testing.T) {
+func TestAKeyMayBeUsedAgainWhileItsOldAssignmentWaits(t *testing.T) {
 	s := newSite(t)
 	spec := tasks.Spec{Key: "k"}
 	id := s.submit(spec)

@@ -33,7 +33,7 @@ func describe(event zookeeper.Event) string {
 	return strings.TrimSpace(fmt.Sprint(event.Kind, " ", event.Node.Path, " ", string(event.Node.Data)))
 }
 
-func TestACacheTellsOfChangesAndOfBeingCutOff(t *testing.T) {
+func TestACacheReportsChangesAndOutages(t *testing.T) {
 	s := newSite(t)
 	c, relay := s.relayed(brief)
 	writer := s.client()

@@ -153,7 +153,7 @@ func TestAProtectedCreateThatCannotBeSettledSaysSo(t *testing.T) {
 	s.is(err, zookeeper.ErrOutcomeUnknown)
 }
 
-func TestCallsOutlastAnOutageAndStatesTellOfIt(t *testing.T) {
+func TestCallsOutlastAnOutageAndStatesReportIt(t *testing.T) {
 	s := newSite(t)
 	c, relay := s.relayed(brief)
 	s.create(c, "/a", "data")
