@@ -20,7 +20,7 @@ import (
 func (g *Group) Candidates(ctx context.Context) iter.Seq[[]Candidate] {
 	return func(yield func([]Candidate) bool) {
 		changed := make(chan struct{}, 1)
-		handle, err := g.inner().Open(func(format.Change) { signal(changed) })
+		handle, err := g.open(func(format.Change) { signal(changed) })
 		if err != nil {
 			return
 		}
@@ -68,12 +68,4 @@ func describeCandidates(ctx context.Context, handle *group.Handle, known map[str
 		latest[m.Process] = candidateOf(m)
 	}
 	return latest, err
-}
-
-// signal leaves a value in a channel of capacity one, unless one is there.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/group"
-	"github.com/baton-ha/baton/internal/member"
 )
 
 // A store holds coordination data, not bulk.
@@ -25,36 +23,35 @@ type storedValue struct {
 
 func (storedValue) Validate() error { return nil }
 
-func decodeValue(key string, found map[string][]byte) ([]byte, error) {
-	data, ok := found[key]
-	if !ok {
-		return nil, fmt.Errorf("%w under the key %s", ErrNoValue, key)
-	}
-	var stored storedValue
-	err := format.Decode("the group's value "+string(format.StateSpace)+"/"+key, data, &stored)
-	return stored.Value, err
-}
+// state returns the space of Term.Set, unless the term is over.
+func (t *Term) state() (Space, error) { return Space{stored: format.StateSpace, term: t}, t.Check() }
 
-func (t *Term) state(key string) (member.Values, error) {
-	if err := t.Check(); err != nil {
-		return member.Values{}, err
-	}
-	return (*member.Term)(t).Values(format.StateSpace), format.ValidateKey("key", key)
-}
-
-// Get returns what this term or an earlier one last set under a key, or an error
-// that matches [ErrNoValue]. It waits for the store until ctx is done or the term
-// is lost.
-func (t *Term) Get(ctx context.Context, key string) ([]byte, error) {
-	state, err := t.state(key)
-	if err != nil {
+func getValue(ctx context.Context, state Space, key string) ([]byte, error) {
+	if err := format.ValidateKey("key", key); err != nil {
 		return nil, err
 	}
 	found, err := state.Get(ctx, key)
 	if err != nil {
 		return nil, err
 	}
-	return decodeValue(key, found)
+	data, ok := found[key]
+	if !ok {
+		return nil, fmt.Errorf("%w under the key %s", ErrNoValue, key)
+	}
+	var stored storedValue
+	err = format.Decode("the group's value "+string(format.StateSpace)+"/"+key, data, &stored)
+	return stored.Value, err
+}
+
+// Get returns what this term or an earlier one last set under a key, or an error
+// that matches [ErrNoValue]. It waits for the store until ctx is done or the term
+// is lost.
+func (t *Term) Get(ctx context.Context, key string) ([]byte, error) {
+	state, err := t.state()
+	if err != nil {
+		return nil, err
+	}
+	return getValue(ctx, state, key)
 }
 
 // Set stores a value, such as a checkpoint, for this term and later ones. The
@@ -78,12 +75,12 @@ func (t *Term) Set(ctx context.Context, key string, value []byte) error {
 func (t *Term) Delete(ctx context.Context, key string) error { return t.put(ctx, key, nil) }
 
 func (t *Term) put(ctx context.Context, key string, data []byte) error {
-	state, err := t.state(key)
+	state, err := t.state()
 	if err != nil {
 		return err
 	}
 	// Reading first keeps a value of an unknown format from being overwritten.
-	if _, err = t.Get(ctx, key); errors.Is(err, ErrNoValue) {
+	if _, err = getValue(ctx, state, key); errors.Is(err, ErrNoValue) {
 		var keys []string
 		if keys, err = state.Keys(ctx); len(keys) >= maxStateKeys && data != nil {
 			return fmt.Errorf("the group has %d keys, which is the limit; delete some, or keep several values under one", maxStateKeys)
@@ -92,23 +89,11 @@ func (t *Term) put(ctx context.Context, key string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	return state.Put(ctx, format.Value{Key: key, Data: data})
+	return state.Put(ctx, Value{Key: key, Data: data})
 }
 
 // Get returns what a term has set under a key, for a standby or an observer. The
 // value may be a moment old. It waits for the store until ctx is done.
 func (g *Group) Get(ctx context.Context, key string) ([]byte, error) {
-	if err := format.ValidateKey("key", key); err != nil {
-		return nil, err
-	}
-	handle, err := g.inner().Open(nil)
-	if err != nil {
-		return nil, err
-	}
-	defer handle.Close()
-	found, err := group.Retry(ctx, g.store(), func() (map[string][]byte, error) { return handle.Get(ctx, format.StateSpace, []string{key}) })
-	if err != nil {
-		return nil, err
-	}
-	return decodeValue(key, found)
+	return getValue(ctx, Space{stored: format.StateSpace, group: g}, key)
 }

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 
 	"github.com/baton-ha/baton/internal/group"
-	"github.com/baton-ha/baton/internal/outside"
 	_ "github.com/baton-ha/baton/internal/store/filestore" // Every program has this store.
 	"github.com/baton-ha/baton/internal/store/storeurl"
 	_ "github.com/baton-ha/baton/internal/store/zkstore" // Every program has this store.
@@ -91,7 +90,7 @@ func (c *Client) Store() string { return c.store.Name() }
 
 // Group returns the group with a name of letters, digits, '_', '-' and '.'. The
 // group's methods report a name that is not valid.
-func (c *Client) Group(name string) *Group { return (*Group)(outside.NewGroup(c.store, c.log, name)) }
+func (c *Client) Group(name string) *Group { return &Group{store: c.store, log: c.log, name: name} }
 
 // Groups lists the store's groups by name. It waits for the store until ctx is done.
 func (c *Client) Groups(ctx context.Context) ([]string, error) {

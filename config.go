@@ -3,12 +3,25 @@ package baton
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
+	"os"
+	"strconv"
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/role/health"
 )
+
+// Defaults for a Config's zero values.
+const (
+	DefaultLease       = 10 * time.Second
+	DefaultStopTimeout = 10 * time.Second
+	DefaultHookTimeout = 30 * time.Second
+)
+
+// forever is the longest time limit. A longer one could overflow a deadline.
+const forever = 20 * 365 * 24 * time.Hour
 
 // Config describes a member. Its zero value works.
 type Config struct {
@@ -68,6 +81,11 @@ type Config struct {
 	// HookTimeout ends the context of each of the three. It defaults to 30 s.
 	// They run on the goroutine of [Member.Run], so never two at once.
 	HookTimeout time.Duration
+
+	// Once makes [Member.Run] take one term, and behave as [Group.Lock] does. Wait is
+	// then as in [LockConfig].
+	Once bool
+	Wait time.Duration
 }
 
 // Health is a check that runs for as long as the member does. The member starts
@@ -83,7 +101,11 @@ type Health struct {
 	Rise, Fall int
 }
 
-// Candidate is a member as [Config.Order] sees it.
+func (h Health) check() health.Check {
+	return health.Check{Interval: h.Interval, Timeout: h.Timeout, Rise: h.Rise, Fall: h.Fall}
+}
+
+// Candidate is a member as others see it.
 type Candidate struct {
 	ID, Address string
 	Priority    int
@@ -95,57 +117,29 @@ func candidateOf(m format.Member) Candidate {
 	return Candidate{ID: m.ID, Address: m.Address, Priority: m.Priority, Metadata: m.Metadata}
 }
 
-// settings translates c for the member that self will return.
-func (c Config) settings(self func() *member.Member) member.Config {
-	settings := member.Config{
-		ID: c.ID, Address: c.Address, Metadata: c.Metadata, Priority: c.Priority,
-		Lease: c.Lease, StopTimeout: cmp.Or(c.StopTimeout, member.DefaultStopTimeout),
-		PreemptAfter: c.PreemptAfter, ReclaimDelay: c.ReclaimDelay, TakeoverDelay: c.TakeoverDelay,
-		Health: health.Check{
-			Probe: c.Health.Check, Interval: c.Health.Interval, Timeout: c.Health.Timeout, Rise: c.Health.Rise, Fall: c.Health.Fall,
-		},
-		Hooks: c.hooks(self),
-		OnOverrun: func(term *member.Term) {
-			self().Logger().Error("the work has not returned in time, and may overlap with a successor's; it must watch its context",
-				"token", term.Token())
-			if c.OnOverrun != nil {
-				c.OnOverrun()
-			}
-		},
-	}
-	if c.OnStandby != nil || c.HookTimeout < 0 {
-		settings.Overtime = cmp.Or(c.HookTimeout, member.DefaultHookTimeout)
-	}
-	if c.Order != nil {
-		settings.Order = func(a, b format.Member) int { return c.Order(candidateOf(a), candidateOf(b)) }
-	}
-	return settings
-}
-
-func (c Config) hooks(self func() *member.Member) (hooks member.Hooks) {
-	limited := func(ctx context.Context, term *member.Term, hook func(context.Context, *Term) error) error {
-		ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.HookTimeout, member.DefaultHookTimeout))
-		defer cancel()
-		return hook(ctx, (*Term)(term))
-	}
-	if c.Fence != nil {
-		hooks.Fence = func(ctx context.Context, term *member.Term, holder format.Holder) error {
-			return limited(ctx, term, func(ctx context.Context, term *Term) error { return c.Fence(ctx, term, holder.ID, holder.Address) })
+// complete checks c and fills in its defaults. oneHost says that all members share a host's name.
+func (c *Config) complete(oneHost bool) error {
+	if c.ID == "" {
+		host, err := os.Hostname()
+		if err != nil {
+			return fmt.Errorf("find the host's name: %w; set the member ID", err)
+		}
+		if c.ID = host; oneHost || c.Once {
+			c.ID += "-" + strconv.Itoa(os.Getpid())
 		}
 	}
-	if c.OnActive != nil {
-		hooks.Activate = func(ctx context.Context, term *member.Term) error { return limited(ctx, term, c.OnActive) }
-	}
-	if c.OnStandby != nil {
-		hooks.Retry = func(ctx context.Context, term *member.Term) error { return limited(ctx, term, c.OnStandby) }
-		hooks.Finish = func(term *member.Term, activated bool, outcome member.Outcome) member.Outcome {
-			if activated {
-				if err := limited(context.WithoutCancel(term.Context()), term, c.OnStandby); err != nil {
-					outcome.Clean, outcome.Owed, outcome.Reason = false, true, self().HookFailed(member.HookStandby, err)
-				}
-			}
-			return outcome
+	// The record counts in milliseconds.
+	c.Lease = format.MillisOf(cmp.Or(c.Lease, DefaultLease)).Duration()
+	c.StopTimeout, c.HookTimeout = cmp.Or(c.StopTimeout, DefaultStopTimeout), cmp.Or(c.HookTimeout, DefaultHookTimeout)
+	c.Metadata = maps.Clone(c.Metadata)
+	for name, length := range map[string]*time.Duration{
+		"stop timeout": &c.StopTimeout, "hook timeout": &c.HookTimeout,
+		"time before preemption": &c.PreemptAfter, "reclaim delay": &c.ReclaimDelay, "takeover delay": &c.TakeoverDelay,
+	} {
+		if *length < 0 {
+			return fmt.Errorf("the %s is negative; give a length of time, or zero for the default", name)
 		}
+		*length = min(*length, forever)
 	}
-	return hooks
+	return c.Health.check().Validate()
 }

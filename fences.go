@@ -40,7 +40,7 @@ func (g *Group) ForgetFence(ctx context.Context) error {
 }
 
 func (g *Group) changeFences(ctx context.Context, change func(group.Fences, inspection) error) error {
-	handle, err := g.inner().Open(nil)
+	handle, err := g.open(nil)
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (g *Group) changeFences(ctx context.Context, change func(group.Fences, insp
 }
 
 func (g *Group) repeat(ctx context.Context, write func() error) error {
-	if _, err := group.Retry(ctx, g.store(), func() (none struct{}, err error) { return none, write() }); err != nil {
+	if _, err := group.Retry(ctx, g.store, func() (none struct{}, err error) { return none, write() }); err != nil {
 		return fmt.Errorf("the change may not have been made: %w", err)
 	}
 	return nil

@@ -29,7 +29,7 @@ type HistoryEntry struct {
 // History returns the last 100 terms, oldest first, the present one included.
 // It waits for the store until ctx is done.
 func (g *Group) History(ctx context.Context) ([]HistoryEntry, error) {
-	handle, err := g.inner().Open(nil)
+	handle, err := g.open(nil)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +39,7 @@ func (g *Group) History(ctx context.Context) ([]HistoryEntry, error) {
 	if err != nil {
 		return nil, err
 	}
-	terms, err := group.Retry(ctx, g.store(), func() ([]format.HistoryEntry, error) { return handle.History(ctx) })
+	terms, err := group.Retry(ctx, g.store, func() ([]format.HistoryEntry, error) { return handle.History(ctx) })
 	if err != nil {
 		return nil, err
 	}

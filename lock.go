@@ -5,14 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
-	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
 // ErrLocked means that [Group.Lock] has given up: another holds the group, or an
 // operator has paused it or cordoned the ID.
-var ErrLocked = member.ErrLocked
+var ErrLocked = errors.New("the lock is not free")
 
 // LockConfig describes one call of [Group.Lock]. Its zero value is ready to use.
 type LockConfig struct {
@@ -37,28 +42,131 @@ type LockConfig struct {
 // the error of ctx. If work was never called, the error is [ErrLocked], that of ctx, or
 // the store's. If work panics, the lock is free only after its lease.
 func (g *Group) Lock(ctx context.Context, config LockConfig, work func(ctx context.Context, term *Term) error) error {
-	m, err := g.newMember(Config{ID: config.ID, Lease: config.Lease, StopTimeout: config.StopTimeout, OnOverrun: config.OnOverrun}, true)
+	m, err := g.NewMember(Config{
+		ID: config.ID, Lease: config.Lease, StopTimeout: config.StopTimeout, OnOverrun: config.OnOverrun, Once: true, Wait: config.Wait,
+	})
 	if err != nil {
 		return err
 	}
+	return m.Run(ctx, work)
+}
+
+// runOnce is Run for one term.
+func (m *Member) runOnce(ctx context.Context, work func(context.Context, *Term) error) error {
+	standing, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	// Whichever comes first decides, so that giving up never stops work that has begun.
+	var decided atomic.Bool
+	waiting, stopWaiting := context.WithCancel(standing)
+	defer m.afterRefusal(waiting, func(refusal error) {
+		if decided.CompareAndSwap(false, true) {
+			giveUp(refusal)
+		}
+	})()
+	defer stopWaiting()
+	worked := false
 	var result error
-	err = m.RunOnce(ctx, cmp.Or(config.Wait, member.Forever), func(workCtx context.Context, term *member.Term) member.Outcome {
-		result = work(workCtx, (*Term)(term))
-		// After a freeze, the clock knows of the loss before the context does.
-		cause := cmp.Or(term.Check(), context.Cause(workCtx))
-		if errors.Is(cause, ErrLeaving) || cause == nil && errors.Is(result, ctx.Err()) {
-			cause = ctx.Err()
+	err := m.run(standing, func(term *Term) (outcome Outcome) {
+		if worked = decided.CompareAndSwap(false, true); worked {
+			stopWaiting()
+			outcome, result = lockOutcome(ctx, term, work(term.ctx, term))
+		} else {
+			outcome = Outcome{Clean: true, Reason: "the wait was given up"}
 		}
-		switch {
-		case cause == nil && result == nil:
-			return member.Outcome{Clean: true, Reason: reasonFinished}
-		case cause != nil && (result == nil || errors.Is(result, context.Canceled) || errors.Is(result, cause) || errors.Is(result, ErrLeaving)):
-			result = cause
-			return member.Outcome{Clean: true}
-		case cause != nil:
-			result = fmt.Errorf("%w: %w", cause, result)
-		}
-		return member.Outcome{Reason: reasonFailed}
+		outcome.Leave = true
+		return outcome
 	})
+	if err == nil && !worked {
+		return context.Cause(standing)
+	}
 	return cmp.Or(result, err)
+}
+
+// lockOutcome returns what the result of its work means for a term, and for the caller of Lock.
+func lockOutcome(ctx context.Context, term *Term, result error) (Outcome, error) {
+	if outcome, ok := errors.AsType[Outcome](result); ok {
+		return outcome, nil
+	}
+	// After a freeze, the clock knows of the loss before the context does.
+	cause := cmp.Or(term.Check(), context.Cause(term.ctx))
+	if errors.Is(cause, ErrLeaving) || cause == nil && errors.Is(result, ctx.Err()) {
+		cause = ctx.Err()
+	}
+	switch {
+	case cause == nil && result == nil:
+		return Outcome{Clean: true, Reason: reasonFinished}, nil
+	case cause != nil && (result == nil || errors.Is(result, context.Canceled) || errors.Is(result, cause) || errors.Is(result, ErrLeaving)):
+		return Outcome{Clean: true}, cause
+	case cause != nil:
+		result = fmt.Errorf("%w: %w", cause, result)
+	}
+	return Outcome{Reason: reasonFailed}, result
+}
+
+// afterRefusal calls refused if the wait has passed and the group is seen to be another's.
+// A caller costs nothing before that, and one that has no limit never does. Call stop once ctx is done.
+func (m *Member) afterRefusal(ctx context.Context, refused func(error)) (stop func()) {
+	if m.config.Wait == 0 {
+		return func() {}
+	}
+	done := make(chan struct{})
+	timer := time.AfterFunc(m.config.Wait, func() {
+		defer close(done)
+		if err := m.awaitRefusal(ctx); ctx.Err() == nil {
+			refused(err)
+		}
+	})
+	return func() {
+		if !timer.Stop() {
+			<-done
+		}
+	}
+}
+
+const (
+	lookInterval = 50 * time.Millisecond
+	// A store gets this long to answer in all, and never less than minLookTimeout for one look.
+	lookTimeout, minLookTimeout = 4 * time.Second, time.Second
+)
+
+// awaitRefusal returns why the lock cannot be had now, unless ctx is done first. The lease
+// of a holder that has died is waited out, or a caller that never waits would never get
+// the lock again. So is that of a holder whom the store may have forgotten.
+func (m *Member) awaitRefusal(ctx context.Context) error {
+	g := m.group
+	handle := g.store.Group(g.name, group.Options{})
+	defer handle.Close()
+	timeout := max(lookTimeout-max(m.config.Wait, 0), minLookTimeout)
+	var failingSince time.Time
+	for looking := ctx.Err() == nil; looking; looking = retry.Sleep(ctx, lookInterval) {
+		lookCtx, cancel := context.WithTimeout(ctx, timeout)
+		seen, err := group.Retry(lookCtx, g.store, func() (format.Inspection, error) { return handle.InspectRecord(lookCtx) })
+		cancel()
+		state, _ := m.state.read()
+		switch r := seen.Record; {
+		case store.Permanent(err):
+			return err
+		case err != nil:
+			return fmt.Errorf("%w; check that the store is up, or wait for longer", err)
+		case r == nil || r.Process == m.process:
+		case election.TimeLeft(seen) > 0:
+			return fmt.Errorf("%w: %s holds %s; wait for longer", ErrLocked, r.ID, g.name)
+		case state.fencePending:
+			return fmt.Errorf("%w: a fence is owed in %s; see the status", ErrLocked, g.name)
+		case r.Policy.Paused:
+			return fmt.Errorf("%w: %s is paused; resume it", ErrLocked, g.name)
+		case r.Policy.Cordons(m.ID()):
+			return fmt.Errorf("%w: %s is cordoned; uncordon it", ErrLocked, m.ID())
+		}
+		// A store that can be read but not written shows a free lock that cannot be had.
+		switch {
+		case state.StoreError == "":
+			failingSince = time.Time{}
+		case failingSince.IsZero():
+			failingSince = time.Now()
+		case time.Since(failingSince) >= timeout:
+			return fmt.Errorf("%s: %s; check that the store has room and takes writes, or wait for longer", g.Store(), state.StoreError)
+		}
+	}
+	return ctx.Err()
 }

@@ -2,58 +2,113 @@ package baton
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"log/slog"
+	"maps"
+	"strings"
+	"sync"
+	"sync/atomic"
 
-	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/outside"
+	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/role"
+	"github.com/baton-ha/baton/internal/support/logqueue"
 )
-
-// ErrNotActive means that the member is not serving, so a job was not started.
-var ErrNotActive = errors.New("this member is not active")
 
 const reasonFinished, reasonFailed = "the work finished", "the work failed"
 
-// Member is one candidate for a group's active role.
-type Member member.Member
+// ErrDemotionPending means that [Member.Run] has ended before [Config.OnStandby] succeeded.
+var ErrDemotionPending = errors.New("the on-standby hook has not succeeded, so the service may still be active; check it, or start this member again to repeat the hook")
 
-func (m *Member) inner() *member.Member { return (*member.Member)(m) }
+// Member is one candidate for a group's active role.
+type Member struct {
+	group      *Group
+	config     Config
+	process    string
+	extensions []Extension
+	log        *slog.Logger
+	clock      leaseClock
+	role       role.Role[*Term]
+
+	// The two machines outlast a Run. The election belongs to the loop's
+	// goroutine, and the terms' life and the past to that of Run.
+	election *election.Machine
+	life     *role.Machine
+	past     past
+
+	running atomic.Bool
+	// term is the latest, which may be over.
+	term  atomic.Pointer[Term]
+	state publishedState
+	// follow is closed once the member is to watch the record at all times.
+	follow     chan struct{}
+	followOnce sync.Once
+}
 
 // NewMember checks config and returns a member, which joins when it is run.
 func (g *Group) NewMember(config Config) (*Member, error) {
-	m, err := g.newMember(config, false)
-	return (*Member)(m), err
-}
-
-func (g *Group) newMember(config Config, once bool) (m *member.Member, err error) {
-	settings := config.settings(func() *member.Member { return m })
-	settings.Group, settings.Logger, settings.Once = g.Name(), g.inner().Logger(), once
-	return member.New(g.store(), settings)
+	if err := format.ValidateGroup(g.name); err != nil {
+		return nil, err
+	}
+	m := &Member{
+		group: g, config: config, process: strings.ToLower(rand.Text()[:16]),
+		clock: leaseClock{g.store.VirtualClock()}, follow: make(chan struct{}),
+	}
+	if err := m.config.complete(g.store.OneHost()); err != nil {
+		return nil, err
+	}
+	if config.ID == "" && g.store.OneHost() && config.OnStandby != nil {
+		m.past.key = restartKey(config.Address)
+	}
+	config = m.config
+	self := format.Member{
+		ID: config.ID, Process: m.process, Address: config.Address,
+		Priority: config.Priority, Lease: format.MillisOf(config.Lease), Metadata: config.Metadata,
+	}
+	if err := self.Validate(); err != nil {
+		return nil, err
+	}
+	m.log, m.role = g.log.With("group", g.name, "id", config.ID), configRole{&m.config}
+	m.life = role.New(role.Config{Steps: m.role.Steps(), TakeoverDelay: config.TakeoverDelay})
+	m.election = election.New(election.Config{
+		Self: self, StopTimeout: config.StopTimeout, PreemptAfter: config.PreemptAfter, ReclaimDelay: config.ReclaimDelay,
+		Staged: m.life.Staged(),
+	})
+	if config.OnStandby != nil {
+		m.election.StopTimeout += config.HookTimeout
+	}
+	return m, nil
 }
 
 // Group returns the member's group.
-func (m *Member) Group() *Group {
-	config := m.inner().Config()
-	return (*Group)(outside.NewGroup(m.inner().Store(), config.Logger, config.Group))
-}
+func (m *Member) Group() *Group { return m.group }
 
 // ID returns the member's ID.
-func (m *Member) ID() string { return m.inner().Self().ID }
+func (m *Member) ID() string { return m.config.ID }
 
 // Process returns the random name that tells the member from others with its ID.
-func (m *Member) Process() string { return m.inner().Self().Process }
+func (m *Member) Process() string { return m.process }
 
-// Config returns the member's settings, with the defaults of its ID and times filled in.
+// Config returns the member's settings, with the defaults of its ID, its lease and its timeouts filled in.
 func (m *Member) Config() Config {
-	c := m.inner().Config()
-	return Config{
-		ID: c.ID, Address: c.Address, Metadata: m.inner().Self().Metadata, Lease: c.Lease, StopTimeout: c.StopTimeout,
-		Priority: c.Priority, PreemptAfter: c.PreemptAfter, ReclaimDelay: c.ReclaimDelay, TakeoverDelay: c.TakeoverDelay,
-	}
+	config := m.config
+	config.Metadata = maps.Clone(config.Metadata)
+	return config
 }
 
 // Logger returns a logger that names the member and its group, and never blocks.
-func (m *Member) Logger() *slog.Logger { return m.inner().Logger() }
+func (m *Member) Logger() *slog.Logger { return m.log }
+
+// Term returns the member's term if its work has started and it is valid now, and
+// otherwise nil. A release does not wait for code that only asks; use [Member.Hold]
+// for a job that must not overlap with a successor.
+func (m *Member) Term() *Term {
+	if term := m.term.Load(); term != nil && term.started.Load() && term.Check() == nil {
+		return term
+	}
+	return nil
+}
 
 // Run joins the group and calls work, on the calling goroutine, each time that
 // the member becomes active. It waits for a store that is out of reach.
@@ -70,16 +125,21 @@ func (m *Member) Logger() *slog.Logger { return m.inner().Logger() }
 //   - the store refuses the member or cannot be read before it has joined, or
 //     the client is closed. Run returns the cause.
 //
-// If [Config.OnStandby] has not succeeded by then, Run returns an error. Run may be
+// Work can overrule this by returning an [Outcome].
+//
+// If [Config.OnStandby] has not succeeded by then, Run returns [ErrDemotionPending]. Run may be
 // called again after it has returned, but not concurrently, and repeats that hook first.
 func (m *Member) Run(ctx context.Context, work func(ctx context.Context, term *Term) error) error {
+	if m.config.Once {
+		return m.runOnce(ctx, work)
+	}
 	var result error
-	err := m.inner().Run(ctx, func(termCtx context.Context, term *member.Term) member.Outcome {
-		err := work(termCtx, (*Term)(term))
-		if o, ok := errors.AsType[Outcome](err); ok {
-			return member.Outcome{Clean: o.Clean, Reason: o.Reason, Leave: o.Leave, Rest: o.Backoff, Unsure: o.NoRelease}
+	err := m.run(ctx, func(term *Term) Outcome {
+		err := work(term.ctx, term)
+		if outcome, ok := errors.AsType[Outcome](err); ok {
+			return outcome
 		}
-		cause := context.Cause(termCtx)
+		cause := context.Cause(term.ctx)
 		// The work may have watched Run's context, which ends a moment sooner.
 		if cause == nil && ctx.Err() != nil {
 			cause = ctx.Err()
@@ -87,7 +147,7 @@ func (m *Member) Run(ctx context.Context, work func(ctx context.Context, term *T
 		if errors.Is(err, ctx.Err()) || cause != nil && (errors.Is(err, context.Canceled) || errors.Is(err, cause) || errors.Is(err, ErrTermLost)) {
 			err = nil
 		}
-		outcome := member.Outcome{Clean: err == nil, Leave: cause == nil || ctx.Err() != nil}
+		outcome := Outcome{Clean: err == nil, Leave: cause == nil || ctx.Err() != nil}
 		// The error's text is not stored: it may hold the application's secrets.
 		if err != nil {
 			outcome.Reason = reasonFailed
@@ -97,41 +157,34 @@ func (m *Member) Run(ctx context.Context, work func(ctx context.Context, term *T
 		if outcome.Leave {
 			result = err
 		} else if err != nil {
-			m.inner().Logger().Warn("the work failed while stopping", "error", err)
+			m.log.Warn("the work failed while stopping", "error", err)
 		}
 		return outcome
 	})
 	switch {
 	case result == nil:
 		return err
-	case errors.Is(err, member.ErrDemotionOwed):
-		return errors.Join(result, member.ErrDemotionOwed)
+	case errors.Is(err, ErrDemotionPending):
+		return errors.Join(result, ErrDemotionPending)
 	}
 	return result
 }
 
-// Term returns the member's term if its work has started and it is valid now, and
-// otherwise nil. A release does not wait for code that only asks; use [Member.Hold]
-// for a job that must not overlap with a successor.
-func (m *Member) Term() *Term { return (*Term)(m.inner().Term()) }
-
-// Hold runs job, on the calling goroutine, if the member is active and has not
-// begun to stop; otherwise it returns [ErrNotActive]. It is for code that runs on
-// every member, such as a timer or a consumer.
-//
-// The release waits for job as it does for the work, within the same stop timeout.
-// The job's context is done when ctx is, or when the work is told to stop.
-func (m *Member) Hold(ctx context.Context, job func(ctx context.Context, term *Term) error) error {
-	hold, ok := m.inner().Hold()
-	if !ok {
-		return ErrNotActive
+// run drives the election on a new goroutine and the terms on this one, until the member has left.
+func (m *Member) run(ctx context.Context, work func(*Term) Outcome) error {
+	if !m.running.CompareAndSwap(false, true) {
+		return errors.New("this member is already running; make one member for each concurrent Run")
 	}
-	finished := false
-	defer func() { hold.Done(finished) }()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(hold.Context(), func() { cancel(context.Cause(hold.Context())) })()
-	err := job(ctx, (*Term)(hold.Term))
-	finished = true
-	return err
+	defer m.running.Store(false)
+	if ctx.Err() != nil {
+		return nil
+	}
+	defer logqueue.Flush(m.log)
+
+	l := newLoop(ctx, m)
+	go l.run()
+	if (&runner{loop: l, work: work}).run(); m.life.Pending() {
+		return errors.Join(l.err, ErrDemotionPending)
+	}
+	return l.err
 }

@@ -36,7 +36,7 @@ func (refusal) Is(target error) bool          { return target == ErrNotEligible 
 // A target that is absent, unhealthy or cordoned is refused. One that dies midway
 // holds up the group for a lease at most.
 func (g *Group) Handover(ctx context.Context, to string) (Active, error) {
-	before, err := g.steer(ctx, func(status Status, policy *format.Policy) (err error) {
+	before, err := g.updatePolicy(ctx, func(status Status, policy *format.Policy) (err error) {
 		switch {
 		case to == "" && status.Active == nil:
 			return fmt.Errorf("%w in %s; name the member that should take the role", ErrNoActive, g.Name())
@@ -105,9 +105,9 @@ func (g *Group) Cordon(ctx context.Context, id string, options CordonOptions) er
 		return err
 	}
 	var last bool
-	before, err := g.steer(ctx, func(status Status, policy *format.Policy) error {
-		handover, noHeir := handoverFrom(status, id)
-		last = noHeir != nil
+	before, err := g.updatePolicy(ctx, func(status Status, policy *format.Policy) error {
+		handover, noSuccessor := handoverFrom(status, id)
+		last = noSuccessor != nil
 		switch {
 		case policy.Cordons(id):
 			return nil
@@ -129,8 +129,8 @@ func (g *Group) Cordon(ctx context.Context, id string, options CordonOptions) er
 		return err
 	}
 	after, err := g.await(ctx, "a successor", func(s Status) bool {
-		_, noHeir := handoverFrom(s, id)
-		return s.Active == nil && (last || noHeir != nil) || s.Active != nil && s.Active.ID != id && !s.Active.Starting
+		_, noSuccessor := handoverFrom(s, id)
+		return s.Active == nil && (last || noSuccessor != nil) || s.Active != nil && s.Active.ID != id && !s.Active.Starting
 	})
 	if err != nil {
 		return err
@@ -146,7 +146,7 @@ func (g *Group) Cordon(ctx context.Context, id string, options CordonOptions) er
 
 // Uncordon lets the member with an ID hold the role again. It does not move the role.
 func (g *Group) Uncordon(ctx context.Context, id string) error {
-	_, err := g.steer(ctx, func(status Status, policy *format.Policy) error {
+	_, err := g.updatePolicy(ctx, func(status Status, policy *format.Policy) error {
 		if !policy.Cordons(id) && !status.has(id) {
 			return refuse("%s has no member or cordon %q; check the ID in the status", g.Name(), id)
 		}
@@ -166,7 +166,7 @@ func (g *Group) Pause(ctx context.Context) error { return g.setPaused(ctx, true)
 func (g *Group) Resume(ctx context.Context) error { return g.setPaused(ctx, false) }
 
 func (g *Group) setPaused(ctx context.Context, paused bool) error {
-	_, err := g.steer(ctx, func(_ Status, policy *format.Policy) error {
+	_, err := g.updatePolicy(ctx, func(_ Status, policy *format.Policy) error {
 		policy.Paused = paused
 		return nil
 	})
@@ -191,13 +191,13 @@ func checkTarget(status Status, id string) error {
 
 // handoverFrom returns the request that moves the role to any member but one.
 func handoverFrom(status Status, id string) (format.Handover, error) {
-	heirs := slices.DeleteFunc(slices.Clone(status.Members), func(m MemberStatus) bool { return m.ID == id || m.Cordoned || !m.Healthy })
+	successors := slices.DeleteFunc(slices.Clone(status.Members), func(m MemberStatus) bool { return m.ID == id || m.Cordoned || !m.Healthy })
 	switch {
-	case len(heirs) == 0:
+	case len(successors) == 0:
 		return format.Handover{}, refuse("%s has no healthy standby without a cordon; start or uncordon one", status.Group)
 	case status.Paused:
-		// A paused line does not move by itself.
-		first := slices.MaxFunc(heirs, func(a, b MemberStatus) int { return cmp.Compare(a.Priority, b.Priority) })
+		// A paused group does not move by itself.
+		first := slices.MaxFunc(successors, func(a, b MemberStatus) int { return cmp.Compare(a.Priority, b.Priority) })
 		return format.Handover{Asked: true, To: first.ID}, nil
 	}
 	return format.Handover{Asked: true}, nil

@@ -1,14 +1,18 @@
 package baton
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/group"
-	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
 // maxSpaceValue keeps a write within ZooKeeper's limit on a request.
@@ -22,10 +26,12 @@ var spaceKey = regexp.MustCompile(`^[A-Za-z0-9_~][A-Za-z0-9_~.-]{0,119}$`)
 //
 // A key has up to 120 letters, digits, '_', '~', '-' and '.', and a value up to 512 KiB.
 type Space struct {
-	name string
-	// One of these is set.
-	term  *Term
-	group *Group
+	stored format.Space
+	// invalid is what is wrong with its name.
+	invalid error
+	group   *Group
+	// term is nil for an observer.
+	term *Term
 }
 
 // Value is a key's new data, or nil to delete the key.
@@ -36,76 +42,115 @@ type Value struct {
 
 // Space returns the term's access to a space. The store refuses its writes once the term
 // is released or superseded. Every call then fails with an error that matches [ErrTermLost].
-func (t *Term) Space(name string) Space { return Space{name: name, term: t} }
+func (t *Term) Space(name string) Space {
+	space := t.loop.group.Space(name)
+	space.term = t
+	return space
+}
 
 // Space returns an observer's access to a space. Its reads may be a moment old, and no
 // term protects its writes, so use them only for keys that the active member expects that of.
-func (g *Group) Space(name string) Space { return Space{name: name, group: g} }
-
-// stored returns the space's name in the store, where it must not clash with baton's own nodes.
-func (s Space) stored(keys ...string) (format.Space, error) {
-	for _, key := range keys {
-		if !spaceKey.MatchString(key) {
-			return "", fmt.Errorf("the key %.130q is not valid; use 1 to 120 of A-Z, a-z, 0-9, '_', '~', '-' and '.', the last two not at the start", key)
-		}
+func (g *Group) Space(name string) Space {
+	space := Space{stored: format.Space(name), invalid: format.ValidateKey("space", name), group: g}
+	if space.stored != format.CronSpace {
+		// The prefix keeps it apart from baton's own nodes.
+		space.stored = "space-" + space.stored
 	}
-	if space := format.Space(s.name); space == format.CronSpace {
-		return space, nil
-	}
-	return format.Space("space-" + s.name), format.ValidateKey("space", s.name)
+	return space
 }
 
 // Keys lists the space, in any order.
-func (s Space) Keys(ctx context.Context) (keys []string, err error) {
-	space, err := s.stored()
-	if err != nil {
-		return nil, err
-	}
-	if s.term != nil {
-		keys, err = (*member.Term)(s.term).Values(space).Keys(ctx)
-	} else {
-		keys, err = observe(ctx, s.group, func(h *group.Handle) ([]string, error) { return h.Keys(ctx, space) })
-	}
+func (s Space) Keys(ctx context.Context) ([]string, error) {
+	keys, err := readSpace(ctx, s, nil, func(ctx context.Context, h *group.Handle) ([]string, error) { return h.Keys(ctx, s.stored) })
 	return slices.DeleteFunc(keys, func(key string) bool { return !spaceKey.MatchString(key) }), err
 }
 
 // Get returns the data of those keys that exist.
 func (s Space) Get(ctx context.Context, keys ...string) (map[string][]byte, error) {
-	space, err := s.stored(keys...)
-	if err != nil {
-		return nil, err
-	}
-	if s.term != nil {
-		return (*member.Term)(s.term).Values(space).Get(ctx, keys...)
-	}
-	return observe(ctx, s.group, func(h *group.Handle) (map[string][]byte, error) { return h.Get(ctx, space, keys) })
+	return readSpace(ctx, s, keys, func(ctx context.Context, h *group.Handle) (map[string][]byte, error) {
+		return h.Get(ctx, s.stored, keys)
+	})
 }
 
 // Put writes values of distinct keys, in order. After an error, some first ones may have been written.
 func (s Space) Put(ctx context.Context, values ...Value) error {
-	keys, stored := make([]string, len(values)), make([]format.Value, len(values))
+	stored := make([]format.Value, len(values))
 	for i, value := range values {
-		if len(value.Data) > maxSpaceValue {
-			return fmt.Errorf("the value of %.130q has %d bytes; keep it within %d", value.Key, len(value.Data), maxSpaceValue)
+		if err := s.check(value.Key); err != nil {
+			return err
 		}
-		keys[i], stored[i] = value.Key, format.Value(value)
+		if len(value.Data) > maxSpaceValue {
+			return fmt.Errorf("the value of %q has %d bytes; keep it within %d", value.Key, len(value.Data), maxSpaceValue)
+		}
+		stored[i] = format.Value(value)
 	}
-	space, err := s.stored(keys...)
-	if err != nil || len(values) == 0 {
+	if len(values) == 0 {
+		return nil
+	}
+	t := s.term
+	if t == nil {
+		_, err := observe(ctx, s.group, func(h *group.Handle) (any, error) { return nil, h.Put(ctx, s.stored, format.Fence{}, stored) })
 		return err
 	}
-	if s.term != nil {
-		return (*member.Term)(s.term).Values(space).Put(ctx, stored...)
+	// A write that is being repeated must not undo one that began after it.
+	select {
+	case t.writing <- struct{}{}:
+		defer func() { <-t.writing }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
-	_, err = observe(ctx, s.group, func(h *group.Handle) (any, error) { return nil, h.Put(ctx, space, format.Fence{}, stored) })
-	return err
+	fence := format.Fence{Process: t.loop.process, Token: t.token}
+	return t.retry(ctx, func(ctx context.Context) error { return t.loop.handle.Put(ctx, s.stored, fence, stored) })
 }
 
-func observe[T any](ctx context.Context, g *Group, call func(*group.Handle) (T, error)) (value T, err error) {
-	handle, err := g.inner().Open(nil)
-	if err != nil {
+func (s Space) check(keys ...string) error {
+	for _, key := range keys {
+		if !spaceKey.MatchString(key) {
+			return fmt.Errorf("the key %.130q is not valid; use 1 to 120 of A-Z, a-z, 0-9, '_', '~', '-' and '.', the last two not at the start", key)
+		}
+	}
+	return s.invalid
+}
+
+func readSpace[T any](ctx context.Context, s Space, keys []string, read func(context.Context, *group.Handle) (T, error)) (value T, err error) {
+	if err := s.check(keys...); err != nil {
 		return value, err
 	}
-	defer handle.Close()
-	return group.Retry(ctx, g.store(), func() (T, error) { return call(handle) })
+	if s.term == nil {
+		return observe(ctx, s.group, func(h *group.Handle) (T, error) { return read(ctx, h) })
+	}
+	err = s.term.retry(ctx, func(ctx context.Context) (err error) {
+		value, err = read(ctx, s.term.loop.handle)
+		return err
+	})
+	// A successor may have outdated the answer on its way.
+	return value, cmp.Or(err, s.term.Check())
+}
+
+var errFenced = fmt.Errorf("%w: %w", ErrTermLost, store.ErrFenced)
+
+// retry makes a call through passing faults, until ctx is done or the term is over.
+func (t *Term) retry(ctx context.Context, call func(context.Context) error) error {
+	// A store would take a caller's short deadline as reason to drop its connection.
+	callCtx, cancel := context.WithCancel(t.valid)
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	over := func() error { return cmp.Or(t.Check(), context.Cause(ctx)) }
+	final := func(err error) bool { return errors.Is(err, store.ErrFenced) || store.Permanent(err) }
+	err := retry.Do(callCtx, retry.Backoff{First: 20 * time.Millisecond, Max: 100 * time.Millisecond}, final, func() error {
+		if err := over(); err != nil {
+			return err
+		}
+		return call(callCtx)
+	})
+	switch {
+	case errors.Is(err, store.ErrFenced):
+		// The loop learns of it only at the next renewal. Until then, work that
+		// returned this error would seem to have ended by itself.
+		t.stop(errFenced)
+		return errFenced
+	case err == nil || final(err):
+		return err
+	}
+	return over()
 }

@@ -1,6 +1,11 @@
 package baton
 
-import "time"
+import (
+	"sync"
+	"time"
+
+	"github.com/baton-ha/baton/internal/election"
+)
 
 // State is what a member knows of itself and its group. Only its Term can justify acting.
 type State struct {
@@ -34,19 +39,69 @@ type State struct {
 
 // State returns the member's state now. It does no I/O.
 func (m *Member) State() State {
-	s := m.inner().State()
+	s, changed := m.state.read()
 	state := State{
-		Term: (*Term)(m.inner().Serving()), Joined: s.Joined, Holding: s.Holding, Connected: s.Connected,
-		Healthy: s.Healthy, Cordoned: s.Cordoned, Paused: s.Paused, Holds: s.Holds,
-		Terms: s.Terms, UncleanEnds: s.UncleanEnds, HookFailures: s.HookFailures, Renewal: s.Renewal, Changed: s.Changed,
+		Term: m.serving(), Joined: s.Joined, Holding: s.Holding, Connected: s.Connected,
+		Healthy: s.Healthy, Cordoned: s.Cordoned, Paused: s.Paused,
+		Terms: s.terms, UncleanEnds: s.uncleanEnds, HookFailures: s.hookFailures, Renewal: s.renewal, Changed: changed,
 	}
-	if s.OtherActive {
+	if m.clock.quick() < s.HeldUntil {
 		state.Other = &Candidate{ID: s.Other.ID, Address: s.Other.Address}
 	}
-	state.Switching = state.Term == nil && state.Other == nil && (s.Informed() || m.Term() != nil)
+	term := m.term.Load()
+	if term != nil {
+		state.Holds = term.holds.state().Open
+	}
+	state.Switching = state.Term == nil && state.Other == nil && (s.Informed() || term.Check() == nil)
 	return state
 }
 
 // Follow keeps [State.Other] up to date from now on, at the cost of one read for each
 // renewal. Otherwise a standby behind the first three reads the group once in a lease.
-func (m *Member) Follow() { m.inner().Follow() }
+func (m *Member) Follow() { m.followOnce.Do(func() { close(m.follow) }) }
+
+// memberState is the part of a State that does not depend on the clock.
+type memberState struct {
+	election.Status
+	// fencePending is set while the member does not stand, because it has no fence and one is needed.
+	fencePending                     bool
+	terms, uncleanEnds, hookFailures int
+	renewal                          time.Duration
+}
+
+// publishedState shows a member's state to other goroutines.
+type publishedState struct {
+	mu    sync.Mutex
+	state memberState
+	// changed is nil while nobody waits.
+	changed chan struct{}
+}
+
+func (p *publishedState) read() (memberState, <-chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.changed == nil {
+		p.changed = make(chan struct{})
+	}
+	return p.state, p.changed
+}
+
+func (p *publishedState) update(change func(*memberState)) {
+	p.mu.Lock()
+	before := p.state
+	change(&p.state)
+	same := before == p.state
+	p.mu.Unlock()
+	if !same {
+		p.notify()
+	}
+}
+
+func (p *publishedState) notify() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.changed != nil {
+		close(p.changed)
+		p.changed = nil
+	}
+}

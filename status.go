@@ -59,7 +59,7 @@ const (
 type MemberStatus struct {
 	ID   string `json:"id"`
 	Role Role   `json:"role"`
-	// Healthy is false while the member fails its check, or rests after a failure.
+	// Healthy is false while the member fails its check, or backs off after a failure.
 	Healthy  bool              `json:"healthy"`
 	Cordoned bool              `json:"cordoned"`
 	Address  string            `json:"address"`
@@ -73,7 +73,7 @@ type MemberStatus struct {
 // run out is not reported as active. A group that does not exist yet has an empty
 // status. Status waits for the store until ctx is done.
 func (g *Group) Status(ctx context.Context) (Status, error) {
-	handle, err := g.inner().Open(nil)
+	handle, err := g.open(nil)
 	if err != nil {
 		return Status{}, err
 	}
@@ -92,7 +92,7 @@ type inspection struct {
 }
 
 func (g *Group) inspect(ctx context.Context, handle *group.Handle) (inspection, error) {
-	return group.Retry(ctx, g.store(), func() (seen inspection, err error) {
+	return group.Retry(ctx, g.store, func() (seen inspection, err error) {
 		if seen.Inspection, err = handle.Inspect(ctx); err == nil {
 			seen.owed, err = handle.Fences().Owed(ctx, unfencedIn(seen.Inspection))
 		}
@@ -113,7 +113,7 @@ func (g *Group) statusOf(seen inspection) Status {
 		r = *seen.Record
 	}
 	status := Status{
-		Store: g.store().Name(), Group: g.Name(), Paused: r.Policy.Paused,
+		Store: g.store.Name(), Group: g.Name(), Paused: r.Policy.Paused,
 		Cordoned: append([]string{}, r.Policy.Cordoned...), Members: []MemberStatus{},
 	}
 	for _, h := range seen.owed {

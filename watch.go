@@ -18,7 +18,7 @@ import (
 const (
 	// watchTimeout is how long the store may be silent before a watcher is told.
 	watchTimeout = 4 * time.Second
-	// watchInterval bounds the cost of a change that no notice tells of.
+	// watchInterval bounds the cost of a change that no notification tells of.
 	watchInterval = time.Second
 )
 
@@ -34,12 +34,7 @@ const (
 func (g *Group) Watch(ctx context.Context) iter.Seq2[Status, error] {
 	return func(yield func(Status, error) bool) {
 		changed := make(chan struct{}, 1)
-		handle, err := g.inner().Open(func(format.Change) {
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
-		})
+		handle, err := g.open(func(format.Change) { signal(changed) })
 		if err != nil {
 			yield(Status{}, err)
 			return
@@ -62,13 +57,13 @@ func (g *Group) Watch(ctx context.Context) iter.Seq2[Status, error] {
 			}
 			// The caller may change what it was given.
 			last, failing = g.statusOf(w.seen), err != nil
-			patience := watchInterval
+			pause := watchInterval
 			if !failing {
-				patience = w.patience()
+				pause = w.pause()
 			}
 			select {
 			case <-changed:
-			case <-time.After(patience):
+			case <-time.After(pause):
 			case <-ctx.Done():
 				return
 			}
@@ -79,17 +74,17 @@ func (g *Group) Watch(ctx context.Context) iter.Seq2[Status, error] {
 // watcher inspects a group only when more has happened than a renewal, because
 // an inspection may cost a write.
 type watcher struct {
-	group  *Group
-	handle *group.Handle
-	seen   inspection
-	seats  []format.Registration
+	group      *Group
+	handle     *group.Handle
+	seen       inspection
+	candidates []format.Registration
 	// asked is when the last read was sent. A renewal that it did not show came later.
 	asked time.Time
 	// lapses is the earliest that the term that was seen can end, or zero if none is valid.
 	lapses time.Time
 }
 
-func (w *watcher) patience() time.Duration {
+func (w *watcher) pause() time.Duration {
 	if w.lapses.IsZero() {
 		return watchInterval
 	}
@@ -118,7 +113,7 @@ func (w *watcher) lookInTime(ctx context.Context, overdue func(error) bool) (sta
 	select {
 	case <-done:
 	case <-due:
-		if overdue(fmt.Errorf("%s did not confirm in time that %s is still active (%w)", w.group.store().Name(), record.ID, context.DeadlineExceeded)) {
+		if overdue(fmt.Errorf("%s did not confirm in time that %s is still active (%w)", w.group.store.Name(), record.ID, context.DeadlineExceeded)) {
 			<-done
 		}
 	}
@@ -128,10 +123,10 @@ func (w *watcher) lookInTime(ctx context.Context, overdue func(error) bool) (sta
 func (w *watcher) look(ctx context.Context) (Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, watchTimeout)
 	defer cancel()
-	var seats []format.Registration
+	var candidates []format.Registration
 	var asked time.Time
-	now, err := group.Retry(ctx, w.group.store(), func() (snapshot format.Snapshot, err error) {
-		if seats, err = w.handle.Candidates(ctx, true); err != nil {
+	now, err := group.Retry(ctx, w.group.store, func() (snapshot format.Snapshot, err error) {
+		if candidates, err = w.handle.Candidates(ctx, true); err != nil {
 			return snapshot, err
 		}
 		asked = time.Now()
@@ -140,7 +135,7 @@ func (w *watcher) look(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	switch same := slices.Equal(seats, w.seats); {
+	switch same := slices.Equal(candidates, w.candidates); {
 	case same && now.Revision == w.seen.Revision && !w.lapsed():
 		w.asked = asked
 	case same && w.renewedBy(now):
@@ -154,7 +149,7 @@ func (w *watcher) look(ctx context.Context) (Status, error) {
 		if err != nil {
 			return Status{}, err
 		}
-		w.seats = seats
+		w.candidates = candidates
 	}
 	return w.group.statusOf(w.seen), nil
 }

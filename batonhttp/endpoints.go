@@ -17,7 +17,6 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/fence"
-	"github.com/baton-ha/baton/internal/member"
 )
 
 // RouteHeader names the member to send a request to: the one that holds the role,
@@ -36,8 +35,7 @@ type EndpointsOptions struct {
 
 type endpoints struct {
 	EndpointsOptions
-	member *member.Member
-	group  *baton.Group
+	member *baton.Member
 	// reads keeps callers of /status from multiplying the store's load.
 	reads singleflight.Group
 	holds chan struct{}
@@ -54,21 +52,21 @@ type endpoints struct {
 //
 // None of them authenticates its caller. Give the server a ReadHeaderTimeout.
 func Endpoints(m *baton.Member, options EndpointsOptions) http.Handler {
-	e := &endpoints{EndpointsOptions: options, member: (*member.Member)(m), group: m.Group(), holds: make(chan struct{}, maxHolds)}
+	e := &endpoints{EndpointsOptions: options, member: m, holds: make(chan struct{}, maxHolds)}
 	e.member.Follow()
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(Collector(m))
 	registry.MustRegister(options.Collectors...)
 
 	mux := http.NewServeMux()
-	for path, passes := range map[string]func(serving bool, s member.State) bool{
-		"/active":  func(serving bool, _ member.State) bool { return serving },
-		"/standby": func(_ bool, s member.State) bool { return stateName(false, s) == "standby" },
-		"/ready":   func(serving bool, s member.State) bool { return serving || s.Healthy && s.Informed() },
+	for path, passes := range map[string]func(baton.State) bool{
+		"/active":  func(s baton.State) bool { return s.Term != nil },
+		"/standby": func(s baton.State) bool { return stateName(s) == "standby" },
+		"/ready":   func(s baton.State) bool { return s.Term != nil || s.Healthy && s.Connected && (s.Joined || s.Holding) },
 	} {
 		check := func(w http.ResponseWriter, _ *http.Request) {
-			term, state := e.member.Serving(), e.member.State()
-			e.answer(w, passes(term != nil, state), term, state)
+			state := m.State()
+			e.answer(w, passes(state), state)
 		}
 		mux.HandleFunc("GET "+path, check)
 		// HAProxy asks so by default.
@@ -80,9 +78,9 @@ func Endpoints(m *baton.Member, options EndpointsOptions) http.Handler {
 	return mux
 }
 
-func stateName(serving bool, s member.State) string {
+func stateName(s baton.State) string {
 	switch {
-	case serving:
+	case s.Term != nil:
 		return "active"
 	case s.Holding:
 		return "switching"
@@ -101,21 +99,21 @@ type holder struct {
 	Address string `json:"address"`
 }
 
-func (e *endpoints) answer(w http.ResponseWriter, ok bool, term *member.Term, state member.State) {
-	self := e.member.Self()
+func (e *endpoints) answer(w http.ResponseWriter, ok bool, state baton.State) {
+	self := holder{e.member.ID(), e.member.Config().Address}
 	body := struct {
 		ID     string  `json:"id"`
 		State  string  `json:"state"`
 		Token  int64   `json:"token,omitempty"`
 		Active *holder `json:"active"`
-	}{ID: self.ID, State: stateName(term != nil, state)}
-	if term != nil {
-		body.Token, body.Active = term.Token(), &holder{self.ID, self.Address}
+	}{ID: self.ID, State: stateName(state)}
+	if term := state.Term; term != nil {
+		body.Token, body.Active = term.Token(), &self
 		w.Header().Set(fence.TokenHeader, strconv.FormatInt(term.Token(), 10))
-	} else if state.OtherActive {
+	} else if state.Other != nil {
 		body.Active = &holder{state.Other.ID, state.Other.Address}
 	}
-	w.Header().Set(RouteHeader, cmp.Or(body.Active, &holder{ID: self.ID}).ID)
+	w.Header().Set(RouteHeader, cmp.Or(body.Active, &self).ID)
 	code := http.StatusServiceUnavailable
 	if ok {
 		code = http.StatusOK
@@ -127,7 +125,7 @@ func (e *endpoints) status(w http.ResponseWriter, _ *http.Request) {
 	status, err, _ := e.reads.Do("", func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), statusTimeout)
 		defer cancel()
-		return e.group.Status(ctx)
+		return e.member.Group().Status(ctx)
 	})
 	if err != nil {
 		writeError(w, http.StatusServiceUnavailable, err.Error())

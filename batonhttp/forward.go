@@ -5,17 +5,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"runtime/debug"
 	"strings"
 	"time"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/member"
 )
 
 const (
@@ -44,7 +45,7 @@ type ForwardOptions struct {
 
 type forwarder struct {
 	ForwardOptions
-	member *member.Member
+	member *baton.Member
 	next   http.Handler
 }
 
@@ -57,7 +58,7 @@ type forwarder struct {
 // long. None is forwarded twice, so none can loop. One is sent again only if it
 // cannot have reached next, or is a GET or a HEAD, and its body is within 1 MiB.
 func Forward(m *baton.Member, next http.Handler, options ForwardOptions) http.Handler {
-	f := &forwarder{ForwardOptions: options, member: (*member.Member)(m), next: next}
+	f := &forwarder{ForwardOptions: options, member: m, next: next}
 	f.member.Follow()
 	f.Wait = cmp.Or(f.Wait, f.member.Config().Lease+f.member.Config().StopTimeout)
 	if f.Transport == nil {
@@ -78,13 +79,19 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	waiting, cancel := context.WithTimeout(r.Context(), f.Wait)
 	defer cancel()
 	var body *keptBody
+	var aborted any
 	for waiting.Err() == nil {
-		hold, state, ok := f.member.AwaitHold(waiting)
-		if ok {
-			f.serve(w, body.restore(r), hold)
+		state, held := awaitHold(waiting, f.member, func(term *baton.Term) bool {
+			aborted = f.serve(w, body.restore(r), term)
+			return true
+		})
+		if aborted != nil {
+			panic(aborted)
+		}
+		if held {
 			return
 		}
-		if !state.OtherActive || r.Header.Get(forwardedHeader) != "" {
+		if state.Other == nil || r.Header.Get(forwardedHeader) != "" {
 			break
 		}
 		target := targetOf(state.Other.Address)
@@ -113,18 +120,26 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	writeError(w, http.StatusServiceUnavailable, "no active member could be reached; try again")
 }
 
-func (f *forwarder) serve(w http.ResponseWriter, r *http.Request, hold member.Hold) {
-	defer hold.Done(true)
-	ctx, cancel := context.WithCancelCause(context.WithValue(r.Context(), termKey{}, (*baton.Term)(hold.Term)))
+// serve returns the handler's panic, to raise again after the hold. That is how a handler
+// aborts a request, and it must not make the term's end unclean.
+func (f *forwarder) serve(w http.ResponseWriter, r *http.Request, term *baton.Term) (aborted any) {
+	defer func() {
+		// The server logs the stack of any other panic, and the next one will have lost it.
+		if aborted = recover(); aborted != nil && aborted != http.ErrAbortHandler { //nolint:errorlint // As the server compares it.
+			aborted = fmt.Sprintf("%v\n%s", aborted, debug.Stack())
+		}
+	}()
+	ctx, cancel := context.WithCancelCause(context.WithValue(r.Context(), termKey{}, term))
 	defer cancel(nil)
 	go func() {
 		select {
-		case <-hold.Over():
-			cancel(hold.Check())
+		case <-term.Done():
+			cancel(term.Check())
 		case <-ctx.Done():
 		}
 	}()
 	f.next.ServeHTTP(w, r.WithContext(ctx))
+	return nil
 }
 
 // pass proxies a request, and reports whether it is unanswered and may be sent again.

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/fence"
-	"github.com/baton-ha/baton/internal/member"
 )
 
 const (
@@ -39,7 +39,7 @@ func (e *endpoints) hold(w http.ResponseWriter, r *http.Request) {
 	case r.Method != http.MethodGet:
 		writeError(w, http.StatusMethodNotAllowed, "a hold is a stream; use GET, or ask /active")
 		return
-	case e.member.Config().StopTimeout == 0:
+	case e.member.Config().StopTimeout < time.Millisecond:
 		// A stop may come at any moment, and would not wait for the time that a line had promised.
 		writeError(w, http.StatusConflict, "a hold could promise no time, because --stop-timeout is 0; raise it to what a job needs")
 		return
@@ -61,41 +61,63 @@ func (e *endpoints) hold(w http.ResponseWriter, r *http.Request) {
 
 	ctx, cancel := context.WithTimeout(r.Context(), wait)
 	defer cancel()
-	hold, state, ok := e.member.AwaitHold(ctx)
-	if !ok {
-		e.answer(w, false, nil, state)
-		return
+	state, held := awaitHold(ctx, e.member, func(term *baton.Term) (finished bool) {
+		w.Header().Set(fence.TokenHeader, strconv.FormatInt(term.Token(), 10))
+		endAtNginx(w)
+		writeHeader(w, http.StatusOK, "application/x-ndjson")
+		listening := true
+		return e.stream(r.Context(), term, func(line holdLine) {
+			// A job that does not read still holds.
+			if listening {
+				_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+				listening = json.NewEncoder(w).Encode(line) == nil && control.Flush() == nil
+			}
+		})
+	})
+	if !held {
+		e.answer(w, false, state)
 	}
-	w.Header().Set(fence.TokenHeader, strconv.FormatInt(hold.Token(), 10))
-	endAtNginx(w)
-	writeHeader(w, http.StatusOK, "application/x-ndjson")
-	listening := true
-	hold.Done(e.stream(r.Context(), hold, func(line holdLine) {
-		// A job that does not read still holds.
-		if listening {
-			_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
-			listening = json.NewEncoder(w).Encode(line) == nil && control.Flush() == nil
+}
+
+// awaitHold runs job under a hold. It waits while the role is on its way: to or from this
+// member, or with nobody. If it gets no hold, the state may name who is active.
+func awaitHold(ctx context.Context, m *baton.Member, job func(*baton.Term) (finished bool)) (state baton.State, held bool) {
+	for {
+		state = m.State()
+		_ = m.Hold(ctx, func(_ context.Context, term *baton.Term) error { // held says all that its error could.
+			held = true
+			return baton.Outcome{Clean: job(term)}
+		})
+		if held || state.Term == nil && !state.Switching {
+			return state, held
 		}
-	}))
+		select {
+		case <-state.Changed:
+		case <-ctx.Done():
+			state.Term = nil
+			return state, false
+		}
+	}
 }
 
 // stream reports whether the caller let go in time.
-func (e *endpoints) stream(ctx context.Context, hold member.Hold, send func(holdLine)) bool {
+func (e *endpoints) stream(ctx context.Context, term *baton.Term, send func(holdLine)) bool {
 	config := e.member.Config()
 	// A handover may begin at any moment, and then leaves a job only the stop timeout.
 	longest := min(config.Lease, config.StopTimeout)
 	beat := time.NewTicker(max(longest/4, time.Millisecond))
 	defer beat.Stop()
-	line, draining := holdLine{State: "active", Token: hold.Token()}, hold.Context().Done()
+	line, draining := holdLine{State: "active", Token: term.Token()}, term.Context().Done()
 	var overdue <-chan time.Time
 	var stopBy time.Time
 	for {
-		left := min(hold.Left(), longest)
+		_, left := term.Left()
+		left = min(left, longest)
 		if !stopBy.IsZero() {
 			left = min(left, time.Until(stopBy))
 		}
-		if hold.Check() != nil || left <= 0 {
-			send(holdLine{State: "ended", Token: hold.Token(), Reason: context.Cause(hold.Context()).Error()})
+		if term.Check() != nil || left <= 0 {
+			send(holdLine{State: "ended", Token: term.Token(), Reason: context.Cause(term.Context()).Error()})
 			return false
 		}
 		line.ValidMillis = left.Milliseconds()
@@ -104,11 +126,11 @@ func (e *endpoints) stream(ctx context.Context, hold member.Hold, send func(hold
 		case <-ctx.Done():
 			return true
 		case <-draining:
-			line.State, line.Reason = "draining", context.Cause(hold.Context()).Error()
+			line.State, line.Reason = "draining", context.Cause(term.Context()).Error()
 			draining, stopBy, overdue = nil, time.Now().Add(config.StopTimeout), time.After(config.StopTimeout)
 		case <-beat.C:
 		case <-overdue:
-		case <-hold.Over():
+		case <-term.Done():
 		}
 	}
 }

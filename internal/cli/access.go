@@ -100,9 +100,11 @@ func openClient(c *cli.Command) (*baton.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := []baton.Option{
-		baton.WithLogger(logqueue.Stderr("text", slog.LevelWarn)), baton.WithCredentials(settings.User, settings.Password),
-	}
+	return openWith(settings, logqueue.Stderr("text", slog.LevelWarn))
+}
+
+func openWith(settings storeurl.Settings, log *slog.Logger) (*baton.Client, error) {
+	options := []baton.Option{baton.WithLogger(log), baton.WithCredentials(settings.User, settings.Password)}
 	if config, err := settings.TLSConfig(); err != nil {
 		return nil, badUsage(err)
 	} else if config != nil {

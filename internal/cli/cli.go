@@ -16,7 +16,8 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton/internal/cli/demo"
-	"github.com/baton-ha/baton/internal/supervisor"
+	"github.com/baton-ha/baton/internal/role/shell"
+	"github.com/baton-ha/baton/internal/supervisor/guard"
 )
 
 // Exit codes. That of a supervised command is passed on as it is.
@@ -68,13 +69,13 @@ func Main(args []string) int {
 
 func dispatch(args []string) error {
 	switch {
-	case len(args) == 3 && args[1] == supervisor.GuardArgument:
-		return failure(supervisor.Guard(args[2]))
-	case len(args) > 6 && args[1] == supervisor.KeeperArgument:
-		code, err := supervisor.Keep(args[2] == "true", args[3], args[4], supervisor.Command{Path: args[5], Args: args[6:]})
+	case len(args) == 3 && args[1] == guard.Argument:
+		return failure(guard.Main(args[2]))
+	case len(args) > 6 && args[1] == guard.JobReaperArgument:
+		code, err := guard.ReapJob(args[2] == "true", args[3], args[4], guard.Command{Path: args[5], Args: args[6:]})
 		return exit{code, err}
-	case len(args) == 3 && args[1] == supervisor.CheckArgument:
-		code, err := supervisor.KeepCheck(args[2])
+	case len(args) == 3 && args[1] == shell.CheckArgument:
+		code, err := shell.ReapCheck(args[2])
 		return exit{code, err}
 	case len(args) == 2 && args[1] == demo.WorkerArgument:
 		return failure(demo.Work())

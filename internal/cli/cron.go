@@ -10,10 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/cron"
 	"github.com/baton-ha/baton/internal/cli/crontab"
-	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/supervisor"
 )
 
@@ -81,7 +79,7 @@ func cronRun(ctx context.Context, c *cli.Command) error {
 		return err
 	}
 	return join(ctx, c, config, func(supervisor *supervisor.Supervisor) ([]prometheus.Collector, error) {
-		m := (*baton.Member)(supervisor.Member())
+		m := supervisor.Member()
 		jobs := make([]cron.Job, len(commands))
 		for i, command := range commands {
 			jobs[i] = command.job(supervisor, m, config.Hooks.Timeout)
@@ -99,7 +97,7 @@ func cronRun(ctx context.Context, c *cli.Command) error {
 				log.Info("scheduled", "job", command.Name, "schedule", command.Times.String(), "next", next.Format(time.RFC3339))
 			}
 		}
-		supervisor.SetJobs(func(ctx context.Context, term *member.Term) error { return s.Work(ctx, (*baton.Term)(term)) })
+		supervisor.SetJobs(s.Work)
 		return []prometheus.Collector{s.Collector()}, nil
 	})
 }

@@ -23,12 +23,13 @@ import (
 	"github.com/baton-ha/baton/internal/cli/crontab"
 	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/supervisor"
+	"github.com/baton-ha/baton/internal/supervisor/guard"
 )
 
 // cronCommandJob is a job whose work is a process.
 type cronCommandJob struct {
 	crontab.Job
-	process supervisor.Job
+	process guard.Job
 }
 
 // cronCommands returns the one job of --schedule, or those of --crontab.
@@ -149,7 +150,7 @@ func strayUser(job crontab.Job) string {
 }
 
 // crontabProcess runs a line as cron would: by SHELL, as its user, in HOME.
-func crontabProcess(job crontab.Job) (process supervisor.Job, err error) {
+func crontabProcess(job crontab.Job) (process guard.Job, err error) {
 	shell := cmp.Or(job.Env["SHELL"], "/bin/sh")
 	if process.Command, err = supervisor.FindCommand([]string{shell, "-c", job.Script}); err != nil {
 		return process, fmt.Errorf("SHELL: %w", err)
@@ -157,7 +158,7 @@ func crontabProcess(job crontab.Job) (process supervisor.Job, err error) {
 	env := map[string]string{"SHELL": shell}
 	home := os.Getenv("HOME")
 	if job.User != "" {
-		account, other, err := supervisor.FindUser(job.User)
+		account, other, err := guard.FindUser(job.User)
 		if err != nil {
 			return process, err
 		}
@@ -180,7 +181,7 @@ func crontabProcess(job crontab.Job) (process supervisor.Job, err error) {
 
 // job returns the job with functions that launch its processes.
 func (j cronCommandJob) job(sup *supervisor.Supervisor, m *baton.Member, hookTimeout time.Duration) cron.Job {
-	launch := func(ctx context.Context, process supervisor.Job, run cron.Run, variables ...string) error {
+	launch := func(ctx context.Context, process guard.Job, run cron.Run, variables ...string) error {
 		process.Env = slices.Concat(process.Env, variables, []string{
 			"BATON_JOB=" + run.Job, "BATON_SCHEDULED_TIME=" + run.Scheduled.Format(time.RFC3339), "BATON_ATTEMPT=" + strconv.Itoa(run.Attempt),
 		})
@@ -200,7 +201,7 @@ func (j cronCommandJob) job(sup *supervisor.Supervisor, m *baton.Member, hookTim
 		return job
 	}
 	hook := j.process
-	hook.Command, hook.Stdin = supervisor.Shell(j.FailureScript), nil
+	hook.Command, hook.Stdin = guard.Shell(j.FailureScript), nil
 	job.FailureTimeout = hookTimeout
 	job.OnFailure = func(ctx context.Context, run cron.Run, failure error) {
 		outcome, code := cron.Failed, ""

@@ -11,9 +11,9 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/group"
-	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -36,7 +36,7 @@ Examples:
    baton doctor --store redis://cache --lease 2s --json`,
 		HideHelpCommand: true,
 		Flags: slices.Concat(storeFlags(""), []cli.Flag{
-			stringFlag("lease", member.DefaultLease.String(), "the lease `TIME` that you mean to use"),
+			stringFlag("lease", baton.DefaultLease.String(), "the lease `TIME` that you mean to use"),
 			boolFlag("json", "print JSON"),
 		}),
 		Action: doctor,

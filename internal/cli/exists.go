@@ -7,20 +7,19 @@ import (
 	"errors"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/outside"
 )
 
 // requireGroup keeps a mistyped name from looking like an outage or an empty list.
 // It also reports a store that is out of reach at once, whatever the wait that follows.
 func requireGroup(ctx context.Context, group *baton.Group) error {
-	_, err := ask(ctx, func(ctx context.Context) (any, error) { return nil, (*outside.Group)(group).CheckExists(ctx) })
+	_, err := ask(ctx, func(ctx context.Context) (any, error) { return nil, group.CheckExists(ctx) })
 	return err
 }
 
 // allowNewGroup is requireGroup for a command that may come before the group's first member.
 func allowNewGroup(ctx context.Context, group *baton.Group) error {
 	err := requireGroup(ctx, group)
-	missing, ok := errors.AsType[*outside.NoGroupError](err)
+	missing, ok := errors.AsType[*baton.NoGroupError](err)
 	if !ok {
 		return err
 	}

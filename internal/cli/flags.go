@@ -12,7 +12,6 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/support/logqueue"
 )
 
@@ -44,9 +43,12 @@ func category(name string, flags ...cli.Flag) []cli.Flag {
 // text returns a flag's value without the spaces and CR that files of variables leave.
 func text(c *cli.Command, flag string) string { return strings.TrimSpace(c.String(flag)) }
 
+// maxDuration keeps a deadline from overflowing.
+const maxDuration = 20 * 365 * 24 * time.Hour
+
 func duration(c *cli.Command, flag string) (time.Duration, error) {
 	value, err := time.ParseDuration(strings.ToLower(text(c, flag)))
-	if err != nil || value < 0 || value > member.Forever {
+	if err != nil || value < 0 || value > maxDuration {
 		return 0, usagef("--%s %q is not a length of time; write a number and a unit, as in 500ms, 10s or 2m", flag, text(c, flag))
 	}
 	return value, nil
@@ -58,6 +60,12 @@ func positiveDuration(c *cli.Command, flag string) (time.Duration, error) {
 		err = usagef("--%s is zero; give a length of time, as in 500ms or 10s", flag)
 	}
 	return value, err
+}
+
+// stopTimeout is never quite zero, which a baton.Config would take for its default.
+func stopTimeout(c *cli.Command, flag string) (time.Duration, error) {
+	value, err := duration(c, flag)
+	return max(value, time.Nanosecond), err
 }
 
 // optionalDuration is zero for a flag that is not given.

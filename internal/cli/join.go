@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
@@ -15,8 +16,6 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/batonhttp"
-	"github.com/baton-ha/baton/internal/group"
-	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/supervisor"
 	"github.com/baton-ha/baton/internal/support/logqueue"
@@ -27,8 +26,8 @@ type equip func(*supervisor.Supervisor) ([]prometheus.Collector, error)
 
 // join runs a supervisor, and its port, until it exits. Without jobs, equip is nil.
 func join(ctx context.Context, c *cli.Command, config supervisor.Config, equip equip) error {
-	return attend(c, config, func(s *group.Client, config supervisor.Config) (a attendance, err error) {
-		supervisor, err := supervisor.New(s, config)
+	return attend(c, config, func(group *baton.Group, config supervisor.Config) (a attendance, err error) {
+		supervisor, err := supervisor.New(group, config)
 		if err != nil {
 			return a, err
 		}
@@ -42,14 +41,17 @@ func join(ctx context.Context, c *cli.Command, config supervisor.Config, equip e
 
 // attendance is a member that is ready to run.
 type attendance struct {
-	member     *member.Member
+	member     *baton.Member
 	collectors []prometheus.Collector
 	run        func() (code int, err error)
 }
 
 // attend opens the store and the port of the member that prepare makes, and runs it.
-func attend(c *cli.Command, config supervisor.Config, prepare func(*group.Client, supervisor.Config) (attendance, error)) error {
-	log := config.Member.Logger
+func attend(c *cli.Command, config supervisor.Config, prepare func(*baton.Group, supervisor.Config) (attendance, error)) error {
+	log, err := logger(c)
+	if err != nil {
+		return err
+	}
 	defer logqueue.Flush(log)
 	holdFrom, err := holdNetworks(c)
 	if err != nil {
@@ -58,25 +60,21 @@ func attend(c *cli.Command, config supervisor.Config, prepare func(*group.Client
 	if config.Store, err = storeSettings(c); err != nil {
 		return err
 	}
-	s, err := group.OpenWith(config.Store, log)
+	client, err := openWith(config.Store, log)
 	if err != nil {
-		return badUsage(err)
+		return err
 	}
-	defer s.Close()
+	defer client.Close()
 	config.Env = publicEnvironment()
-	config.Member.OnJoin = sync.OnceFunc(func() {
-		url := config.Store.URL
-		if storeurl.WithoutSecrets(url) != url && slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasSuffix(arg, url) }) {
-			log.Warn("every user of this host can see the password in --store while baton starts; use --auth-file or " + authVariable)
-		}
-		// A standby is as ready as it will get.
-		go func() {
-			if _, err := daemon.SdNotify(false, daemon.SdNotifyReady); err != nil {
-				log.Warn("cannot tell systemd that the member has joined", "error", err)
+	a, err := prepare(client.Group(text(c, "group")), config)
+	if err == nil {
+		joined := sync.OnceFunc(func() { announceJoin(config.Store.URL, log) })
+		err = a.member.Extend(baton.Extension{Run: func(ctx context.Context) {
+			if awaitJoin(ctx, a.member) {
+				joined()
 			}
-		}()
-	})
-	a, err := prepare(s, config)
+		}})
+	}
 	if err != nil {
 		return badUsage(err)
 	}
@@ -85,7 +83,7 @@ func attend(c *cli.Command, config supervisor.Config, prepare func(*group.Client
 		if err != nil {
 			return err
 		}
-		endpoints := batonhttp.Endpoints((*baton.Member)(a.member), batonhttp.EndpointsOptions{HoldFrom: holdFrom, Collectors: a.collectors})
+		endpoints := batonhttp.Endpoints(a.member, batonhttp.EndpointsOptions{HoldFrom: holdFrom, Collectors: a.collectors})
 		defer serve(listener, endpoints, log)()
 		a.member.Logger().Info("answering HTTP", "address", listener.Addr().String())
 	}
@@ -94,4 +92,28 @@ func attend(c *cli.Command, config supervisor.Config, prepare func(*group.Client
 		return exit{code: code}
 	}
 	return err
+}
+
+// awaitJoin reports false if ctx is done before the member has joined.
+func awaitJoin(ctx context.Context, member *baton.Member) bool {
+	for state := member.State(); !state.Joined && state.Terms == 0; state = member.State() {
+		select {
+		case <-state.Changed:
+		case <-ctx.Done():
+			return member.State().Terms > 0
+		}
+	}
+	return true
+}
+
+func announceJoin(url string, log *slog.Logger) {
+	if storeurl.WithoutSecrets(url) != url && slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasSuffix(arg, url) }) {
+		log.Warn("every user of this host can see the password in --store while baton starts; use --auth-file or " + authVariable)
+	}
+	// A standby is as ready as it will get. A socket that blocks must not keep the member from leaving.
+	go func() {
+		if _, err := daemon.SdNotify(false, daemon.SdNotifyReady); err != nil {
+			log.Warn("cannot tell systemd that the member has joined", "error", err)
+		}
+	}()
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/supervisor"
 )
 
@@ -38,29 +38,29 @@ Examples:
 			stringFlag("group", "", "the `NAME` of the lock (required)"),
 			id,
 			waitFlag(),
-			stringFlag("lease", member.DefaultLease.String(), "the `TIME` after which a dead host's lock is free; at least 200ms"),
-			stringFlag("stop-timeout", member.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL"))),
+			stringFlag("lease", baton.DefaultLease.String(), "the `TIME` after which a dead host's lock is free; at least 200ms"),
+			stringFlag("stop-timeout", baton.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL"))),
 		Action: lock,
 	}
 }
 
 func lock(ctx context.Context, c *cli.Command) (err error) {
-	config := supervisor.Config{LogFormat: logFormat(c), Wait: member.Forever}
+	config := supervisor.Config{LogFormat: logFormat(c), Member: baton.Config{ID: text(c, "id"), Once: true}}
 	m := &config.Member
-	m.Group, m.ID, m.Once = text(c, "group"), text(c, "id"), true
 	args := commandOf(ctx, c)
 	switch {
-	case m.Group == "":
+	case text(c, "group") == "":
 		return usagef("no lock is named; give every caller the same --group NAME")
 	case len(args) == 0:
 		return usagef("there is no command to run; put it after --")
 	}
-	var failures [4]error
-	m.Logger, failures[0] = logger(c)
-	m.Lease, failures[1] = lease(c)
-	m.StopTimeout, failures[2] = duration(c, "stop-timeout")
+	var failures [3]error
+	m.Lease, failures[0] = lease(c)
+	m.StopTimeout, failures[1] = stopTimeout(c, "stop-timeout")
 	if c.IsSet("wait") {
-		config.Wait, failures[3] = duration(c, "wait")
+		m.Wait, failures[2] = duration(c, "wait")
+		// To the library, zero is no limit.
+		m.Wait = cmp.Or(m.Wait, -1)
 	}
 	if err := cmp.Or(failures[:]...); err != nil {
 		return err

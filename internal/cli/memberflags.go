@@ -12,9 +12,10 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/role/health"
 	"github.com/baton-ha/baton/internal/supervisor"
+	"github.com/baton-ha/baton/internal/supervisor/guard"
 )
 
 // memberFlags are those of every command that joins a group.
@@ -27,8 +28,8 @@ func memberFlags() []cli.Flag {
 		category("Member",
 			stringFlag("group", "", "the `NAME` of the group to join (required)"),
 			id,
-			stringFlag("lease", member.DefaultLease.String(), "the longest `TIME` with no active member after a host dies; at least 200ms"),
-			stringFlag("stop-timeout", member.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL, and that open holds get"),
+			stringFlag("lease", baton.DefaultLease.String(), "the longest `TIME` with no active member after a host dies; at least 200ms"),
+			stringFlag("stop-timeout", baton.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL, and that open holds get"),
 			stringFlag("advertise", "", "the `ADDRESS` at which others reach this member's service"),
 			listFlag("metadata", "a `KEY=VALUE` to show in the status; may be repeated"),
 			stringFlag("http", "", "the `ADDRESS` at which to answer /active, /standby, /ready, /hold, /status and /metrics"),
@@ -42,7 +43,7 @@ func memberFlags() []cli.Flag {
 			stringFlag("fence", "", "a shell `COMMAND` that must succeed after an unclean end, before anything starts"),
 			stringFlag("on-active", "", "a shell `COMMAND` that must succeed at the start of each term"),
 			stringFlag("on-standby", "", "a shell `COMMAND` to run at the end of each term, before the release"),
-			stringFlag("hook-timeout", member.DefaultHookTimeout.String(), "the `TIME` after which a hook is killed")),
+			stringFlag("hook-timeout", baton.DefaultHookTimeout.String(), "the `TIME` after which a hook is killed")),
 		category("Health",
 			stringFlag("health-cmd", "", "a shell `COMMAND` that exits with 0 while the service works"),
 			stringFlag("health-http", "", "a `URL` that answers 2xx or 3xx while the service works"),
@@ -54,14 +55,11 @@ func memberFlags() []cli.Flag {
 	)
 }
 
-// supervisorConfig reads the member flags, but for those of the store and the port.
+// supervisorConfig reads the member flags, but for those of the store, the log and the port.
 func supervisorConfig(c *cli.Command) (config supervisor.Config, err error) {
 	m := &config.Member
-	m.Group, m.ID, m.Address = text(c, "group"), text(c, "id"), text(c, "advertise")
-	if m.Logger, err = logger(c); err != nil {
-		return config, err
-	}
-	if m.Group == "" {
+	m.ID, m.Address = text(c, "id"), text(c, "advertise")
+	if text(c, "group") == "" {
 		return config, usagef("no group is named; give every copy of the service the same --group NAME")
 	}
 	if m.Priority, err = strconv.Atoi(text(c, "priority")); err != nil {
@@ -75,7 +73,7 @@ func supervisorConfig(c *cli.Command) (config supervisor.Config, err error) {
 		}
 		m.Metadata[key] = value
 	}
-	config.Hooks = supervisor.Hooks{Fence: text(c, "fence"), OnActive: text(c, "on-active"), OnStandby: text(c, "on-standby")}
+	config.Hooks = guard.Hooks{Fence: text(c, "fence"), OnActive: text(c, "on-active"), OnStandby: text(c, "on-standby")}
 	config.LogFormat = logFormat(c)
 	for _, setting := range []struct {
 		flag  string
@@ -83,7 +81,7 @@ func supervisorConfig(c *cli.Command) (config supervisor.Config, err error) {
 		read  func(*cli.Command, string) (time.Duration, error)
 	}{
 		{"lease", &m.Lease, func(c *cli.Command, _ string) (time.Duration, error) { return lease(c) }},
-		{"stop-timeout", &m.StopTimeout, duration},
+		{"stop-timeout", &m.StopTimeout, stopTimeout},
 		{"reclaim-delay", &m.ReclaimDelay, duration},
 		{"takeover-delay", &m.TakeoverDelay, duration},
 		{"preempt-after", &m.PreemptAfter, optionalDuration},
@@ -119,7 +117,7 @@ func readHealth(c *cli.Command, config *supervisor.Config) error {
 	for flag, probe := range map[string]func(string) (health.Probe, error){"health-http": health.HTTP, "health-tcp": health.TCP} {
 		if slices.Contains(given, flag) {
 			var err error
-			if check.Probe, err = probe(text(c, flag)); err != nil {
+			if check.Check, err = probe(text(c, flag)); err != nil {
 				return usagef("bad --%s: %w", flag, err)
 			}
 		}

@@ -12,10 +12,9 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/group"
-	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/queue"
 	"github.com/baton-ha/baton/internal/supervisor"
+	"github.com/baton-ha/baton/internal/supervisor/guard"
 	"github.com/baton-ha/baton/tasks"
 )
 
@@ -74,17 +73,19 @@ func taskWorker(ctx context.Context, c *cli.Command) error {
 	if err != nil {
 		return badUsage(err)
 	}
-	return attend(c, config, func(s *group.Client, config supervisor.Config) (a attendance, err error) {
-		// With it, a stop timeout of zero is not taken for the default.
-		config.Member.Overtime = member.Grace
-		if a.member, err = member.New(s, config.Member); err != nil {
+	return attend(c, config, func(group *baton.Group, config supervisor.Config) (a attendance, err error) {
+		if a.member, err = group.NewMember(config.Member); err != nil {
+			return a, err
+		}
+		// The master needs a moment to stop, even if the commands get none.
+		if err := a.member.Extend(baton.Extension{Overtime: guard.JobGrace}); err != nil {
 			return a, err
 		}
 		// The guard covers the worker's hold. The master's writes are fenced, and need none.
-		config.Member.ID, config.Member.Group, config.Member.Logger = a.member.Self().ID, "", a.member.Logger()
-		sup := supervisor.ForRecipe(config)
-		settings.Handle = runTask(sup, command, a.member.Config().Group)
-		worker, err := tasks.NewWorker((*baton.Member)(a.member), settings)
+		config.Member.ID = a.member.ID()
+		sup := supervisor.ForRecipe(config, a.member.Logger())
+		settings.Handle = runTask(sup, command, group.Name())
+		worker, err := tasks.NewWorker(a.member, settings)
 		if err != nil {
 			return a, err
 		}
@@ -99,9 +100,9 @@ func taskWorker(ctx context.Context, c *cli.Command) error {
 	})
 }
 
-func runTask(sup *supervisor.Supervisor, command supervisor.Command, group string) func(context.Context, tasks.Attempt) ([]byte, error) {
+func runTask(sup *supervisor.Supervisor, command guard.Command, group string) func(context.Context, tasks.Attempt) ([]byte, error) {
 	return func(ctx context.Context, attempt tasks.Attempt) ([]byte, error) {
-		exit, err := sup.Launch(ctx, supervisor.Job{
+		exit, err := sup.Launch(ctx, guard.Job{
 			// One byte more shows that the result is too large.
 			Command: command, Stdin: attempt.Payload, Stdout: queue.MaxResult + 1, Stderr: queue.MaxDetail,
 			Env: []string{"BATON_GROUP=" + group, "BATON_TASK_ID=" + attempt.ID, "BATON_ATTEMPT=" + strconv.Itoa(attempt.Number)},

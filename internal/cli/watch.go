@@ -19,11 +19,10 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/member"
-	"github.com/baton-ha/baton/internal/outside"
 	"github.com/baton-ha/baton/internal/store"
-	"github.com/baton-ha/baton/internal/supervisor"
+	"github.com/baton-ha/baton/internal/supervisor/guard"
 	"github.com/baton-ha/baton/internal/supervisor/proc"
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
 func watchCommand() *cli.Command {
@@ -43,7 +42,7 @@ Examples:
    baton watch --store zk://zk1/prod --group billing --exec '[ -z "$BATON_ACTIVE_ID" ] || ./point-dns-at "$BATON_ACTIVE_ADDRESS"'`,
 		Flags: []cli.Flag{
 			stringFlag("exec", "", "a shell `COMMAND` to run for each change, one at a time"),
-			stringFlag("hook-timeout", member.DefaultHookTimeout.String(), "the `TIME` after which that command gets TERM, and 5 s later KILL"),
+			stringFlag("hook-timeout", baton.DefaultHookTimeout.String(), "the `TIME` after which that command gets TERM, and 5 s later KILL"),
 			boolFlag("json", "print JSON, as it does anyway"),
 		},
 	}, watch)
@@ -65,7 +64,7 @@ func watch(ctx context.Context, c *cli.Command, group *baton.Group) error {
 	}
 	began := false
 	seen := sighting{Status: baton.Status{
-		Store: (*outside.Group)(group).Store().Name(), Group: group.Name(), Cordoned: []string{}, Members: []baton.MemberStatus{},
+		Store: group.Store(), Group: group.Name(), Cordoned: []string{}, Members: []baton.MemberStatus{},
 	}}
 	for status, outage := range group.Watch(ctx) {
 		switch {
@@ -131,21 +130,22 @@ func (s sighting) print() error {
 
 // keepReacting runs the script until it has succeeded for the latest status.
 func keepReacting(ctx context.Context, script string, limit time.Duration, latest <-chan sighting) {
-	const firstPause, maxPause = time.Second, 30 * time.Second
+	backoff := retry.Backoff{First: time.Second, Max: 30 * time.Second}
 	var seen sighting
-	var retry <-chan time.Time
-	for pause := firstPause; ; pause = min(2*pause, maxPause) {
+	var again <-chan time.Time
+	for {
 		select {
 		case seen = <-latest:
-			pause = firstPause
-		case <-retry:
+			backoff.Reset()
+		case <-again:
 		case <-ctx.Done():
 			return
 		}
-		retry = nil
+		again = nil
 		if err := react(ctx, script, limit, seen); err != nil && ctx.Err() == nil {
+			pause := backoff.Next().Round(100 * time.Millisecond)
 			complain(fmt.Errorf("the --exec command failed, and runs again in %v: %w", pause, err))
-			retry = time.After(pause)
+			again = time.After(pause)
 		}
 	}
 }
@@ -166,12 +166,12 @@ func react(ctx context.Context, script string, limit time.Duration, seen sightin
 	if err != nil {
 		return err
 	}
-	// A keeper stops all of a command that has timed out, so that none of it acts after the next.
-	command := exec.CommandContext(ctx, self, supervisor.KeeperArgument, "false", "", "", "/bin/sh", "/bin/sh", "-c", script)
+	// A job reaper stops all of a command that has timed out, so that none of it acts after the next.
+	command := exec.CommandContext(ctx, self, guard.JobReaperArgument, "false", "", "", "/bin/sh", "/bin/sh", "-c", script)
 	command.Env = append(publicEnvironment(),
 		"BATON_GROUP="+seen.Group, "BATON_ACTIVE_ID="+id, "BATON_ACTIVE_ADDRESS="+address, "BATON_ACTIVE_TOKEN="+token)
 	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(line), os.Stdout, os.Stderr
-	command.SysProcAttr, command.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, member.Grace+time.Second
+	command.SysProcAttr, command.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, guard.JobGrace+time.Second
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	return command.Run()
 }

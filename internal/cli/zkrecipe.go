@@ -13,8 +13,8 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/member"
 	"github.com/baton-ha/baton/internal/supervisor"
 	"github.com/baton-ha/baton/internal/support/logqueue"
 	"github.com/baton-ha/baton/zookeeper"
@@ -78,7 +78,7 @@ func recipeCommand(command *cli.Command, recipe recipeMaker) *cli.Command {
 	command.Flags = slices.Concat(ensembleFlags(), logFlags(), command.Flags, []cli.Flag{
 		id,
 		stringFlag("session-timeout", zookeeper.DefaultSessionTimeout.String(), "the `TIME` after which a dead host's node goes; the server may adjust it"),
-		stringFlag("stop-timeout", member.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL"),
+		stringFlag("stop-timeout", baton.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL"),
 	})
 	command.Action = func(ctx context.Context, c *cli.Command) error { return runRecipe(ctx, c, recipe) }
 	return command
@@ -94,11 +94,10 @@ func recipeConfig(c *cli.Command) (config supervisor.Config, err error) {
 	if err := format.ValidateID(m.ID); err != nil {
 		return config, badUsage(err)
 	}
-	var failures [4]error
-	m.Logger, failures[0] = logger(c)
-	m.Lease, failures[1] = positiveDuration(c, "session-timeout")
-	m.StopTimeout, failures[2] = duration(c, "stop-timeout")
-	config.Store, failures[3] = storeSettings(c)
+	var failures [3]error
+	m.Lease, failures[0] = positiveDuration(c, "session-timeout")
+	m.StopTimeout, failures[1] = stopTimeout(c, "stop-timeout")
+	config.Store, failures[2] = storeSettings(c)
 	if err := cmp.Or(failures[:]...); err != nil {
 		return config, err
 	}
@@ -113,10 +112,14 @@ func runRecipe(ctx context.Context, c *cli.Command, makeRecipe recipeMaker) erro
 	if err != nil {
 		return err
 	}
-	path, m := nodePath(c.Args().First()), &config.Member
-	m.Logger = m.Logger.With("path", path, "id", m.ID)
-	defer logqueue.Flush(m.Logger)
-	client, err := openEnsemble(c, m.Logger, zookeeper.WithSessionTimeout(m.Lease))
+	log, err := logger(c)
+	if err != nil {
+		return err
+	}
+	path, m := nodePath(c.Args().First()), config.Member
+	log = log.With("path", path, "id", m.ID)
+	defer logqueue.Flush(log)
+	client, err := openEnsemble(c, log, zookeeper.WithSessionTimeout(m.Lease))
 	if err != nil {
 		return err
 	}
@@ -126,8 +129,8 @@ func runRecipe(ctx context.Context, c *cli.Command, makeRecipe recipeMaker) erro
 		return err
 	}
 	config.Env = publicEnvironment()
-	go reportConnection(ctx, client, m.Logger)
-	code, err := supervisor.ForRecipe(config).RunRecipe(ctx, recipe)
+	go reportConnection(ctx, client, log)
+	code, err := supervisor.ForRecipe(config, log).RunRecipe(ctx, recipe)
 	switch {
 	case errors.Is(err, context.Canceled) && recipe.Rejoin:
 		return nil

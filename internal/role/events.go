@@ -28,22 +28,21 @@ type (
 	Begin struct {
 		Token    int64
 		Unfenced []format.Holder
+		// Stopped is set if the term was told to stop while it waited.
+		Stopped error
 	}
 	// Stop says that the term's work must stop.
 	Stop struct{ Cause error }
 	// Expire says that the term is invalid. It follows a Stop.
 	Expire struct{}
 
-	// Done answers Fence, Promote and Demote. Detail is what may be stored of the error.
-	Done struct {
-		Err    error
-		Detail string
-	}
+	// Done answers Fence, Promote and Demote. Of the error, only a format.Storable is stored.
+	Done struct{ Err error }
 	// Returned answers Serve and Finish.
 	Returned struct{ Outcome Outcome }
 	// Holds answers Drain at once and, if any was open, again when none is.
 	Holds struct {
-		Open bool
+		Open int
 		// Unfinished is set if the job of any hold in the term did not finish.
 		Unfinished bool
 	}
@@ -68,8 +67,9 @@ type (
 	Fence struct{ Holder format.Holder }
 	// Promote calls the role's Promote, if it has one. A demotion is pending from now on.
 	Promote struct{}
-	// Serve runs the work, and lets holds be taken.
-	Serve struct{}
+	// Serve runs the work, and lets holds be taken. If Announce is set, the driver first
+	// gives the election Started. Otherwise the record has nothing to learn.
+	Serve struct{ Announce bool }
 	// Drain lets no more holds be taken.
 	Drain struct{}
 	// Demote calls the role's Demote for the term with a token. A retry comes between terms.

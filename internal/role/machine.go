@@ -57,9 +57,8 @@ type term struct {
 	toFence []format.Holder
 	// reached is the last of the stages up to serving that the term has come to.
 	reached stage
-	// stopped is why it was told to stop, or nil.
-	stopped error
 	expired bool
+	holds   Holds
 	outcome Outcome
 	// demoteFailure is the reason to store, if its demotion has failed.
 	demoteFailure string
@@ -124,10 +123,10 @@ func (m *Machine) Step(now time.Duration, event Event) []Action {
 	case Begin:
 		m.stage, m.term = delaying, term{Begin: event, began: now, toFence: event.Unfenced}
 	case Stop:
-		m.term.stopped = event.Cause
+		m.term.Stopped = event.Cause
 	case Expire:
-		if m.term.expired = true; m.stage == draining {
-			m.drained(Holds{Open: true})
+		if m.term.expired = true; m.stage == draining && m.term.holds.Open > 0 {
+			m.drained()
 		}
 	case Done:
 		m.done(event)
@@ -135,11 +134,12 @@ func (m *Machine) Step(now time.Duration, event Event) []Action {
 		m.returned(event.Outcome)
 	case Holds:
 		if m.stage == draining {
-			m.drained(event)
+			m.term.holds = event
+			m.drained()
 		}
 	}
 	switch due := now >= m.Wake(); {
-	case m.stage == delaying && (due || m.term.stopped != nil):
+	case m.stage == delaying && (due || m.term.Stopped != nil):
 		m.prepare()
 	case m.stage == idle && due:
 		m.begin(retrying, Demote{Token: m.pending, Retry: true})
@@ -160,7 +160,7 @@ func (m *Machine) begin(stage stage, action Action) {
 // prepare takes the next step towards the work.
 func (m *Machine) prepare() {
 	switch t := &m.term; {
-	case t.stopped != nil:
+	case t.Stopped != nil:
 		m.windUp(Outcome{Clean: true})
 	case m.Fence && len(t.toFence) > 0:
 		m.begin(fencing, Fence{t.toFence[0]})
@@ -174,11 +174,7 @@ func (m *Machine) prepare() {
 		m.begin(promoting, Promote{})
 	default:
 		t.reached = serving
-		// Otherwise the record has nothing to learn, and the work should not wait.
-		if m.Staged() || len(t.Unfenced) > 0 {
-			m.report(election.Started{})
-		}
-		m.begin(serving, Serve{})
+		m.begin(serving, Serve{Announce: m.Staged() || len(t.Unfenced) > 0})
 	}
 }
 
@@ -190,7 +186,7 @@ func (m *Machine) done(result Done) {
 		m.prepared(HookPromote, result)
 	case demoting:
 		if !m.demoted(result) {
-			m.term.demoteFailure = FailureReason(HookDemote, result.Detail)
+			m.term.demoteFailure = format.FailureReason(HookDemote, result.Err)
 		}
 		m.finish()
 	case retrying:
@@ -203,14 +199,14 @@ func (m *Machine) done(result Done) {
 }
 
 func (m *Machine) prepared(hook string, result Done) {
-	switch cause := m.term.stopped; {
+	switch cause := m.term.Stopped; {
 	case result.Err == nil:
 		m.prepare()
 	case cause != nil:
 		m.windUp(Outcome{Reason: "the " + hook + " hook was cut short: " + cause.Error()})
 	default:
 		m.emit(Failed{hook, result.Err})
-		m.windUp(Outcome{Reason: FailureReason(hook, result.Detail), Backoff: true})
+		m.windUp(Outcome{Reason: format.FailureReason(hook, result.Err), Backoff: true})
 	}
 }
 
@@ -229,18 +225,19 @@ func (m *Machine) windUp(outcome Outcome) {
 	m.begin(draining, Drain{})
 }
 
-func (m *Machine) drained(holds Holds) {
+func (m *Machine) drained() {
 	t := &m.term
+	open := t.holds.Open > 0
 	demote := m.Demote && t.reached >= promoting
-	if t.stopped == nil && (holds.Open || demote || m.Finish) {
+	if t.Stopped == nil && (open || demote || m.Finish) {
 		// This starts the stop timeout, so that what follows cannot keep the term for ever.
-		t.stopped = ErrWorkEnded
+		t.Stopped = ErrWorkEnded
 		m.report(election.Resign{Cause: ErrWorkEnded})
 	}
-	if holds.Open && !t.expired {
+	if open && !t.expired {
 		return
 	}
-	if holds.Open || holds.Unfinished {
+	if open || t.holds.Unfinished {
 		t.outcome.Clean, t.outcome.Reason = false, "a hold was still open when its time was up"
 	}
 	if demote {

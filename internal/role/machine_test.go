@@ -16,7 +16,7 @@ var (
 	begin    = Begin{Token: 7}
 	unclean  = Begin{Token: 7, Unfenced: []format.Holder{{ID: "a"}, {ID: "b"}}}
 	stop     = Stop{errors.New("a handover")}
-	failure  = Done{Err: errors.New("a secret"), Detail: "code 1"}
+	failure  = Done{Err: fmt.Errorf("a secret: %w", format.Storable("code 1"))}
 	finished = Returned{Outcome{Clean: true}}
 )
 
@@ -68,6 +68,8 @@ func describe(value any) string {
 		return "fence " + v.Holder.ID
 	case Demote:
 		return fmt.Sprint(map[bool]string{false: "demote ", true: "retry "}[v.Retry], v.Token)
+	case Serve:
+		return map[bool]string{true: "started, "}[v.Announce] + "serve"
 	case Failed:
 		return v.Hook + " failed"
 	case election.Suspend:
@@ -107,7 +109,7 @@ func TestTheStepsComeInOrder(t *testing.T) {
 	s.on(Done{}, "started, serve")
 	s.on(stop, "")
 	s.on(finished, "drain")
-	s.on(Holds{Open: true}, "")
+	s.on(Holds{Open: 1}, "")
 	s.on(Holds{}, "demote 7")
 	s.on(Done{}, "finish")
 	s.on(Returned{Outcome{Reason: "amended", NoRelease: true}}, "end, stand, abandon, unclean (amended)")
@@ -120,6 +122,9 @@ func TestNothingStartsAfterAStop(t *testing.T) {
 	s.on(Holds{}, "end, stand, clean idle")
 
 	s = play(t, all)
+	s.on(Begin{Token: 6, Stopped: stop.Cause}, "drain")
+	s.on(Holds{}, "end, stand, clean idle")
+
 	s.on(unclean, "fence a")
 	s.on(stop, "")
 	s.on(Done{}, "drain")
@@ -167,7 +172,7 @@ func TestAHoldDelaysTheEndUntilTheTermExpires(t *testing.T) {
 	s := play(t, Config{})
 	s.on(begin, "serve")
 	s.on(finished, "drain")
-	s.on(Holds{Open: true}, "resign")
+	s.on(Holds{Open: 1}, "resign")
 	s.on(Expire{}, overdue)
 	s.on(Holds{}, "")
 
@@ -175,11 +180,17 @@ func TestAHoldDelaysTheEndUntilTheTermExpires(t *testing.T) {
 	s.on(stop, "")
 	s.on(Expire{}, "")
 	s.on(finished, "drain")
-	s.on(Holds{Open: true}, overdue)
+	s.on(Holds{Open: 1}, overdue)
 
 	s.on(begin, "serve")
 	s.on(finished, "drain")
 	s.on(Holds{Unfinished: true}, overdue)
+
+	s.on(begin, "serve")
+	s.on(finished, "drain")
+	s.on(stop, "")
+	s.on(Expire{}, "")
+	s.on(Holds{}, "end, stand, clean")
 }
 
 func failToDemote(s *script, outcome Outcome, want string) {

@@ -13,7 +13,11 @@
 //     So does one that an earlier process left undone.
 package role
 
-import "context"
+import (
+	"context"
+
+	"github.com/baton-ha/baton/internal/format"
+)
 
 // Role is what a term switches on and off. T is the driver's type for a term.
 // A call must be safe to repeat. Only Check is ever called beside another.
@@ -38,15 +42,5 @@ type Steps struct{ Fence, Promote, Demote, Check bool }
 const (
 	HookFence   = "fence"
 	HookPromote = "on-active"
-	HookDemote  = "on-standby"
+	HookDemote  = format.HookStandby
 )
-
-// FailureReason returns what the history says of a hook's failure. The detail may be empty.
-// A later process knows a pending demotion by a reason that starts with that of HookDemote.
-func FailureReason(hook, detail string) string {
-	reason := "the " + hook + " hook failed"
-	if detail != "" {
-		reason += ": " + detail
-	}
-	return reason
-}

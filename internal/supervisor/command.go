@@ -12,24 +12,26 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/baton-ha/baton/internal/supervisor/guard"
 )
 
 // FindCommand checks that a command can be started. A standby would otherwise
 // find out only when it is needed.
-func FindCommand(args []string) (Command, error) {
+func FindCommand(args []string) (guard.Command, error) {
 	path, err := exec.LookPath(args[0])
 	switch {
 	case err == nil:
-		return Command{Path: path, Args: args}, checkInterpreter(path)
+		return guard.Command{Path: path, Args: args}, checkInterpreter(path)
 	case errors.Is(err, exec.ErrDot):
-		return Command{}, fmt.Errorf("the command %q is in the working directory; write it as %q", args[0], "./"+args[0])
+		return guard.Command{}, fmt.Errorf("the command %q is in the working directory; write it as %q", args[0], "./"+args[0])
 	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
 		if name, _, spaced := strings.Cut(args[0], " "); spaced {
-			return Command{}, fmt.Errorf("the command %q (and what follows it) was given as one word; drop the quotes, or run it with sh -c", name)
+			return guard.Command{}, fmt.Errorf("the command %q (and what follows it) was given as one word; drop the quotes, or run it with sh -c", name)
 		}
-		return Command{}, fmt.Errorf("the command %q was not found; check its spelling and PATH, or give its full path", args[0])
+		return guard.Command{}, fmt.Errorf("the command %q was not found; check its spelling and PATH, or give its full path", args[0])
 	}
-	return Command{}, fmt.Errorf("the command %q is not an executable file; check the path, or use chmod +x", args[0])
+	return guard.Command{}, fmt.Errorf("the command %q is not an executable file; check the path, or use chmod +x", args[0])
 }
 
 func checkInterpreter(path string) error {

@@ -3,18 +3,25 @@
 package supervisor
 
 import (
-	"github.com/baton-ha/baton/internal/supervisor/guard"
-
 	"context"
 	"errors"
 	"sync/atomic"
 
+	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/election"
-	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton/internal/supervisor/guard"
 )
 
+// ErrCutOff is returned for a job that its guard has stopped. It matches baton.ErrTermLost.
+var ErrCutOff error = cutOff{}
+
+type cutOff struct{}
+
+func (cutOff) Error() string        { return "the job was stopped, because the term is ending" }
+func (cutOff) Is(target error) bool { return target == baton.ErrTermLost }
+
 // JobsWork is work that starts its processes through Launch.
-type JobsWork func(context.Context, *member.Term) error
+type JobsWork func(context.Context, *baton.Term) error
 
 // Exit is how a job has ended.
 type Exit struct {
@@ -37,7 +44,7 @@ type jobStep struct {
 func (s *Supervisor) SetJobs(work JobsWork) { s.jobs = work }
 
 // workOnJobs runs the work while the guard takes jobs. Whichever ends first ends the other.
-func (s *Supervisor) workOnJobs(ctx context.Context, term tenure, work func(context.Context) error) member.Outcome {
+func (s *Supervisor) workOnJobs(ctx context.Context, term lease, work func(context.Context) error) baton.Outcome {
 	step := &jobStep{conn: s.begin(guard.Request{Kind: guard.RequestStart, Step: guard.StepCommand}), token: term.Token(), over: make(chan struct{}), stopping: ctx}
 	s.jobStep.Store(step)
 	workCtx, cancel := context.WithCancelCause(ctx)
@@ -47,29 +54,29 @@ func (s *Supervisor) workOnJobs(ctx context.Context, term tenure, work func(cont
 		defer close(returned)
 		failure = work(workCtx)
 	}()
-	end, err := s.oversee(step.conn, term, guard.StepCommand, returned, nil)
+	end, err := s.wait(step.conn, term, guard.StepCommand, returned, nil)
 	cancel(election.ErrNotRenewed)
 	close(step.over)
 	<-returned
 	switch {
 	case failure != nil:
 		s.failure = failure
-		return member.Outcome{Reason: "the work failed"}
+		return baton.Outcome{Reason: "the work failed"}
 	case err != nil:
-		return member.Outcome{Reason: err.Error()}
+		return baton.Outcome{Reason: err.Error()}
 	case end.Killed || step.killed.Load():
-		return member.Outcome{Reason: "a job was killed"}
+		return baton.Outcome{Reason: "a job was killed"}
 	case ctx.Err() == nil:
 		// The guard's deadline came a moment before the renewal that moved it.
-		return member.Outcome{Clean: true, Reason: election.ErrNotRenewed.Error()}
+		return baton.Outcome{Clean: true, Reason: election.ErrNotRenewed.Error()}
 	}
-	return member.Outcome{Clean: true}
+	return baton.Outcome{Clean: true}
 }
 
 // Launch runs a job, for the work that SetJobs was given, and returns its exit.
 // If ctx is done first, the job and its descendants get TERM, and KILL after the
 // grace. It returns once they are gone.
-func (s *Supervisor) Launch(ctx context.Context, job Job) (Exit, error) {
+func (s *Supervisor) Launch(ctx context.Context, job guard.Job) (Exit, error) {
 	step := s.jobStep.Load()
 	result, err := step.conn.RunJob(ctx, step.token, job, step.over)
 	end, exit := result.Status, Exit{result.Status.Code, result.Stdout, result.Stderr}
@@ -82,7 +89,7 @@ func (s *Supervisor) Launch(ctx context.Context, job Job) (Exit, error) {
 		if end.Code == guard.ExitKilled && step.stopping.Err() != nil {
 			step.killed.Store(true)
 		}
-		return exit, member.ErrCutOff
+		return exit, ErrCutOff
 	}
 	return exit, nil
 }

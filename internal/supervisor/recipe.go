@@ -3,8 +3,6 @@
 package supervisor
 
 import (
-	"github.com/baton-ha/baton/internal/supervisor/guard"
-
 	"cmp"
 	"context"
 	"errors"
@@ -15,9 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/baton-ha/baton/internal/election"
-	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/supervisor/guard"
 	"github.com/baton-ha/baton/internal/support/clock"
 	"github.com/baton-ha/baton/zookeeper"
 )
@@ -34,12 +31,9 @@ type Recipe struct {
 }
 
 // ForRecipe returns a supervisor to run by RunRecipe. Of config's member it takes the ID,
-// the stop timeout and the logger, and as the lease the session timeout.
-func ForRecipe(config Config) *Supervisor {
-	return &Supervisor{
-		config: config, guardDied: make(chan *guard.Conn), log: config.Member.Logger,
-		self: format.Member{ID: config.Member.ID, Lease: format.MillisOf(config.Member.Lease)},
-	}
+// the stop timeout, and as the lease the session timeout.
+func ForRecipe(config Config, log *slog.Logger) *Supervisor {
+	return &Supervisor{config: config, log: log, guardDied: make(chan *guard.Conn)}
 }
 
 // RunRecipe is Run under a recipe.
@@ -83,7 +77,7 @@ func (s *Supervisor) RunRecipe(ctx context.Context, recipe Recipe) (int, error) 
 	return s.run(ctx, func(ctx context.Context) error { return recipe.Around(ctx, takePart) })
 }
 
-// held is a hold as the guard's overseer sees it.
+// held is a hold as a lease.
 type held struct {
 	*zookeeper.Hold
 	ctx  context.Context
@@ -94,18 +88,18 @@ type held struct {
 }
 
 func (h *held) Context() context.Context { return h.ctx }
-func (h *held) Over() <-chan struct{}    { return h.over }
+func (h *held) Done() <-chan struct{}    { return h.over }
 func (h *held) Resign(cause error)       { h.stop(cause) }
 
-func (s *Supervisor) runHeld(leave context.Context, hold *zookeeper.Hold) (outcome member.Outcome) {
+func (s *Supervisor) runHeld(leave context.Context, hold *zookeeper.Hold) (outcome baton.Outcome) {
 	// The server may have granted a shorter session than was asked for.
 	_, left := hold.Left()
 	h := &held{Hold: hold, over: make(chan struct{}), period: max(left/32, time.Millisecond)}
 	h.ctx, h.stop = context.WithCancelCause(hold.Context())
-	defer context.AfterFunc(leave, func() { h.stop(election.ErrLeaving) })()
+	defer context.AfterFunc(leave, func() { h.stop(baton.ErrLeaving) })()
 
 	conn, done := s.guard.Load(), make(chan struct{})
-	s.announceHold(conn, hold)
+	s.announceHold(conn, h)
 	var helpers sync.WaitGroup
 	helpers.Go(func() { s.relayDeadlines(conn, h, done) })
 	helpers.Go(func() { h.watchGuard(conn, done) })
@@ -118,7 +112,7 @@ func (s *Supervisor) runHeld(leave context.Context, hold *zookeeper.Hold) (outco
 	if s.recipe.Jobs != nil {
 		outcome = s.workOnJobs(h.ctx, h, func(ctx context.Context) error { return s.recipe.Jobs(ctx, hold) })
 	} else if end, err = s.perform(h, guard.Request{Kind: guard.RequestStart, Step: guard.StepCommand}, nil); err == nil {
-		outcome = s.judge(h.ctx, h, end)
+		outcome = s.outcomeOf(h.ctx, h, end)
 	}
 	if err == nil && conn == s.guard.Load() && !conn.Exited() {
 		_, err = s.perform(h, guard.Request{Kind: guard.RequestFinish, Step: guard.StepStandby}, nil)
@@ -130,21 +124,19 @@ func (s *Supervisor) runHeld(leave context.Context, hold *zookeeper.Hold) (outco
 }
 
 // announceHold returns the time that the hold has left.
-func (s *Supervisor) announceHold(conn *guard.Conn, hold *zookeeper.Hold) time.Duration {
-	// The clock is read first, so that a pause here makes the deadlines early and not late.
-	now := clock.Now()
-	untilStop, untilLost := hold.Left()
+func (s *Supervisor) announceHold(conn *guard.Conn, h *held) time.Duration {
+	deadlines := deadlinesOf(h)
 	conn.Send(guard.Request{
-		Kind: guard.RequestTerm, Token: hold.Token(), Node: hold.Path(), Deadlines: election.Deadlines{Stop: now + untilStop, Expire: now + untilLost},
-		Env: []string{"BATON_ID=" + s.self.ID, "BATON_TOKEN=" + strconv.FormatInt(hold.Token(), 10)},
+		Kind: guard.RequestTerm, Token: h.Token(), Node: h.Path(), Deadlines: deadlines,
+		Env: []string{"BATON_ID=" + s.config.Member.ID, "BATON_TOKEN=" + strconv.FormatInt(h.Token(), 10)},
 	})
-	return untilLost
+	return deadlines.Expire - clock.Now()
 }
 
 // relayDeadlines keeps the guard's deadlines up to date, until the hold is lost or done is closed.
 func (s *Supervisor) relayDeadlines(conn *guard.Conn, h *held, done <-chan struct{}) {
 	stopped := h.Hold.Context().Done()
-	for left := s.announceHold(conn, h.Hold); left > 0; left = s.announceHold(conn, h.Hold) {
+	for left := s.announceHold(conn, h); left > 0; left = s.announceHold(conn, h) {
 		select {
 		case <-time.After(min(left, h.period)):
 		case <-stopped:

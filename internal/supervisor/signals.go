@@ -3,12 +3,12 @@
 package supervisor
 
 import (
-	"github.com/baton-ha/baton/internal/supervisor/guard"
-
 	"context"
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/baton-ha/baton/internal/supervisor/guard"
 )
 
 // handleSignals returns a context that ends when baton is told to stop. Other
@@ -38,9 +38,9 @@ func (s *Supervisor) handleSignals(ctx context.Context) context.Context {
 	return ctx
 }
 
-func (s *Supervisor) tellGuard(o guard.Request) {
+func (s *Supervisor) tellGuard(request guard.Request) {
 	if conn := s.guard.Load(); conn != nil && s.holding() {
-		conn.Send(o)
+		conn.Send(request)
 	}
 }
 

@@ -9,8 +9,6 @@
 package supervisor
 
 import (
-	"github.com/baton-ha/baton/internal/supervisor/guard"
-
 	"context"
 	"errors"
 	"log/slog"
@@ -19,26 +17,26 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/group"
-	"github.com/baton-ha/baton/internal/member"
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/role/health"
+	"github.com/baton-ha/baton/internal/role/shell"
 	"github.com/baton-ha/baton/internal/store/storeurl"
+	"github.com/baton-ha/baton/internal/supervisor/guard"
 	"github.com/baton-ha/baton/internal/supervisor/proc"
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
-const (
-	// rejoinDelay keeps guards that die at once from being started in a tight loop.
-	rejoinDelay = 500 * time.Millisecond
-)
+// rejoinDelay keeps guards that die at once from being started in a tight loop.
+const rejoinDelay = 500 * time.Millisecond
 
 // Config describes what to supervise.
 type Config struct {
-	// Member's StopTimeout is the time from TERM to KILL, and may be zero.
-	Member member.Config
+	// Member's StopTimeout is the time from TERM to KILL. Its hooks are left to Hooks.
+	Member baton.Config
 	// Command is empty for a sidecar, and for a member that has jobs.
-	Command Command
-	Hooks   Hooks
-	// HealthCommand is a shell command that stands in for the probe of Member's
+	Command guard.Command
+	Hooks   guard.Hooks
+	// HealthCommand is a shell command that stands in for the check of Member's
 	// Health. A Command is checked only once it has run for HealthGrace.
 	HealthCommand string
 	HealthGrace   time.Duration
@@ -46,8 +44,6 @@ type Config struct {
 	Env []string
 	// Restart makes the member stand again when the command exits or the guard dies.
 	Restart bool
-	// Wait limits the wait of a member that runs once.
-	Wait time.Duration
 
 	// The guard opens the store for itself if the member dies.
 	Store     storeurl.Settings
@@ -57,11 +53,10 @@ type Config struct {
 // Supervisor is the member's half of the pair.
 type Supervisor struct {
 	config Config
-	store  *group.Client
-	// member is nil under a recipe.
+	// Either recipe or member is set.
 	recipe  Recipe
-	member  *member.Member
-	self    format.Member
+	member  *baton.Member
+	health  health.Check
 	holding func() bool
 	log     *slog.Logger
 	reaper  *proc.Reaper
@@ -74,48 +69,65 @@ type Supervisor struct {
 	guardDied chan *guard.Conn
 	forking   sync.Mutex
 
+	// announced is the latest that a guard was told of a term.
+	announced atomic.Pointer[guard.Request]
+	// held is set once the present term has given a hold.
+	held atomic.Bool
+	// progress and ended, the last term to have ended, belong to the goroutine of Run.
+	progress termProgress
+	ended    *baton.Term
+
 	// jobs, if set, is the work in place of a command.
 	jobs JobsWork
 	// jobStep is the latest step that takes jobs.
 	jobStep atomic.Pointer[jobStep]
 
-	// leave ends the present spell in the group.
+	// leave ends the present stay in the group.
 	leave context.CancelCauseFunc
-	// These describe the term that ended the last spell in the group.
+	// These describe the term that ended the last stay in the group.
 	exitCode int
 	failure  error
 }
 
 // New checks config. It starts nothing.
-func New(s *group.Client, config Config) (*Supervisor, error) {
-	sup := &Supervisor{config: config, store: s, guardDied: make(chan *guard.Conn)}
-	if config.HealthCommand != "" {
-		sup.config.Member.Health.Probe = sup.probeByCommand
-	}
-	settings := sup.config.Member
+func New(group *baton.Group, config Config) (_ *Supervisor, err error) {
+	s := &Supervisor{config: config, guardDied: make(chan *guard.Conn)}
+	s.announced.Store(new(guard.Request))
+	settings, hooks := config.Member, config.Hooks
+	settings.HookTimeout = hooks.Timeout
+	setRole(&settings, shell.Role{Runner: s, Hooks: hooks, HealthCommand: config.HealthCommand, Env: config.Env})
+	check := settings.Health
+	s.health = health.Check{Probe: check.Check, Interval: check.Interval, Timeout: check.Timeout, Rise: check.Rise, Fall: check.Fall}
 	if !config.Command.Empty() {
-		settings.Health.Probe = nil
+		// A command is checked only while it runs.
+		settings.Health.Check = nil
 	}
-	settings.Overtime = guard.KillTimeout
-	if config.Hooks.Fence+config.Hooks.OnActive+config.Hooks.OnStandby != "" {
-		// A stop may find one hook running, and is followed by another, and by the stop of what they have started.
-		settings.Overtime += 2*config.Hooks.Timeout + config.Member.StopTimeout
-	}
-	settings.Hooks, settings.OnDeadlines = sup.hooks(), sup.announce
-	settings.OnHold = func(open bool) { sup.holds.Count(open) }
-	// A frozen guard could not stop the command if the member died too.
-	settings.BeforeRenew = func(ctx context.Context) error { return sup.guard.Load().Ping(ctx) }
-	var err error
-	if sup.member, err = member.New(s, settings); err != nil {
+	if s.member, err = group.NewMember(settings); err != nil {
 		return nil, err
 	}
-	sup.log, sup.self = sup.member.Logger(), sup.member.Self()
-	sup.holding = func() bool { return sup.member.State().Holding }
-	return sup, nil
+	s.log, s.holding = s.member.Logger(), func() bool { return s.member.State().Holding }
+
+	overtime := guard.KillTimeout
+	if hooks.Fence+hooks.OnActive+hooks.OnStandby != "" {
+		// A stop may find a hook running, and is followed by the stop of what the hooks
+		// have started. The member itself allows for the on-standby hook.
+		overtime += hooks.Timeout + settings.StopTimeout
+	}
+	return s, s.member.Extend(baton.Extension{
+		Overtime: overtime, OnDeadlines: s.announce, OnEnd: s.endTerm,
+		// A frozen guard could not stop the command if the member died too.
+		BeforeRenew: func(ctx context.Context) error { return s.guard.Load().Ping(ctx) },
+		OnHold: func(open bool) {
+			s.holds.Count(open)
+			if open {
+				s.held.Store(true)
+			}
+		},
+	})
 }
 
 // Member returns the member that Run runs.
-func (s *Supervisor) Member() *member.Member { return s.member }
+func (s *Supervisor) Member() *baton.Member { return s.member }
 
 // Run takes part in the election until the command exits or a signal ends it,
 // and returns the exit code. It takes over the process's signals and children.
@@ -123,7 +135,9 @@ func (s *Supervisor) Run(ctx context.Context) (int, error) {
 	if s.config.Member.Once {
 		return s.run(ctx, s.runOnce)
 	}
-	return s.run(ctx, func(ctx context.Context) error { return s.member.Run(ctx, s.work) })
+	return s.run(ctx, func(ctx context.Context) error {
+		return s.member.Run(ctx, func(ctx context.Context, term *baton.Term) error { return s.work(ctx, term) })
+	})
 }
 
 func (s *Supervisor) run(ctx context.Context, takePart func(context.Context) error) (int, error) {
@@ -147,10 +161,8 @@ func (s *Supervisor) run(ctx context.Context, takePart func(context.Context) err
 			return s.exitCode, err
 		}
 		s.log.Info("rejoining at the back of the line", "after", rejoinDelay)
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, rejoinDelay) {
 			return 0, nil
-		case <-time.After(rejoinDelay):
 		}
 		if s.guard.Load().Exited() {
 			if err := s.replaceGuard(); err != nil {
@@ -160,7 +172,7 @@ func (s *Supervisor) run(ctx context.Context, takePart func(context.Context) err
 	}
 }
 
-// stand is one spell in the group.
+// stand is one stay in the group.
 func (s *Supervisor) stand(ctx context.Context, takePart func(context.Context) error) error {
 	s.exitCode, s.failure = 0, nil
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -186,7 +198,7 @@ func (s *Supervisor) stand(ctx context.Context, takePart func(context.Context) e
 		return s.failure
 	case errors.Is(context.Cause(ctx), guard.ErrDied):
 		return guard.ErrDied
-	case errors.Is(err, member.ErrDemotionOwed) && s.exitCode != 0:
+	case errors.Is(err, baton.ErrDemotionPending) && s.exitCode != 0:
 		// The command's own code says more.
 		s.log.Error(err.Error())
 		return nil
@@ -195,20 +207,22 @@ func (s *Supervisor) stand(ctx context.Context, takePart func(context.Context) e
 }
 
 func (s *Supervisor) replaceGuard() error {
-	brief := guard.Config{
-		Store: s.config.Store, LogFormat: s.config.LogFormat,
-		Group: s.config.Member.Group, ID: s.self.ID, Process: s.self.Process,
+	config := guard.Config{
+		Store: s.config.Store, LogFormat: s.config.LogFormat, ID: s.config.Member.ID,
 		Command: s.config.Command, Hooks: s.config.Hooks, StopTimeout: s.config.Member.StopTimeout, Terminal: s.terminal,
 	}
+	if m := s.member; m != nil {
+		config.Group, config.ID, config.Process = m.Group().Name(), m.ID(), m.Process()
+	}
 	if s.jobs != nil || s.recipe.Jobs != nil {
-		brief.Jobs, brief.StopTimeout = true, guard.JobGrace
+		config.Jobs, config.StopTimeout = true, guard.JobGrace
 	}
 	// Only the terminal's foreground group may read from it.
 	if s.terminal && proc.CanFindDescendants {
-		brief.ProcessGroup = syscall.Getpgrp()
+		config.ProcessGroup = syscall.Getpgrp()
 	}
 	s.forking.Lock()
-	conn, err := guard.Start(s.reaper, s.config.Env, brief, s.holds)
+	conn, err := guard.Start(s.reaper, s.config.Env, config, s.holds)
 	s.forking.Unlock()
 	if err != nil {
 		return err
@@ -221,4 +235,11 @@ func (s *Supervisor) replaceGuard() error {
 		}
 	}()
 	return nil
+}
+
+// StartChild starts a process of the member's own, which must not inherit a new guard's socket.
+func (s *Supervisor) StartChild(spec proc.Spec) (*proc.Child, error) {
+	s.forking.Lock()
+	defer s.forking.Unlock()
+	return s.reaper.Start(spec)
 }

@@ -3,59 +3,59 @@
 package supervisor
 
 import (
-	"github.com/baton-ha/baton/internal/supervisor/guard"
-
 	"cmp"
 	"context"
 	"errors"
 	"syscall"
 	"time"
 
-	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/supervisor/guard"
 	"github.com/baton-ha/baton/internal/supervisor/proc"
 )
 
 // signalLag is how long after the command the member may notice a signal that both were sent.
 const signalLag = 50 * time.Millisecond
 
-// tenure is what the guard's deadlines come from: a term, or a hold of a recipe.
-type tenure interface {
+// lease is what the guard's deadlines come from: a term, or a hold of a recipe.
+type lease interface {
 	Token() int64
 	Context() context.Context
-	Over() <-chan struct{}
+	Done() <-chan struct{}
 	Check() error
+	Left() (untilStop, untilLost time.Duration)
 	Resign(cause error)
 }
 
-// perform orders a step and waits for its end. If the guard fails at it, the
+// perform requests a step and waits for its end. If the guard fails at it, the
 // member kills all that the guard ran, and returns an error. The term is given up
-// when sick is closed.
-func (s *Supervisor) perform(term tenure, o guard.Request, sick <-chan struct{}) (guard.ExitStatus, error) {
-	return s.oversee(s.begin(o), term, o.Step, term.Context().Done(), sick)
+// when unhealthy is closed.
+func (s *Supervisor) perform(term lease, request guard.Request, unhealthy <-chan struct{}) (guard.ExitStatus, error) {
+	return s.wait(s.begin(request), term, request.Step, term.Context().Done(), unhealthy)
 }
 
-func (s *Supervisor) begin(o guard.Request) *guard.Conn {
+func (s *Supervisor) begin(request guard.Request) *guard.Conn {
 	conn := s.guard.Load()
-	conn.Send(o)
+	conn.Send(request)
 	return conn
 }
 
-// oversee is the waiting half of perform. The step is told to end when stop is closed.
-func (s *Supervisor) oversee(conn *guard.Conn, term tenure, step guard.Step, stop, sick <-chan struct{}) (guard.ExitStatus, error) {
-	over := term.Over()
+// wait is the waiting half of perform. The step is told to end when stop is closed.
+func (s *Supervisor) wait(conn *guard.Conn, term lease, step guard.Step, stop, unhealthy <-chan struct{}) (guard.ExitStatus, error) {
+	over := term.Done()
 	asked := false
 	waiting, stopWaiting := context.WithCancel(context.Background())
 	defer stopWaiting()
-	var impatience, abandon, unasked <-chan time.Time
+	var overdue, timeout, unasked <-chan time.Time
 	if step != guard.StepCommand {
 		// A hook that is cut short leaves things half done, so only the lease stops one.
-		stop, abandon = nil, time.After(s.config.Hooks.Timeout+s.config.Member.StopTimeout+guard.KillTimeout)
+		stop, timeout = nil, time.After(s.config.Hooks.Timeout+s.config.Member.StopTimeout+guard.KillTimeout)
 	}
 	for {
 		select {
-		case <-sick:
-			sick = nil
-			term.Resign(election.ErrUnhealthy)
+		case <-unhealthy:
+			unhealthy = nil
+			term.Resign(baton.ErrUnhealthy)
 		case <-conn.Interrupted:
 			unasked = time.After(signalLag)
 		case <-unasked:
@@ -65,13 +65,13 @@ func (s *Supervisor) oversee(conn *guard.Conn, term tenure, step guard.Step, sto
 			conn.Send(guard.Request{Kind: guard.RequestStop})
 			if conn.Silent() {
 				if s.config.Command.Empty() {
-					return guard.ExitStatus{}, s.overrule(conn, term)
+					return guard.ExitStatus{}, s.replaceSilent(conn, term)
 				}
 				command := conn.StepPID()
 				asked = conn.Process.SignalChild(command, syscall.SIGTERM)
 				go conn.Process.TerminateChildren(waiting, command)
 			}
-			abandon = time.After(s.config.Member.StopTimeout + guard.KillTimeout)
+			timeout = time.After(s.config.Member.StopTimeout + guard.KillTimeout)
 		case <-over:
 			over = nil
 			if step == guard.StepStandby && !conn.Silent() {
@@ -83,25 +83,25 @@ func (s *Supervisor) oversee(conn *guard.Conn, term tenure, step guard.Step, sto
 			if s.config.Hooks.OnStandby == "" || conn.Silent() {
 				s.reaper.Sweep(conn.StepPID(), conn.Process)
 			}
-			impatience = time.After(s.self.Lease.Duration() / 40)
-		case <-impatience:
+			overdue = time.After(s.config.Member.Lease / 40)
+		case <-overdue:
 			if len(conn.Ended) == 0 {
-				return guard.ExitStatus{}, s.overrule(conn, term)
+				return guard.ExitStatus{}, s.replaceSilent(conn, term)
 			}
-		case <-abandon:
-			return guard.ExitStatus{}, s.overrule(conn, term)
+		case <-timeout:
+			return guard.ExitStatus{}, s.replaceSilent(conn, term)
 		case <-conn.Process.Exited:
 			switch {
 			case errors.Is(s.failure, proc.ErrSurvivors):
 			case conn.TimedOut():
-				return guard.ExitStatus{}, s.overrule(conn, term)
+				return guard.ExitStatus{}, s.replaceSilent(conn, term)
 			case s.killAll(conn, term):
 				s.failure = cmp.Or(s.failure, guard.ErrDied)
 			}
 			return guard.ExitStatus{}, guard.ErrDied
 		case end := <-conn.Ended:
 			if end.Survivors {
-				return guard.ExitStatus{}, s.overrule(conn, term)
+				return guard.ExitStatus{}, s.replaceSilent(conn, term)
 			}
 			// A guard that thaws may see the exit before it learns why.
 			end.Asked = end.Asked || asked
@@ -110,8 +110,8 @@ func (s *Supervisor) oversee(conn *guard.Conn, term tenure, step guard.Step, sto
 	}
 }
 
-// overrule replaces a guard that has not reported a step's end in time.
-func (s *Supervisor) overrule(conn *guard.Conn, term tenure) error {
+// replaceSilent replaces a guard that has not reported a step's end in time.
+func (s *Supervisor) replaceSilent(conn *guard.Conn, term lease) error {
 	conn.Retire()
 	if s.killAll(conn, term) {
 		s.log.Warn("the guard did not answer; killed it and all that it ran, and started another guard")
@@ -123,7 +123,7 @@ func (s *Supervisor) overrule(conn *guard.Conn, term tenure) error {
 }
 
 // killAll reports whether everything died. If not, the term is never released.
-func (s *Supervisor) killAll(conn *guard.Conn, term tenure) bool {
+func (s *Supervisor) killAll(conn *guard.Conn, term lease) bool {
 	err := guard.KillAll(s.reaper, conn.StepPID())
 	if err != nil {
 		s.failure = err
@@ -133,7 +133,7 @@ func (s *Supervisor) killAll(conn *guard.Conn, term tenure) bool {
 			_ = s.reaper.KillAll(context.Background(), 0)
 			return false
 		}
-		<-term.Over()
+		<-term.Done()
 	}
 	return err == nil
 }

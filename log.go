@@ -1,30 +1,31 @@
-package member
+package baton
 
 import (
 	"errors"
 
 	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/role"
 )
 
-// narrate logs each change of role and its reason. An idle member logs nothing.
-func (m *Member) narrate(action election.Action) {
+// logAction logs each change of role and its reason. An idle member logs nothing.
+func (m *Member) logAction(action election.Action) {
 	routine := m.log.Info
 	if m.config.Once {
 		routine = m.log.Debug
 	}
 	switch action := action.(type) {
 	case election.Joined:
-		routine("joined", "store", m.store.Name(), "lease", m.Self().Lease.Duration())
+		routine("joined", "store", m.group.Store(), "lease", m.config.Lease)
 	case election.Following:
 		routine("standing by", "active", action.Record.ID, "token", action.Record.Token)
 	case election.Begin:
 		news := "active"
-		if m.machine.Staged {
+		if m.life.Staged() {
 			news = "taking over"
 		}
 		routine(news, "token", action.Token, "previous", action.Previous.ID, "previous_clean", action.Previous.Clean)
 	case election.Stop:
-		if !errors.Is(action.Cause, errWorkReturned) {
+		if !errors.Is(action.Cause, role.ErrWorkEnded) {
 			routine("stopping the work", "reason", action.Cause)
 		}
 	case election.PolicyChanged:
@@ -47,7 +48,7 @@ func (m *Member) narrate(action election.Action) {
 		}
 	case election.StoreError:
 		if action.Err != nil {
-			m.log.Warn("cannot take part in the election; trying again", "store", m.store.Name(), "error", action.Err)
+			m.log.Warn("cannot take part in the election; trying again", "store", m.group.Store(), "error", action.Err)
 		} else {
 			routine("in touch with the store again")
 		}

@@ -1,4 +1,4 @@
-package member
+package baton
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
 // declareFence tells the group that this member has a fence, so that one without cannot
@@ -21,8 +22,8 @@ func (l *loop) declareFence() {
 		case <-l.alive.Done():
 			return
 		}
-		_, err := group.Retry(l.alive, l.store, func() (none struct{}, err error) {
-			return none, l.group.Fences().Require(l.alive, format.Holder{ID: l.config.ID})
+		_, err := group.Retry(l.alive, l.group.store, func() (none struct{}, err error) {
+			return none, l.handle.Fences().Require(l.alive, format.Holder{ID: l.config.ID})
 		})
 		if err != nil && l.alive.Err() == nil && !warned {
 			warned = true
@@ -35,33 +36,34 @@ func (l *loop) declareFence() {
 // suspends the member until none is. A term that it gave up again would hold up those
 // who can fence, and would tell watchers that it is active.
 func (l *loop) refuseUnfenced(ctx context.Context, takeover format.Swap) error {
-	owed, err := l.group.Fences().Owed(ctx, takeover.To.Unfenced)
+	owed, err := l.handle.Fences().Owed(ctx, takeover.To.Unfenced)
 	if len(owed) == 0 {
 		return err
 	}
 	if l.awaitingFence.CompareAndSwap(false, true) {
 		l.log.Error("not taking over: this group requires a fence, one is owed, and this member has none; give it one, or make the host safe and say so with baton fenced",
 			"unfenced", holderIDs(owed))
-		l.board.update(func(s *State) { s.FenceOwed = true })
-		l.send(suspension(forFence, true))
-		l.calls.Go(func() {
+		l.setFencePending(true)
+		l.background.Go(func() {
 			l.awaitFence(owed, takeover.From.Record.Serial)
-			l.board.update(func(s *State) { s.FenceOwed = false })
-			l.send(suspension(forFence, false))
+			l.setFencePending(false)
 			l.awaitingFence.Store(false)
 		})
 	}
 	return store.ErrConflict
 }
 
+func (l *loop) setFencePending(pending bool) {
+	l.state.update(func(s *memberState) { s.fencePending = pending })
+	l.send(suspendForFence{election.Suspend{Suspended: pending}})
+}
+
 // awaitFence returns once none of the holders is owed a fence. They were found in a record with the given serial.
 func (l *loop) awaitFence(holders []format.Holder, serial int64) {
-	handle := l.store.Group(l.config.Group, group.Options{})
+	handle := l.group.store.Group(l.group.name, group.Options{})
 	defer handle.Close()
 	for len(holders) > 0 {
-		select {
-		case <-time.After(min(l.config.Lease/4, time.Second)):
-		case <-l.alive.Done():
+		if !retry.Sleep(l.alive, min(l.config.Lease/4, time.Second)) {
 			return
 		}
 		seen, err := handle.Read(l.alive, false)
@@ -80,21 +82,15 @@ func (l *loop) awaitFence(holders []format.Holder, serial int64) {
 	l.log.Info("the fence is no longer owed")
 }
 
-// toFence returns the earlier holders that no operator has marked as safe. If that cannot
+// markedSafe reports whether an operator has marked a holder as safe. If that cannot
 // be read, fencing one too many is the lesser harm.
-func (l *loop) toFence(term *Term) []format.Holder {
-	all := term.previous.Unfenced
-	if len(all) == 0 {
-		return nil
+func (l *loop) markedSafe(term *Term, holder format.Holder) bool {
+	unmarked, _, err := l.handle.Fences().Unmarked(term.ctx, []format.Holder{holder})
+	if err != nil || len(unmarked) > 0 {
+		return false
 	}
-	unmarked, _, err := l.group.Fences().Unmarked(term.ctx, all)
-	if err != nil {
-		return all
-	}
-	if marked := slices.DeleteFunc(slices.Clone(all), func(h format.Holder) bool { return slices.Contains(unmarked, h) }); len(marked) > 0 {
-		l.log.Info("not fencing those that an operator has marked as safe", "previous", holderIDs(marked))
-	}
-	return unmarked
+	l.log.Info("not fencing those that an operator has marked as safe", "previous", []string{holder.ID})
+	return true
 }
 
 func holderIDs(holders []format.Holder) (ids []string) {

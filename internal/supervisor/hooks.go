@@ -1,0 +1,125 @@
+//go:build linux || darwin
+
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/role"
+	"github.com/baton-ha/baton/internal/role/shell"
+	"github.com/baton-ha/baton/internal/supervisor/guard"
+	"github.com/baton-ha/baton/internal/supervisor/proc"
+)
+
+// setRole makes a role's steps the hooks of a member, which then treats them as it does a program's.
+func setRole(config *baton.Config, r role.Role[*baton.Term]) {
+	steps := r.Steps()
+	if steps.Fence {
+		config.Fence = r.Fence
+	}
+	if steps.Promote {
+		config.OnActive = r.Promote
+	}
+	if steps.Demote {
+		config.OnStandby = r.Demote
+	}
+	if steps.Check {
+		config.Health.Check = r.Check
+	}
+}
+
+// termProgress is what the guard has done in the present term.
+type termProgress struct {
+	// activated is set once anything but a fence has run, and workClean if the work then ended clean.
+	activated, workClean bool
+	// finished is set once the guard was told to finish the term.
+	finished, demotionFailed bool
+	// unclean is what went wrong then, apart from the on-standby hook.
+	unclean string
+}
+
+// RunHook has the guard run a hook, and waits for its end.
+func (s *Supervisor) RunHook(term *baton.Term, step guard.Step, env []string) error {
+	request := guard.Request{Kind: guard.RequestStart, Step: step, Env: env}
+	switch {
+	case step != guard.StepStandby:
+		s.progress.activated = s.progress.activated || step == guard.StepActivate
+	case term == s.ended:
+		request.Kind, request.Env = guard.RequestRetryStandby, shell.Variables(s.member, term)
+	case term.Token() == s.announced.Load().Token:
+		s.progress.activated = true
+		return s.finish(term)
+	default:
+		// The term was an earlier process's, and only its token is known.
+		request.Kind, request.Env = guard.RequestRetryStandby, shell.Identity(s.member)
+	}
+	end, err := s.perform(term, request, nil)
+	if s.failure != nil && request.Kind == guard.RequestRetryStandby {
+		s.leave(s.failure)
+	}
+	if err != nil {
+		return format.Storable(err.Error())
+	}
+	return end.HookError(s.config.Hooks.Timeout)
+}
+
+// finish has a guard run the on-standby hook, if that is due, and kill what is left
+// of the term. It returns the hook's error.
+func (s *Supervisor) finish(term *baton.Term) error {
+	p := &s.progress
+	p.finished = true
+	// The hook may stop the service, so this comes first.
+	if s.held.Swap(false) && s.sidecar() && p.workClean && !s.stillHealthy() {
+		p.unclean = "the service failed as the term ended"
+	}
+	due := p.activated && s.config.Hooks.OnStandby != ""
+	end, err := s.requestFinish(term, due)
+	if err != nil && due {
+		// The guard has died or frozen, and the hook must still run.
+		end, err = s.requestFinish(term, due)
+	}
+	leaving := errors.Is(context.Cause(term.Context()), baton.ErrLeaving)
+	switch {
+	case err != nil:
+		p.unclean = err.Error()
+	case end.Killed:
+		if p.unclean = "a process that a hook had started was killed"; leaving {
+			s.failure = cmp.Or(s.failure, errKilled)
+		}
+	}
+	err = cmp.Or(err, end.HookError(s.config.Hooks.Timeout))
+	if p.demotionFailed = err != nil && due; p.demotionFailed && leaving {
+		s.failure = cmp.Or(s.failure, errors.New(format.FailureReason(role.HookDemote, err)))
+	}
+	return err
+}
+
+func (s *Supervisor) requestFinish(term *baton.Term, hookDue bool) (guard.ExitStatus, error) {
+	if hookDue && s.failure != nil && !errors.Is(s.failure, proc.ErrSurvivors) && s.guard.Load().Exited() {
+		if err := s.replaceGuard(); err != nil {
+			return guard.ExitStatus{}, err
+		}
+	}
+	// A new guard has not heard of the term.
+	s.guard.Load().Send(*s.announced.Load())
+	return s.perform(term, guard.Request{Kind: guard.RequestFinish, Step: guard.StepStandby, Activated: s.progress.activated}, nil)
+}
+
+// endTerm adds what only the supervisor knows to a term's outcome.
+func (s *Supervisor) endTerm(term *baton.Term, outcome baton.Outcome) baton.Outcome {
+	if !s.progress.finished {
+		_ = s.finish(term) // No hook is due.
+	}
+	if s.progress.unclean != "" {
+		outcome.Clean, outcome.Reason = false, s.progress.unclean
+	}
+	// Nothing but its hook says that a sidecar's service has stopped.
+	outcome.NoRelease = s.progress.demotionFailed && s.sidecar()
+	outcome.Leave = outcome.Leave || s.failure != nil
+	s.ended, s.progress = term, termProgress{}
+	return outcome
+}

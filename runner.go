@@ -1,0 +1,158 @@
+package baton
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/role"
+)
+
+// runner drives the machine of package role for one Run. It calls the hooks and the
+// work on the goroutine of Run, so they never overlap, and their panics reach its caller.
+type runner struct {
+	*loop
+	work func(*Term) Outcome
+
+	// current is nil between terms.
+	current *Term
+	// These are its channels that the machine has yet to hear of, and otherwise nil.
+	stopped, expired, drained <-chan struct{}
+}
+
+func (r *runner) run() {
+	defer r.abandon()
+	r.step(role.Join{})
+	found, stopLooking := r.lookUpPast()
+	defer stopLooking()
+	for {
+		var wake <-chan time.Time
+		if at := r.life.Wake(); at != election.Never {
+			wake = time.After(at - r.clock.now())
+		}
+		terms := r.terms
+		if r.current != nil {
+			terms = nil
+		}
+		var event role.Event = role.Tick{}
+		select {
+		case term, ok := <-terms:
+			if !ok {
+				return
+			}
+			r.current, r.stopped, r.expired = term, term.ctx.Done(), term.Done()
+			r.step(role.Begin{Token: term.token, Unfenced: term.previous.Unfenced, Stopped: cmp.Or(term.Check(), context.Cause(term.ctx))})
+			continue
+		case left := <-found:
+			r.past.formerIDs, event = left.ids, role.Inherit{Token: left.token}
+		case <-r.drained:
+			r.drained, event = nil, r.current.holds.state()
+		case <-r.stopped:
+		case <-r.expired:
+		case <-wake:
+		}
+		r.step(append(r.news(), event)...)
+	}
+}
+
+// step gives the machine events, and then the answers to its actions, until it waits for something else.
+func (r *runner) step(events ...role.Event) {
+	for ; len(events) > 0; events = events[1:] {
+		for _, action := range r.life.Step(r.clock.now(), events[0]) {
+			if answer := r.perform(action); answer != nil {
+				events = append(append(events, r.news()...), answer)
+			}
+		}
+	}
+}
+
+// news returns what has happened while the machine was waiting.
+func (r *runner) news() (events []role.Event) {
+	if r.leave.Err() != nil {
+		events = append(events, role.Leave{})
+	}
+	// The check comes first: after a freeze, the clock knows of the end before the context does.
+	over := r.current.Check() != nil
+	if r.stopped != nil && r.current.ctx.Err() != nil {
+		r.stopped, events = nil, append(events, role.Stop{Cause: context.Cause(r.current.ctx)})
+	}
+	if r.expired != nil && over {
+		r.expired, events = nil, append(events, role.Expire{})
+	}
+	return events
+}
+
+// perform carries out an action, and returns its answer if it takes one.
+func (r *runner) perform(action role.Action) role.Event {
+	switch term := r.current; action := action.(type) {
+	case role.Fence:
+		if r.markedSafe(term, action.Holder) {
+			return role.Done{}
+		}
+		return role.Done{Err: r.role.Fence(term.ctx, term, action.Holder.ID, action.Holder.Address)}
+	case role.Promote:
+		if r.rememberTerm(term); !r.life.Promote {
+			return role.Done{}
+		}
+		return role.Done{Err: r.role.Promote(term.ctx, term)}
+	case role.Serve:
+		r.announceStart(action)
+		return role.Returned{Outcome: role.Outcome(r.work(term))}
+	case role.Drain:
+		r.drained = term.holds.close()
+		return term.holds.state()
+	case role.Demote:
+		if action.Retry {
+			return role.Done{Err: r.role.Demote(r.alive, r.past.promoted)}
+		}
+		return role.Done{Err: r.role.Demote(context.WithoutCancel(term.ctx), term)}
+	case role.Finish:
+		outcome := Outcome(action.Outcome)
+		for _, e := range r.extensions {
+			if e.OnEnd != nil {
+				outcome = e.OnEnd(term, outcome)
+			}
+		}
+		return role.Returned{Outcome: role.Outcome(outcome)}
+	case role.End:
+		term.end(errTermOver)
+		r.current, r.stopped, r.expired, r.drained = nil, nil, nil, nil
+	case role.Report:
+		r.send(action.Events...)
+	case role.Failed:
+		// A retry is cut short when the member has left.
+		if r.alive.Err() == nil {
+			r.HookFailed(action.Hook, action.Err)
+		}
+	case role.Inherited:
+		r.log.Warn("this ID's last term ended without a successful on-standby hook, so its service may still be active; running the hook")
+		r.past.promoted = r.newTerm(election.Begin{Token: action.Token})
+		r.past.promoted.end(errTermOver)
+	case role.Demoted:
+		r.log.Info("the on-standby hook has now succeeded")
+	}
+	return nil
+}
+
+func (r *runner) announceStart(serve role.Serve) {
+	r.current.started.Store(true)
+	r.state.notify()
+	if r.life.Staged() {
+		r.log.Info("active", "token", r.current.token)
+	}
+	if serve.Announce {
+		r.send(election.Started{})
+	}
+}
+
+// abandon ends the loop after a panic in the work or a hook, and otherwise finds it
+// ended. The work's other goroutines may still be acting, so the lease must run out.
+func (r *runner) abandon() {
+	if term := r.term.Load(); term != nil {
+		term.end(election.ErrNotRenewed)
+	}
+	r.send(election.Abandon{}, election.Leave{}, election.WorkEnded{Reason: "the work panicked"})
+	for range r.terms {
+	}
+}
