@@ -7,7 +7,9 @@ import (
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/role"
 	"github.com/baton-ha/baton/internal/store/memstore"
+	"github.com/baton-ha/baton/internal/supervisor/guard"
 )
 
 // plan is what a seed's run is like. Each run leaves some kinds of fault out, so
@@ -26,9 +28,19 @@ type plan struct {
 	// call waits for a connection and does not fail for the lack of one.
 	ageless, redials bool
 
-	staged                     bool
-	preemptAfter, reclaimDelay time.Duration
+	kind                                      kind
+	steps                                     role.Steps
+	takeoverDelay, preemptAfter, reclaimDelay time.Duration
 }
+
+// kind is how the members run their work. All but the first have a guard.
+type kind int
+
+const (
+	library kind = iota
+	command
+	sidecar
+)
 
 // faults act on the host with the given number.
 var faults = map[string]func(w *world, host int){
@@ -45,7 +57,13 @@ var faults = map[string]func(w *world, host int){
 		w.hosts[host].die(w.chance(0.5))
 		w.boot(host, w.upTo(2*w.plan.longest))
 	},
-	"leave": func(w *world, host int) { w.hosts[host].deliver(election.Leave{}) },
+	"leave": func(w *world, host int) {
+		p := w.hosts[host]
+		p.whenAwake(func() {
+			p.tell(role.Leave{})
+			p.step(election.Leave{})
+		})
+	},
 	"finish the work": func(w *world, host int) {
 		if p := w.hosts[host]; p.term != nil {
 			p.endWork(p.term)
@@ -55,22 +73,25 @@ var faults = map[string]func(w *world, host int){
 		p := w.hosts[host]
 		p.base, p.since, p.rate = p.clock(), w.now, w.drawRate()
 		p.deliver(election.Tick{})
+		if p.guard != nil {
+			p.guard.step(guard.Tick{})
+		}
 	},
 	"step the wall clock":    func(w *world, host int) { w.hosts[host].wallSkew = w.upTo(10*time.Hour) - 5*time.Hour },
 	"step the store's clock": func(w *world, _ int) { w.wallSkew = w.upTo(10*time.Hour) - 5*time.Hour },
 	"delete the marker":      func(w *world, _ int) { w.server.DeleteMarker(groupName) },
-	"delete a seat":          func(w *world, host int) { w.server.DeleteSeats(groupName, w.hosts[host].id()) },
+	"delete a registration":  func(w *world, host int) { w.server.DeleteMembers(groupName, w.hosts[host].id()) },
 	"delete the record":      func(w *world, _ int) { w.loseData(func() { w.server.DeleteRecord(groupName) }) },
 	"delete the group":       func(w *world, _ int) { w.loseData(func() { w.server.DeleteGroup(groupName) }) },
 	"wipe":                   func(w *world, _ int) { w.restore(w.server.Restore, nil) },
 	"hand over": func(w *world, _ int) {
 		to := []string{"", "z", w.hosts[w.IntN(len(w.hosts))].id()}[min(w.IntN(5), 2)]
-		w.steer(w.latency(), func(p *format.Policy) { p.Handover = format.Handover{Asked: true, To: to} })
+		w.updatePolicy(w.latency(), func(p *format.Policy) { p.Handover = format.Handover{Asked: true, To: to} })
 	},
-	"pause or resume": func(w *world, _ int) { w.steer(w.latency(), func(p *format.Policy) { p.Paused = !p.Paused }) },
+	"pause or resume": func(w *world, _ int) { w.updatePolicy(w.latency(), func(p *format.Policy) { p.Paused = !p.Paused }) },
 	"cordon": func(w *world, host int) {
-		w.steer(w.latency(), func(p *format.Policy) { p.Cordoned = append(p.Cordoned[len(p.Cordoned)/2:], w.hosts[host].id()) })
-		w.mend(w.upTo(4*w.plan.longest), func() { w.steer(w.latency(), func(p *format.Policy) { p.Cordoned = nil }) })
+		w.updatePolicy(w.latency(), func(p *format.Policy) { p.Cordoned = append(p.Cordoned[len(p.Cordoned)/2:], w.hosts[host].id()) })
+		w.mend(w.upTo(4*w.plan.longest), func() { w.updatePolicy(w.latency(), func(p *format.Policy) { p.Cordoned = nil }) })
 	},
 	"fall ill": func(w *world, host int) {
 		p := w.hosts[host]
@@ -108,7 +129,7 @@ func (w *world) replaceStandby(delay time.Duration) {
 func (w *world) drawPlan() plan {
 	sometimes := func(limit float64) float64 { return float64(w.IntN(2)) * w.Float64() * limit }
 	p := plan{
-		hosts: []int{1, 2, 2, 3, 3, 3, 5, 7}[w.IntN(8)], priorities: 1 + w.IntN(3), staged: w.chance(0.3),
+		hosts: []int{1, 2, 2, 3, 3, 3, 5, 7}[w.IntN(8)], priorities: 1 + w.IntN(3), kind: []kind{library, library, library, command, sidecar}[w.IntN(5)],
 		ageless: w.chance(0.1), redials: w.chance(0.5),
 		leases: [][]time.Duration{
 			{200 * time.Millisecond}, {time.Second}, {10 * time.Second},
@@ -118,6 +139,10 @@ func (w *world) drawPlan() plan {
 	}
 	p.shortest, p.longest = slices.Min(p.leases), slices.Max(p.leases)
 	p.pause = p.longest/4 + w.upTo(2*p.longest)
+	if w.chance(0.4) {
+		p.steps = role.Steps{Fence: w.chance(0.6), Promote: w.chance(0.6), Demote: w.chance(0.6)}
+		p.takeoverDelay = time.Duration(w.IntN(2)) * w.upTo(p.shortest/4)
+	}
 	if w.chance(0.2) {
 		p.preemptAfter = p.longest/2 + w.upTo(2*p.longest)
 	}

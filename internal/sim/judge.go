@@ -82,8 +82,8 @@ func (j *judge) learned(p *process, reply election.Reply) {
 	if told := reply.Snapshot.Time; !told.IsZero() {
 		p.storeTime = told.UnixMilli()
 	}
-	for _, seat := range reply.Candidates {
-		p.leases[seat.Lease] = p.clock()
+	for _, candidate := range reply.Candidates {
+		p.leases[candidate.Lease] = p.clock()
 	}
 	// A listing lets it forget a lease that has been out of sight for its own length.
 	if reply.Candidates != nil {
@@ -104,6 +104,7 @@ func founds(swap format.Swap) bool {
 
 func (j *judge) sent(p *process, call election.Call) {
 	p.awaited[call.ID] = call.Deadline
+	j.checkDemoted(p, call)
 	if call.Op == election.OpSwap && founds(call.Swap) {
 		p.believed = &call.Swap.To
 	}
@@ -156,18 +157,18 @@ func (j *judge) began(p *process, begin election.Begin) {
 		p.wall().Sub(begin.Previous.Recovered) > since+since/16+time.Microsecond {
 		j.fail("%s was not told when the store lost writes", p.name)
 	}
-	p.term = &term{token: begin.Token, deadlines: begin.Deadlines, era: granted}
+	p.term = &term{token: begin.Token, deadlines: begin.Deadlines, era: granted, unfenced: begin.Previous.Unfenced}
 	p.highest = max(p.highest, begin.Token)
 }
 
 // checkStep fails if two terms are valid.
 func (j *judge) checkStep() {
 	for i, a := range j.hosts {
-		if a == nil || !a.valid() {
+		if j.checkCommand(a); !a.valid() {
 			continue
 		}
 		for _, b := range j.hosts[i+1:] {
-			if b != nil && b.valid() && !j.excused(a, b) && !j.excused(b, a) {
+			if b.valid() && !j.excused(a, b) && !j.excused(b, a) {
 				j.fail("%s and %s both hold a valid term", a.name, b.name)
 			}
 		}
@@ -240,7 +241,8 @@ func (j *judge) expectCalmHandover() {
 	if j.violation != nil {
 		return
 	}
-	leader.drain = 2 * leader.lease
+	// Only a hold makes a sidecar wait.
+	leader.drain, leader.term.held = 2*leader.lease, j.plan.kind == sidecar
 	lapses, drained := j.Lapses, j.now+leader.drain
 	j.server.DeleteMarker(groupName)
 	j.runUntil(drained)

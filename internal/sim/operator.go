@@ -9,8 +9,8 @@ import (
 	"github.com/baton-ha/baton/internal/format"
 )
 
-// steer changes the policy as an operator does: by a read and, later, a swap.
-func (w *world) steer(delay time.Duration, change func(*format.Policy)) {
+// updatePolicy changes the policy as an operator does: by a read and, later, a swap.
+func (w *world) updatePolicy(delay time.Duration, change func(*format.Policy)) {
 	seen := w.current()
 	if seen.Record == nil {
 		return
@@ -26,7 +26,7 @@ func (w *world) steer(delay time.Duration, change func(*format.Policy)) {
 		}
 		if _, err := w.admin.Swap(context.Background(), swap); err == nil {
 			w.logf("POLICY %+v", policy)
-			w.judge.Steers++
+			w.judge.PolicyChanges++
 			w.remember()
 		}
 	})
@@ -34,7 +34,7 @@ func (w *world) steer(delay time.Duration, change func(*format.Policy)) {
 
 // liftRestrictions goes on, because a member may bring back a lost policy.
 func (w *world) liftRestrictions() {
-	w.steer(0, func(p *format.Policy) { p.Paused, p.Cordoned = false, nil })
+	w.updatePolicy(0, func(p *format.Policy) { p.Paused, p.Cordoned = false, nil })
 	if w.now < w.healAt+2*w.plan.longest {
 		w.after(w.plan.longest/8, w.liftRestrictions)
 	}
@@ -45,26 +45,6 @@ func (p *process) setHealth(healthy bool) {
 		// The last word must win, however the thaw orders them.
 		p.unhealthy = !healthy && p.now < p.illUntil
 		p.step(election.Health{Healthy: !p.unhealthy})
-	})
-}
-
-// runHooks stands for the fence and on-active hooks, which take time and may fail.
-func (p *process) runHooks(t *term, begin election.Begin) {
-	var delay time.Duration
-	if p.plan.staged && p.faulty() {
-		delay = p.upTo(p.lease)
-	}
-	p.mend(delay, func() {
-		p.whenAwake(func() {
-			switch {
-			case p.term != t || t.stopped || !p.valid():
-			case p.plan.staged && p.happens(0.3):
-				p.endWork(t)
-			default:
-				p.judge.started(p, begin)
-				p.step(election.Started{})
-			}
-		})
 	})
 }
 
@@ -85,20 +65,6 @@ func (j *judge) checkPolicy(p *process, swap format.Swap) {
 	case swap.Takes() && was.Paused && from.ID != id && from.LastServed != id && was.Handover.To != id:
 		j.fail("%s took the role from %s while paused", p.name, from.ID)
 	}
-}
-
-// started fails if work starts before the last work that ended badly has been fenced.
-func (j *judge) started(p *process, begin election.Begin) {
-	t, era := p.term, j.eras[p.term.era]
-	if last := era.lastStarted; last != nil && !last.finished && !slices.ContainsFunc(begin.Previous.Unfenced, last.isNamedBy) {
-		j.fail("%s was not told to fence %s", p.name, last.holder.Address)
-	}
-	t.started, t.holder, era.lastStarted = true, format.Holder{ID: p.id(), Address: p.name, Token: begin.Token}, t
-}
-
-// isNamedBy needs the token too, or an operator's mark for an earlier term would cover this one.
-func (t *term) isNamedBy(h format.Holder) bool {
-	return h.ID == t.holder.ID && h.Address == t.holder.Address && h.Token >= t.holder.Token
 }
 
 // expectPriority wants the role to settle on the highest priority, if members preempt.
@@ -128,7 +94,7 @@ func (j *judge) expectTargetedHandover() {
 	if frozen {
 		target.frozenUntil = asked + 10*j.plan.longest
 	}
-	j.steer(0, func(p *format.Policy) { p.Handover = format.Handover{Asked: true, To: target.id()} })
+	j.updatePolicy(0, func(p *format.Policy) { p.Handover = format.Handover{Asked: true, To: target.id()} })
 	j.runWhile(asked+2*j.plan.longest, func() bool { return j.leader() == nil || j.leader().term == last })
 	switch next, took := j.leader(), j.now-asked; {
 	case next == nil:

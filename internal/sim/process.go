@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"context"
 	"fmt"
 	"math"
 	"time"
@@ -9,7 +8,9 @@ import (
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/group"
+	"github.com/baton-ha/baton/internal/role"
 	"github.com/baton-ha/baton/internal/store/memstore"
+	"github.com/baton-ha/baton/internal/supervisor/guard"
 )
 
 // stopTimeoutLeases is every member's stop timeout, in its leases.
@@ -33,8 +34,7 @@ type process struct {
 
 	dead        bool
 	frozenUntil time.Duration
-	// tickAt is the wake-up that is in the queue.
-	tickAt time.Duration
+	tick        timer
 	// link counts disconnections, which end the messages under way.
 	link int
 	down bool
@@ -50,7 +50,10 @@ type process struct {
 	term *term
 	// drain overrides how long the work takes to stop.
 	drain time.Duration
+	life
+	supervision
 	knowledge
+	demotions
 }
 
 // term is what the work sees.
@@ -60,28 +63,40 @@ type term struct {
 	// era is the one in which the store granted it.
 	era                                int
 	stopped, overran, expired, excused bool
-	// started is set once its hooks have passed, and finished if its work then ended well.
-	started, finished bool
-	holder            format.Holder
+	// working is set while its work runs, and held while a job has a hold.
+	working, held bool
+	// draining is set once holds are no longer given.
+	draining bool
+	holder   format.Holder
+	unfenced []format.Holder
+	progress
 }
 
 // boot starts a new process on a host, after a delay.
 func (w *world) boot(host int, delay time.Duration) {
 	p := &process{
 		world: w, name: fmt.Sprintf("%c%d", 'a'+host, len(w.all)), lease: w.plan.leases[w.IntN(len(w.plan.leases))],
-		client: w.server.Connect(), base: w.upTo(1000 * time.Hour), since: w.now, connectedAt: w.now, rate: w.drawRate(), tickAt: election.Never,
+		client: w.server.Connect(), base: w.upTo(1000 * time.Hour), since: w.now, connectedAt: w.now, rate: w.drawRate(),
 	}
 	p.knowledge = knowledge{leases: make(map[time.Duration]time.Duration), awaited: make(map[uint64]time.Duration), granted: make(map[int64]int)}
 	self := format.Member{ID: p.id(), Process: p.name, Address: p.name, Lease: format.MillisOf(p.lease), Priority: w.IntN(w.plan.priorities)}
+	if p.role = p.newRole(); w.plan.kind != library {
+		p.guard = p.newGuard()
+	}
 	p.machine = election.New(election.Config{
 		Self: self, StopTimeout: stopTimeoutLeases * p.lease,
-		PreemptAfter: w.plan.preemptAfter, ReclaimDelay: w.plan.reclaimDelay, Staged: w.plan.staged,
+		PreemptAfter: w.plan.preemptAfter, ReclaimDelay: w.plan.reclaimDelay, Staged: p.role.Staged(),
 	})
 	p.group = group.New(p.client).Group(groupName, group.Options{Notify: func(change format.Change) {
 		w.mend(w.latency(), func() { p.deliver(election.Changed{Change: change}) })
 	}})
+	last := w.hosts[host]
 	w.hosts[host], w.all = p, append(w.all, p)
-	w.mend(delay, p.join)
+	w.mend(delay, func() {
+		if p.join(); last != nil {
+			p.inherit(last)
+		}
+	})
 }
 
 // drawRate favours the extremes that the promise allows.
@@ -113,20 +128,20 @@ func (p *process) whenAwake(do func()) {
 
 func (p *process) deliver(event election.Event) { p.whenAwake(func() { p.step(event) }) }
 
-func (p *process) join() {
-	p.whenAwake(func() {
-		p.joinedAt, p.troubled = p.clock(), false
-		p.step(election.Join{})
-	})
-}
+func (p *process) join() { p.answer(role.Join{}) }
 
 func (p *process) step(event election.Event) {
 	if _, tick := event.(election.Tick); p.trace != nil && !tick {
 		p.logf("%s <- %s", p.name, describe(event))
 	}
-	if reply, ok := event.(election.Reply); ok {
-		p.judge.learned(p, reply)
+	switch event := event.(type) {
+	case election.Join:
+		p.joinedAt, p.troubled = p.clock(), false
+	case election.Reply:
+		p.judge.learned(p, event)
 	}
+	nested := p.busy
+	p.busy = true
 	for _, action := range p.machine.Step(election.Now{Clock: p.clock(), Wall: p.wall()}, event) {
 		if p.trace != nil {
 			p.logf("%s -> %s", p.name, describe(action))
@@ -134,21 +149,27 @@ func (p *process) step(event election.Event) {
 		p.perform(action)
 	}
 	p.judge.checkAwake(p)
-	p.scheduleTick()
+	p.tick.set(p, p.machine.Wake(), func() { p.deliver(election.Tick{}) })
+	if p.busy = nested; len(p.inbox) > 0 {
+		p.tell()
+	}
 }
 
-func (p *process) scheduleTick() {
-	wake := p.machine.Wake()
+// timer wakes a machine. It holds the time of the wake-up that is in the queue, or zero.
+type timer struct{ at time.Duration }
+
+// set takes a time on the process's clock. An earlier wake-up stands, and sets the next itself.
+func (t *timer) set(p *process, wake time.Duration, ring func()) {
 	if wake == election.Never {
 		return
 	}
-	delay := time.Duration(math.Ceil(float64(wake-p.clock())/p.rate)) + 1
-	if at := p.now + delay; at < p.tickAt {
-		p.tickAt = at
+	delay := max(time.Duration(math.Ceil(float64(wake-p.clock())/p.rate)), 0) + 1
+	if at := p.now + delay; t.at == 0 || at < t.at {
+		t.at = at
 		p.after(delay, func() {
-			if p.tickAt == at {
-				p.tickAt = election.Never
-				p.deliver(election.Tick{})
+			if t.at == at {
+				t.at = 0
+				ring()
 			}
 		})
 	}
@@ -161,19 +182,25 @@ func (p *process) perform(action election.Action) {
 		p.call(action)
 	case election.Begin:
 		p.judge.began(p, action)
-		p.runHooks(p.term, action)
+		p.announceDeadlines()
+		p.tell(role.Begin{Token: action.Token, Unfenced: action.Previous.Unfenced})
 	case election.Extend:
 		if !p.valid() {
 			p.judge.fail("%s's lapsed term revived", p.name)
 		}
 		p.term.deadlines = action.Deadlines
+		p.announceDeadlines()
 	case election.Stop:
 		p.term.stopped = true
-		stopping := p.term
-		p.mend(p.drawDrain(), func() { p.endWork(stopping) })
+		p.tell(role.Stop{Cause: action.Cause})
+		p.stopWork(p.term)
 	case election.Expire:
 		p.term.expired = true
 		p.judge.Lapses++
+		p.tell(role.Stop{Cause: action.Cause}, role.Expire{})
+		if p.guard != nil {
+			p.guard.step(guard.Request{Kind: guard.RequestKill})
+		}
 	case election.Overrun:
 		p.term.overran = true
 	case election.Left:
@@ -182,41 +209,10 @@ func (p *process) perform(action election.Action) {
 	}
 }
 
-func (p *process) drawDrain() time.Duration {
-	if !p.faulty() {
-		return p.drain
+func (p *process) announceDeadlines() {
+	if p.guard != nil {
+		p.guard.step(guard.Request{Kind: guard.RequestTerm, Token: p.term.token, Deadlines: p.term.deadlines})
 	}
-	return p.upTo([]time.Duration{0, p.lease / 10, p.lease, (stopTimeoutLeases + 2) * p.lease}[p.IntN(4)])
-}
-
-func (p *process) endWork(t *term) {
-	p.whenAwake(func() {
-		if p.term == t {
-			t.expired, t.finished = true, !p.happens(0.2)
-			ended := election.WorkEnded{Clean: t.finished, Idle: !t.started}
-			if !t.finished {
-				ended.Backoff = p.upTo(min(p.lease, p.healAt-p.now)) * 9 / 10
-			}
-			p.step(ended)
-			p.term = nil
-		}
-	})
-}
-
-// die ends the process. A guard then releases its term, as that of baton run does.
-func (p *process) die(guarded bool) {
-	if guarded && p.valid() {
-		ctx := context.Background()
-		if seen, err := p.admin.Read(ctx, false); err == nil && seen.Record != nil && seen.Record.HeldBy(p.name, p.term.token) {
-			_, _ = p.admin.Swap(ctx, format.Swap{From: seen, To: seen.Record.Release(p.wall(), false, "killed")})
-		}
-	}
-	p.dead = true
-	// Its seat stays, and what it has sent may still arrive, until its session expires.
-	p.mend(p.upTo(2*p.lease), func() {
-		_ = p.client.Close()
-		p.group.Close()
-	})
 }
 
 func describe(value any) string {
@@ -227,11 +223,13 @@ func describe(value any) string {
 			return fmt.Sprintf("#%d swap %v to %s token %d lease %d serial %d", v.ID, v.Swap.From.Revision, to.State, to.Token, to.Lease, to.Serial)
 		}
 		return fmt.Sprintf("#%d %s", v.ID, v.Op)
+	case guard.Event:
+		return fmt.Sprintf("ended %+v", v.Ended)
 	case election.Reply:
 		if r := v.Snapshot.Record; r != nil {
 			return fmt.Sprintf("#%d %v %s %s token %d lease %d serial %d", v.ID, v.Snapshot.Revision, r.State, r.Process, r.Token, r.Lease, r.Serial)
 		}
-		return fmt.Sprintf("#%d error %v, %d seats, present %v", v.ID, v.Err, len(v.Candidates), v.Presence.Present)
+		return fmt.Sprintf("#%d error %v, %d candidates, present %v", v.ID, v.Err, len(v.Candidates), v.Presence.Present)
 	}
 	return fmt.Sprintf("%T%+v", value, value)
 }

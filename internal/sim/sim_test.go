@@ -43,7 +43,7 @@ func TestSeeds(t *testing.T) {
 				total.Terms += result.Terms
 				total.Lapses += result.Lapses
 				total.Losses += result.Losses
-				total.Steers += result.Steers
+				total.PolicyChanges += result.PolicyChanges
 				total.Hidden += result.Hidden
 				total.Outlasted += result.Outlasted
 				total.Recovery = max(total.Recovery, result.Recovery)
@@ -53,9 +53,9 @@ func TestSeeds(t *testing.T) {
 	}
 	workers.Wait()
 	fmt.Printf("%d seeds: %d terms, %d lapses, %d losses of data, %d changes of policy; slowest recovery %.2f leases\n",
-		*seeds, total.Terms, total.Lapses, total.Losses, total.Steers, total.Recovery)
+		*seeds, total.Terms, total.Lapses, total.Losses, total.PolicyChanges, total.Recovery)
 	fmt.Printf("overlaps: %d after a loss that left no evidence, %d with a longer lease than any successor had seen\n", total.Hidden, total.Outlasted)
-	if !t.Failed() && min(total.Terms/4, total.Lapses, total.Losses, total.Steers) < int(*seeds)/2 {
+	if !t.Failed() && min(total.Terms/4, total.Lapses, total.Losses, total.PolicyChanges) < int(*seeds)/2 {
 		t.Error("the runs were too quiet to show anything")
 	}
 }

@@ -1,4 +1,4 @@
-// Package sim runs the real election under faults, on one goroutine and virtual
+// Package sim runs the real machines of the election, a term and the guard under faults, on one goroutine and virtual
 // time, so that a seed replays exactly.
 package sim
 
@@ -49,7 +49,7 @@ type world struct {
 
 // Result counts what happened in a run, so that a test can tell that it was eventful.
 type Result struct {
-	Terms, Lapses, Losses, Steers int
+	Terms, Lapses, Losses, PolicyChanges int
 	// Hidden counts the overlaps after a loss of which the store showed no sign, and
 	// Outlasted those with a longer lease than the successor had been told of.
 	Hidden, Outlasted int
