@@ -24,9 +24,9 @@ const scheme = "batontest"
 var opening sync.Map
 
 func init() {
-	store.Register(scheme, func(key string, _ storeurl.Options) (store.Store, error) {
+	store.Register(scheme, func(key string, _ storeurl.Options) (store.Driver, error) {
 		if connection, ok := opening.LoadAndDelete(key); ok {
-			return connection.(store.Store), nil
+			return connection.(store.Driver), nil
 		}
 		return nil, errors.New("get a client from a batontest.Store")
 	})

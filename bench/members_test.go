@@ -30,7 +30,7 @@ type tapped struct {
 var taps = make(chan *tapped, 1)
 
 func init() {
-	store.RegisterDriver("tap", func(string, storeurl.Options) (store.Driver, error) { return <-taps, nil })
+	store.Register("tap", func(string, storeurl.Options) (store.Driver, error) { return <-taps, nil })
 }
 
 func (s *tapped) Watch(group string, notify func(store.Notification)) (stop func()) {
@@ -76,7 +76,7 @@ func newCrowd(t *testing.T, address string, size int, lease time.Duration) *crow
 	for i := range size {
 		connection, err := group.Open(url, storeurl.Options{Logger: slog.New(slog.DiscardHandler)})
 		testenv.Must(t, err)
-		tap := &tapped{Driver: connection.Driver().(store.Driver)}
+		tap := &tapped{Driver: connection.Driver()}
 		taps <- tap
 		client, err := baton.Open("tap://", quiet)
 		testenv.Must(t, err)

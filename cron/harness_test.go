@@ -109,9 +109,9 @@ type host struct {
 var opening sync.Map
 
 func init() {
-	store.Register("crontest", func(key string, _ storeurl.Options) (store.Store, error) {
+	store.Register("crontest", func(key string, _ storeurl.Options) (store.Driver, error) {
 		connection, _ := opening.LoadAndDelete(key)
-		return connection.(store.Store), nil
+		return connection.(store.Driver), nil
 	})
 }
 

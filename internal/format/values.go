@@ -23,8 +23,3 @@ type Fence struct {
 	Process string
 	Token   int64
 }
-
-// Holds reports whether a write may go ahead under a record, which may be nil.
-func (f Fence) Holds(record *Record) bool {
-	return f == Fence{} || record != nil && record.HeldBy(f.Process, f.Token)
-}

@@ -19,11 +19,6 @@ func (h *Handle) Candidates(ctx context.Context, watch bool) ([]format.Registrat
 		h.watchList()
 	}
 	list, err := h.cached(ctx)
-	if h.old != nil { //OLD
-		list, err = h.old.Candidates(ctx, watch)        //OLD
-		list = append([]format.Registration{}, list...) //OLD
-		slices.SortStableFunc(list, format.ByPriority)  //OLD
-	} //OLD
 	if list == nil && err == nil {
 		query := store.MemberQuery{Watch: watch}
 		if h.options.Lease > 0 {
@@ -119,9 +114,6 @@ func (h *Handle) find(ctx context.Context, wanted []format.Registration) (store.
 // Watch reports whether all of the targets exist, and notifies when one is removed or the
 // policy changes. It spares the members of a large group from watching the list and the record.
 func (h *Handle) Watch(ctx context.Context, targets format.Targets) (format.Presence, error) {
-	if h.old != nil { //OLD
-		return h.old.Watch(ctx, targets) //OLD
-	} //OLD
 	wanted := append([]format.Registration{}, targets.Registrations...)
 	if targets.Marker {
 		wanted = append(wanted, store.Marker)
@@ -133,9 +125,6 @@ func (h *Handle) Watch(ctx context.Context, targets format.Targets) (format.Pres
 
 // Describe returns the members of those registrations that still exist, by key.
 func (h *Handle) Describe(ctx context.Context, registrations []format.Registration) (map[string]format.Member, error) {
-	if h.old != nil { //OLD
-		return h.old.Describe(ctx, registrations) //OLD
-	} //OLD
 	members := make(map[string]format.Member)
 	if len(registrations) == 0 {
 		return members, nil

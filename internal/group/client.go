@@ -28,7 +28,6 @@ const (
 // Client is a connection to a store, shared by any number of groups. It is safe for concurrent use.
 type Client struct {
 	driver store.Driver
-	old    store.Store //OLD
 	swaps  batch.Queue[store.Swap, store.Result]
 	// open is done once the client is closed.
 	open  context.Context
@@ -40,16 +39,8 @@ type Client struct {
 }
 
 // New returns a client, which takes over the closing of the driver.
-func New(s any) *Client {
-	driver, _ := s.(store.Driver)         //OLD
-	if u, ok := s.(store.Unadapted); ok { //OLD
-		driver = u.Driver //OLD
-	} //OLD
+func New(driver store.Driver) *Client {
 	c := &Client{driver: driver, groups: make(map[string]*shared), removals: make(map[process]*removal)}
-	if driver == nil { //OLD
-		c.old = s.(store.Store)        //OLD
-		c.driver = oldInfo{old: c.old} //OLD
-	} //OLD
 	c.swaps.Run, c.swaps.Limit, c.swaps.Linger = c.commit, maxBatch, linger
 	c.open, c.close = context.WithCancel(context.Background())
 	return c
@@ -74,10 +65,7 @@ func OpenWith(settings storeurl.Settings, logger *slog.Logger) (*Client, error) 
 }
 
 // Driver returns the store itself, for what only one kind of store can do.
-func (c *Client) Driver() any {
-	if c.old != nil { //OLD
-		return c.old //OLD
-	} //OLD
+func (c *Client) Driver() store.Driver {
 	return c.driver
 }
 
@@ -100,9 +88,6 @@ func (c *Client) Examine(ctx context.Context, lease time.Duration) store.Diagnos
 
 // Groups lists the groups, sorted by name.
 func (c *Client) Groups(ctx context.Context) ([]string, error) {
-	if c.old != nil { //OLD
-		return c.old.Groups(ctx) //OLD
-	} //OLD
 	names, err := c.driver.List(ctx, store.Folder{})
 	names = slices.DeleteFunc(names, func(name string) bool { return format.ValidateGroup(name) != nil })
 	slices.Sort(names)

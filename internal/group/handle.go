@@ -27,7 +27,6 @@ type Options struct {
 type Handle struct {
 	*shared
 	options Options
-	old     store.Group //OLD
 
 	// shared.mu guards the rest.
 	watching watching
@@ -67,9 +66,6 @@ func (c *Client) Group(name string, options Options) *Handle {
 	}
 	g.users++
 	h := &Handle{shared: g, options: options}
-	if c.old != nil { //OLD
-		h.old = c.old.Group(name, store.GroupOptions{Lease: options.Lease, Notify: options.Notify}) //OLD
-	} //OLD
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.handles = append(g.handles, h)
@@ -79,9 +75,6 @@ func (c *Client) Group(name string, options Options) *Handle {
 // Close ends the notifications. The registrations made through the handle go too, as soon
 // as the store can be reached.
 func (h *Handle) Close() {
-	if h.old != nil { //OLD
-		h.old.Close() //OLD
-	} //OLD
 	c := h.client
 	c.mu.Lock()
 	defer c.mu.Unlock()

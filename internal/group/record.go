@@ -54,9 +54,6 @@ func (h *Handle) load(ctx context.Context, query store.Query) (store.Record, err
 
 // Read returns the record. With watch set, the next change to a record that exists is notified.
 func (h *Handle) Read(ctx context.Context, watch bool) (format.Snapshot, error) {
-	if h.old != nil { //OLD
-		return h.old.Read(ctx, watch) //OLD
-	} //OLD
 	if watch {
 		h.watchRecord()
 	}
@@ -67,9 +64,6 @@ func (h *Handle) Read(ctx context.Context, watch bool) (format.Snapshot, error) 
 // Swap replaces the record if it still has the revision that was read, and returns once the
 // store has committed the change. A takeover adds the term that it retires to the history.
 func (h *Handle) Swap(ctx context.Context, swap format.Swap) (format.Revision, error) {
-	if h.old != nil { //OLD
-		return h.old.Swap(ctx, swap) //OLD
-	} //OLD
 	write := h.plan(swap)
 	result, err := h.client.swaps.Do(ctx, write)
 	if err != nil {
@@ -123,9 +117,6 @@ func (c *Client) commit(ctx context.Context, swaps []store.Swap) []store.Result 
 
 // InspectRecord returns the record with its age. Its cost does not grow with the number of members.
 func (h *Handle) InspectRecord(ctx context.Context) (format.Inspection, error) {
-	if h.old != nil { //OLD
-		return h.old.Inspect(ctx) //OLD
-	} //OLD
 	found, err := h.load(ctx, store.Query{})
 	// The age may cost a write, and matters only for a term that may be valid.
 	if err == nil && !found.HasAge && found.Record != nil && found.Record.State == format.Held {
@@ -136,9 +127,6 @@ func (h *Handle) InspectRecord(ctx context.Context) (format.Inspection, error) {
 
 // Inspect is InspectRecord with the members. It may be slow.
 func (h *Handle) Inspect(ctx context.Context) (format.Inspection, error) {
-	if h.old != nil { //OLD
-		return h.old.Inspect(ctx) //OLD
-	} //OLD
 	// The record comes last, so that its age is as fresh as can be.
 	members, err := h.driver.Members(ctx, h.name, store.MemberQuery{Describe: true})
 	if err != nil {
@@ -155,9 +143,6 @@ func (h *Handle) Inspect(ctx context.Context) (format.Inspection, error) {
 
 // History returns the retired terms in any order, without damaged ones.
 func (h *Handle) History(ctx context.Context) (history []format.HistoryEntry, err error) {
-	if h.old != nil { //OLD
-		return h.old.History(ctx) //OLD
-	} //OLD
 	slots, err := h.Keys(ctx, store.HistoryFolder)
 	if err != nil {
 		return nil, err

@@ -23,9 +23,6 @@ type registrations struct {
 // Register adds a member at the end of the list until its session ends, and removes any
 // other registration that this client has made for its process.
 func (h *Handle) Register(ctx context.Context, member format.Member) (format.Registered, error) {
-	if h.old != nil { //OLD
-		return h.old.Register(ctx, member) //OLD
-	} //OLD
 	abandoned := h.client.reclaim(process{h.name, member.Process})
 	h.mu.Lock()
 	known, replace := h.registered[member.Process]
@@ -55,9 +52,6 @@ func (h *Handle) Register(ctx context.Context, member format.Member) (format.Reg
 
 // Unregister removes a registration or, if it has no key, all those of its process.
 func (h *Handle) Unregister(ctx context.Context, target format.Registration) error {
-	if h.old != nil { //OLD
-		return h.old.Unregister(ctx, target) //OLD
-	} //OLD
 	h.mu.Lock()
 	known := h.registered[target.Process]
 	// A key spares the store a search of the list.

@@ -13,17 +13,11 @@ func (h *Handle) folder(space format.Space) store.Folder {
 
 // Keys lists a space in any order.
 func (h *Handle) Keys(ctx context.Context, space format.Space) ([]string, error) {
-	if h.old != nil { //OLD
-		return h.old.Keys(ctx, space) //OLD
-	} //OLD
 	return h.driver.List(ctx, h.folder(space))
 }
 
 // Get returns the data of those keys that exist.
 func (h *Handle) Get(ctx context.Context, space format.Space, keys []string) (map[string][]byte, error) {
-	if h.old != nil { //OLD
-		return h.old.Get(ctx, space, keys) //OLD
-	} //OLD
 	if len(keys) == 0 {
 		return map[string][]byte{}, nil
 	}
@@ -34,9 +28,6 @@ func (h *Handle) Get(ctx context.Context, space format.Space, keys []string) (ma
 // error, some first ones may have been applied. None is applied after those of a later Put
 // that has succeeded.
 func (h *Handle) Put(ctx context.Context, space format.Space, fence format.Fence, values []format.Value) error {
-	if h.old != nil { //OLD
-		return h.old.Put(ctx, space, fence, values) //OLD
-	} //OLD
 	return h.driver.Put(ctx, h.folder(space), values, FenceCheck(h.name, fence))
 }
 

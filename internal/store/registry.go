@@ -8,33 +8,19 @@ import (
 )
 
 // Opener opens a store from the text after "scheme://".
-type Opener func(rest string, options storeurl.Options) (Store, error)
+type Opener func(rest string, options storeurl.Options) (Driver, error)
 
 // packages names the one under stores/ that registers each scheme.
 var packages = map[string]string{"redis": "redis", "rediss": "redis", "redis+sentinel": "redis", "postgres": "postgres", "mysql": "mysql"}
 
 var registered sync.Map
 
-// RegisterDriver is Register for a driver.
-func RegisterDriver(scheme string, open func(rest string, options storeurl.Options) (Driver, error)) {
-	Register(scheme, func(rest string, options storeurl.Options) (Store, error) {
-		d, err := open(rest, options)
-		return Unadapted{Driver: d}, err
-	})
-}
-
-// Unadapted carries a Driver to package group.
-type Unadapted struct {
-	Store
-	Driver Driver
-}
-
 // Register adds a scheme. Each driver does so when it is imported.
 func Register(scheme string, open Opener) { registered.Store(scheme, open) }
 
 // Open checks a URL and returns its store. It does not connect or write. Its
 // errors never repeat the URL, which may hold a password.
-func Open(text string, options storeurl.Options) (Store, error) {
+func Open(text string, options storeurl.Options) (Driver, error) {
 	s, err := open(text, options)
 	if err != nil {
 		return nil, fmt.Errorf("bad store: %w", err)
@@ -42,7 +28,7 @@ func Open(text string, options storeurl.Options) (Store, error) {
 	return s, nil
 }
 
-func open(text string, options storeurl.Options) (Store, error) {
+func open(text string, options storeurl.Options) (Driver, error) {
 	scheme, rest, err := storeurl.Scheme(text)
 	if err != nil {
 		return nil, err

@@ -29,7 +29,7 @@ type backend struct {
 	configs []*mysql.Config
 }
 
-func init() { store.RegisterDriver("mysql", openStore) }
+func init() { store.Register("mysql", openStore) }
 
 func openStore(text string, options storeurl.Options) (store.Driver, error) {
 	parts, err := options.Parts(text)

@@ -44,7 +44,7 @@ type backend struct {
 	config       *pgx.ConnConfig
 }
 
-func init() { store.RegisterDriver("postgres", openStore) }
+func init() { store.Register("postgres", openStore) }
 
 func openStore(text string, options storeurl.Options) (store.Driver, error) {
 	parts, err := options.Parts(text)

@@ -59,7 +59,7 @@ type login struct{ user, password string }
 
 func init() {
 	for _, scheme := range []string{schemePlain, schemeSecure, schemeSentinel} {
-		store.RegisterDriver(scheme, opener(scheme))
+		store.Register(scheme, opener(scheme))
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/baton-ha/baton/internal/store/storeurl"
 )
 
-func init() { store.RegisterDriver(storeurl.File, openFile) }
+func init() { store.Register(storeurl.File, openFile) }
 
 func openFile(text string, options storeurl.Options) (store.Driver, error) {
 	if text == storeurl.Local {

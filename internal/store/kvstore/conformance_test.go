@@ -27,7 +27,7 @@ func TestConformance(t *testing.T) {
 }
 
 func backendAt(t *testing.T, url string) storetest.Backend {
-	return storetest.Backend{Open: func() store.Driver { return open(t, url).Driver().(store.Driver) }}
+	return storetest.Backend{Open: func() store.Driver { return open(t, url).Driver() }}
 }
 
 func byHand(t *testing.T, kind string, place testenv.Place) storetest.Backend {

@@ -16,10 +16,9 @@ var errDisconnected = errors.New("disconnected from the in-memory store")
 
 // Client is one connection to a Server, and implements store.Driver. The server's lock guards its fields.
 type Client struct {
-	store.Store //OLD
-	server      *Server
-	connection  uint64
-	session     uint64
+	server     *Server
+	connection uint64
+	session    uint64
 	// down is what calls fail with, or nil.
 	down error
 }

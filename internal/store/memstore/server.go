@@ -116,9 +116,6 @@ func (s *Server) DeleteMarker(group string) {
 	s.removeMarker(group)
 }
 
-// DeleteSeats is DeleteMembers. //OLD
-func (s *Server) DeleteSeats(group, id string) { s.DeleteMembers(group, id) } //OLD
-
 // DeleteMembers removes the registrations of the members with an ID.
 func (s *Server) DeleteMembers(group, id string) {
 	s.mu.Lock()

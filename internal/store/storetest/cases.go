@@ -354,9 +354,6 @@ func description(s *suite) {
 
 // restore puts back the very revision that was read, so only the connection can tell.
 func restore(s *suite) {
-	if s.Open == nil { //OLD
-		return //OLD
-	} //OLD
 	if s.Backup == nil {
 		s.Fatal("the backend has no Backup")
 	}

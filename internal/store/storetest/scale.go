@@ -11,9 +11,6 @@ import (
 )
 
 func batchOfSwaps(s *suite) {
-	if s.Open == nil { //OLD
-		return //OLD
-	} //OLD
 	driver := s.Open()
 	defer driver.Close()
 	var swaps []store.Swap

@@ -17,8 +17,7 @@ import (
 // Backend is one empty store, and an operator's hands on it.
 type Backend struct {
 	// Connect opens a new session.
-	Open    func() store.Driver
-	Connect func() store.Store //OLD
+	Open func() store.Driver
 	// DeleteRecord removes a group's record and nothing else.
 	DeleteRecord func(group string)
 	// OverwriteRecord puts bytes in the record's place, and ReadRecord returns
@@ -92,9 +91,6 @@ type client struct {
 func (s *suite) client() *client { return s.clientOf(groupName) }
 
 func (s *suite) clientOf(name string) *client {
-	if s.Open == nil { //OLD
-		return s.handleOn(group.New(s.Connect()), name) //OLD
-	} //OLD
 	return s.handleOn(group.New(s.Open()), name)
 }
 

@@ -24,7 +24,7 @@ func TestATermOutlastsANameThatFailsAndOneThatMoves(t *testing.T) {
 	testenv.NewRelayAt(t, "127.0.0.3:"+port, server.Address)
 	var moved atomic.Bool
 	// No URL can name a resolver.
-	store.RegisterDriver("lookup", func(_ string, options storeurl.Options) (store.Driver, error) {
+	store.Register("lookup", func(_ string, options storeurl.Options) (store.Driver, error) {
 		return zkstore.Open(zk.Config{
 			Target: zk.Target{Servers: []string{"unknown:" + port, "service:" + port}, Chroot: testenv.Chroot()}, Logger: options.Logger,
 			Lookup: func(ctx context.Context, host string) ([]string, error) {

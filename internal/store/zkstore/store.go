@@ -61,7 +61,7 @@ type Store struct {
 }
 
 func init() {
-	store.RegisterDriver(storeurl.ZooKeeper, func(rest string, options storeurl.Options) (store.Driver, error) {
+	store.Register(storeurl.ZooKeeper, func(rest string, options storeurl.Options) (store.Driver, error) {
 		config, err := zk.NewConfig(rest, options)
 		if err != nil {
 			return nil, err
