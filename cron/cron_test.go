@@ -87,3 +87,16 @@ func TestBadJobsAreRefused(t *testing.T) {
 		t.Errorf("two schedulers for one member gave %v and %v", first, second)
 	}
 }
+
+// The expected digest is what the released baton cron run shows for this job. With
+// another, members would report each other's jobs as different during an upgrade.
+func TestTheDigestOfJobsIsThatOfTheLastRelease(t *testing.T) {
+	m := newMember(t)
+	_, err := cron.New(m, cron.Job{
+		Name: "bill", Schedule: "30 2 * * *", Zone: "Asia/Tokyo", RandomDelay: 30 * time.Minute, Rerun: true, TimeLimit: 90 * time.Second,
+		Version: `["RANDOM_DELAY" "" "true" "" "true"]`, Do: func(context.Context, cron.Run) error { return nil },
+	})
+	if got := m.Config().Metadata["baton.cron"]; err != nil || got != "1:1281db10a86f" {
+		t.Errorf("the digest is %q: %v", got, err)
+	}
+}
