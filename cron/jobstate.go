@@ -22,6 +22,7 @@ const (
 // jobState is one job in one term. It decides what is due, and does no I/O.
 type jobState struct {
 	*parsedJob
+	// The record's Schedule and Zone hide those of the job.
 	jobRecord
 	// times is the job's schedule, in the zone that the group has agreed on.
 	times *cronexpr.Schedule
@@ -45,8 +46,8 @@ type jobState struct {
 func (j *jobState) resume(loss int64, lostBy time.Time) {
 	stored := j.jobRecord
 	j.chooseZone()
-	j.jobRecord.Schedule, j.Digest, j.Loss, j.Retired = j.times.String(), j.times.Digest(), loss, time.Time{}
-	changed, retired := j.Digest != stored.Digest || j.jobRecord.Zone != stored.Zone, !stored.Retired.IsZero()
+	j.Schedule, j.Digest, j.Loss, j.Retired = j.times.String(), j.times.Digest(), loss, time.Time{}
+	changed, retired := j.Digest != stored.Digest || j.Zone != stored.Zone, !stored.Retired.IsZero()
 	// After a loss, the record may not show all that has started.
 	if stored.Loss != loss || lostBy.After(j.began) {
 		lostBy = j.began
@@ -85,10 +86,10 @@ func (j *jobState) resume(loss int64, lostBy time.Time) {
 // chooseZone keeps hosts in different zones from running a job by different clocks.
 func (j *jobState) chooseZone() {
 	zone, given := j.schedule.Zone()
-	if agreed, err := cronexpr.LoadZone(j.jobRecord.Zone); !given && j.HostZone && err == nil {
+	if agreed, err := cronexpr.LoadZone(j.Zone); !given && j.HostZone && err == nil {
 		zone = agreed
 	}
-	j.times, j.jobRecord.Zone, j.HostZone = j.schedule.In(zone), cronexpr.ZoneName(zone), !given
+	j.times, j.Zone, j.HostZone = j.schedule.In(zone), cronexpr.ZoneName(zone), !given
 }
 
 func (j *jobState) moveMark(to time.Time) {

@@ -74,13 +74,13 @@ func (s *termRunner) load(ctx context.Context) error {
 			j.jobRecord = *r
 		}
 		delete(records, j.Name)
-		before := j.jobRecord.Zone
-		if j.resume(takeover.Loss, lostBy); before != "" && before != j.jobRecord.Zone {
-			s.log.Warn("a job's time zone has changed", "job", j.Name, "from", before, "to", j.jobRecord.Zone)
+		before := j.Zone
+		if j.resume(takeover.Loss, lostBy); before != "" && before != j.Zone {
+			s.log.Warn("a job's time zone has changed", "job", j.Name, "from", before, "to", j.Zone)
 		}
-		if own, _ := j.schedule.Zone(); cronexpr.ZoneName(own) != j.jobRecord.Zone {
+		if own, _ := j.schedule.Zone(); cronexpr.ZoneName(own) != j.Zone {
 			s.log.Warn("a job runs in the time zone that the group first used, not this host's; name its zone to choose",
-				"job", j.Name, "zone", j.jobRecord.Zone, "host_zone", cronexpr.ZoneName(own))
+				"job", j.Name, "zone", j.Zone, "host_zone", cronexpr.ZoneName(own))
 		}
 		s.metrics.noteSuccess(j)
 		s.states = append(s.states, j)

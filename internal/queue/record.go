@@ -16,8 +16,9 @@ const (
 	// MaxDetail is how much is kept of an error's text, and of the end of stderr.
 	MaxDetail  = 4 << 10
 	MaxBacklog = 250_000
-	// The pause before a retry doubles from defaultBackoff, or the task's own, up to MaxBackoff.
-	defaultBackoff, MaxBackoff = time.Second, time.Hour
+	// MaxBackoff bounds the pause before a retry, which doubles from the task's backoff.
+	MaxBackoff     = time.Hour
+	defaultBackoff = time.Second
 )
 
 // The states of a task. Running is never stored, but follows from an assignment.
