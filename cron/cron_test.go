@@ -96,7 +96,17 @@ func TestTheDigestOfJobsIsThatOfTheLastRelease(t *testing.T) {
 		Name: "bill", Schedule: "30 2 * * *", Zone: "Asia/Tokyo", RandomDelay: 30 * time.Minute, Rerun: true, TimeLimit: 90 * time.Second,
 		Version: `["RANDOM_DELAY" "" "true" "" "true"]`, Do: func(context.Context, cron.Run) error { return nil },
 	})
-	if got := m.Config().Metadata["baton.cron"]; err != nil || got != "1:1281db10a86f" {
-		t.Errorf("the digest is %q: %v", got, err)
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = m.Run(t.Context(), func(ctx context.Context, _ *baton.Term) error {
+		status, err := m.Group().Status(ctx)
+		if len(status.Members) != 1 || status.Members[0].Metadata["baton.cron"] != "1:1281db10a86f" {
+			t.Errorf("the members are %+v", status.Members)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
 }
