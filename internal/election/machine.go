@@ -31,8 +31,6 @@ type Config struct {
 	ReclaimDelay time.Duration
 	// Staged is set if time passes between Begin and Started.
 	Staged bool
-	// Ordered has no effect, as every listing comes sorted.
-	Ordered bool
 }
 
 type phase int
