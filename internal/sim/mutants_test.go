@@ -82,7 +82,7 @@ func TestMutants(t *testing.T) {
 			must(t, err)
 			must(t, os.WriteFile(overlay, replacements, 0o600))
 
-			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "TestSeeds", ".", "-seeds", "10000", "-symptom", mutant.symptom).CombinedOutput()
+			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "TestSeeds", ".", "-seeds", "30000", "-symptom", mutant.symptom).CombinedOutput()
 			caught := regexp.MustCompile(`broken promise (.*)\n.*-seed (\d+)`).FindSubmatch(out)
 			if caught == nil {
 				t.Fatalf("no seed showed %q:\n%s", mutant.symptom, out)
