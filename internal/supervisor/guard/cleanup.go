@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
@@ -20,13 +21,62 @@ import (
 // CleanUpTimeout bounds each call that a guard makes for its dead member.
 const CleanUpTimeout = 3 * time.Second
 
-// cleanUp does what a killed member cannot. If any of it fails, the lease or the session runs out instead.
-func cleanUp(config Config, c CleanUp) error {
+// cleaner does what a killed member cannot. If any of it fails, the lease or the session runs out instead.
+type cleaner struct {
+	once   sync.Once
+	client *group.Client
+	handle *group.Handle
+	err    error
+	// early, if set, brings what prepare has read.
+	early chan format.Snapshot
+}
+
+func (cl *cleaner) open(config Config) error {
+	cl.once.Do(func() {
+		if cl.client, cl.err = group.OpenWith(config.Store, slog.New(slog.DiscardHandler)); cl.err == nil {
+			cl.handle = cl.client.Group(config.Group, group.Options{})
+		}
+	})
+	return cl.err
+}
+
+// prepare connects and reads while the term's processes die, which takes about as long. It writes nothing.
+func (cl *cleaner) prepare(config Config) {
+	early := make(chan format.Snapshot, 1)
+	cl.early = early
+	go func() {
+		defer close(early)
+		ctx, cancel := context.WithTimeout(context.Background(), CleanUpTimeout)
+		defer cancel()
+		if config.Group != "" && cl.open(config) == nil {
+			if seen, err := cl.handle.Read(ctx, false); err == nil {
+				early <- seen
+			}
+		}
+	}()
+}
+
+// read may return an old record the first time. A swap from that conflicts.
+func (cl *cleaner) read(ctx context.Context) (format.Snapshot, error) {
+	if early := cl.early; early != nil {
+		cl.early = nil
+		select {
+		case seen, ok := <-early:
+			if ok {
+				return seen, nil
+			}
+		case <-ctx.Done():
+		}
+	}
+	return cl.handle.Read(ctx, false)
+}
+
+func (cl *cleaner) run(config Config, c CleanUp) error {
 	log := logqueue.Stderr(config.LogFormat, slog.LevelInfo)
 	defer logqueue.Flush(log)
 	leave := leaveRecipe
 	if config.Group != "" {
-		log, leave = log.With("group", config.Group), leaveGroup
+		log, leave = log.With("group", config.Group), cl.leaveGroup
 	} else if c.Node == "" {
 		return nil
 	}
@@ -41,32 +91,30 @@ func cleanUp(config Config, c CleanUp) error {
 	return nil
 }
 
-func leaveGroup(config Config, c CleanUp) (released bool, err error) {
-	client, err := group.OpenWith(config.Store, slog.New(slog.DiscardHandler))
-	if err != nil {
+func (cl *cleaner) leaveGroup(config Config, c CleanUp) (released bool, err error) {
+	if err := cl.open(config); err != nil {
 		return false, err
 	}
-	defer client.Close()
-	handle := client.Group(config.Group, group.Options{})
-	defer handle.Close()
+	defer cl.client.Close()
+	defer cl.handle.Close()
 	if c.Release {
-		released, err = release(handle, config.Process, c)
+		released, err = cl.release(config.Process, c)
 	}
 	return released, errors.Join(err, within(CleanUpTimeout, func(ctx context.Context) error {
-		return handle.Unregister(ctx, format.Registration{Process: config.Process})
+		return cl.handle.Unregister(ctx, format.Registration{Process: config.Process})
 	}))
 }
 
 // release keeps the member's rules: the term must still be valid, and a release
 // that may have been applied is not repeated.
-func release(handle *group.Handle, process string, c CleanUp) (released bool, err error) {
+func (cl *cleaner) release(process string, c CleanUp) (released bool, err error) {
 	var unknown error
 	err = within(min(c.Expire-clock.Now(), CleanUpTimeout), func(ctx context.Context) error {
-		seen, err := handle.Read(ctx, false)
+		seen, err := cl.read(ctx)
 		if err != nil || seen.Record == nil || !seen.Record.HeldBy(process, c.Token) || clock.Now() >= c.Expire {
 			return err
 		}
-		_, err = handle.Swap(ctx, format.Swap{From: seen, To: seen.Record.Release(time.Now(), false, c.Reason)})
+		_, err = cl.handle.Swap(ctx, format.Swap{From: seen, To: seen.Record.Release(time.Now(), false, c.Reason)})
 		if errors.Is(err, store.ErrConflict) {
 			return err
 		}

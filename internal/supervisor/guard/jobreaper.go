@@ -21,7 +21,7 @@ const JobReaperArgument = "job-keeper"
 // adopts its job's orphans, so that one job can be stopped whole while others run.
 // Those of a job that exits by itself are swept or else pass to the guard, until the term ends.
 func ReapJob(sweep bool, folder, user string, command Command) (code int, err error) {
-	// It signals its process group, which must hold no stranger.
+	// It signals its process group, which must hold only the job.
 	group := os.Getpid()
 	if syscall.Getpgrp() != group {
 		return ExitCannotRun, errNotByHand

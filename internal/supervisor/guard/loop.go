@@ -27,9 +27,10 @@ type loop struct {
 	// answers were known at once, and come before any other input.
 	answers []Input
 	// outbox keeps a frozen member, which reads nothing, from delaying a kill.
-	outbox []Event
-	jobs   map[uint64]*job
-	step   stepProcesses
+	outbox  []Event
+	jobs    map[uint64]*job
+	step    stepProcesses
+	cleaner cleaner
 }
 
 // stepProcesses are those of the latest step.
@@ -68,7 +69,7 @@ func (l *loop) run(events chan<- Event) error {
 				}
 				return nil
 			case CleanUp:
-				return cleanUp(l.config, a)
+				return l.cleaner.run(l.config, a)
 			}
 			l.perform(action)
 		}
@@ -123,6 +124,8 @@ func (l *loop) note(input Input) {
 		if in.Kind == RequestTerm {
 			l.config.Store.Servers = in.Servers
 		}
+	case MemberDied:
+		l.cleaner.prepare(l.config)
 	case JobExit:
 		delete(l.jobs, in.ID)
 	}
@@ -190,8 +193,13 @@ func (l *loop) startStep(a StartStep) {
 	l.outbox = append(l.outbox, Event{Started: child.PID})
 }
 
+// nothingRuns is false if it cannot be known. Without orphans to adopt, only a step's process group shows them.
+func (l *loop) nothingRuns() bool {
+	return l.reaper.Idle() && (proc.CanFindDescendants || l.step.group == 0)
+}
+
 func (l *loop) terminateOrphans() {
-	if l.reaper.Idle() && (proc.CanFindDescendants || l.step.name == StepStandby) {
+	if l.nothingRuns() || l.step.name == StepStandby && l.reaper.Idle() {
 		l.answers = append(l.answers, OrphansGone{})
 		return
 	}
@@ -217,7 +225,11 @@ func (l *loop) terminateOrphans() {
 func (l *loop) kill() {
 	l.step.stopTerminating()
 	l.step.orphansGone = nil
-	l.watchdog.Fire()
+	if l.watchdog.Fire(); l.nothingRuns() {
+		l.noteExit()
+		l.answers = append(l.answers, Killed{})
+		return
+	}
 	go func(group int) { l.inputs <- Killed{Survivors: KillAll(l.reaper, group) != nil} }(l.step.group)
 }
 

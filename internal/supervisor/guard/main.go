@@ -31,6 +31,7 @@ func Main(descriptor string) error {
 	runtime.LockOSThread()
 	Survive(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE, syscall.SIGTSTP)
 	proc.SetName("baton-guard")
+	proc.Prepare()
 	syscall.CloseOnExec(number)
 	socket := os.NewFile(uintptr(number), "member")
 

@@ -3,7 +3,6 @@ package proc
 import (
 	"bytes"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -30,7 +29,7 @@ func listedChildren(parent int) []int {
 	var children []int
 	tasks := "/proc/" + strconv.Itoa(parent) + "/task"
 	for _, task := range numbered(tasks) {
-		list, _ := os.ReadFile(filepath.Join(tasks, strconv.Itoa(task), "children"))
+		list := readFile(tasks + "/" + strconv.Itoa(task) + "/children")
 		children = append(children, numbers(strings.Fields(string(list)))...)
 	}
 	return children
@@ -56,7 +55,7 @@ type stat struct {
 }
 
 func statOf(pid int) stat {
-	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	text := readFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	// The name before these fields may itself hold spaces and brackets.
 	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
 	const state, parent, started, exitSignal = 0, 1, 19, 35
@@ -74,6 +73,22 @@ func ticksNow() int {
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // Every kernel that Go runs on has it.
 	return int(now.Nano() / 1e7)
+}
+
+// readFile returns nothing for a process that is gone. It makes half the system calls of os.ReadFile.
+func readFile(path string) (text []byte) {
+	file, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(file)
+	for buffer := [1024]byte{}; ; {
+		length, _ := unix.Read(file, buffer[:])
+		if length <= 0 {
+			return text
+		}
+		text = append(text, buffer[:length]...)
+	}
 }
 
 func numbered(folder string) []int {

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
 // ErrSurvivors means that some descendant could not be killed in time.
@@ -163,12 +165,17 @@ func (c *Child) ExitCode() int {
 // KillAll kills every descendant, and returns nil once none is left. Where
 // orphans cannot be adopted, it reaches the children and the given process group.
 func (r *Reaper) KillAll(ctx context.Context, group int) error {
-	for pause := 200 * time.Microsecond; ; pause = min(pause*3/2, 100*time.Millisecond) {
+	for pause := (retry.Backoff{First: time.Millisecond, Max: 100 * time.Millisecond}); ; {
+		select {
+		case <-r.reaped: // This sweep sees those deaths.
+		default:
+		}
 		if !r.Sweep(group, nil) {
 			return nil
 		}
 		select {
-		case <-time.After(pause):
+		case <-r.reaped:
+		case <-time.After(pause.Next()):
 		case <-ctx.Done():
 			return ErrSurvivors
 		}

@@ -16,13 +16,13 @@ const orphanInterval = 10 * time.Millisecond
 // ended before ctx was done. Where orphans cannot be adopted, it reaches the given process
 // group once no child is left.
 func (r *Reaper) TerminateOrphans(ctx context.Context, group int, treat func(pid int) Treatment) bool {
-	told := make(map[int]bool)
+	signalled := make(map[int]bool)
 	ticker := time.NewTicker(orphanInterval)
 	defer ticker.Stop()
 	for {
 		r.mu.Lock()
 		// Under the lock, so that nothing started after a cancellation gets the signal.
-		left := ctx.Err() != nil || r.terminateOrphans(group, told, treat)
+		left := ctx.Err() != nil || r.terminateOrphans(group, signalled, treat)
 		r.mu.Unlock()
 		if !left {
 			return true

@@ -15,6 +15,9 @@ func Self() (string, error) { return os.Executable() }
 // SetName does nothing on macOS.
 func SetName(string) {}
 
+// Prepare does nothing on macOS.
+func Prepare() {}
+
 func setParentDeath(*syscall.SysProcAttr, syscall.Signal) {}
 
 func (*Reaper) adoptOrphans() error { return nil }
@@ -37,12 +40,12 @@ func (*Child) TerminateChildren(context.Context, int) {}
 // Orphans returns none, as none can be adopted.
 func (*Reaper) Orphans() []int { return nil }
 
-func (r *Reaper) terminateOrphans(group int, told map[int]bool, _ func(int) Treatment) bool {
+func (r *Reaper) terminateOrphans(group int, signalled map[int]bool, _ func(int) Treatment) bool {
 	if r.reap(); len(r.children) > 0 || group == 0 {
 		return len(r.children) > 0
 	}
-	if !told[group] {
-		told[group] = true
+	if !signalled[group] {
+		signalled[group] = true
 		_ = syscall.Kill(-group, syscall.SIGTERM) // The group may be empty.
 		_ = syscall.Kill(-group, syscall.SIGCONT)
 	}

@@ -25,10 +25,19 @@ func SetName(name string) {
 	_ = os.WriteFile("/proc/self/task/"+strconv.Itoa(os.Getpid())+"/comm", []byte(name), 0) // The name is a courtesy.
 }
 
+// Prepare does ahead of time what would delay the first start and the first kill.
+// Go forks a process to learn whether the kernel has process handles.
+func Prepare() {
+	lastPID()
+	if self, err := os.FindProcess(os.Getpid()); err == nil {
+		_ = self.Release()
+	}
+}
+
 func setParentDeath(attributes *syscall.SysProcAttr, sig syscall.Signal) { attributes.Pdeathsig = sig }
 
 func (r *Reaper) adoptOrphans() error {
-	// The PIDs in another namespace's /proc would be strangers' here.
+	// The PIDs in another namespace's /proc would be those of other processes here.
 	if self, err := os.Readlink("/proc/self"); err != nil || self != strconv.Itoa(os.Getpid()) {
 		return fmt.Errorf("/proc does not show this process as %d, so descendants cannot be found; mount /proc for this PID namespace", os.Getpid())
 	}
@@ -75,7 +84,7 @@ func killDescendants(chosen func(child int) bool, spare *Child) (found bool) {
 }
 
 // killChild kills a process after those below it, which could no longer be told
-// from strangers once it had died.
+// from outsiders once it had died.
 func killChild(parent, pid int, killBelow func(int)) {
 	// The handle pins the process, so that the one checked is the one killed.
 	handle, err := os.FindProcess(pid)
@@ -105,12 +114,12 @@ func (c *Child) SignalChild(pid int, sig syscall.Signal) bool {
 // TerminateChildren does for a subreaper that is frozen what its TerminateOrphans would,
 // until ctx is done. The child first has had its TERM.
 func (c *Child) TerminateChildren(ctx context.Context, first int) {
-	told, now := map[int]bool{first: true}, ticksNow()
+	signalled, now := map[int]bool{first: true}, ticksNow()
 	for ticks := time.Tick(orphanInterval); ctx.Err() == nil; <-ticks {
 		for _, pid := range newFinder()(c.PID) {
 			// What has started since may be the subreaper's next step, if it has thawed.
-			if !told[pid] && statOf(pid).started <= now {
-				told[pid] = true
+			if !signalled[pid] && statOf(pid).started <= now {
+				signalled[pid] = true
 				c.SignalChild(pid, syscall.SIGTERM)
 			}
 		}
@@ -132,7 +141,7 @@ func (r *Reaper) orphans() []int {
 }
 
 // terminateOrphans reports whether any descendant is left to wait for.
-func (r *Reaper) terminateOrphans(_ int, told map[int]bool, treat func(int) Treatment) bool {
+func (r *Reaper) terminateOrphans(_ int, signalled map[int]bool, treat func(int) Treatment) bool {
 	if !r.reap() {
 		return false
 	}
@@ -143,8 +152,8 @@ func (r *Reaper) terminateOrphans(_ int, told map[int]bool, treat func(int) Trea
 			ignored++
 			continue
 		}
-		if awaited++; treatment == Terminate && !told[pid] {
-			told[pid] = true
+		if awaited++; treatment == Terminate && !signalled[pid] {
+			signalled[pid] = true
 			// Nothing is reaped meanwhile, so the PID is still that of a child.
 			_ = syscall.Kill(pid, syscall.SIGTERM)
 			_ = syscall.Kill(pid, syscall.SIGCONT)

@@ -50,7 +50,7 @@ func (w *Watchdog) Start(spec Spec) (*Child, error) {
 		// Before the fork, in case this process is stopped right after it.
 		w.timer.set(w.deadline)
 		w.armed = make(chan struct{})
-		go w.watch(w.armed, newCensus(coverage{w.reaper}))
+		go w.watch(w.armed, newTracker(coverage{w.reaper}))
 	}
 	child, err := w.reaper.start(spec, true)
 	if err != nil {
@@ -136,9 +136,9 @@ func (c coverage) descendant(pid int) bool {
 // scanInterval leaves time to cover a new process group within 100 ms. Waking up is most of an idle guard's cost.
 const scanInterval = 75 * time.Millisecond
 
-// watch gives each new process group a trigger. In a group that also holds strangers,
+// watch gives each new process group a trigger. In a group that also holds outsiders,
 // as a terminal's pipeline does, each process gets one instead.
-func (w *Watchdog) watch(armed chan struct{}, c *census) {
+func (w *Watchdog) watch(armed chan struct{}, c *tracker) {
 	ticker := time.NewTicker(scanInterval)
 	defer ticker.Stop()
 	for {

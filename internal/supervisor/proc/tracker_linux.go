@@ -10,37 +10,37 @@ import (
 )
 
 const (
-	// recountEvery is how many updates pass between two walks of the whole tree.
-	recountEvery = 100
+	// walkEvery is how many updates pass between two walks of the whole tree.
+	walkEvery = 100
 	// maxNewPIDs is where a walk becomes cheaper than a look at each new PID.
 	maxNewPIDs = 4096
 )
 
-// census keeps track of the covered processes. A walk of the tree reads a file for each
+// tracker follows the covered processes. A walk of the tree reads a file for each
 // thread, which is too much to do many times a second for a JVM. So most updates look
 // only at the PIDs that the kernel has given out since the last.
-type census struct {
+type tracker struct {
 	coverage
 	// groups holds each process's group.
 	groups map[int]int
 	// older and newer are the last PIDs given out before the last two updates.
 	older, newer int
 	updates      int
-	// strangers holds, by group, one of its processes that is not covered.
-	strangers map[int]int
+	// outsiders holds, by group, one of its processes that is not covered.
+	outsiders map[int]int
 }
 
-func newCensus(c coverage) *census {
+func newTracker(c coverage) *tracker {
 	last := lastPID()
-	return &census{coverage: c, groups: make(map[int]int), older: last, newer: last, strangers: make(map[int]int)}
+	return &tracker{coverage: c, groups: make(map[int]int), older: last, newer: last, outsiders: make(map[int]int)}
 }
 
 // update returns the group of each covered process.
-func (c *census) update() map[int]int {
+func (c *tracker) update() map[int]int {
 	// A PID is given out a moment before its process shows, so each is looked at twice.
 	from, to := c.older, lastPID()
 	c.older, c.newer = c.newer, to
-	if c.updates++; from == 0 || from > c.older || c.older > to || to-from > maxNewPIDs || c.updates%recountEvery == 0 {
+	if c.updates++; from == 0 || from > c.older || c.older > to || to-from > maxNewPIDs || c.updates%walkEvery == 0 {
 		c.walk()
 	} else {
 		c.addNew(from+1, to)
@@ -53,7 +53,7 @@ func (c *census) update() map[int]int {
 	return c.groups
 }
 
-func (c *census) walk() {
+func (c *tracker) walk() {
 	childrenOf := newFinder()
 	var add func(pid int)
 	add = func(pid int) {
@@ -70,7 +70,7 @@ func (c *census) walk() {
 }
 
 // addNew goes upwards, so that it meets each parent before its children.
-func (c *census) addNew(first, last int) {
+func (c *tracker) addNew(first, last int) {
 	for pid, self := first, os.Getpid(); pid <= last; pid++ {
 		if _, known := c.groups[pid]; known || groupOf(pid) < 0 {
 			continue
@@ -83,15 +83,15 @@ func (c *census) addNew(first, last int) {
 }
 
 // shared reports whether a covered process's group holds any that is not covered.
-func (c *census) shared(pid, group int) bool {
+func (c *tracker) shared(pid, group int) bool {
 	// Group zero was made outside this PID namespace.
 	if group == 0 || group == unix.Getpgrp() || group == groupOf(os.Getppid()) {
 		return true
 	}
-	if stranger, ok := c.strangers[group]; ok && groupOf(stranger) == group && !c.descendant(stranger) {
+	if outsider, ok := c.outsiders[group]; ok && groupOf(outsider) == group && !c.descendant(outsider) {
 		return true
 	}
-	delete(c.strangers, group)
+	delete(c.outsiders, group)
 	// Nobody can enter a session from outside.
 	if session, err := unix.Getsid(pid); err == nil && session != ownSession() {
 		return false
@@ -102,7 +102,7 @@ func (c *census) shared(pid, group int) bool {
 	}
 	for _, other := range numbered("/proc") {
 		if groupOf(other) == group && !c.descendant(other) {
-			c.strangers[group] = other
+			c.outsiders[group] = other
 			return true
 		}
 	}
