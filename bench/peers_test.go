@@ -87,11 +87,11 @@ func TestPeers(t *testing.T) {
 	}
 	judge(heirFrozen+": 20 times faster than Curator", times.speedUp(heirFrozen) >= 20, "%.1f times", times.speedUp(heirFrozen))
 
-	for _, victim := range []string{"command", "member"} {
+	for victim, target := range map[string]float64{"command": 500, "member": 300} {
 		t.Run("supervised "+victim, func(t *testing.T) {
 			took := newStage(t, server, "zookeeper", 10*time.Second).kill(victim, 20)
 			speedUp := float64(times[killed]["Curator"].median()) / float64(took.median())
-			judge("Supervised "+victim+" killed: 100 times faster than Curator", speedUp >= 100, "%.0f times; %v", speedUp, took)
+			judge(fmt.Sprintf("Supervised %s killed: %.0f times as fast as Curator", victim, target), speedUp >= target, "%.0f times; %v", speedUp, took)
 		})
 	}
 }

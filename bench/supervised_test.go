@@ -13,7 +13,7 @@ import (
 	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
-// stage is three supervised members, each with its own link to ZooKeeper.
+// stage is three supervised members, each with its own connection to ZooKeeper.
 type stage struct {
 	*cluster.Cluster
 	t      *testing.T
