@@ -90,6 +90,13 @@ func TestHandoversUnderLoadLoseAndDoubleNoRequest(t *testing.T) {
 	for _, id := range []string{"a", "b", "c"} {
 		hosts = append(hosts, startHost(t, store, baton.Config{ID: id, TakeoverDelay: 5 * time.Millisecond}, batonhttp.ForwardOptions{}, serve))
 	}
+	for state := hosts[0].State(); state.Term == nil && state.Other == nil; state = hosts[0].State() {
+		select {
+		case <-state.Changed:
+		case <-time.After(time.Minute):
+			t.Fatal("nobody became active")
+		}
+	}
 	var load sync.WaitGroup
 	const clients, requests = 6, 150
 	for client := range clients {

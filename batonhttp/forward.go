@@ -5,14 +5,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -79,16 +77,10 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	waiting, cancel := context.WithTimeout(r.Context(), f.Wait)
 	defer cancel()
 	var body *keptBody
-	var aborted any
 	for waiting.Err() == nil {
-		state, held := awaitHold(waiting, f.member, func(term *baton.Term) bool {
-			aborted = f.serve(w, body.restore(r), term)
-			return true
-		})
-		if aborted != nil {
-			panic(aborted)
-		}
-		if held {
+		term, release, state := awaitHold(waiting, f.member)
+		if term != nil {
+			f.serve(w, body.restore(r), term, release)
 			return
 		}
 		if state.Other == nil || r.Header.Get(forwardedHeader) != "" {
@@ -120,15 +112,8 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	writeError(w, http.StatusServiceUnavailable, "no active member could be reached; try again")
 }
 
-// serve returns the handler's panic, to raise again after the hold. That is how a handler
-// aborts a request, and it must not make the term's end unclean.
-func (f *forwarder) serve(w http.ResponseWriter, r *http.Request, term *baton.Term) (aborted any) {
-	defer func() {
-		// The server logs the stack of any other panic, and the next one will have lost it.
-		if aborted = recover(); aborted != nil && aborted != http.ErrAbortHandler { //nolint:errorlint // As the server compares it.
-			aborted = fmt.Sprintf("%v\n%s", aborted, debug.Stack())
-		}
-	}()
+func (f *forwarder) serve(w http.ResponseWriter, r *http.Request, term *baton.Term, release func(finished bool)) {
+	defer release(true)
 	ctx, cancel := context.WithCancelCause(context.WithValue(r.Context(), termKey{}, term))
 	defer cancel(nil)
 	go func() {
@@ -139,7 +124,6 @@ func (f *forwarder) serve(w http.ResponseWriter, r *http.Request, term *baton.Te
 		}
 	}()
 	f.next.ServeHTTP(w, r.WithContext(ctx))
-	return nil
 }
 
 // pass proxies a request, and reports whether it is unanswered and may be sent again.

@@ -61,42 +61,61 @@ func (e *endpoints) hold(w http.ResponseWriter, r *http.Request) {
 
 	ctx, cancel := context.WithTimeout(r.Context(), wait)
 	defer cancel()
-	state, held := awaitHold(ctx, e.member, func(term *baton.Term) (finished bool) {
-		w.Header().Set(fence.TokenHeader, strconv.FormatInt(term.Token(), 10))
-		endAtNginx(w)
-		writeHeader(w, http.StatusOK, "application/x-ndjson")
-		listening := true
-		return e.stream(r.Context(), term, func(line holdLine) {
-			// A job that does not read still holds.
-			if listening {
-				_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
-				listening = json.NewEncoder(w).Encode(line) == nil && control.Flush() == nil
-			}
-		})
-	})
-	if !held {
+	term, release, state := awaitHold(ctx, e.member)
+	if term == nil {
 		e.answer(w, false, state)
+		return
 	}
+	finished := false
+	defer func() { release(finished) }()
+	w.Header().Set(fence.TokenHeader, strconv.FormatInt(term.Token(), 10))
+	endAtNginx(w)
+	writeHeader(w, http.StatusOK, "application/x-ndjson")
+	listening := true
+	finished = e.stream(r.Context(), term, func(line holdLine) {
+		// A job that does not read still holds.
+		if listening {
+			_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+			listening = json.NewEncoder(w).Encode(line) == nil && control.Flush() == nil
+		}
+	})
 }
 
-// awaitHold runs job under a hold. It waits while the role is on its way: to or from this
-// member, or with nobody. If it gets no hold, the state may name who is active.
-func awaitHold(ctx context.Context, m *baton.Member, job func(*baton.Term) (finished bool)) (state baton.State, held bool) {
+// awaitHold takes a hold. It waits while the role is on its way: to or from this member,
+// or with nobody. If it returns no term, the state may name who is active.
+func awaitHold(ctx context.Context, m *baton.Member) (term *baton.Term, release func(finished bool), state baton.State) {
 	for {
-		state = m.State()
-		_ = m.Hold(ctx, func(_ context.Context, term *baton.Term) error { // held says all that its error could.
-			held = true
-			return baton.Outcome{Clean: job(term)}
-		})
-		if held || state.Term == nil && !state.Switching {
-			return state, held
+		if state = m.State(); state.Term != nil {
+			if term, release = takeHold(m); term != nil {
+				return term, release, state
+			}
+			state.Term, state.Switching = nil, true
+		}
+		if !state.Switching {
+			return nil, nil, state
 		}
 		select {
 		case <-state.Changed:
 		case <-ctx.Done():
-			state.Term = nil
-			return state, false
+			return nil, nil, state
 		}
+	}
+}
+
+// takeHold holds on a goroutine of its own. A handler aborts its request by a panic,
+// which inside the hold would make the term's end unclean.
+func takeHold(m *baton.Member) (term *baton.Term, release func(finished bool)) {
+	held, ended := make(chan *baton.Term), make(chan bool)
+	go func() {
+		defer close(held)
+		_ = m.Hold(context.Background(), func(_ context.Context, term *baton.Term) error { // A refusal shows as a nil term.
+			held <- term
+			return baton.Outcome{Clean: <-ended}
+		})
+	}()
+	return <-held, func(finished bool) {
+		ended <- finished
+		<-held
 	}
 }
 

@@ -25,7 +25,7 @@ func Collector(m *baton.Member) prometheus.Collector {
 		}
 		flag("active", "1 while this member serves.", state.Term != nil)
 		flag("standby", "1 while this member could take over.", stateName(state) == "standby")
-		flag("healthy", "1 unless this member fails its check, or rests after a failure.", state.Healthy)
+		flag("healthy", "1 unless this member fails its check, or backs off after a failure.", state.Healthy)
 		flag("cordoned", "1 while this member is cordoned.", state.Cordoned)
 		flag("paused", "1 while the group's failover is paused.", state.Paused)
 		flag("store_reachable", "1 while this member is in touch with the store.", state.Connected)
