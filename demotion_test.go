@@ -18,16 +18,7 @@ func untilDone(ctx context.Context, _ *baton.Term) error {
 	return nil
 }
 
-func newMember(t *testing.T, store *batontest.Store, config baton.Config) *baton.Member {
-	t.Helper()
-	member, err := store.Client().Group("g").NewMember(config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return member
-}
-
-func TestAnOnStandbyThatFailsAsRunEndsStaysOwed(t *testing.T) {
+func TestAnOnStandbyThatFailsAsRunEndsStaysPending(t *testing.T) {
 	for name, sameMember := range map[string]bool{"the same member": true, "another process": false} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(t *testing.T, store *batontest.Store) {

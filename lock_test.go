@@ -110,7 +110,7 @@ func TestWorkThatItsCallerCutsShortHasFailed(t *testing.T) {
 	})
 }
 
-func TestACallerThatGivesUpDuringAnOutageLeavesNoSeat(t *testing.T) {
+func TestACallerThatGivesUpDuringAnOutageLeavesNoRegistration(t *testing.T) {
 	bubble(t, func(t *testing.T, store *batontest.Store) {
 		group, client := store.Client().Group("g"), store.Client()
 		assertIs(t, "the holder", group.Lock(hour(t), baton.LockConfig{}, func(ctx context.Context, _ *baton.Term) error {

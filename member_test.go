@@ -29,10 +29,10 @@ type service struct {
 	client *baton.Client
 	leave  context.CancelFunc
 	result chan error
-	terms  chan spell
+	terms  chan servedTerm
 }
 
-type spell struct {
+type servedTerm struct {
 	*baton.Term
 	ctx   context.Context
 	began time.Time
@@ -40,7 +40,7 @@ type spell struct {
 
 // start runs a member whose work goes on for drain after it is told to stop.
 func start(t *testing.T, store *batontest.Store, config baton.Config, drain time.Duration, options ...baton.Option) *service {
-	s := &service{client: store.Client(options...), result: make(chan error, 1), terms: make(chan spell, 100)}
+	s := &service{client: store.Client(options...), result: make(chan error, 1), terms: make(chan servedTerm, 100)}
 	var err error
 	if s.Member, err = s.client.Group("g").NewMember(config); err != nil {
 		t.Fatal(err)
@@ -50,7 +50,7 @@ func start(t *testing.T, store *batontest.Store, config baton.Config, drain time
 	go func() {
 		defer close(s.result)
 		s.result <- s.Run(ctx, func(ctx context.Context, term *baton.Term) error {
-			s.terms <- spell{term, ctx, time.Now()}
+			s.terms <- servedTerm{term, ctx, time.Now()}
 			<-ctx.Done()
 			time.Sleep(drain)
 			return ctx.Err()
@@ -69,7 +69,7 @@ func bubble(t *testing.T, test func(*testing.T, *batontest.Store)) {
 	virtual.Test(t, func(t *testing.T) { test(t, batontest.NewStore(t)) })
 }
 
-func assertPrevious(t *testing.T, s spell, wantID string, wantClean bool) {
+func assertPrevious(t *testing.T, s servedTerm, wantID string, wantClean bool) {
 	t.Helper()
 	if id, clean := s.Previous(); id != wantID || clean != wantClean {
 		t.Errorf("the previous term was %q, clean %v", id, clean)
@@ -234,7 +234,7 @@ func TestClosingTheClientEndsRun(t *testing.T) {
 	})
 }
 
-func TestPriorityOrdersTheStandbysButUnseatsNobody(t *testing.T) {
+func TestPriorityOrdersTheStandbysButReplacesNobody(t *testing.T) {
 	bubble(t, func(t *testing.T, store *batontest.Store) {
 		a := start(t, store, baton.Config{}, 0)
 		for range 5 {
@@ -243,7 +243,7 @@ func TestPriorityOrdersTheStandbysButUnseatsNobody(t *testing.T) {
 		favourite := start(t, store, baton.Config{Priority: 1}, 0)
 		time.Sleep(3 * lease)
 		if (<-a.terms).Check() != nil {
-			t.Error("the active member was unseated")
+			t.Error("the active member was replaced")
 		}
 		left := time.Now()
 		a.leave()
@@ -251,7 +251,7 @@ func TestPriorityOrdersTheStandbysButUnseatsNobody(t *testing.T) {
 	})
 }
 
-func TestEachFrozenHeirCostsAQuarterLeaseAndNoNumberBlocksTheLine(t *testing.T) {
+func TestEachFrozenSuccessorCostsAQuarterLeaseAndNoNumberBlocksTheTakeover(t *testing.T) {
 	for frozen, want := range map[int]time.Duration{1: lease / 4, 2: lease / 2, 8: lease + 3*lease/4} {
 		bubble(t, func(t *testing.T, store *batontest.Store) {
 			a := start(t, store, baton.Config{}, 0)
@@ -267,13 +267,13 @@ func TestEachFrozenHeirCostsAQuarterLeaseAndNoNumberBlocksTheLine(t *testing.T) 
 
 func TestResignationsInTurnAreAllImmediate(t *testing.T) {
 	bubble(t, func(t *testing.T, store *batontest.Store) {
-		var line []*service
+		var members []*service
 		for range 7 {
-			line = append(line, start(t, store, baton.Config{}, 0))
+			members = append(members, start(t, store, baton.Config{}, 0))
 		}
 		began := time.Now()
-		for turn := range 3 * len(line) {
-			assertAfter(t, "a term", began, (<-line[turn%len(line)].terms).began, 0)
+		for turn := range 3 * len(members) {
+			assertAfter(t, "a term", began, (<-members[turn%len(members)].terms).began, 0)
 			time.Sleep(10 * time.Millisecond)
 			began = time.Now()
 			store.Handover("g")

@@ -29,7 +29,7 @@ func (r refusal) Error() string               { return string(r) }
 func (refusal) Is(target error) bool          { return target == ErrNotEligible }
 
 // Handover moves the role to the member with an ID or, if that is empty, to the
-// next in line. It returns the successor once that has started its work, and an
+// next standby. It returns the successor once that has started its work, and an
 // error too if that is not the one asked for, or [ErrUnclean] if the old term did not
 // end clean. If ctx is done first, the request stands.
 //

@@ -38,8 +38,8 @@ func nextOf[T any](t *testing.T, from <-chan T) (value T) {
 	return value
 }
 
-// line starts members m0, m1 and so on, and returns them with an operator's handle.
-func line(t *testing.T, store *batontest.Store, size int) ([]*service, *baton.Group) {
+// startMembers starts members m0, m1 and so on, and returns them with an operator's handle.
+func startMembers(t *testing.T, store *batontest.Store, size int) ([]*service, *baton.Group) {
 	var services []*service
 	for i := range size {
 		services = append(services, start(t, store, baton.Config{ID: fmt.Sprint("m", i)}, 0))
@@ -48,9 +48,9 @@ func line(t *testing.T, store *batontest.Store, size int) ([]*service, *baton.Gr
 	return services, store.Client().Group("g")
 }
 
-func TestAHandoverWakesATargetAtTheBackOfTheLine(t *testing.T) {
+func TestAHandoverWakesATargetFarBack(t *testing.T) {
 	bubble(t, func(t *testing.T, store *batontest.Store) {
-		m, group := line(t, store, 9)
+		m, group := startMembers(t, store, 9)
 		asked := time.Now()
 		active, err := group.Handover(anHour(t), "m8")
 		must(t, err)
@@ -74,7 +74,7 @@ func TestRefusedActionsLeaveTheActiveAlone(t *testing.T) {
 	bubble(t, func(t *testing.T, store *batontest.Store) {
 		var check switchable
 		check.down.Store(true)
-		m, group := line(t, store, 2)
+		m, group := startMembers(t, store, 2)
 		start(t, store, baton.Config{ID: "sick", Health: check.health()}, 0)
 		term, ctx := m[0].Term(), anHour(t)
 		must(t, group.Cordon(ctx, "m1", baton.CordonOptions{}))
@@ -105,7 +105,7 @@ func TestRefusedActionsLeaveTheActiveAlone(t *testing.T) {
 
 func TestATargetThatDiesCostsOneLease(t *testing.T) {
 	bubble(t, func(t *testing.T, store *batontest.Store) {
-		m, group := line(t, store, 3)
+		m, group := startMembers(t, store, 3)
 		store.Disconnect(m[2].client)
 		asked := time.Now()
 		if active, err := group.Handover(anHour(t), "m2"); err == nil || active.ID != "m1" {
@@ -115,9 +115,9 @@ func TestATargetThatDiesCostsOneLease(t *testing.T) {
 	})
 }
 
-func TestTheFirstThreeInLineAreCordonedAndTheTakeoverIsAsQuick(t *testing.T) {
+func TestTheFirstThreeStandbysAreCordonedAndTheTakeoverIsAsQuick(t *testing.T) {
 	bubble(t, func(t *testing.T, store *batontest.Store) {
-		m, group := line(t, store, 8)
+		m, group := startMembers(t, store, 8)
 		asked := time.Now()
 		for _, id := range []string{"m1", "m2", "m3", "m0"} {
 			synctest.Wait()
@@ -133,7 +133,7 @@ func TestTheFirstThreeInLineAreCordonedAndTheTakeoverIsAsQuick(t *testing.T) {
 
 func TestAPauseKeepsTheRoleForItsLastHolderOrATarget(t *testing.T) {
 	bubble(t, func(t *testing.T, store *batontest.Store) {
-		m, group := line(t, store, 3)
+		m, group := startMembers(t, store, 3)
 		term := m[0].Term()
 		must(t, group.Pause(anHour(t)))
 		store.Disconnect(m[0].client)
@@ -162,7 +162,7 @@ func TestAPauseKeepsTheRoleForItsLastHolderOrATarget(t *testing.T) {
 
 func TestAChangeOfPolicyNeitherDelaysAFailoverNorRevivesADeadHolder(t *testing.T) {
 	bubble(t, func(t *testing.T, store *batontest.Store) {
-		m, group := line(t, store, 3)
+		m, group := startMembers(t, store, 3)
 		died := time.Now()
 		store.Disconnect(m[0].client)
 		time.Sleep(lease / 2)
@@ -177,7 +177,7 @@ func TestAChangeOfPolicyNeitherDelaysAFailoverNorRevivesADeadHolder(t *testing.T
 
 func TestTheHistoryHasTheLastHundredTermsWithTheirEndsAndGaps(t *testing.T) {
 	bubble(t, func(t *testing.T, store *batontest.Store) {
-		m, group := line(t, store, 2)
+		m, group := startMembers(t, store, 2)
 		for round := range 110 {
 			time.Sleep(time.Second)
 			_, err := group.Handover(anHour(t), "")
@@ -238,7 +238,7 @@ func TestWatchYieldsEachChangeAndOutageOnce(t *testing.T) {
 
 func TestAPausedGroupGoesBackWhenATargetCannotStart(t *testing.T) {
 	bubble(t, func(t *testing.T, store *batontest.Store) {
-		m, group := line(t, store, 6)
+		m, group := startMembers(t, store, 6)
 		start(t, store, baton.Config{ID: "broken", OnActive: brokenHook}, 0)
 		must(t, group.Pause(anHour(t)))
 		asked := time.Now()
@@ -260,7 +260,7 @@ func TestAPausedGroupGoesBackWhenATargetCannotStart(t *testing.T) {
 
 func TestACordonFailsWhenItsLastStandbyGoes(t *testing.T) {
 	bubble(t, func(t *testing.T, store *batontest.Store) {
-		_, group := line(t, store, 1)
+		_, group := startMembers(t, store, 1)
 		start(t, store, baton.Config{ID: "broken", OnActive: brokenHook}, 0)
 		if err := group.Cordon(anHour(t), "m0", baton.CordonOptions{}); !errors.Is(err, baton.ErrNoActive) {
 			t.Errorf("the cordon returned %v", err)

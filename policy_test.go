@@ -155,7 +155,7 @@ func TestTheUsersOrderSeesMetadataAndOverridesPriority(t *testing.T) {
 	})
 }
 
-func TestHooksRunInOrderAndAFailedFenceIsOwedByTheNext(t *testing.T) {
+func TestHooksRunInOrderAndAFailedFenceFallsToTheNext(t *testing.T) {
 	bubble(t, func(t *testing.T, store *batontest.Store) {
 		calls := make(chan string, 100)
 		config := func(id string, fenceErr error) baton.Config {
@@ -258,7 +258,7 @@ func TestAMemberThatKeepsFailingPreemptsEverMoreRarely(t *testing.T) {
 		time.Sleep(10 * time.Minute)
 		// At once, at once again, and after one and three minutes.
 		if outages := len(a.terms) - 1; outages != 4 {
-			t.Errorf("a was unseated %d times", outages)
+			t.Errorf("a was replaced %d times", outages)
 		}
 	})
 }

@@ -65,7 +65,7 @@ type MemberStatus struct {
 	Address  string            `json:"address"`
 	Priority int               `json:"priority"`
 	Metadata map[string]string `json:"metadata,omitempty"`
-	// Joined is when the member last went to the back of the line, by its clock.
+	// Joined is when the member last registered, by its clock.
 	Joined time.Time `json:"joined"`
 }
 

@@ -26,7 +26,7 @@ var (
 	ErrLeaving = election.ErrLeaving
 )
 
-// Term is one spell as a group's active member. It is safe for concurrent use.
+// Term is one period as a group's active member. It is safe for concurrent use.
 type Term struct {
 	loop     *loop
 	token    int64

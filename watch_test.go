@@ -51,8 +51,8 @@ func TestAWatchThatIsCutOffSaysSoBeforeASuccessorStarts(t *testing.T) {
 					store.Disconnect(a.client)
 					store.Disconnect(observer)
 					told, successor := nextOf(t, seen), nextOf(t, b.terms)
-					if notice := successor.began.Sub(told.at); told.err == nil || notice < lease/10 {
-						t.Errorf("saw %+v, %v before the successor", told, notice)
+					if warning := successor.began.Sub(told.at); told.err == nil || warning < lease/10 {
+						t.Errorf("saw %+v, %v before the successor", told, warning)
 					}
 					store.Reconnect(observer)
 					if next := nextOf(t, seen); next.active != "b" {

@@ -47,8 +47,8 @@ func (j *judge) era() *era { return j.eras[len(j.eras)-1] }
 type knowledge struct {
 	joinedAt time.Duration
 	met      bool
-	// troubled is set once it has been told of an outage since it joined.
-	troubled bool
+	// sawOutage is set once it has been told of an outage since it joined.
+	sawOutage bool
 	// believed is the record that it found as a newcomer.
 	believed *format.Record
 	// storeTime is the last that it was told, in Unix ms.
@@ -78,7 +78,7 @@ func (j *judge) learned(p *process, reply election.Reply) {
 	if !awaited || p.clock() > deadline || reply.Err != nil {
 		return
 	}
-	p.troubled = p.troubled || reply.Snapshot.SinceOutage > 0 && reply.Snapshot.SinceOutage < (p.clock()-p.joinedAt)*9/10
+	p.sawOutage = p.sawOutage || reply.Snapshot.SinceOutage > 0 && reply.Snapshot.SinceOutage < (p.clock()-p.joinedAt)*9/10
 	if told := reply.Snapshot.Time; !told.IsZero() {
 		p.storeTime = told.UnixMilli()
 	}
@@ -112,7 +112,7 @@ func (j *judge) sent(p *process, call election.Call) {
 	case call.Op != election.OpSwap:
 	case founds(swap) && !p.young():
 		j.fail("%s took lost data for a new group", p.name)
-	case founds(swap) && p.troubled:
+	case founds(swap) && p.sawOutage:
 		j.fail("%s founded a free group on a store that it had just found down", p.name)
 	case swap.Renews() && p.term != nil && p.term.overran:
 		j.fail("%s renewed for work that had overrun", p.name)

@@ -82,8 +82,8 @@ func (p *process) outrankedBy(other *process) bool {
 	return other.machine.Self.Priority > p.machine.Self.Priority
 }
 
-// expectTargetedHandover wants the role to go at once to a target anywhere in the
-// line or, if that freezes, to be kept for it for a lease and no longer.
+// expectTargetedHandover wants the role to go at once to a target among any of the
+// standbys or, if that freezes, to be kept for it for a lease and no longer.
 func (j *judge) expectTargetedHandover() {
 	leader, target := j.leader(), j.hosts[j.IntN(len(j.hosts))]
 	if j.violation != nil || leader == target {

@@ -136,7 +136,7 @@ func (p *process) step(event election.Event) {
 	}
 	switch event := event.(type) {
 	case election.Join:
-		p.joinedAt, p.troubled = p.clock(), false
+		p.joinedAt, p.sawOutage = p.clock(), false
 	case election.Reply:
 		p.judge.learned(p, event)
 	}

@@ -41,7 +41,7 @@ func (s *Supervisor) RunRecipe(ctx context.Context, recipe Recipe) (int, error) 
 	var holding atomic.Bool
 	s.recipe, s.holding = recipe, holding.Load
 	takePart := func(ctx context.Context) error {
-		// A worker's hold is no turn in a line, and only clutters its log.
+		// A worker's hold is never waited for, and only clutters its log.
 		level := map[bool]slog.Level{true: slog.LevelDebug}[recipe.Jobs != nil]
 		for {
 			s.log.Log(ctx, level, "waiting for its turn")
