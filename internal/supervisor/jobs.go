@@ -8,17 +8,20 @@ import (
 	"sync/atomic"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/supervisor/guard"
 )
 
-// ErrCutOff is returned for a job that its guard has stopped. It matches baton.ErrTermLost.
-var ErrCutOff error = cutOff{}
+var (
+	// ErrCutOff is returned for a job that its guard has stopped. It matches baton.ErrTermLost.
+	ErrCutOff error = termLost("the job was stopped, because the term is ending")
+	// errDeadline is why a guard stops a step that the member has not asked it to.
+	errDeadline error = termLost("the lease could not be renewed in time")
+)
 
-type cutOff struct{}
+type termLost string
 
-func (cutOff) Error() string        { return "the job was stopped, because the term is ending" }
-func (cutOff) Is(target error) bool { return target == baton.ErrTermLost }
+func (e termLost) Error() string      { return string(e) }
+func (termLost) Is(target error) bool { return target == baton.ErrTermLost }
 
 // JobsWork is work that starts its processes through Launch.
 type JobsWork func(context.Context, *baton.Term) error
@@ -55,7 +58,7 @@ func (s *Supervisor) workOnJobs(ctx context.Context, term lease, work func(conte
 		failure = work(workCtx)
 	}()
 	end, err := s.wait(step.conn, term, guard.StepCommand, returned, nil)
-	cancel(election.ErrNotRenewed)
+	cancel(errDeadline)
 	close(step.over)
 	<-returned
 	switch {
@@ -68,7 +71,7 @@ func (s *Supervisor) workOnJobs(ctx context.Context, term lease, work func(conte
 		return baton.Outcome{Reason: "a job was killed"}
 	case ctx.Err() == nil:
 		// The guard's deadline came a moment before the renewal that moved it.
-		return baton.Outcome{Clean: true, Reason: election.ErrNotRenewed.Error()}
+		return baton.Outcome{Clean: true, Reason: errDeadline.Error()}
 	}
 	return baton.Outcome{Clean: true}
 }

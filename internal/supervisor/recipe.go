@@ -125,12 +125,10 @@ func (s *Supervisor) runHeld(leave context.Context, hold *zookeeper.Hold) (outco
 
 // announceHold returns the time that the hold has left.
 func (s *Supervisor) announceHold(conn *guard.Conn, h *held) time.Duration {
-	deadlines := deadlinesOf(h)
-	conn.Send(guard.Request{
-		Kind: guard.RequestTerm, Token: h.Token(), Node: h.Path(), Deadlines: deadlines,
-		Env: []string{"BATON_ID=" + s.config.Member.ID, "BATON_TOKEN=" + strconv.FormatInt(h.Token(), 10)},
-	})
-	return deadlines.Expire - clock.Now()
+	request := termRequest(h, []string{"BATON_ID=" + s.config.Member.ID, "BATON_TOKEN=" + strconv.FormatInt(h.Token(), 10)})
+	request.Node = h.Path()
+	conn.Send(request)
+	return request.Deadlines.Expire - clock.Now()
 }
 
 // relayDeadlines keeps the guard's deadlines up to date, until the hold is lost or done is closed.

@@ -9,9 +9,7 @@ import (
 	"fmt"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/role/shell"
-	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/supervisor/guard"
 	"github.com/baton-ha/baton/internal/support/clock"
 )
@@ -25,10 +23,8 @@ func (s *Supervisor) sidecar() bool { return s.config.Command.Empty() && s.jobs 
 
 // announce gives the guard a term's deadlines.
 func (s *Supervisor) announce(term *baton.Term) {
-	request := guard.Request{Kind: guard.RequestTerm, Token: term.Token(), Deadlines: deadlinesOf(term), Env: shell.Variables(s.member, term)}
-	if driver, ok := s.member.Group().Driver().(store.Driver); ok {
-		request.Servers = driver.Info().Servers
-	}
+	request := termRequest(term, shell.Variables(s.member, term))
+	request.Servers = guard.Servers(s.member.Group().Driver())
 	// A renewal that came after the term's end must not move the guard's deadline.
 	if request.Token != s.announced.Load().Token || term.Check() == nil {
 		s.announced.Store(&request)
@@ -36,11 +32,12 @@ func (s *Supervisor) announce(term *baton.Term) {
 	}
 }
 
-// deadlinesOf reads the clock first, so that a pause here makes the deadlines early and not late.
-func deadlinesOf(term lease) election.Deadlines {
-	now := clock.Now()
+// termRequest reads the clock first, so that a pause here makes the deadlines early and not late.
+func termRequest(term lease, env []string) guard.Request {
+	request, now := guard.Request{Kind: guard.RequestTerm, Token: term.Token(), Env: env}, clock.Now()
 	untilStop, untilLost := term.Left()
-	return election.Deadlines{Stop: now + untilStop, Expire: now + untilLost}
+	request.Deadlines.Stop, request.Deadlines.Expire = now+untilStop, now+untilLost
+	return request
 }
 
 // runOnce runs the command for one term.
@@ -102,7 +99,7 @@ func (s *Supervisor) outcomeOf(ctx context.Context, term lease, end guard.ExitSt
 		return baton.Outcome{Reason: "the command was killed"}
 	case end.Asked && ctx.Err() == nil:
 		// The guard's deadline came a moment before the renewal that moved it.
-		return baton.Outcome{Clean: true, Reason: election.ErrNotRenewed.Error()}
+		return baton.Outcome{Clean: true, Reason: errDeadline.Error()}
 	case end.Asked:
 		return baton.Outcome{Clean: true}
 	default:

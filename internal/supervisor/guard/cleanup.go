@@ -155,3 +155,6 @@ func within(limit time.Duration, call func(context.Context) error) error {
 	defer cancel()
 	return retry.Do(ctx, retry.Backoff{First: time.Millisecond, Max: 50 * time.Millisecond}, store.Permanent, func() error { return call(ctx) })
 }
+
+// Servers returns where the store of a baton.Group's driver is now, for a Request.
+func Servers(driver any) []string { return driver.(store.Driver).Info().Servers }
