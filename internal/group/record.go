@@ -57,7 +57,10 @@ func (h *Handle) Read(ctx context.Context, watch bool) (format.Snapshot, error) 
 	if watch {
 		h.watchRecord()
 	}
-	found, err := h.load(ctx, store.Query{Lease: h.options.Lease, Watch: watch})
+	h.mu.Lock()
+	query := store.Query{Lease: h.options.Lease, Holder: h.holding, Watch: watch}
+	h.mu.Unlock()
+	found, err := h.load(ctx, query)
 	return found.Snapshot, err
 }
 

@@ -98,6 +98,8 @@ type Query struct {
 	// Lease is set if a member asks, and not an observer. The driver scales its timeouts to
 	// the leases that it has seen, and shows a member only what its replicas have too.
 	Lease time.Duration
+	// Holder is set if that member may have a term, whose renewal waits for this load.
+	Holder bool
 	// Watch asks for a notification of the next change to a record that exists.
 	Watch bool
 	// Age asks for Record.Age, even if that costs a write.

@@ -222,10 +222,11 @@ func (conn *Conn) silenceTimeout(ctx context.Context) time.Duration {
 	if !ok {
 		return time.Hour // The library notices after two thirds of the session timeout.
 	}
-	timeout := max(time.Until(deadline)/5, time.Duration(conn.session.latency.slowest.Load())*3/2, 25*time.Millisecond)
-	if isLowPriority(ctx) {
-		// By then a renewal has gone out, which judges for itself.
-		timeout = max(timeout, conn.session.client.renewalInterval())
+	// A deadline may have been used up in a queue, so no call has much less than a fresh renewal.
+	least := conn.session.client.renewalInterval()
+	// One of low priority waits until a renewal has gone out, which judges for itself.
+	if !isLowPriority(ctx) {
+		least /= 3
 	}
-	return timeout
+	return max(time.Until(deadline)/5, least, time.Duration(conn.session.latency.slowest.Load())*3/2, 25*time.Millisecond)
 }

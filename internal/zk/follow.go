@@ -12,13 +12,7 @@ import (
 
 // followConfig keeps the rotation in step with the ensemble while a connection lasts.
 func (c *Client) followConfig(conn *Conn) {
-	changed := make(chan struct{}, 1)
-	watcher := &Watcher{Fire: func() {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	}}
+	watcher, changed := NewWatcher()
 	defer c.Forget(watcher)
 	backoff := retry.Backoff{First: time.Second, Max: 5 * time.Second}
 	for conn.Alive() {

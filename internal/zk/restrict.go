@@ -85,13 +85,7 @@ func (r *restriction) try(ctx context.Context, conn *Conn) error {
 
 // awaitSiblings reports whether all of them have come to have the credentials.
 func (r *restriction) awaitSiblings(ctx context.Context, conn *Conn) (bool, error) {
-	woken := make(chan struct{}, 1)
-	watcher := &Watcher{Fire: func() {
-		select {
-		case woken <- struct{}{}:
-		default:
-		}
-	}}
+	watcher, woken := NewWatcher()
 	parent, own := path.Split(r.registration)
 	defer conn.session.watches.forgetAt(watchKey{path: conn.Abs(parent), children: true}, watcher)
 	for {
@@ -107,12 +101,8 @@ func (r *restriction) awaitSiblings(ctx context.Context, conn *Conn) (bool, erro
 			r.warned = true
 			r.client.config.Logger.Warn("the group's nodes stay open to everyone until every member has these credentials", "without", conn.Abs(parent+stranger))
 		}
-		select {
-		case <-woken:
-		case <-conn.dead:
-			return false, conn.lost()
-		case <-ctx.Done():
-			return false, ctx.Err()
+		if err := woken.Await(ctx, conn, nil); err != nil {
+			return false, err
 		}
 	}
 }

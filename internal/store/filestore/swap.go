@@ -51,8 +51,7 @@ func (s *Store) trySwap(swap store.Swap) (version string, err error) {
 	if next.Written == current.Written {
 		next.Written++
 	}
-	// Readers work out the retired term's name from its number.
-	if entry := new(format.HistoryEntry); json.Unmarshal(swap.History.Data, entry) == nil && entry.Slot() == swap.History.Key {
+	if entry := new(format.HistoryEntry); json.Unmarshal(swap.History.Data, entry) == nil {
 		next.Retired = entry
 	}
 	kind, rivals := pendingSwap, []pendingKind{pendingSwap, pendingEnd}

@@ -3,6 +3,7 @@
 package zkstore
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -106,4 +107,19 @@ func TestABatchAndItsWatchesMayExceedThePacketLimit(t *testing.T) {
 	mustSwap(t, holder, loadBatch(t, holder, false))
 	relay.Heal()
 	testenv.Await(t, "a notification for each group", notified.Wait)
+}
+
+func TestAHoldersLoadDoesNotWaitForThoseOfStandbys(t *testing.T) {
+	s := open(testenv.SharedZooKeeper(t).Address, testenv.Chroot())
+	defer s.Close()
+	for range parallelCalls {
+		s.standbys <- struct{}{}
+	}
+	_, err := s.Load(testenv.Context(t), "g", store.Query{Lease: time.Minute, Holder: true})
+	testenv.Must(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	if _, err := s.Load(ctx, "g", store.Query{Lease: time.Minute}); !errors.Is(err, store.ErrBusy) {
+		t.Errorf("a standby's load returned %v", err)
+	}
 }

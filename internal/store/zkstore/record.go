@@ -15,24 +15,27 @@ import (
 
 // Load implements store.Driver.
 func (s *Store) Load(ctx context.Context, group string, query store.Query) (store.Record, error) {
-	if query.Lease > 0 {
-		s.client.Serve(query.Lease)
-	} else {
-		ctx = zk.LowPriority(ctx)
+	read := func(ctx context.Context, conn *zk.Conn) (record store.Record, err error) {
+		var now time.Time
+		if query.Age {
+			now, err = serverTime(ctx, conn, group)
+		}
+		if err == nil {
+			record, err = load(ctx, conn, group, s.watcherIf(query.Watch))
+		}
+		if query.Age && record.Data != nil {
+			record.Age, record.HasAge = max(now.Sub(record.Time), 0), true
+		}
+		return record, err
 	}
-	conn, err := s.client.Conn(ctx)
-	var now time.Time
-	if err == nil && query.Age {
-		now, err = serverTime(ctx, conn, group)
+	if query.Lease == 0 {
+		return withConn(ctx, s, read)
 	}
-	if err != nil {
-		return store.Record{}, classify(err)
+	s.client.Serve(query.Lease)
+	if query.Holder {
+		return inTurn(ctx, s, s.holders, read)
 	}
-	record, err := load(ctx, conn, group, s.watcherIf(query.Watch))
-	if query.Age && record.Data != nil {
-		record.Age, record.HasAge = max(now.Sub(record.Time), 0), true
-	}
-	return record, classify(err)
+	return inTurn(ctx, s, s.standbys, read)
 }
 
 func load(ctx context.Context, conn *zk.Conn, group string, w *zk.Watcher) (store.Record, error) {
@@ -95,10 +98,11 @@ func replaceEpoch(ctx context.Context, conn *zk.Conn, group, epoch string) (ops 
 	if err == nil {
 		ops = append(ops, zk.Delete(child(group, epochsNode), zk.AnyVersion))
 	}
-	return append(ops,
-		zk.Create(child(group, epochsNode), nil, zk.Persistent),
-		zk.Create(epochPath(group, epoch), nil, zk.Persistent),
-	), ignoreMissing(err)
+	return append(ops, createEpoch(group, epoch)...), ignoreMissing(err)
+}
+
+func createEpoch(group, epoch string) []zk.Op {
+	return []zk.Op{zk.Create(child(group, epochsNode), nil, zk.Persistent), zk.Create(epochPath(group, epoch), nil, zk.Persistent)}
 }
 
 // restoreEpoch puts back an epoch node that was deleted by hand, without which

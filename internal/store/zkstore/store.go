@@ -18,8 +18,7 @@ import (
 	"path"
 	"strings"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
+	"time"
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
@@ -42,8 +41,8 @@ const (
 const (
 	// maxTransaction is far below the packet limit, and short enough for the renewal that queues behind it.
 	maxTransaction = 128 << 10
-	// parallelReads hides the round trips of reading many nodes.
-	parallelReads = 32
+	// parallelCalls hides the round trips of many operations, or of reading many nodes.
+	parallelCalls = 32
 )
 
 // Path returns that of a group's node.
@@ -58,6 +57,8 @@ type Store struct {
 	// watcher serves every group, so no call costs more as groups are added.
 	watcher *zk.Watcher
 	watches store.Watches
+	// These are the slots of holders' loads, of other members' loads, and of all else but swaps.
+	holders, standbys, others chan struct{}
 }
 
 func init() {
@@ -73,6 +74,7 @@ func init() {
 // Open returns a store that connects when it is first used.
 func Open(config zk.Config) *Store {
 	s := &Store{config: config, client: zk.New(config)}
+	s.holders, s.standbys, s.others = make(chan struct{}, parallelCalls), make(chan struct{}, parallelCalls), make(chan struct{}, parallelCalls)
 	s.watcher = &zk.Watcher{Tell: s.nodeChanged}
 	s.client.OnConnect(&zk.Watcher{Fire: func() { s.watches.NotifyAll(store.Notification{Change: format.Reconnected}) }})
 	return s
@@ -124,11 +126,31 @@ func (s *Store) nodeChanged(change zk.Change) {
 }
 
 // withConn runs all of an operation on one connection, at low priority.
-func withConn[T any](ctx context.Context, s *Store, do func(context.Context, *zk.Conn) (T, error)) (value T, err error) {
+func withConn[T any](ctx context.Context, s *Store, do func(context.Context, *zk.Conn) (T, error)) (T, error) {
+	return inTurn(zk.LowPriority(ctx), s, s.others, do)
+}
+
+// inTurn runs an operation once it has one of the slots. Without them, 10,000 members that
+// start at once would each queue every request behind all the others', and all time out.
+func inTurn[T any](ctx context.Context, s *Store, slots chan struct{}, do func(context.Context, *zk.Conn) (T, error)) (value T, err error) {
 	conn, err := s.client.Conn(ctx)
-	if err == nil {
-		value, err = do(zk.LowPriority(ctx), conn)
+	if err != nil {
+		return value, classify(err)
 	}
+	// Under overload, whoever has waited longest would get each slot, with no time left to use it.
+	var tooLate <-chan time.Time
+	if deadline, ok := ctx.Deadline(); ok && len(slots) == cap(slots) {
+		tooLate = time.After(time.Until(deadline) / 4 * 3)
+	}
+	select {
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
+	case <-tooLate:
+		return value, store.ErrBusy
+	case <-ctx.Done():
+		return value, fmt.Errorf("%s has not answered earlier calls: %w", conn.Server, ctx.Err())
+	}
+	value, err = do(ctx, conn)
 	return value, classify(err)
 }
 
@@ -152,21 +174,16 @@ func children(ctx context.Context, conn *zk.Conn, path string, w *zk.Watcher) ([
 // readEach calls found, one at a time, for each of the nodes that exists. Unlike a test for
 // existence, a read leaves no watch on a missing node.
 func readEach(ctx context.Context, conn *zk.Conn, paths []string, w *zk.Watcher, found func(i int, node zk.Node, err error) error) error {
-	var reads errgroup.Group
 	var mu sync.Mutex
-	reads.SetLimit(parallelReads)
-	for i, path := range paths {
-		reads.Go(func() error {
-			node, err := conn.Get(ctx, path, w)
-			if errors.Is(err, zk.ErrNoNode) {
-				return nil
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			return found(i, node, err)
-		})
-	}
-	return reads.Wait()
+	return zk.Each(parallelCalls, paths, func(i int, path string) error {
+		node, err := conn.Get(ctx, path, w)
+		if errors.Is(err, zk.ErrNoNode) {
+			return nil
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		return found(i, node, err)
+	})
 }
 
 func ignoreMissing(err error) error {

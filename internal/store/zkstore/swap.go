@@ -24,13 +24,14 @@ func (s *Store) Swap(ctx context.Context, swaps []store.Swap) []store.Result {
 	}
 	plans := make([]*plan, len(swaps))
 	var reading sync.WaitGroup
+	makeRoot := sync.OnceValue(func() error { return conn.MakePath(ctx, root) })
 	for i, swap := range swaps {
 		p := &plan{Swap: swap, optional: optionalSteps(swap), marked: swap.ClearMarker}
 		switch plans[i] = p; {
 		case swap.From.Connection != conn.Number:
 			p.err = store.ErrConflict
 		case swap.From.Epoch == "":
-			reading.Go(func() { p.err = p.createRecord(ctx, conn) })
+			reading.Go(func() { p.err = p.createRecord(ctx, conn, makeRoot) })
 		case swap.Marker != nil && swap.ClearMarker:
 			p.replaceRecord()
 			reading.Go(func() { p.err = p.findMarker(ctx, conn) })
@@ -107,17 +108,18 @@ func (p *plan) replaceRecord() {
 	}
 }
 
-// createRecord has the transaction make the group's node too, so that new groups share a commit.
-func (p *plan) createRecord(ctx context.Context, conn *zk.Conn) error {
-	_, exists, err := conn.Exists(ctx, Path(p.Group), nil)
-	if err == nil && !exists {
-		p.record, err = []zk.Op{zk.Create(Path(p.Group), nil, zk.Persistent)}, conn.MakePath(ctx, root)
-	}
-	if err != nil {
+// createRecord has the transaction make a new group's other nodes too, so that many share a commit.
+func (p *plan) createRecord(ctx context.Context, conn *zk.Conn, makeRoot func() error) error {
+	create := zk.Create(child(p.Group, recordNode), p.Data.Bytes(), zk.Persistent)
+	if _, exists, err := conn.Exists(ctx, Path(p.Group), nil); err != nil {
 		return err
+	} else if !exists {
+		p.record = append(p.record, zk.Create(Path(p.Group), nil, zk.Persistent), create, zk.Create(child(p.Group, membersNode), nil, zk.Persistent))
+		p.record = append(p.record, createEpoch(p.Group, p.Epoch)...)
+		return makeRoot()
 	}
 	epoch, err := replaceEpoch(ctx, conn, p.Group, p.Epoch)
-	p.record = append(append(p.record, zk.Create(child(p.Group, recordNode), p.Data.Bytes(), zk.Persistent)), epoch...)
+	p.record = append([]zk.Op{create}, epoch...)
 	return err
 }
 
