@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -79,19 +80,20 @@ func TestAnExtensionHearsOfATermAndCanEndIt(t *testing.T) {
 	bubble(t, func(t *testing.T, store *batontest.Store) {
 		var mu sync.Mutex
 		var heard []string
-		note := func(what string) int {
+		note := func(what string) {
 			mu.Lock()
 			defer mu.Unlock()
 			heard = append(heard, what)
-			return len(heard)
 		}
+		var renewals atomic.Int32
 		m := newMember(t, store, baton.Config{OnStandby: func(context.Context, *baton.Term) error { note("demote"); return nil }}, baton.Extension{
 			OnDeadlines: func(*baton.Term) { note("deadlines") },
 			OnHold:      func(open bool) { note(map[bool]string{true: "hold", false: "let go"}[open]) },
 			BeforeRenew: func(context.Context) error {
-				if note("renew") > 4 {
+				if renewals.Add(1) > 1 {
 					return errors.New("not again")
 				}
+				note("renew")
 				return nil
 			},
 			OnEnd: func(_ *baton.Term, outcome baton.Outcome) baton.Outcome {
@@ -108,7 +110,7 @@ func TestAnExtensionHearsOfATermAndCanEndIt(t *testing.T) {
 			}
 			return nil
 		})
-		got, want := strings.Join(slices.Compact(heard), ", "), "deadlines, hold, let go, renew, deadlines, renew, demote, end, left"
+		got, want := strings.Join(heard, ", "), "deadlines, hold, let go, renew, deadlines, demote, end, left"
 		if err != nil || got != want {
 			t.Errorf("heard %q, error %v", got, err)
 		}

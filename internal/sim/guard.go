@@ -63,14 +63,14 @@ type guardProcess struct {
 	gone    bool
 	// child is the process of the present step, or nil.
 	child *child
+	// terminating is set while the machine wants to hear that no orphan is left.
+	terminating bool
 }
 
 type child struct {
 	step guard.Step
 	// term is the member's when it started.
 	term *term
-	// awaited is set if the machine wants to hear that no orphan is left.
-	awaited bool
 }
 
 func (p *process) newGuard() *guardProcess {
@@ -111,15 +111,12 @@ func (g *guardProcess) perform(action guard.Action) {
 	case guard.Terminate:
 		p.mend(p.drawDrain(), func() { g.exit(c, g.drawCode(0.2)) })
 	case guard.TerminateOrphans:
-		if c != nil {
-			c.awaited = true
-		} else {
-			p.after(0, func() { g.step(guard.OrphansGone{}) })
-		}
+		g.terminating = true
+		p.after(0, g.checkOrphans)
 	case guard.Kill:
+		g.terminating = false
 		p.after(p.upTo(p.lease/1000), func() {
 			if c != nil {
-				c.awaited = false
 				g.exit(c, guard.ExitKilled)
 			}
 			g.step(guard.Killed{})
@@ -163,7 +160,13 @@ func (g *guardProcess) exit(c *child, code int) {
 	} else {
 		g.member.judge.hookEnded(g.member, c.step, code == 0)
 	}
-	if g.step(guard.Exited{Code: code}); c.awaited {
+	g.step(guard.Exited{Code: code})
+	g.checkOrphans()
+}
+
+func (g *guardProcess) checkOrphans() {
+	if g.terminating && g.child == nil {
+		g.terminating = false
 		g.step(guard.OrphansGone{})
 	}
 }
