@@ -26,7 +26,7 @@ type equip func(*supervisor.Supervisor) ([]prometheus.Collector, error)
 
 // join runs a supervisor, and its port, until it exits. Without jobs, equip is nil.
 func join(ctx context.Context, c *cli.Command, config supervisor.Config, equip equip) error {
-	return attend(c, config, func(group *baton.Group, config supervisor.Config) (a attendance, err error) {
+	return runMember(c, config, func(group *baton.Group, config supervisor.Config) (a preparedMember, err error) {
 		supervisor, err := supervisor.New(group, config)
 		if err != nil {
 			return a, err
@@ -39,15 +39,15 @@ func join(ctx context.Context, c *cli.Command, config supervisor.Config, equip e
 	})
 }
 
-// attendance is a member that is ready to run.
-type attendance struct {
+// preparedMember is a member that is ready to run.
+type preparedMember struct {
 	member     *baton.Member
 	collectors []prometheus.Collector
 	run        func() (code int, err error)
 }
 
-// attend opens the store and the port of the member that prepare makes, and runs it.
-func attend(c *cli.Command, config supervisor.Config, prepare func(*baton.Group, supervisor.Config) (attendance, error)) error {
+// runMember opens the store and the port of the member that prepare makes, and runs it.
+func runMember(c *cli.Command, config supervisor.Config, prepare func(*baton.Group, supervisor.Config) (preparedMember, error)) error {
 	log, err := logger(c)
 	if err != nil {
 		return err

@@ -73,7 +73,7 @@ func taskWorker(ctx context.Context, c *cli.Command) error {
 	if err != nil {
 		return badUsage(err)
 	}
-	return attend(c, config, func(group *baton.Group, config supervisor.Config) (a attendance, err error) {
+	return runMember(c, config, func(group *baton.Group, config supervisor.Config) (a preparedMember, err error) {
 		if a.member, err = group.NewMember(config.Member); err != nil {
 			return a, err
 		}
