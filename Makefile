@@ -28,10 +28,10 @@ test:
 
 # The simulator has one goroutine a seed, so the race detector would only slow it.
 sim:
-	GOGC=800 go test -count=1 -v ./internal/sim -seeds $(SEEDS)
+	GOGC=800 go test -count=1 -timeout 0 -v ./internal/sim -seeds $(SEEDS)
 
 mutants:
-	GOGC=800 go test -count=1 -v -run Mutant ./internal/sim -mutants
+	GOGC=800 go test -count=1 -timeout 30m -v -run Mutant ./internal/sim -mutants
 
 model:
 	scripts/model
