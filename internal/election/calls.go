@@ -3,13 +3,14 @@ package election
 import (
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
-// maxReported bounds the reports of one outage, as an error may differ at each retry, say by a port.
+// maxReported bounds the reports of one outage.
 const maxReported = 4
 
 var errNoAnswer = errors.New("the store did not answer in time")
@@ -22,7 +23,7 @@ type calls struct {
 	// doublings lengthens a standby's timeouts while its writes use them up. Making
 	// a group takes many round trips, and over a slow network would never finish.
 	doublings int
-	// reported has the text of each error that was reported in this outage.
+	// reported has the cause of each error that was reported in this outage.
 	reported []string
 }
 
@@ -140,9 +141,11 @@ func (m *Machine) reportOutage(s *slot, op Op, err error, read format.Revision) 
 			m.reported = nil
 		}
 		// The first error may be a bare timeout, and only a later one name the cause.
-		isNew := len(m.reported) < maxReported && !slices.Contains(m.reported, err.Error())
+		// What precedes the cause may differ each time, as a port or a temporary file does.
+		cause := err.Error()[strings.LastIndex(err.Error(), ":")+1:]
+		isNew := len(m.reported) < maxReported && !slices.Contains(m.reported, cause)
 		if isNew || store.Permanent(err) && !store.Permanent(s.err) {
-			m.reported = append(m.reported, err.Error())
+			m.reported = append(m.reported, cause)
 			m.emit(StoreError{Err: err})
 		}
 		s.err, s.failedOp, s.failedAt = err, op, m.now.Clock
