@@ -43,6 +43,8 @@ const (
 	maxTransaction = 128 << 10
 	// parallelCalls hides the round trips of many operations, or of reading many nodes.
 	parallelCalls = 32
+	// parallelHolders gives most of a new connection to the loads that every renewal then waits for.
+	parallelHolders = 512
 )
 
 // Path returns that of a group's node.
@@ -74,7 +76,7 @@ func init() {
 // Open returns a store that connects when it is first used.
 func Open(config zk.Config) *Store {
 	s := &Store{config: config, client: zk.New(config)}
-	s.holders, s.standbys, s.others = make(chan struct{}, parallelCalls), make(chan struct{}, parallelCalls), make(chan struct{}, parallelCalls)
+	s.holders, s.standbys, s.others = make(chan struct{}, parallelHolders), make(chan struct{}, parallelCalls), make(chan struct{}, parallelCalls)
 	s.watcher = &zk.Watcher{Tell: s.nodeChanged}
 	s.client.OnConnect(&zk.Watcher{Fire: func() { s.watches.NotifyAll(store.Notification{Change: format.Reconnected}) }})
 	return s
