@@ -132,3 +132,39 @@ func TestBothConnectionsAreOnOneServer(t *testing.T) {
 		})
 	}
 }
+
+// The worst time for a dial is just before an outage ends, because its packets are lost and not resent for long.
+func TestASilentDialDoesNotHoldUpTheNext(t *testing.T) {
+	onEachServer(t, func(t *testing.T, _ string, place testenv.Place) {
+		silent := testenv.NewRelay(t, place.Address)
+		silent.BlackHole()
+		relay := testenv.NewRelay(t, silent.Address)
+		h, read := join(t, place.Via(relay.Address), time.Minute), make(chan format.Snapshot, 1)
+		go func() { read <- h.read() }()
+		// The silent relay does not notice that a client has hung up, but the other does.
+		testenv.Wait(t, "three dials at once", func() bool { return relay.Connections() >= 3 })
+		relay.Redirect(place.Address)
+		found := testenv.Receive(t, "the read", read)
+		if found.SinceOutage == 0 {
+			t.Error("the read does not tell of the outage")
+		}
+		testenv.Must(t, h.swap(found, 1))
+		testenv.Wait(t, "the other dials to end", func() bool { return relay.Connections() <= 2 })
+	})
+}
+
+func TestAnOutageLeavesNoLongerTimeoutBehind(t *testing.T) {
+	t.Parallel()
+	place := testenv.NewPlace(t, "redis")
+	relay := testenv.NewRelay(t, place.Address)
+	h := join(t, place.Via(relay.Address), 4*time.Second)
+	for range 2 {
+		for range 3 {
+			testenv.Wait(t, "a swap", func() bool { return h.swap(h.read(), 1) == nil })
+		}
+		before := h.read()
+		relay.BlackHole()
+		assertFails(t, "a swap in an outage", h.swap(before, 1), "did not answer within 1s")
+		relay.Heal()
+	}
+}

@@ -196,6 +196,7 @@ func (d *driver) swapAll(ctx context.Context, c *connection, swaps []swap) (map[
 	if len(writes) == 0 {
 		return nil, nil
 	}
+	began := time.Now()
 	applied, err := c.Commit(ctx, Batch{Writes: writes, Durable: true, Swaps: true})
 	groups := make(map[string]bool, len(writes))
 	d.mu.Lock()
@@ -206,6 +207,7 @@ func (d *driver) swapAll(ctx context.Context, c *connection, swaps []swap) (map[
 		} else if applied[i] {
 			groups[write.Group] = true
 			delete(d.pendingSwaps, write.Group)
+			d.first.noteCommit(time.Since(began))
 		}
 	}
 	return groups, err

@@ -3,7 +3,6 @@ package kvstore
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -95,6 +94,14 @@ func (s *slot) try(ctx context.Context, request func(context.Context) error) err
 	return err
 }
 
+// noteCommit ends the stretch once a swap has been quick. After an outage, the longer timeout would
+// otherwise use up the time that a holder needs to connect again in the next. It needs d.mu.
+func (s *slot) noteCommit(took time.Duration) {
+	if took < s.timeout()/2 {
+		s.stretch = 0
+	}
+}
+
 // live returns the connection, or nil. It needs d.mu.
 func (s *slot) live() *connection {
 	if s.current == nil || s.current.alive.Err() != nil {
@@ -144,88 +151,6 @@ func (s *slot) unanswered(err error) error {
 	return fmt.Errorf("the server has not answered: %w", err)
 }
 
-// startDial needs d.mu. It is given the first connection if this is to be the second.
-func (s *slot) startDial(first *connection) <-chan struct{} {
-	if s.dialing != nil || s.live() != nil {
-		return s.dialing
-	}
-	// A server that takes connections and then fails each call must be spared too.
-	if s.current != nil && time.Since(s.current.born) > time.Second {
-		s.pause = 0
-		s.backoff.Reset()
-	}
-	pause := s.pause
-	s.backoff.Max = s.timeout() / 4
-	s.current, s.pause = nil, s.backoff.Next()
-	if s.spawn(func() { s.keep(&connection{first: first}, pause) }) {
-		s.dialing = make(chan struct{})
-	}
-	return s.dialing
-}
-
-// keep dials a connection after a pause, and closes it when it has ended.
-func (s *slot) keep(c *connection, pause time.Duration) {
-	parent := s.open
-	if c.first != nil {
-		parent = c.first.alive
-	}
-	c.alive, c.end = context.WithCancelCause(parent)
-	retry.Sleep(c.alive, pause)
-	err := s.try(c.alive, func(ctx context.Context) error { return s.dial(ctx, c) })
-	if err != nil {
-		c.fail(err)
-	}
-	s.mu.Lock()
-	c.number, c.born, c.afterOutage = s.count+1, time.Now(), s.failure != nil
-	if s.failure = err; err == nil {
-		s.current, s.count = c, c.number
-		if c.first == nil {
-			s.follow(c)
-		}
-	}
-	close(s.dialing)
-	s.dialing = nil
-	s.mu.Unlock()
-	if err != nil {
-		return
-	}
-	if c.first == nil {
-		s.notifyAll(reconnected)
-	}
-	<-c.alive.Done()
-	// The call under way ends with the connection.
-	s.turn <- struct{}{}
-	<-s.turn
-	c.Close()
-	if c.first != nil {
-		// The server may have gone or been demoted. If so, the probe ends the first connection too.
-		_ = s.first.do(c.first.alive, func(ctx context.Context, first *connection) error { return first.learn(ctx) })
-	}
-}
-
-func (d *driver) dial(ctx context.Context, c *connection) error {
-	conn, err := d.backend.Dial(ctx)
-	if err != nil {
-		return err
-	}
-	c.Conn = conn
-	if err = c.learn(ctx); err == nil && c.first != nil {
-		err = d.checkSameServer(ctx, c)
-	}
-	if err != nil {
-		c.Close()
-	}
-	return err
-}
-
-// fail ends a connection, and the first one too if that must not go on with its server.
-func (c *connection) fail(err error) {
-	if c.first != nil && errors.Is(err, errMoved) {
-		c.first.end(err)
-	}
-	c.end(err)
-}
-
 // call makes requests in its turn. They go on if the caller gives up, because breaking
 // them off would cost every other caller the connection.
 func call[T any](ctx context.Context, s *slot, requests func(context.Context, *connection) (T, error)) (none T, err error) {
@@ -254,8 +179,9 @@ func call[T any](ctx context.Context, s *slot, requests func(context.Context, *c
 			return err
 		})
 		if err != nil {
+			c.first.endIfMoved(err)
+			c.end(err)
 			// A request that the connection's end has cut short knows no cause.
-			c.fail(err)
 			err = context.Cause(c.alive)
 		}
 		done <- err
