@@ -45,7 +45,11 @@ func (d *driver) Load(ctx context.Context, group string, query store.Query) (sto
 		d.startFollowing()
 	}
 	d.mu.Unlock()
-	return d.load(ctx, loadRequest{group, query.Lease > 0})
+	load := d.load
+	if query.Holder {
+		load = d.loadHeld
+	}
+	return load(ctx, loadRequest{group, query.Lease > 0})
 }
 
 func (d *driver) loadAll(ctx context.Context, c *connection, requests []loadRequest) ([]store.Record, error) {
