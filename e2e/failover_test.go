@@ -158,8 +158,9 @@ func TestABlackHoledMemberIsReplacedAndRejoinsWhenHealed(t *testing.T) {
 	}
 }
 
+// The other tests' servers can take both cores for a second as they start, which would add to the outage.
 func TestAnOutageOfAThirdOfALeaseCostsNothing(t *testing.T) {
-	onEachServer(t, sturdy, func(t *testing.T, c *cluster.Cluster, place testenv.Place) {
+	aloneOnEachServer(t, sturdy, func(t *testing.T, c *cluster.Cluster, place testenv.Place) {
 		relay := testenv.NewRelay(t, place.Address)
 		c.Store = place.Via(relay.Address)
 		term := c.JoinThree()

@@ -102,6 +102,11 @@ func onEachStore(t *testing.T, lease time.Duration, test func(*testing.T, *clust
 
 func onEachServer(t *testing.T, lease time.Duration, test func(*testing.T, *cluster.Cluster, testenv.Place)) {
 	t.Parallel()
+	aloneOnEachServer(t, lease, test)
+}
+
+// aloneOnEachServer keeps all other tests from running meanwhile.
+func aloneOnEachServer(t *testing.T, lease time.Duration, test func(*testing.T, *cluster.Cluster, testenv.Place)) {
 	for _, kind := range append([]string{"zookeeper"}, testenv.ServerKinds...) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()

@@ -71,7 +71,7 @@ func (m *Machine) readAt() time.Duration {
 	r := &m.record
 	at := m.onGrid(r.lastRead + m.lease)
 	switch {
-	case r.stale, !r.watched && m.watchesRecord():
+	case r.stale, r.recheck, !r.watched && m.watchesRecord():
 		at = atOnce
 	case m.term.working() && !m.term.renewable():
 		// No renewal can fail any more, so only a read tells this work of a successor.
@@ -81,7 +81,7 @@ func (m *Machine) readAt() time.Duration {
 }
 
 func (m *Machine) sendRead() {
-	m.record.stale, m.record.watched = false, m.watchesRecord()
+	m.record.stale, m.record.recheck, m.record.watched = false, false, m.watchesRecord()
 	m.send(&m.recordSlot, Call{Op: OpRead, Watch: m.record.watched})
 }
 

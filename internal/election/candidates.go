@@ -180,7 +180,7 @@ func (m *Machine) watchReplied(targets format.Targets, presence format.Presence)
 	switch c := &m.candidates; {
 	case presence.Present && !c.overtaken:
 		// The policy may have changed before the watch was set.
-		c.watching, m.record.stale = &targets, true
+		c.watching, m.record.recheck = &targets, true
 	case presence.Present:
 	case targets.Marker && presence.Session != c.own.Session:
 		m.stopWork(lost, errSessionLost)

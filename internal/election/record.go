@@ -13,6 +13,8 @@ type recordState struct {
 	view
 	// known is cleared by a failed call, and stale set by a notification too. Either forbids a swap.
 	known, stale bool
+	// recheck asks for a read or a swap, whichever comes first. A refused swap would show a change too.
+	recheck bool
 	// watched is set if the last read asked for a notification.
 	watched  bool
 	lastRead time.Duration

@@ -157,6 +157,7 @@ func (m *Machine) sendSwap(next format.Record) {
 		}
 		r.attempts = append(slices.DeleteFunc(r.attempts, func(a attempt) bool { return m.now.Clock-a.sent > m.lease }), sent)
 	}
+	r.recheck = false
 	m.send(&m.recordSlot, Call{Op: OpSwap, Swap: swap})
 }
 
