@@ -207,7 +207,7 @@ func raceRaises(t *testing.T, db database) {
 func manual(t *testing.T, db database) {
 	blocks := regexp.MustCompile("(?s)```sql\n(.*?)```").FindAllStringSubmatch(testenv.ReadSource(t, "docs/guides/fencing.md"), -1)
 	script := blocks[map[string]int{"pgx": 0, "mysql": 1}[db.driver]][1]
-	db.exec(t, "DROP TABLE baton_fence")
+	db.exec(t, "DROP TABLE IF EXISTS baton_fence")
 	conn, err := db.Conn(testenv.Context(t))
 	testenv.Must(t, err)
 	defer conn.Raw(func(any) error { return driver.ErrBadConn }) //nolint:errcheck // That discards its settings.

@@ -14,7 +14,7 @@ var (
 	ErrRefused = errors.New("refused")
 	// ErrFenced means that a write was refused because its term does not hold the record.
 	ErrFenced = errors.New("the store has refused the write, because the term is released or superseded")
-	// ErrBusy means that a call was not sent, because too many were ahead of it. It is no sign of an outage.
+	// ErrBusy means that a call was not sent, because too many were ahead of it.
 	ErrBusy = errors.New("this client has too many calls under way")
 	// ErrClosed means that the store was closed by its user.
 	ErrClosed = errors.New("the client is closed")
