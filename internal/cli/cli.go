@@ -4,6 +4,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -151,8 +152,9 @@ func listCommands(_ context.Context, c *cli.Command) error {
 	return cli.ShowSubcommandHelp(c)
 }
 
-// complete gives a command and those below it the config file, and their errors an exit code.
+// complete gives a command and those below it the config file and the common checks, and their errors an exit code.
 func complete(command *cli.Command) {
+	command.HideHelpCommand = len(command.Commands) == 0
 	checkRepeats := trackRepeats(command)
 	if action := command.Action; action != nil {
 		command.Action = func(ctx context.Context, c *cli.Command) error {
@@ -163,7 +165,7 @@ func complete(command *cli.Command) {
 			if err != nil {
 				return err
 			}
-			if err = refuseRepeatedKeys(c, "metadata"); err == nil {
+			if err = cmp.Or(refuseRepeatedKeys(c, "metadata"), refuseArguments(c)); err == nil {
 				err = action(ctx, c)
 			}
 			return failure(blameConfig(ctx, c, err))

@@ -55,8 +55,7 @@ the jobs below it, and BATON_NAME names the next one.
 Examples:
    baton cron run --store zk://zk1/prod --group sync --schedule '0/30 * * * * ?' -- ./sync
    baton cron run --store zk://zk1,zk2,zk3/prod --group nightly --crontab /etc/baton/crontab`,
-		StopOnNthArg:    new(1),
-		HideHelpCommand: true,
+		StopOnNthArg: new(1),
 		Flags: slices.Concat(memberFlags(), scheduleFlags(), category("Job",
 			stringFlag("schedule", "", "the cron `EXPRESSION` of the command after --"),
 			name,

@@ -30,7 +30,6 @@ Examples:
    baton cron next '0/30 * * * * ?'
    baton cron next --zone America/New_York --from 2027-03-13 '30 2 * * *'
    baton cron next --crontab /etc/baton/crontab`,
-		HideHelpCommand: true,
 		Flags: append(scheduleFlags(),
 			stringFlag("from", "", "show the times after this `TIME`, such as 2027-03-13 or 2027-03-13T02:00:00Z, instead of now"),
 			number, boolFlag("json", "print JSON")),

@@ -26,16 +26,12 @@ active, and measures each gap. On a store of yours it uses the group "` + demo.G
 Examples:
    baton demo
    baton demo --store zk://localhost:2181`,
-		HideHelpCommand: true,
-		Flags:           storeFlags("a temporary folder"),
-		Action:          runDemo,
+		Flags:  storeFlags("a temporary folder"),
+		Action: runDemo,
 	}
 }
 
 func runDemo(ctx context.Context, c *cli.Command) error {
-	if err := refuseArguments(c); err != nil {
-		return err
-	}
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 	if !c.IsSet("store") {

@@ -34,7 +34,6 @@ The exit code is 1 if members could not work with the store; warnings leave it 0
 Examples:
    baton doctor --store zk://zk1,zk2,zk3/prod
    baton doctor --store redis://cache --lease 2s --json`,
-		HideHelpCommand: true,
 		Flags: slices.Concat(storeFlags(""), []cli.Flag{
 			stringFlag("lease", baton.DefaultLease.String(), "the lease `TIME` that you mean to use"),
 			boolFlag("json", "print JSON"),
@@ -63,9 +62,6 @@ type latency struct {
 }
 
 func doctor(ctx context.Context, c *cli.Command) error {
-	if err := refuseArguments(c); err != nil {
-		return err
-	}
 	lease, err := lease(c)
 	if err != nil {
 		return err

@@ -120,8 +120,9 @@ func logger(c *cli.Command) (*slog.Logger, error) {
 // argumentFix is the key of a command's Metadata that says what to write in an argument's place.
 const argumentFix = "argument fix"
 
+// refuseArguments applies to a command whose usage names no argument and no command below it.
 func refuseArguments(c *cli.Command) error {
-	if !c.Args().Present() {
+	if !c.Args().Present() || c.ArgsUsage != "" || len(c.Commands) > 0 {
 		return nil
 	}
 	fix, _ := c.Metadata[argumentFix].(string)

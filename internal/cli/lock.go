@@ -32,8 +32,7 @@ exits with its code, or with 1 if the lock was lost or not had.
 Examples:
    baton lock --store postgres://db/app --group migration -- ./migrate
    baton lock --store redis://cache --group backup --wait 0 -- ./backup`,
-		StopOnNthArg:    new(1),
-		HideHelpCommand: true,
+		StopOnNthArg: new(1),
 		Flags: slices.Concat(storeFlags(""), logFlags(), category("Lock",
 			stringFlag("group", "", "the `NAME` of the lock (required)"),
 			id,

@@ -17,15 +17,10 @@ import (
 
 // groupCommand completes a command that acts on one group without joining it.
 func groupCommand(command *cli.Command, act func(context.Context, *cli.Command, *baton.Group) error) *cli.Command {
-	command.HideHelpCommand = true
 	command.Flags = slices.Concat(storeFlags(""), []cli.Flag{stringFlag("group", "", "the `NAME` of the group (required)")}, command.Flags)
 	command.Action = func(ctx context.Context, c *cli.Command) error {
 		switch one := c.Args().Len() == 1 && memberArgument(c) != ""; {
-		case c.ArgsUsage == "":
-			if err := refuseArguments(c); err != nil {
-				return err
-			}
-		case one || strings.HasPrefix(c.ArgsUsage, "["):
+		case one || c.ArgsUsage == "" || strings.HasPrefix(c.ArgsUsage, "["):
 		case c.ArgsUsage == "TASK":
 			return usagef("%s takes one task's ID, as baton task submit printed it", c.FullName())
 		default:

@@ -33,10 +33,7 @@ Examples:
    baton run --store zk://zk1,zk2,zk3/prod --group billing --http :8008 --health-tcp 127.0.0.1:8080
    baton run --config /etc/baton/billing.yaml`,
 		// Flags after the command's name are the command's.
-		StopOnNthArg:    new(1),
-		HideHelpCommand: true,
-		// A value may hold commas.
-		DisableSliceFlagSeparator: true,
+		StopOnNthArg: new(1),
 		Flags: slices.Concat(memberFlags(),
 			category("Member", boolFlag("restart", "when the command exits, rejoin at the back of the line")),
 			category("Health",

@@ -32,7 +32,6 @@ group. Without it, every group is listed, and --json prints an array.
 Examples:
    baton status --store zk://zk1,zk2,zk3/prod
    baton status --store zk://zk1/prod --group billing --json | jq -r .active.address`,
-		HideHelpCommand: true,
 		Flags: slices.Concat(storeFlags(""), []cli.Flag{
 			stringFlag("group", "", "the `NAME` of the group to show"),
 			boolFlag("json", "print JSON"),
@@ -42,9 +41,6 @@ Examples:
 }
 
 func status(ctx context.Context, c *cli.Command) error {
-	if err := refuseArguments(c); err != nil {
-		return err
-	}
 	client, err := openClient(c)
 	if err != nil {
 		return err

@@ -29,9 +29,7 @@ to repeat. TERM gives running commands --stop-timeout to finish.
 
 Example:
    baton task worker --store zk://zk1,zk2,zk3/prod --group thumbs --concurrency 4 -- ./thumbnail`,
-		StopOnNthArg:              new(1),
-		HideHelpCommand:           true,
-		DisableSliceFlagSeparator: true,
+		StopOnNthArg: new(1),
 		Flags: append(workerFlags(), category("Tasks",
 			stringFlag("concurrency", "1", "the `NUMBER` of tasks to run at once"),
 			stringFlag("keep-for", "24h", "the `TIME` for which the master keeps tasks that have ended"))...),

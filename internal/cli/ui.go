@@ -27,7 +27,6 @@ func uiCommand() *cli.Command {
 		Usage: "serve a read-only dashboard of all groups, and of ZooKeeper's nodes",
 		Description: `Example:
    baton ui --store zk://zk1,zk2,zk3/prod`,
-		HideHelpCommand: true,
 		Flags: slices.Concat(storeFlags(""), []cli.Flag{address,
 			boolFlag("tree", "show ZooKeeper's nodes and their data even on an address that is not loopback"),
 		}),
@@ -36,9 +35,6 @@ func uiCommand() *cli.Command {
 }
 
 func serveDashboard(ctx context.Context, c *cli.Command) error {
-	if err := refuseArguments(c); err != nil {
-		return err
-	}
 	client, err := openClient(c)
 	if err != nil {
 		return err

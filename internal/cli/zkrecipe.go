@@ -74,7 +74,7 @@ func recipeCommand(command *cli.Command, recipe recipeMaker) *cli.Command {
 	id := stringFlag("id", "", "this participant's `ID`")
 	id.DefaultText = "the host's name"
 	// Flags may follow the path, but those after the command's name are the command's.
-	command.ArgsUsage, command.HideHelpCommand, command.StopOnNthArg = "PATH -- COMMAND [ARGUMENT...]", true, new(2)
+	command.ArgsUsage, command.StopOnNthArg = "PATH -- COMMAND [ARGUMENT...]", new(2)
 	command.Flags = slices.Concat(ensembleFlags(), logFlags(), command.Flags, []cli.Flag{
 		id,
 		stringFlag("session-timeout", zookeeper.DefaultSessionTimeout.String(), "the `TIME` after which a dead host's node goes; the server may adjust it"),
