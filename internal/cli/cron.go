@@ -29,18 +29,14 @@ func cronCommand() *cli.Command {
 }
 
 func scheduleFlags() []cli.Flag {
-	zone := stringFlag("zone", "", "the time `ZONE` of the schedule, such as Europe/Paris")
-	zone.DefaultText = "the host's"
 	return category("Job",
 		listFlag("crontab", "a crontab `FILE` of jobs; may be repeated"),
 		boolFlag("system-crontab", "the crontab names a user before each command, as /etc/crontab does"),
-		zone,
+		fallbackFlag("zone", "the host's", "the time `ZONE` of the schedule, such as Europe/Paris"),
 		stringFlag("dialect", "", "the `NAME` of the schedule's dialect: unix, spring or quartz; needed only where they differ"))
 }
 
 func cronRunCommand() *cli.Command {
-	name := stringFlag("name", "", "the job's `NAME` in the history")
-	name.DefaultText = "a hash of the schedule and the command"
 	return &cli.Command{
 		Name:      "run",
 		Usage:     "run a command on a schedule, or a crontab, while this member is active",
@@ -58,7 +54,7 @@ Examples:
 		StopOnNthArg: new(1),
 		Flags: slices.Concat(memberFlags(), scheduleFlags(), category("Job",
 			stringFlag("schedule", "", "the cron `EXPRESSION` of the command after --"),
-			name,
+			fallbackFlag("name", "a hash of the schedule and the command", "the job's `NAME` in the history"),
 			stringFlag("catch-up", "1m", "the `TIME` by which a run may be late, though the latest may always be; or latest, or off"),
 			boolFlag("rerun", "start an interrupted run again, twice at most"),
 			stringFlag("overlap", string(cron.OverlapWait), "the `POLICY` for a time that comes during a run: wait, skip or allow"),

@@ -18,8 +18,6 @@ import (
 const maxUpcoming = 100_000
 
 func cronNextCommand() *cli.Command {
-	number := stringFlag("count", "", "the `NUMBER` of times to show for each job")
-	number.DefaultText = "5, or 1 for a crontab"
 	return &cli.Command{
 		Name:      "next",
 		Usage:     "show the next times of a schedule, or check a crontab",
@@ -32,7 +30,8 @@ Examples:
    baton cron next --crontab /etc/baton/crontab`,
 		Flags: append(scheduleFlags(),
 			stringFlag("from", "", "show the times after this `TIME`, such as 2027-03-13 or 2027-03-13T02:00:00Z, instead of now"),
-			number, boolFlag("json", "print JSON")),
+			fallbackFlag("count", "5, or 1 for a crontab", "the `NUMBER` of times to show for each job"),
+			boolFlag("json", "print JSON")),
 		Action: cronNext,
 	}
 }

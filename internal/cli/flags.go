@@ -24,6 +24,11 @@ func stringFlag(name, value, usage string) *cli.StringFlag {
 	return &cli.StringFlag{Name: name, Value: value, Usage: usage, Sources: cli.EnvVars(variable(name))}
 }
 
+// fallbackFlag is empty by default. The help shows fallback as what applies then.
+func fallbackFlag(name, fallback, usage string) *cli.StringFlag {
+	return &cli.StringFlag{Name: name, DefaultText: fallback, Usage: usage, Sources: cli.EnvVars(variable(name))}
+}
+
 func boolFlag(name, usage string) cli.Flag {
 	return &cli.BoolFlag{Name: name, Usage: usage, Sources: cli.EnvVars(variable(name))}
 }

@@ -14,14 +14,10 @@ import (
 )
 
 func waitFlag() cli.Flag {
-	flag := stringFlag("wait", "", "give up after this `TIME`; 0 does not wait for another holder")
-	flag.DefaultText = "no limit"
-	return flag
+	return fallbackFlag("wait", "no limit", "give up after this `TIME`; 0 does not wait for another holder")
 }
 
 func lockCommand() *cli.Command {
-	id := stringFlag("id", "", "the `ID` to show in the status and the history")
-	id.DefaultText = "the host's name and the PID"
 	return &cli.Command{
 		Name:      "lock",
 		Usage:     "run a command once under a group's lock",
@@ -35,7 +31,7 @@ Examples:
 		StopOnNthArg: new(1),
 		Flags: slices.Concat(storeFlags(""), logFlags(), category("Lock",
 			stringFlag("group", "", "the `NAME` of the lock (required)"),
-			id,
+			fallbackFlag("id", "the host's name and the PID", "the `ID` to show in the status and the history"),
 			waitFlag(),
 			stringFlag("lease", baton.DefaultLease.String(), "the `TIME` after which a dead host's lock is free; at least 200ms"),
 			stringFlag("stop-timeout", baton.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL"))),

@@ -20,14 +20,12 @@ import (
 
 // memberFlags are those of every command that joins a group.
 func memberFlags() []cli.Flag {
-	id := stringFlag("id", "", "this member's `ID`")
-	id.DefaultText = "the host's name, with the PID on a file store"
 	return slices.Concat(
 		storeFlags(""),
 		logFlags(),
 		category("Member",
 			stringFlag("group", "", "the `NAME` of the group to join (required)"),
-			id,
+			fallbackFlag("id", "the host's name, with the PID on a file store", "this member's `ID`"),
 			stringFlag("lease", baton.DefaultLease.String(), "the longest `TIME` with no active member after a host dies; at least 200ms"),
 			stringFlag("stop-timeout", baton.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL, and that open holds get"),
 			stringFlag("advertise", "", "the `ADDRESS` at which others reach this member's service"),

@@ -71,12 +71,10 @@ type recipeMaker func(c *cli.Command, client *zookeeper.Client, path, id string)
 
 // recipeCommand completes a command that supervises another under a recipe.
 func recipeCommand(command *cli.Command, recipe recipeMaker) *cli.Command {
-	id := stringFlag("id", "", "this participant's `ID`")
-	id.DefaultText = "the host's name"
 	// Flags may follow the path, but those after the command's name are the command's.
 	command.ArgsUsage, command.StopOnNthArg = "PATH -- COMMAND [ARGUMENT...]", new(2)
 	command.Flags = slices.Concat(ensembleFlags(), logFlags(), command.Flags, []cli.Flag{
-		id,
+		fallbackFlag("id", "the host's name", "this participant's `ID`"),
 		stringFlag("session-timeout", zookeeper.DefaultSessionTimeout.String(), "the `TIME` after which a dead host's node goes; the server may adjust it"),
 		stringFlag("stop-timeout", baton.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL"),
 	})
