@@ -135,7 +135,7 @@ Example:
 	}, func(ctx context.Context, _ *cli.Command, group *baton.Group) (string, error) {
 		err := group.Pause(ctx)
 		if err == nil {
-			complain(errors.New("warning: if the active member fails now, nobody takes over until it returns, or you run baton handover --to ID or baton resume"))
+			warn("if the active member fails now, nobody takes over until it returns, or you run baton handover --to ID or baton resume")
 		}
 		return group.Name() + " is paused.", err
 	})

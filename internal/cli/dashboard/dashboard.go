@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/support/retry"
 	"github.com/baton-ha/baton/tasks"
 	"github.com/baton-ha/baton/zookeeper"
 )
@@ -80,11 +81,7 @@ func (d *Dashboard) Run(ctx context.Context) {
 		}
 		d.mu.Unlock()
 		d.countTasks(ctx, queues, names)
-
-		select {
-		case <-time.After(listInterval):
-		case <-ctx.Done():
-		}
+		retry.Sleep(ctx, listInterval)
 	}
 }
 

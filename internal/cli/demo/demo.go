@@ -8,13 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
 // Group is the group that the demo's members join.
@@ -138,10 +138,8 @@ func (s *show) await(ctx context.Context, done func() bool) error {
 		if _, err := s.snapshot(); err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, 10*time.Millisecond) {
 			return context.Cause(ctx)
-		case <-time.After(10 * time.Millisecond):
 		}
 	}
 	return nil
@@ -153,7 +151,7 @@ func (s *show) summarize(gaps []time.Duration) error {
 		return err
 	}
 	fmt.Fprintf(s.out, "\n%-12s %10s\n", "Fault", "Gap")
-	for i, gap := range slices.All(gaps) {
+	for i, gap := range gaps {
 		fmt.Fprintf(s.out, "%-12s %10s\n", faults[i].name, milliseconds(gap))
 	}
 	for i := 1; i < len(terms); i++ {

@@ -56,9 +56,9 @@ func (c *cluster) record(acts io.ReadCloser) {
 		if i := slices.IndexFunc(c.terms, func(t term) bool { return t.token == a.token }); err != nil {
 			c.failure = fmt.Errorf("a worker printed %q", lines.Text())
 		} else if i >= 0 {
-			c.terms[i].last = a.at
+			c.terms[i].last = a.last
 		} else {
-			c.terms = append(c.terms, term{id: a.id, token: a.token, first: a.at, last: a.at})
+			c.terms = append(c.terms, a)
 		}
 		c.mu.Unlock()
 	}

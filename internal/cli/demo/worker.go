@@ -15,13 +15,6 @@ const WorkerArgument = "demo-worker"
 
 const actInterval = 2 * time.Millisecond
 
-// act is one line from a worker.
-type act struct {
-	id    string
-	token int64
-	at    time.Duration
-}
-
 // Work reports an act every 2 ms, knowing nothing of baton, until it is killed.
 func Work() error {
 	for {
@@ -32,8 +25,9 @@ func Work() error {
 	}
 }
 
-func parseAct(line string) (act, error) {
-	var a act
-	_, err := fmt.Sscan(line, &a.id, &a.token, &a.at)
-	return a, err
+// parseAct reads a line from a worker as a term of that one act.
+func parseAct(line string) (t term, err error) {
+	_, err = fmt.Sscan(line, &t.id, &t.token, &t.first)
+	t.last = t.first
+	return t, err
 }
