@@ -24,6 +24,9 @@ type cache struct {
 	// list is handed out, so no element of it is ever overwritten.
 	list    []format.Registration
 	expires time.Time
+	// unwatched is set once the store may not report the next change of the list, and
+	// timed once a timer will fire the list's watchers when it expires.
+	unwatched, timed bool
 	// own has the keys of this client's registrations.
 	own map[string]bool
 	// filling is set while a listing is under way, and since has the changes that it may miss.
@@ -57,13 +60,16 @@ func (c *cache) checkAgainst(seen format.Snapshot) {
 
 func (c *cache) drop() { c.list, c.filling, c.since = nil, false, nil }
 
-func (c *cache) beginFill() { c.filling, c.since = true, nil }
+func (c *cache) beginFill(watch bool) {
+	c.drop()
+	c.filling, c.unwatched, c.timed = true, !watch, false
+}
 
-// fill takes a listing, and returns how long it will be used.
-func (c *cache) fill(list []format.Registration) time.Duration {
+// fill keeps a listing, if it is long.
+func (c *cache) fill(list []format.Registration) {
 	filling, since := c.filling, c.since
 	if c.drop(); !filling || len(list) <= longList {
-		return 0
+		return
 	}
 	lifetime := min(keepEach*time.Duration(len(list)), maxKeep)
 	c.list, c.expires = slices.Clip(list), time.Now().Add(lifetime)
@@ -74,7 +80,6 @@ func (c *cache) fill(list []format.Registration) time.Duration {
 			c.remove(change.Registration)
 		}
 	}
-	return lifetime
 }
 
 // read returns the list unless it has expired, and the other clients' registrations at its head.

@@ -18,7 +18,7 @@ func (h *Handle) Candidates(ctx context.Context, watch bool) ([]format.Registrat
 	if watch {
 		h.watchList()
 	}
-	list, err := h.cached(ctx)
+	list, err := h.cached(ctx, watch)
 	if list == nil && err == nil {
 		query := store.MemberQuery{Watch: watch}
 		if h.options.Lease > 0 {
@@ -59,7 +59,7 @@ func (g *shared) list(ctx context.Context, queries []store.MemberQuery) []listin
 		}
 	}
 	g.mu.Lock()
-	g.cache.beginFill()
+	g.cache.beginFill(joined.Watch)
 	g.mu.Unlock()
 	members, err := g.driver.Members(ctx, g.name, joined)
 	slices.SortStableFunc(members.Registrations, format.ByPriority)
@@ -67,19 +67,28 @@ func (g *shared) list(ctx context.Context, queries []store.MemberQuery) []listin
 	defer g.mu.Unlock()
 	if err != nil {
 		g.cache.drop()
-	} else if lifetime := g.cache.fill(members.Registrations); lifetime > 0 {
-		// Answers from the cache set no watch on the whole list.
-		time.AfterFunc(lifetime, func() { g.notify(store.Notification{Change: format.MembersChanged, ListOnly: true}) })
+	} else {
+		g.cache.fill(members.Registrations)
+		g.fireMisplaced(members.Registrations)
 	}
 	return slices.Repeat([]listing{{slices.Clip(members.Registrations), err}}, len(queries))
 }
 
 // cached returns the cache's list, or nil if there is none. It asks the store only about the
 // other clients' members among the first few, whose turn could be next.
-func (h *Handle) cached(ctx context.Context) ([]format.Registration, error) {
+func (h *Handle) cached(ctx context.Context, watch bool) ([]format.Registration, error) {
 	for {
 		h.mu.Lock()
 		list, foreign := h.cache.read()
+		if list != nil && watch && h.cache.unwatched && !h.cache.timed {
+			// Nothing else would tell of what the list has missed.
+			h.cache.timed = true
+			time.AfterFunc(time.Until(h.cache.expires), func() {
+				h.mu.Lock()
+				defer h.mu.Unlock()
+				h.fireList()
+			})
+		}
 		h.mu.Unlock()
 		if len(foreign) == 0 {
 			return list, nil

@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
@@ -41,7 +42,7 @@ func (h *Handle) Register(ctx context.Context, member format.Member) (format.Reg
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err != nil {
-		known.mayLand = known.mayLand || !store.Permanent(err)
+		known.mayLand = known.mayLand || !store.Permanent(err) && !errors.Is(err, store.ErrBusy)
 		return registered, err
 	}
 	if known.only = registered.Registration; h.cache.add(known.only) {

@@ -79,6 +79,7 @@ func (g *shared) notify(n store.Notification) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if n.Recheck {
+		g.cache.unwatched = true
 		g.recheck()
 	}
 	if n.Change&format.Reconnected != 0 {
@@ -102,6 +103,7 @@ func (g *shared) notify(n store.Notification) {
 		return
 	}
 	if n.Process != store.Marker.Process {
+		g.cache.unwatched = true
 		g.fireList()
 	}
 	if n.Process != "" {
@@ -182,5 +184,26 @@ func (g *shared) fireAnyProcess(due func(*Handle) bool) {
 	}
 	for _, process := range first {
 		g.fireProcess(process, due)
+	}
+}
+
+// fireMisplaced wakes the members that watch one who has turned out to be behind them. The cache
+// can put those that registered together in another order than the store, and the first would sleep through its turn.
+func (g *shared) fireMisplaced(list []format.Registration) {
+	if len(g.handles) == 1 {
+		return
+	}
+	position := make(map[string]int, len(list))
+	for i, r := range list {
+		position[r.Process] = i
+	}
+	for _, h := range g.handles {
+		for process := range h.registered {
+			own, listed := position[process]
+			if listed && h.options.Order == nil && slices.ContainsFunc(h.watching.processes, func(other string) bool { return position[other] > own }) {
+				h.unwatchProcesses()
+				h.fire(format.MembersChanged)
+			}
+		}
 	}
 }
