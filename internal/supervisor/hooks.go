@@ -48,7 +48,7 @@ func (s *Supervisor) RunHook(term *baton.Term, step guard.Step, env []string) er
 	switch {
 	case step != guard.StepStandby:
 		s.progress.activated = s.progress.activated || step == guard.StepActivate
-	case term == s.ended:
+	case term == s.promoted:
 		request.Kind, request.Env = guard.RequestRetryStandby, shell.Variables(s.member, term)
 	case term.Token() == s.announced.Load().Token:
 		s.progress.activated = true
@@ -120,6 +120,9 @@ func (s *Supervisor) endTerm(term *baton.Term, outcome baton.Outcome) baton.Outc
 	// Nothing but its hook says that a sidecar's service has stopped.
 	outcome.NoRelease = s.progress.demotionFailed && s.sidecar()
 	outcome.Leave = outcome.Leave || s.failure != nil
-	s.ended, s.progress = term, termProgress{}
+	if s.progress.activated {
+		s.promoted = term
+	}
+	s.progress = termProgress{}
 	return outcome
 }

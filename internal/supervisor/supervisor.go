@@ -73,9 +73,9 @@ type Supervisor struct {
 	announced atomic.Pointer[guard.Request]
 	// held is set once the present term has given a hold.
 	held atomic.Bool
-	// progress and ended, the last term to have ended, belong to the goroutine of Run.
+	// progress and promoted, the last ended term that got past its fence, belong to the goroutine of Run.
 	progress termProgress
-	ended    *baton.Term
+	promoted *baton.Term
 
 	// jobs, if set, is the work in place of a command.
 	jobs JobsWork

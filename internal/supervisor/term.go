@@ -26,8 +26,10 @@ func (s *Supervisor) announce(term *baton.Term) {
 	request := termRequest(term, shell.Variables(s.member, term))
 	request.Servers = guard.Servers(s.member.Group().Driver())
 	// A renewal that came after the term's end must not move the guard's deadline.
-	if request.Token != s.announced.Load().Token || term.Check() == nil {
-		s.announced.Store(&request)
+	if first := request.Token != s.announced.Load().Token; first || term.Check() == nil {
+		// The stored copy is for a later guard.
+		s.announced.Store(new(request))
+		request.First = first
 		s.guard.Load().Send(request)
 	}
 }

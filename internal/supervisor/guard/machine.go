@@ -34,6 +34,7 @@ type termState int
 const (
 	// termAnnounced has had no step here. It may have had some under an earlier guard.
 	termAnnounced termState = iota
+	// termFencing is known to have had no step but fences.
 	termFencing
 	// termActive makes the on-standby hook due, at the finish or when the lease runs low.
 	termActive
@@ -145,6 +146,9 @@ func (m *Machine) announce(r Request) {
 	t := &m.term
 	if r.Token != t.token || r.Node != t.node {
 		*t, m.member = term{token: r.Token, node: r.Node, env: r.Env}, memberWorking
+		if r.First {
+			t.state = termFencing
+		}
 	}
 	// Two goroutines of the member tell a new guard of the term, so the older deadlines may come last.
 	if r.Deadlines.Expire > t.deadlines.Expire {

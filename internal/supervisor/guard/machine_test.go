@@ -106,6 +106,11 @@ func TestScripts(t *testing.T) {
 			{15, Killed{}, "ended 0"},
 			{16, MemberDied{}, "no release"},
 		}},
+		"a sidecar dies before its first step": {sidecar, []line{
+			{1, Request{Kind: RequestTerm, Token: 8, First: true, Deadlines: announce.Deadlines}, "deadline 1s"},
+			{2, MemberDied{}, "begin on-standby, Kill"},
+			{3, Killed{}, "release: the member was killed"},
+		}},
 		"the member freezes": {hooked, []line{
 			{1, start(StepCommand), "run command"},
 			{699, Tick{}, ""},

@@ -147,6 +147,8 @@ type Request struct {
 	// Node, with a term, is the one that holds a recipe.
 	Node string
 	Step Step
+	// First, with a term, says that no earlier guard has heard of it.
+	First bool
 	// Activated, with a finish, tells a new guard that the on-standby hook is due.
 	Activated bool
 	Ping      uint64
