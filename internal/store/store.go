@@ -27,7 +27,7 @@ import (
 // Driver is a connection to one store. It is safe for concurrent use. A write that fails
 // with anything but ErrConflict may have been applied, or may yet be.
 //
-// Terms depend on Load and Swap. No other call may hold those two up for long, and neither
+// Terms depend on Swap and on a member's Load. No other call may hold those two up for long, and neither
 // its failure nor its deadline may break their connection.
 type Driver interface {
 	// Info does no I/O.

@@ -8,7 +8,7 @@
 //	GROUP:SPACE    values
 //	marks          entries that are written for the sake of the write, or of its time
 //
-// A client's first connection carries Load and Swap. Once the client has a member, all other
+// A client's first connection carries swaps, and the loads of members. Once the client has a member, all other
 // calls use a second connection to the same server, so that they cannot cost a term.
 // Calls that arrive while one of their kind is under way share the next request.
 package kvstore

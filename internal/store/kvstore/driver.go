@@ -25,9 +25,9 @@ type driver struct {
 
 	first, second *slot
 	// Holders have a queue of their own, so that they do not wait behind thousands that are joining.
-	load, loadHeld joinedCall[loadRequest, store.Record]
-	listMembers    joinedCall[membersRequest, store.Members]
-	changeMember   joinedCall[memberChange, struct{}]
+	load, loadHeld, loadObserved joinedCall[loadRequest, store.Record]
+	listMembers                  joinedCall[membersRequest, store.Members]
+	changeMember                 joinedCall[memberChange, struct{}]
 
 	mu sync.Mutex
 	// shortestLease is the least that a Load has named, or zero while there are only observers.
@@ -53,6 +53,7 @@ func Open(backend Backend) store.Driver {
 	d.open, d.close = context.WithCancel(context.Background())
 	d.first, d.second = newSlot(d), newSlot(d)
 	d.load, d.loadHeld = join(d.first, d.loadAll), join(d.first, d.loadAll)
+	d.loadObserved = join(d.second, d.loadAll)
 	d.listMembers = join(d.second, d.listAllMembers)
 	d.changeMember = join(d.second, d.changeAllMembers)
 	return d

@@ -48,6 +48,8 @@ func (d *driver) Load(ctx context.Context, group string, query store.Query) (sto
 	load := d.load
 	if query.Holder {
 		load = d.loadHeld
+	} else if query.Lease == 0 {
+		load = d.loadObserved
 	}
 	return load(ctx, loadRequest{group, query.Lease > 0})
 }
@@ -76,7 +78,8 @@ func (d *driver) loadAll(ctx context.Context, c *connection, requests []loadRequ
 		err = d.barrier(ctx, c, ofMembers, found)
 	}
 	recovery.Guessed = c.probe.guessed()
-	common := format.Snapshot{Revision: format.Revision{Connection: c.number}, Session: onlySession, Recovery: recovery, Time: now}
+	// Swaps go over the first connection, which a second does not outlive.
+	common := format.Snapshot{Revision: format.Revision{Connection: cmp.Or(c.first, c).number}, Session: onlySession, Recovery: recovery, Time: now}
 	if c.afterOutage {
 		common.SinceOutage = max(time.Since(c.born), 1)
 	}
