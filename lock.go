@@ -35,7 +35,8 @@ type LockConfig struct {
 }
 
 // Lock takes the group's term once, calls work on the calling goroutine, and releases
-// the term when that has returned. Callers are served in order of arrival. It is not reentrant.
+// the term when that has returned. Callers are served in the order in which they reach the
+// store, and those that reach it in one commit in any order. It is not reentrant.
 //
 // It returns the error of work. If work was told to stop, Lock fails with the cause even
 // if work returns nil: [ErrTermLost], [ErrHandover] if an operator has asked for that, or
