@@ -123,3 +123,13 @@ func TestAFailedStandbyHookStaysOwedAlthoughTheDefaultIDChanges(t *testing.T) {
 	start("a").AwaitLog("a hook failed")
 	assertEqual(t, "the hook that ran", log.lines()[0], "standby a")
 }
+
+func TestASidecarKilledBeforeItsFirstHookIsReleased(t *testing.T) {
+	t.Parallel()
+	c := onFiles(t, endless)
+	a := c.Launch("a", c.MemberCommand("a", nil, "--no-health", "--on-standby", "true", "--takeover-delay", "1h"))
+	a.AwaitLog("taking over")
+	c.Join("b")
+	a.Kill()
+	assertEqual(t, "the successor", c.AwaitWhole(testenv.Term{}).ID, "b")
+}

@@ -56,6 +56,20 @@ func TestACallThatBreaksItsConnectionLeavesTheSwapsAlone(t *testing.T) {
 	})
 }
 
+func TestAnObserversReadThatBreaksItsConnectionLeavesTheSwapsAlone(t *testing.T) {
+	onEachServer(t, func(t *testing.T, _ string, place testenv.Place) {
+		relay := testenv.NewRelay(t, place.Address)
+		client := open(t, place.Via(relay.Address))
+		h, observer := handle{client.Group("g", group.Options{Lease: time.Minute}), t}, client.Group("observed", group.Options{})
+		before := h.read()
+		relay.HoldBack("observed")
+		if _, err := observer.Read(testenv.Context(t), false); err == nil {
+			t.Fatal("the read was not held back")
+		}
+		testenv.Must(t, h.swap(before, 1))
+	})
+}
+
 func TestAPutThatWaitsForALockLeavesTheRecordFree(t *testing.T) {
 	t.Parallel()
 	for kind, server := range map[string]struct{ driver, source, waiting string }{

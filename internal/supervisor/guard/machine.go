@@ -145,7 +145,7 @@ func (m *Machine) request(now time.Duration, r Request) {
 func (m *Machine) announce(r Request) {
 	t := &m.term
 	if r.Token != t.token || r.Node != t.node {
-		*t, m.member = term{token: r.Token, node: r.Node, env: r.Env}, memberWorking
+		*t, m.member = term{state: termAnnounced, token: r.Token, node: r.Node, env: r.Env}, memberWorking
 		if r.First {
 			t.state = termFencing
 		}
