@@ -60,7 +60,9 @@ func handOff(t *testing.T, url, name string, clients, callers int) time.Duration
 
 	var inside, unserved, turns atomic.Int64
 	unserved.Store(int64(callers))
+	// The lock guards these.
 	times, done := make([]time.Time, 0, 2), make(chan struct{})
+	began, last, longest := time.Now(), time.Time{}, time.Duration(0)
 	for i := range callers {
 		running.Go(func() {
 			for first := true; ctx.Err() == nil; first = false {
@@ -69,8 +71,11 @@ func handOff(t *testing.T, url, name string, clients, callers int) time.Duration
 						t.Error("two callers hold the lock")
 					}
 					defer inside.Add(-1)
-					if first {
-						unserved.Add(-1)
+					if !last.IsZero() {
+						longest = max(longest, time.Since(last))
+					}
+					if last = time.Now(); first && unserved.Add(-1) == 0 && callers > 10 {
+						report(fmt.Sprintf("%d callers at once, in %d clients", callers, clients), fmt.Sprintf("all served in %s; the longest hand-off took %s", ms(time.Since(began)), ms(longest)))
 					}
 					if unserved.Load() > 0 {
 						return nil
