@@ -27,6 +27,8 @@ type cache struct {
 	// unwatched is set once the store may not report the next change of the list, and
 	// timed once a timer will fire the list's watchers when it expires.
 	unwatched, timed bool
+	// nextUnwatched is unwatched for the listing under way.
+	nextUnwatched bool
 	// own has the keys of this client's registrations.
 	own map[string]bool
 	// filling is set while a listing is under way, and since has the changes that it may miss.
@@ -60,10 +62,10 @@ func (c *cache) checkAgainst(seen format.Snapshot) {
 
 func (c *cache) drop() { c.list, c.filling, c.since = nil, false, nil }
 
-func (c *cache) beginFill(watch bool) {
-	c.drop()
-	c.filling, c.unwatched, c.timed = true, !watch, false
-}
+// beginFill leaves the list in use. Calls would otherwise queue for another listing during each one, without end.
+func (c *cache) beginFill(watch bool) { c.filling, c.since, c.nextUnwatched = true, nil, !watch }
+
+func (c *cache) noteUnwatched() { c.unwatched, c.nextUnwatched = true, true }
 
 // fill keeps a listing, if it is long.
 func (c *cache) fill(list []format.Registration) {
@@ -71,6 +73,7 @@ func (c *cache) fill(list []format.Registration) {
 	if c.drop(); !filling || len(list) <= longList {
 		return
 	}
+	c.unwatched, c.timed = c.nextUnwatched, false
 	lifetime := min(keepEach*time.Duration(len(list)), maxKeep)
 	c.list, c.expires = slices.Clip(list), time.Now().Add(lifetime)
 	for _, change := range since {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -19,11 +20,13 @@ type tapped struct {
 	store.Driver
 	listings atomic.Int64
 	swapLast atomic.Bool
+	delay    time.Duration
 }
 
 func (d *tapped) Members(ctx context.Context, group string, query store.MemberQuery) (store.Members, error) {
 	found, err := d.Driver.Members(ctx, group, query)
 	if list := found.Registrations; query.Only == nil {
+		time.Sleep(d.delay)
 		if d.listings.Add(1); d.swapLast.Load() {
 			slices.Reverse(list[len(list)-2:])
 		}
@@ -114,6 +117,20 @@ func TestAMemberThatWatchesOneBehindItIsWoken(t *testing.T) {
 			if c.must(err); woken.Load() != behind {
 				c.Errorf("woken is %v, while behind is %v", woken.Load(), behind)
 			}
+		}
+	})
+}
+
+func TestCallsDuringASlowListingDoNotKeepItGoing(t *testing.T) {
+	inCrowd(t, func(c crowd) {
+		c.driver.delay = 10 * time.Millisecond
+		var calls sync.WaitGroup
+		for range 50 {
+			calls.Go(func() { _, _ = c.ours.Group("g", Options{}).Candidates(c.Context(), false) })
+			time.Sleep(time.Millisecond)
+		}
+		if calls.Wait(); c.driver.listings.Load() != 2 {
+			c.Errorf("the list was read %d times", c.driver.listings.Load())
 		}
 	})
 }

@@ -79,7 +79,7 @@ func (g *shared) notify(n store.Notification) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if n.Recheck {
-		g.cache.unwatched = true
+		g.cache.noteUnwatched()
 		g.recheck()
 	}
 	if n.Change&format.Reconnected != 0 {
@@ -103,7 +103,7 @@ func (g *shared) notify(n store.Notification) {
 		return
 	}
 	if n.Process != store.Marker.Process {
-		g.cache.unwatched = true
+		g.cache.noteUnwatched()
 		g.fireList()
 	}
 	if n.Process != "" {
