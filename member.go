@@ -53,12 +53,12 @@ func (g *Group) NewMember(config Config) (*Member, error) {
 	}
 	m := &Member{
 		group: g, config: config, process: strings.ToLower(rand.Text()[:16]),
-		clock: leaseClock{g.store.VirtualClock()}, follow: make(chan struct{}),
+		clock: leaseClock{g.store.Driver().Info().Now}, follow: make(chan struct{}),
 	}
-	if err := m.config.complete(g.store.OneHost()); err != nil {
+	if err := m.config.complete(g.store.Driver().Info().OneHost); err != nil {
 		return nil, err
 	}
-	if config.ID == "" && g.store.OneHost() && config.OnStandby != nil {
+	if config.ID == "" && g.store.Driver().Info().OneHost && config.OnStandby != nil {
 		m.past.key = restartKey(config.Address)
 	}
 	config = m.config

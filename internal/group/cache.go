@@ -24,11 +24,10 @@ type cache struct {
 	// list is handed out, so no element of it is ever overwritten.
 	list    []format.Registration
 	expires time.Time
-	// unwatched is set once the store may not report the next change of the list, and
-	// timed once a timer will fire the list's watchers when it expires.
-	unwatched, timed bool
-	// nextUnwatched is unwatched for the listing under way.
-	nextUnwatched bool
+	// timed is set once a timer will fire the list's watchers when it expires.
+	timed bool
+	// unwatched is set if the store may not report the first change after the latest listing.
+	unwatched bool
 	// own has the keys of this client's registrations.
 	own map[string]bool
 	// filling is set while a listing is under way, and since has the changes that it may miss.
@@ -63,9 +62,7 @@ func (c *cache) checkAgainst(seen format.Snapshot) {
 func (c *cache) drop() { c.list, c.filling, c.since = nil, false, nil }
 
 // beginFill leaves the list in use. Calls would otherwise queue for another listing during each one, without end.
-func (c *cache) beginFill(watch bool) { c.filling, c.since, c.nextUnwatched = true, nil, !watch }
-
-func (c *cache) noteUnwatched() { c.unwatched, c.nextUnwatched = true, true }
+func (c *cache) beginFill(watch bool) { c.filling, c.since, c.unwatched = true, nil, !watch }
 
 // fill keeps a listing, if it is long.
 func (c *cache) fill(list []format.Registration) {
@@ -73,9 +70,8 @@ func (c *cache) fill(list []format.Registration) {
 	if c.drop(); !filling || len(list) <= longList {
 		return
 	}
-	c.unwatched, c.timed = c.nextUnwatched, false
 	lifetime := min(keepEach*time.Duration(len(list)), maxKeep)
-	c.list, c.expires = slices.Clip(list), time.Now().Add(lifetime)
+	c.list, c.expires, c.timed = slices.Clip(list), time.Now().Add(lifetime), false
 	for _, change := range since {
 		if change.added {
 			c.add(change.Registration)
@@ -85,9 +81,12 @@ func (c *cache) fill(list []format.Registration) {
 	}
 }
 
+// usable reports whether there is a list that has not expired.
+func (c *cache) usable() bool { return len(c.list) > 0 && time.Now().Before(c.expires) }
+
 // read returns the list unless it has expired, and the other clients' registrations at its head.
 func (c *cache) read() (list, foreign []format.Registration) {
-	if len(c.list) == 0 || !time.Now().Before(c.expires) {
+	if !c.usable() {
 		return nil, nil
 	}
 	for i, healthy := 0, 0; i < len(c.list) && healthy < headLength; i++ {
@@ -106,9 +105,6 @@ func (c *cache) index(key string) int {
 
 // add notes a registration of this client's, and reports whether it has gone before any other.
 func (c *cache) add(r format.Registration) bool {
-	if c.own == nil {
-		c.own = make(map[string]bool)
-	}
 	if c.own[r.Key] = true; c.filling {
 		c.since = append(c.since, change{r, true})
 	}

@@ -1,10 +1,10 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
@@ -16,18 +16,16 @@ import (
 // a second old.
 func (h *Handle) Candidates(ctx context.Context, watch bool) ([]format.Registration, error) {
 	if watch {
-		h.watchList()
+		h.watch(format.MembersChanged)
 	}
-	list, err := h.cached(ctx, watch)
+	list, err := h.cached(ctx)
 	if list == nil && err == nil {
 		query := store.MemberQuery{Watch: watch}
 		if h.options.Lease > 0 {
 			query.Spare = holderOf
 		}
-		var found listing
-		if found, err = h.listings.Do(ctx, query); err == nil {
-			list, err = found.list, found.err
-		}
+		found, unanswered := h.listings.Do(ctx, query)
+		list, err = found.list, cmp.Or(unanswered, found.err)
 	}
 	if err != nil || h.options.Order == nil {
 		return list, err
@@ -71,24 +69,18 @@ func (g *shared) list(ctx context.Context, queries []store.MemberQuery) []listin
 		g.cache.fill(members.Registrations)
 		g.fireMisplaced(members.Registrations)
 	}
+	if g.cache.unwatched {
+		g.noteUnwatched()
+	}
 	return slices.Repeat([]listing{{slices.Clip(members.Registrations), err}}, len(queries))
 }
 
 // cached returns the cache's list, or nil if there is none. It asks the store only about the
 // other clients' members among the first few, whose turn could be next.
-func (h *Handle) cached(ctx context.Context, watch bool) ([]format.Registration, error) {
+func (h *Handle) cached(ctx context.Context) ([]format.Registration, error) {
 	for {
 		h.mu.Lock()
 		list, foreign := h.cache.read()
-		if list != nil && watch && h.cache.unwatched && !h.cache.timed {
-			// Nothing else would tell of what the list has missed.
-			h.cache.timed = true
-			time.AfterFunc(time.Until(h.cache.expires), func() {
-				h.mu.Lock()
-				defer h.mu.Unlock()
-				h.fireList()
-			})
-		}
 		h.mu.Unlock()
 		if len(foreign) == 0 {
 			return list, nil
@@ -127,7 +119,7 @@ func (h *Handle) Watch(ctx context.Context, targets format.Targets) (format.Pres
 	if targets.Marker {
 		wanted = append(wanted, store.Marker)
 	}
-	h.watchRegistrations(wanted)
+	h.watch(format.PolicyChanged, wanted...)
 	found, err := h.find(ctx, wanted)
 	return format.Presence{Present: err == nil && len(found.Registrations) == len(wanted), Session: found.Session}, err
 }

@@ -64,22 +64,11 @@ func OpenWith(settings storeurl.Settings, logger *slog.Logger) (*Client, error) 
 	return Open(settings.URL, options)
 }
 
-// Driver returns the store itself, for what only one kind of store can do.
-func (c *Client) Driver() store.Driver {
-	return c.driver
-}
+// Driver returns the store itself, for its Info, and for what only one kind of store can do.
+func (c *Client) Driver() store.Driver { return c.driver }
 
 // Name identifies the store to people. It holds no secret.
 func (c *Client) Name() string { return c.driver.Info().Name }
-
-// VirtualClock returns the clock of a store that brings its own, or nil.
-func (c *Client) VirtualClock() func() time.Duration { return c.driver.Info().Now }
-
-// OneHost reports whether all members share a host, and so its name.
-func (c *Client) OneHost() bool { return c.driver.Info().OneHost }
-
-// Servers returns where the store is now, if it can move from where it was opened.
-func (c *Client) Servers() []string { return c.driver.Info().Servers }
 
 // Examine checks the store's fitness for a lease, and stores nothing.
 func (c *Client) Examine(ctx context.Context, lease time.Duration) store.Diagnosis {

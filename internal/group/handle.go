@@ -29,7 +29,12 @@ type Handle struct {
 	options Options
 
 	// shared.mu guards the rest.
-	watching watching
+	// watching has the changes that the handle waits for, where MembersChanged is one of the list.
+	// Each watch fires once.
+	watching format.Change
+	// processes has those whose registrations it watches. It only grows until they fire,
+	// because an abandoned call may run after a later one.
+	processes []string
 	// holding is set from a takeover until the release or the next registration.
 	holding bool
 	// registered has the processes for which the store may have a registration from this handle.
@@ -40,17 +45,16 @@ type Handle struct {
 
 // shared is what the handles of one client have in common for one group.
 type shared struct {
-	client *Client
-	driver store.Driver
-	name   string
-	// stopWatch and users are guarded by client.mu.
+	client    *Client
+	driver    store.Driver
+	name      string
 	stopWatch func()
-	users     int
 	listings  batch.Queue[store.MemberQuery, listing]
 
-	mu       sync.Mutex
-	handles  []*Handle
-	watchers watchers
+	mu      sync.Mutex
+	handles []*Handle
+	// watchers has the handles that watch each process.
+	watchers map[string][]*Handle
 	cache    cache
 }
 
@@ -60,12 +64,15 @@ func (c *Client) Group(name string, options Options) *Handle {
 	defer c.mu.Unlock()
 	g := c.groups[name]
 	if g == nil {
-		g = &shared{client: c, driver: c.driver, name: name}
+		g = &shared{client: c, driver: c.driver, name: name, watchers: make(map[string][]*Handle)}
+		g.cache.own = make(map[string]bool)
 		g.listings.Run, g.listings.Limit = g.list, math.MaxInt
 		c.groups[name], g.stopWatch = g, c.driver.Watch(name, g.notify)
 	}
-	g.users++
-	h := &Handle{shared: g, options: options}
+	if options.Notify == nil {
+		options.Notify = func(format.Change) {}
+	}
+	h := &Handle{shared: g, options: options, registered: make(map[string]*registrations)}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.handles = append(g.handles, h)
@@ -75,27 +82,28 @@ func (c *Client) Group(name string, options Options) *Handle {
 // Close ends the notifications. The registrations made through the handle go too, as soon
 // as the store can be reached.
 func (h *Handle) Close() {
-	c := h.client
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	h.mu.Lock()
-	i, registered := slices.Index(h.handles, h), h.registered
-	if i < 0 {
-		h.mu.Unlock()
-		return
-	}
-	h.handles, h.registered = slices.Delete(h.handles, i, i+1), nil
-	h.unwatch()
-	for _, r := range registered {
-		delete(h.cache.own, r.only.Key)
-	}
-	h.mu.Unlock()
-
-	for name, r := range registered {
-		c.abandon(process{h.name, name}, r.mayLand)
-	}
-	if h.users--; h.users == 0 {
-		delete(c.groups, h.name)
+	h.client.mu.Lock()
+	defer h.client.mu.Unlock()
+	if h.detach() {
+		delete(h.client.groups, h.name)
 		h.stopWatch()
 	}
+}
+
+// detach reports whether the handle was its group's last. It needs client.mu.
+func (h *Handle) detach() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	i := slices.Index(h.handles, h)
+	if i < 0 {
+		return false
+	}
+	h.handles = slices.Delete(h.handles, i, i+1)
+	h.unwatchProcesses()
+	for name, r := range h.registered {
+		delete(h.cache.own, r.only.Key)
+		h.client.abandon(process{h.name, name}, r.mayLand)
+	}
+	clear(h.registered)
+	return len(h.handles) == 0
 }

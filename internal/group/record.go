@@ -55,7 +55,7 @@ func (h *Handle) load(ctx context.Context, query store.Query) (store.Record, err
 // Read returns the record. With watch set, the next change to a record that exists is notified.
 func (h *Handle) Read(ctx context.Context, watch bool) (format.Snapshot, error) {
 	if watch {
-		h.watchRecord()
+		h.watch(format.RecordChanged)
 	}
 	h.mu.Lock()
 	query := store.Query{Lease: h.options.Lease, Holder: h.holding, Watch: watch}
@@ -105,9 +105,6 @@ func (h *Handle) plan(swap format.Swap) store.Swap {
 
 // commit makes a batch of swaps. Two members of one group may race within it, so the later one goes second.
 func (c *Client) commit(ctx context.Context, swaps []store.Swap) []store.Result {
-	if len(swaps) == 1 {
-		return c.driver.Swap(ctx, swaps)
-	}
 	seen := make(map[string]bool, len(swaps))
 	for i, swap := range swaps {
 		if seen[swap.Group] {

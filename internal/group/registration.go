@@ -28,9 +28,7 @@ func (h *Handle) Register(ctx context.Context, member format.Member) (format.Reg
 	h.mu.Lock()
 	known, replace := h.registered[member.Process]
 	if !replace {
-		if known = new(registrations); h.registered == nil {
-			h.registered = make(map[string]*registrations)
-		}
+		known = new(registrations)
 		h.registered[member.Process] = known
 	}
 	known.mayLand = known.mayLand || abandoned != nil && abandoned.mayLand
@@ -46,7 +44,7 @@ func (h *Handle) Register(ctx context.Context, member format.Member) (format.Reg
 		return registered, err
 	}
 	if known.only = registered.Registration; h.cache.add(known.only) {
-		h.fireList()
+		h.fire(format.MembersChanged)
 	}
 	return registered, nil
 }
@@ -71,7 +69,7 @@ func (h *Handle) Unregister(ctx context.Context, target format.Registration) err
 		}
 	}
 	if h.cache.remove(target) {
-		h.fireList()
+		h.fire(format.MembersChanged)
 	}
 	return nil
 }

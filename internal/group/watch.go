@@ -11,67 +11,19 @@ import (
 // recheckedByRenewal is the longest lease whose renewals come as often as a store's rechecks.
 const recheckedByRenewal = 20 * time.Second
 
-// watching is what one handle waits to hear of. Each watch fires once. It is set before the
-// read that it goes with, or a change in between would be missed.
-type watching struct {
-	record, list, policy bool
-	// processes only grows until they fire, because an abandoned call may run after a later one.
-	processes []string
-}
-
-// watchers finds the handles that wait for a change, without a look at those that do not.
-type watchers struct {
-	record, list []*Handle
-	process      map[string][]*Handle
-}
-
-func (h *Handle) watchRecord() {
+// watch waits for the next change of the record, the list or the policy, and for the removal of
+// any of the registrations. It comes before the read that it goes with, or a change in between
+// would be missed.
+func (h *Handle) watch(change format.Change, registrations ...format.Registration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !h.watching.record {
-		h.watching.record, h.watchers.record = true, append(h.watchers.record, h)
-	}
-}
-
-func (h *Handle) watchList() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.watching.list {
-		h.watching.list, h.watchers.list = true, append(h.watchers.list, h)
-	}
-}
-
-func (h *Handle) watchRegistrations(registrations []format.Registration) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.watching.policy = true; h.watchers.process == nil {
-		h.watchers.process = make(map[string][]*Handle)
-	}
+	h.watching |= change
 	for _, r := range registrations {
-		if !slices.Contains(h.watching.processes, r.Process) {
-			h.watching.processes = append(h.watching.processes, r.Process)
-			h.watchers.process[r.Process] = append(h.watchers.process[r.Process], h)
+		if !slices.Contains(h.processes, r.Process) {
+			h.processes = append(h.processes, r.Process)
+			h.watchers[r.Process] = append(h.watchers[r.Process], h)
 		}
 	}
-}
-
-// unwatch needs h.mu, as do the functions that fire.
-func (h *Handle) unwatch() {
-	h.watchers.record, h.watchers.list = without(h.watchers.record, h), without(h.watchers.list, h)
-	h.unwatchProcesses()
-}
-
-func (h *Handle) unwatchProcesses() {
-	for _, process := range h.watching.processes {
-		if h.watchers.process[process] = without(h.watchers.process[process], h); len(h.watchers.process[process]) == 0 {
-			delete(h.watchers.process, process)
-		}
-	}
-	h.watching.processes = nil
-}
-
-func without(handles []*Handle, h *Handle) []*Handle {
-	return slices.DeleteFunc(handles, func(other *Handle) bool { return other == h })
 }
 
 // notify passes a store's notification on to the handles that wait for it.
@@ -79,112 +31,115 @@ func (g *shared) notify(n store.Notification) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if n.Recheck {
-		g.cache.noteUnwatched()
+		g.noteUnwatched()
 		g.recheck()
 	}
 	if n.Change&format.Reconnected != 0 {
 		g.cache.drop()
 		for _, h := range g.handles {
-			h.fire(format.Reconnected)
+			h.options.Notify(format.Reconnected)
 		}
 	}
-	if n.Change&format.PolicyChanged != 0 {
-		for _, h := range g.handles {
-			if h.watching.policy {
-				h.watching.policy = false
-				h.fire(format.PolicyChanged)
-			}
-		}
-	}
-	if n.Change&format.RecordChanged != 0 {
-		g.fireRecord()
+	if change := n.Change & (format.PolicyChanged | format.RecordChanged); change != 0 {
+		g.fire(change)
 	}
 	if n.Change&format.MembersChanged == 0 {
 		return
 	}
 	if n.Process != store.Marker.Process {
-		g.cache.noteUnwatched()
-		g.fireList()
+		g.noteUnwatched()
+		g.fire(format.MembersChanged)
 	}
+	var concerned []*Handle
 	if n.Process != "" {
-		g.fireProcess(n.Process, everyHandle)
+		concerned = slices.Clone(g.watchers[n.Process])
 	} else if !n.ListOnly {
-		g.fireAnyProcess(everyHandle)
+		concerned = g.firstWatchers()
+	}
+	for _, h := range concerned {
+		h.fireProcesses()
 	}
 }
 
-func everyHandle(*Handle) bool { return true }
-
 // recheck stands in for lost notifications. It spares holders, whose renewals would show
-// a change of policy as soon, and of which one client may have thousands.
+// a change of policy as soon, and of which one client may have thousands. Like all that
+// follows, it needs g.mu.
 func (g *shared) recheck() {
 	due := func(h *Handle) bool { return !h.holding || h.options.Lease > recheckedByRenewal }
 	for _, h := range g.handles {
-		if due(h) && (h.watching.policy || h.watching.record) {
-			h.fire(format.RecordChanged)
+		if due(h) && h.watching&(format.PolicyChanged|format.RecordChanged) != 0 {
+			h.options.Notify(format.RecordChanged)
 		}
 	}
-	if slices.ContainsFunc(g.watchers.list, due) {
-		g.fireList()
+	if slices.ContainsFunc(g.handles, func(h *Handle) bool { return due(h) && h.watching&format.MembersChanged != 0 }) {
+		g.fire(format.MembersChanged)
 	}
-	g.fireAnyProcess(due)
-}
-
-func (h *Handle) fire(change format.Change) {
-	if h.options.Notify != nil {
-		h.options.Notify(change)
-	}
-}
-
-func (g *shared) fireRecord() {
-	for _, h := range g.watchers.record {
-		h.watching.record = false
-		h.fire(format.RecordChanged)
-	}
-	g.watchers.record = g.watchers.record[:0]
-}
-
-func (g *shared) fireList() {
-	for _, h := range g.watchers.list {
-		h.watching.list = false
-		h.fire(format.MembersChanged)
-	}
-	g.watchers.list = g.watchers.list[:0]
-}
-
-// fireProcess ends all of a handle's watches on processes, since it will set them anew.
-func (g *shared) fireProcess(process string, due func(*Handle) bool) {
-	for _, h := range slices.Clone(g.watchers.process[process]) {
+	for _, h := range g.firstWatchers() {
 		if due(h) {
-			h.unwatchProcesses()
-			h.fire(format.MembersChanged)
+			h.fireProcesses()
 		}
 	}
 }
 
-// fireAnyProcess is for a change that may concern any registration. Of a long list it wakes
-// only the first few that are watched: the turn of the rest cannot come before theirs.
-func (g *shared) fireAnyProcess(due func(*Handle) bool) {
-	if len(g.cache.list) <= longList {
-		for _, h := range g.handles {
-			if len(h.watching.processes) > 0 && due(h) {
-				h.unwatchProcesses()
-				h.fire(format.MembersChanged)
-			}
+// fire ends the handles' watches for a change, and notifies those that had one.
+func (g *shared) fire(change format.Change) {
+	for _, h := range g.handles {
+		if watched := h.watching & change; watched != 0 {
+			h.watching &^= watched
+			h.options.Notify(watched)
 		}
-		return
 	}
-	var first []string
+}
+
+// fireProcesses ends all of a handle's watches on processes, since it will set them anew.
+func (h *Handle) fireProcesses() {
+	if len(h.processes) > 0 {
+		h.unwatchProcesses()
+		h.options.Notify(format.MembersChanged)
+	}
+}
+
+func (h *Handle) unwatchProcesses() {
+	for _, process := range h.processes {
+		h.watchers[process] = slices.DeleteFunc(h.watchers[process], func(other *Handle) bool { return other == h })
+		if len(h.watchers[process]) == 0 {
+			delete(h.watchers, process)
+		}
+	}
+	h.processes = nil
+}
+
+// firstWatchers returns the handles to wake for a change that may concern any registration. Of a long
+// list, those are the watchers of the first few that are watched: no other turn can come before theirs.
+func (g *shared) firstWatchers() (handles []*Handle) {
+	if len(g.cache.list) <= longList {
+		return g.handles
+	}
+	watched := 0
 	for _, r := range g.cache.list {
-		if !r.Unhealthy && len(g.watchers.process[r.Process]) > 0 {
-			if first = append(first, r.Process); len(first) == headLength {
+		if watchers := g.watchers[r.Process]; !r.Unhealthy && len(watchers) > 0 {
+			handles = append(handles, watchers...)
+			if watched++; watched == headLength {
 				break
 			}
 		}
 	}
-	for _, process := range first {
-		g.fireProcess(process, due)
+	return handles
+}
+
+// noteUnwatched is called once the store may not report the next change of the list. Nothing would
+// then tell those who read the cache of what it has missed, so they are woken when it expires.
+func (g *shared) noteUnwatched() {
+	g.cache.unwatched = true
+	if !g.cache.usable() || g.cache.timed {
+		return
 	}
+	g.cache.timed = true
+	time.AfterFunc(time.Until(g.cache.expires), func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.fire(format.MembersChanged)
+	})
 }
 
 // fireMisplaced wakes the members that watch one who has turned out to be behind them. The cache
@@ -200,9 +155,8 @@ func (g *shared) fireMisplaced(list []format.Registration) {
 	for _, h := range g.handles {
 		for process := range h.registered {
 			own, listed := position[process]
-			if listed && h.options.Order == nil && slices.ContainsFunc(h.watching.processes, func(other string) bool { return position[other] > own }) {
-				h.unwatchProcesses()
-				h.fire(format.MembersChanged)
+			if listed && h.options.Order == nil && slices.ContainsFunc(h.processes, func(other string) bool { return position[other] > own }) {
+				h.fireProcesses()
 			}
 		}
 	}

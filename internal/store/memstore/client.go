@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -17,6 +16,7 @@ var errDisconnected = errors.New("disconnected from the in-memory store")
 // Client is one connection to a Server, and implements store.Driver. The server's lock guards its fields.
 type Client struct {
 	server     *Server
+	watches    store.Watches
 	connection uint64
 	session    uint64
 	// down is what calls fail with, or nil.
@@ -24,7 +24,13 @@ type Client struct {
 }
 
 // Connect opens a session.
-func (s *Server) Connect() *Client { return &Client{server: s, connection: 1, session: 1} }
+func (s *Server) Connect() *Client {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := &Client{server: s, connection: 1, session: 1}
+	s.clients = append(s.clients, c)
+	return c
+}
 
 func (c *Client) owner() owner { return owner{c, c.session} }
 
@@ -53,7 +59,7 @@ func (c *Client) Reconnect() {
 	if errors.Is(c.down, errDisconnected) {
 		c.down = nil
 		c.connection++
-		c.notifyReconnected()
+		c.watches.NotifyAll(store.Notification{Change: format.Reconnected})
 	}
 }
 
@@ -63,31 +69,14 @@ func (c *Client) Close() error {
 	c.server.mu.Lock()
 	defer c.server.mu.Unlock()
 	c.down = store.ErrClosed
-	c.notifyReconnected()
+	c.server.clients = slices.DeleteFunc(c.server.clients, func(other *Client) bool { return other == c })
+	c.watches.NotifyAll(store.Notification{Change: format.Reconnected})
 	return nil
-}
-
-func (c *Client) notifyReconnected() {
-	for _, group := range slices.Sorted(maps.Keys(c.server.watches)) {
-		for _, w := range c.server.watches[group] {
-			if w.client == c {
-				w.notify(store.Notification{Change: format.Reconnected})
-			}
-		}
-	}
 }
 
 // Watch implements store.Driver. It passes on every change.
 func (c *Client) Watch(group string, notify func(store.Notification)) (stop func()) {
-	s, added := c.server, &watch{c, notify}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.watches[group] = append(s.watches[group], added)
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.watches[group] = slices.DeleteFunc(s.watches[group], func(w *watch) bool { return w == added })
-	}
+	return c.watches.Add(group, notify)
 }
 
 // Info implements store.Driver.

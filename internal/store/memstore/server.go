@@ -19,7 +19,7 @@ type Server struct {
 
 	mu      sync.Mutex
 	groups  map[string]*groupData
-	watches map[string][]*watch
+	clients []*Client
 	// unique numbers versions and registrations. Like randomness, it survives a restore.
 	unique int
 	// crashed is set if the server has restarted without its last writes, at crashedAt.
@@ -38,11 +38,6 @@ type groupData struct {
 
 type entryName struct{ folder, name string }
 
-type watch struct {
-	client *Client
-	notify func(store.Notification)
-}
-
 // owner is one session of one client.
 type owner struct {
 	client  *Client
@@ -57,7 +52,7 @@ type registration struct {
 
 // NewServer returns an empty store whose clock is now.
 func NewServer(now func() time.Duration) *Server {
-	return &Server{now: now, groups: make(map[string]*groupData), watches: make(map[string][]*watch)}
+	return &Server{now: now, groups: make(map[string]*groupData)}
 }
 
 func (s *Server) nextUnique() string {
@@ -74,9 +69,9 @@ func (s *Server) data(group string) *groupData {
 }
 
 func (s *Server) notify(group string, n store.Notification) {
-	for _, w := range s.watches[group] {
-		if w.client.down == nil {
-			w.notify(n)
+	for _, c := range s.clients {
+		if c.down == nil {
+			c.watches.Notify(group, n)
 		}
 	}
 }
