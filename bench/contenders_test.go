@@ -72,18 +72,18 @@ func stockZooKeeper(t *testing.T) *testenv.ZooKeeper {
 	return server
 }
 
-// line is one contender's members on a path of their own, in order of arrival.
-type line struct {
+// contest is one contender's members on a path of their own, in order of arrival.
+type contest struct {
 	*testenv.Acts
 	t       *testing.T
 	members map[string]*testenv.Process
-	orders  map[string]io.Writer
+	stdin   map[string]io.Writer
 	term    testenv.Term
 }
 
-// lineUp starts a, b and so on, one at each address.
-func (c contender) lineUp(t *testing.T, warmUp int, addresses ...string) *line {
-	l := &line{t: t, members: make(map[string]*testenv.Process), orders: make(map[string]io.Writer)}
+// start starts a, b and so on, one at each address.
+func (c contender) start(t *testing.T, warmUp int, addresses ...string) *contest {
+	l := &contest{t: t, members: make(map[string]*testenv.Process), stdin: make(map[string]io.Writer)}
 	if c.name == "baton" {
 		l.Acts = testenv.NewActs(t)
 	} else {
@@ -94,7 +94,7 @@ func (c contender) lineUp(t *testing.T, warmUp int, addresses ...string) *line {
 		id := string(rune('a' + i))
 		cmd := c.command(address, path, id, l.Path, warmUp)
 		var err error
-		l.orders[id], err = cmd.StdinPipe()
+		l.stdin[id], err = cmd.StdinPipe()
 		testenv.Must(t, err)
 		l.members[id] = testenv.Start(t, cmd)
 		l.members[id].AwaitLog("joined")
@@ -104,13 +104,13 @@ func (c contender) lineUp(t *testing.T, warmUp int, addresses ...string) *line {
 	return l
 }
 
-func (c contender) three(t *testing.T, warmUp int) *line {
-	return c.lineUp(t, warmUp, c.address, c.address, c.address)
+func (c contender) three(t *testing.T, warmUp int) *contest {
+	return c.start(t, warmUp, c.address, c.address, c.address)
 }
 
 // resign returns the time from the leader's last act to its successor's first.
-func (l *line) resign() time.Duration {
-	_, err := fmt.Fprintln(l.orders[l.term.ID], "resign")
+func (l *contest) resign() time.Duration {
+	_, err := fmt.Fprintln(l.stdin[l.term.ID], "resign")
 	testenv.Must(l.t, err)
 	// Polling the log would compete with the members for the processor.
 	time.Sleep(15 * time.Millisecond)

@@ -78,7 +78,7 @@ func TestIdle(t *testing.T) {
 	const period = 30 * time.Second
 	server := stockZooKeeper(t)
 	// With no warm-up, the JVM is at its smallest.
-	curator := curatorContender(t, server.Address).lineUp(t, 0, server.Address).members["a"].PID()
+	curator := curatorContender(t, server.Address).start(t, 0, server.Address).members["a"].PID()
 	c := cluster.New(t, binary(t), server.Address, 10*time.Second)
 	member := c.Launch("a", c.MemberCommand("a", []string{"sleep", "600"}))
 	member.AwaitLog("active")

@@ -17,12 +17,12 @@ import (
 )
 
 const (
-	killed       = "Leader killed"
-	frozen       = "Leader frozen"
-	heirFrozen   = "Leader resigns, next in line frozen"
-	resigned     = "Leader resigns"
-	slowRuns     = 5
-	resignations = 200
+	killed          = "Leader killed"
+	frozen          = "Leader frozen"
+	successorFrozen = "Leader resigns, next in line frozen"
+	resigned        = "Leader resigns"
+	slowRuns        = 5
+	resignations    = 200
 )
 
 // results holds the times with no leader, by fault and contender.
@@ -70,7 +70,7 @@ func TestPeers(t *testing.T) {
 	for _, c := range contenders {
 		measureFaults(t, c, times)
 	}
-	faults := []string{killed, frozen, heirFrozen, resigned}
+	faults := []string{killed, frozen, successorFrozen, resigned}
 	if t.Failed() || len(times) < len(faults) {
 		return
 	}
@@ -85,7 +85,7 @@ func TestPeers(t *testing.T) {
 		judge(fault+": within the lease + 30 ms", times[fault]["baton"].worst() <= shortLease+30*time.Millisecond, "%v", times[fault]["baton"])
 		judge(fault+": 8 times faster than Curator", times.speedUp(fault) >= 8, "%.1f times", times.speedUp(fault))
 	}
-	judge(heirFrozen+": 20 times faster than Curator", times.speedUp(heirFrozen) >= 20, "%.1f times", times.speedUp(heirFrozen))
+	judge(successorFrozen+": 20 times faster than Curator", times.speedUp(successorFrozen) >= 20, "%.1f times", times.speedUp(successorFrozen))
 
 	for victim, target := range map[string]float64{"command": 500, "member": 300} {
 		t.Run("supervised "+victim, func(t *testing.T) {
@@ -118,15 +118,15 @@ func warmServer(t *testing.T, server *testenv.ZooKeeper, admin testenv.Admin) {
 
 // measureResignations takes the contenders in turn, so that noise hits all alike.
 func measureResignations(t *testing.T, server *testenv.ZooKeeper, contenders []contender, times results) (commits samples) {
-	var lines []*line
+	var contests []*contest
 	for _, c := range contenders {
-		lines = append(lines, c.three(t, 2000))
+		contests = append(contests, c.three(t, 2000))
 	}
 	admin := server.Admin(t)
 	admin.Put("/commit", "")
 	warmServer(t, server, admin)
 	for run := -resignations / 2; run < resignations; run++ {
-		for i, l := range lines {
+		for i, l := range contests {
 			if took := l.resign(); run >= 0 {
 				times.add(resigned, contenders[i].name, took)
 			}
@@ -148,14 +148,14 @@ func measureFaults(t *testing.T, c contender, times results) {
 		runs, cycle = 20, shortLease/4
 	}
 	var overlaps samples
-	for _, fault := range []string{killed, frozen, heirFrozen} {
+	for _, fault := range []string{killed, frozen, successorFrozen} {
 		for range runs {
 			t.Run(c.name+"/"+fault, func(t *testing.T) {
 				l := c.three(t, 100)
 				settle(cycle)
 				leader, began := l.members[l.term.ID], clock.Now()
 				switch fault {
-				case heirFrozen:
+				case successorFrozen:
 					l.members["b"].Signal(syscall.SIGSTOP)
 					times.add(fault, c.name, l.resign())
 				case killed:
@@ -187,7 +187,7 @@ func TestCutOff(t *testing.T) {
 			t.Run(c.name, func(t *testing.T) {
 				ensemble.Await(t)
 				island, leader := ensemble.InMode(t, "follower"), ensemble.InMode(t, "leader")
-				l := c.lineUp(t, 0, island.Address, leader.Address)
+				l := c.start(t, 0, island.Address, leader.Address)
 				defer ensemble.CutOff(island)()
 				next := l.AwaitNext(l.term)
 				testenv.Wait(t, "the server to notice", func() bool { return island.Mode() == "" })

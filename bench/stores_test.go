@@ -24,7 +24,7 @@ func TestStores(t *testing.T) {
 	admin.Put("/commit", "")
 	warmServer(t, server, admin)
 	kinds := slices.Concat([]string{"zookeeper", "file"}, testenv.ServerKinds)
-	three := func(t *testing.T, kind string) *line {
+	three := func(t *testing.T, kind string) *contest {
 		url := server.Address + testenv.Chroot()
 		if kind == "file" {
 			url = filestore.URL(filepath.Join(t.TempDir(), "store"))
@@ -37,12 +37,12 @@ func TestStores(t *testing.T) {
 	}
 	handovers, crashes := make(map[string]samples), make(map[string]samples)
 	t.Run("handover", func(t *testing.T) {
-		var lines []*line
+		var contests []*contest
 		for _, kind := range kinds {
-			lines = append(lines, three(t, kind))
+			contests = append(contests, three(t, kind))
 		}
 		for range resignations {
-			for i, l := range lines {
+			for i, l := range contests {
 				handovers[kinds[i]] = append(handovers[kinds[i]], l.resign())
 				time.Sleep(30 * time.Millisecond)
 			}

@@ -84,7 +84,7 @@ func TestAJobEverySecondThroughFiftyFaults(t *testing.T) {
 			testenv.Wait(t, "the frozen guard's replacement", func() bool { return !testenv.Running(guard) })
 		},
 		// On a busy machine a lapse may move the role first, which is as good a fault.
-		func(string) { c.Steer("handover") },
+		func(string) { c.Operate("handover") },
 	}
 	var token int64
 	var dealt []string
@@ -145,7 +145,7 @@ func TestACronRunIsDeadBeforeItsRerun(t *testing.T) {
 		"member frozen":  func(z zooCluster, _ *testenv.Relay) { z.Members["a"].Signal(syscall.SIGSTOP) },
 		"guard killed":   func(z zooCluster, _ *testenv.Relay) { _ = syscall.Kill(z.Guard("a"), syscall.SIGKILL) },
 		"guard frozen":   func(z zooCluster, _ *testenv.Relay) { _ = syscall.Kill(z.Guard("a"), syscall.SIGSTOP) },
-		"drain too long": func(z zooCluster, _ *testenv.Relay) { z.Steer("handover") },
+		"drain too long": func(z zooCluster, _ *testenv.Relay) { z.Operate("handover") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -247,7 +247,7 @@ BATON_NAME=broken
 	a.AwaitLog("has other jobs")
 	history := c.Baton("cron", "history", "--group", cluster.Group, "--job=broken")
 	assertContains(t, history.Stdout(), "broken  a       failed, code 7", "Asia/Kolkata")
-	assertContains(t, history.Stderr()+c.MustSteer("status"), "warning: the members differ", "Cron:   the members differ")
+	assertContains(t, history.Stderr()+c.MustOperate("status"), "warning: the members differ", "Cron:   the members differ")
 	assertNoSecret(t, "the log or the history", a.Stderr()+history.Stdout())
 	assertContains(t, c.Baton("cron", "reset", "--group", cluster.Group).Stdout(), "nothing was reset")
 }

@@ -47,10 +47,10 @@ func TestEnsemble(t *testing.T) {
 func nodesDeletedByHand(t *testing.T, _ *testenv.Ensemble, z zooCluster) {
 	admin := z.server.Admin(t)
 	z.JoinThree()
-	for _, node := range []string{"active", "the holder's seat", "lease", "members", ""} {
+	for _, node := range []string{"active", "the holder's registration", "lease", "members", ""} {
 		z.AwaitMembers("a", "b", "c")
 		term := z.AwaitActAfter(clock.Now())
-		if node == "the holder's seat" {
+		if node == "the holder's registration" {
 			seats, _, err := admin.Children(z.node("members"))
 			testenv.Must(t, err)
 			node = "members/" + seats[slices.IndexFunc(seats, func(s string) bool { return strings.HasPrefix(s, term.ID+",") })]

@@ -37,10 +37,10 @@ func TestAMemberWithoutAFenceWaitsForOneThatIsOwed(t *testing.T) {
 		awaitRefusal(t, c, "d", term)
 		assertContains(t, d.Stderr(), "requires a fence", "unfenced=[a]")
 		assertEqual(t, "who is unfenced", fmt.Sprint(c.Status().Unfenced), "[{a a:80}]")
-		assertContains(t, c.Steer("status").Stdout(), "Fence:  owed for a", "baton fenced")
-		assertRefused(t, c.Steer("fenced", "b"), 1, `no fence is owed for "b"`)
+		assertContains(t, c.Operate("status").Stdout(), "Fence:  owed for a", "baton fenced")
+		assertRefused(t, c.Operate("fenced", "b"), 1, `no fence is owed for "b"`)
 
-		c.MustSteer("fenced", "a")
+		c.MustOperate("fenced", "a")
 		assertPrevious(t, c.AwaitWhole(term), "a", false)
 		testenv.Wait(t, "all to be healthy", func() bool {
 			members := c.Status().Members
@@ -61,13 +61,13 @@ func TestAMarkCoversOneTermAndAFenceCanBeForgotten(t *testing.T) {
 	}
 	c.Join("a", "--fence=false")
 	first := crash(testenv.Term{})
-	c.MustSteer("fenced", "a")
+	c.MustOperate("fenced", "a")
 	// Its own fence would fail, so it starts only by the mark.
 	c.Join("a", "--fence=false")
 	second := crash(first)
 	c.Join("b")
 	awaitRefusal(t, c, "b", second)
-	assertRefused(t, c.Steer("lock", "--wait=0", "--", "true"), 1, "fence is owed")
-	c.MustSteer("fenced", "--forget")
+	assertRefused(t, c.Operate("lock", "--wait=0", "--", "true"), 1, "fence is owed")
+	c.MustOperate("fenced", "--forget")
 	assertEqual(t, "the successor", c.AwaitWhole(second).ID, "b")
 }

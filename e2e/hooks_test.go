@@ -93,7 +93,7 @@ func TestFailedHooksGiveUpTheRoleAndTheFenceStaysOwed(t *testing.T) {
 	touch(t, gate)
 	assertEqual(t, "the successor", c.AwaitWhole(term).ID, "d")
 	log.await("a standby", "c fences a", "c standby", "d fences a", "d fences c", "d active after c:false")
-	assertContains(t, c.MustSteer("history"), "the fence hook failed: it exited with code 7", "the on-active hook failed: it was killed after 1s")
+	assertContains(t, c.MustOperate("history"), "the fence hook failed: it exited with code 7", "the on-active hook failed: it was killed after 1s")
 }
 
 func TestASidecarIsReleasedEarlyOnlyIfItsStandbyHookSucceeded(t *testing.T) {
@@ -172,7 +172,7 @@ func TestAFailedStandbyHookIsRepeatedAndBenchesTheMember(t *testing.T) {
 	a.await("/active", 200)
 	token := c.Status().Active.Token
 	joinSidecar(t, c, "b")
-	assertRefused(t, c.Steer("handover"), 1, "ended unclean")
+	assertRefused(t, c.Operate("handover"), 1, "ended unclean")
 	a.expect("/ready", 503, "unhealthy")
 	touch(t, mended)
 	a.await("/standby", 200)

@@ -35,39 +35,39 @@ func TestHandoverCordonAndPause(t *testing.T) {
 		for _, id := range []string{"d", "e", "f"} {
 			c.Join(id)
 		}
-		assertRefused(t, c.Steer("handover", "--to=z"), 1, `no member "z"`)
-		assertRefused(t, c.Steer("handover", "f"), 2, "--to ID")
-		assertContains(t, c.MustSteer("handover", "--to=f"), "f is active")
+		assertRefused(t, c.Operate("handover", "--to=z"), 1, `no member "z"`)
+		assertRefused(t, c.Operate("handover", "f"), 2, "--to ID")
+		assertContains(t, c.MustOperate("handover", "--to=f"), "f is active")
 		next("f")
 
 		// The first three in line are cordoned, and the takeover does not wait for them.
 		for _, id := range []string{"b", "c", "d"} {
-			c.MustSteer("cordon", id)
+			c.MustOperate("cordon", id)
 		}
 		c.Members["f"].Kill()
 		next("e")
-		c.MustSteer("cordon", "e")
+		c.MustOperate("cordon", "e")
 		assertEqual(t, "the active member when cordon returns", c.Status().Active.ID, "a")
 		next("a")
-		assertRefused(t, c.Steer("cordon", "a"), 1, "--force")
-		assertRefused(t, c.Steer("handover"), 1, "no healthy standby")
+		assertRefused(t, c.Operate("cordon", "a"), 1, "--force")
+		assertRefused(t, c.Operate("handover"), 1, "no healthy standby")
 
 		c.Members["e"].Kill()
 		c.Join("e").AwaitLog("cordoned=true")
-		c.MustSteer("cordon", "a", "--force")
-		assertRefused(t, c.Steer("handover"), 3, "no member is active")
-		assertContains(t, c.Steer("status").Stdout(), "Active: none", "Cordon: b, c, d, e, a")
+		c.MustOperate("cordon", "a", "--force")
+		assertRefused(t, c.Operate("handover"), 3, "no member is active")
+		assertContains(t, c.Operate("status").Stdout(), "Active: none", "Cordon: b, c, d, e, a")
 
-		assertContains(t, c.Steer("pause").Stderr(), "nobody takes over")
-		c.MustSteer("uncordon", "b")
-		c.MustSteer("uncordon", "c")
-		c.MustSteer("handover", "--to=c")
+		assertContains(t, c.Operate("pause").Stderr(), "nobody takes over")
+		c.MustOperate("uncordon", "b")
+		c.MustOperate("uncordon", "c")
+		c.MustOperate("handover", "--to=c")
 		next("c")
 		c.Members["c"].Kill()
 		c.Join("c")
 		next("c")
 		c.Members["c"].Kill()
-		c.MustSteer("resume")
+		c.MustOperate("resume")
 		next("b")
 
 		var holders string
@@ -82,7 +82,7 @@ func TestAGroupGetsALeaderWhenAHandoversTargetFreezes(t *testing.T) {
 	onEachStore(t, lease, func(t *testing.T, c *cluster.Cluster) {
 		term := c.JoinThree()
 		c.Members["c"].Signal(syscall.SIGSTOP)
-		assertRefused(t, c.Steer("handover", "--to=c"), 1, "c did not take the role")
+		assertRefused(t, c.Operate("handover", "--to=c"), 1, "c did not take the role")
 		if gap := c.AwaitNext(term).First - c.Refresh(term).Last; gap < lease/2 {
 			t.Errorf("the role was kept for its target for only %v", gap)
 		}
@@ -93,7 +93,7 @@ func TestThePolicyOutlivesTheRecord(t *testing.T) {
 	t.Parallel()
 	z := onZooKeeper(t, lease)
 	z.JoinThree()
-	z.MustSteer("cordon", "b")
+	z.MustOperate("cordon", "b")
 	z.AwaitActAfter(clock.Now() + lease)
 	term := z.Latest()
 	z.server.Admin(t).DeleteTree(z.node("lease"))
@@ -149,9 +149,9 @@ func TestWatchFollowsWithoutJoining(t *testing.T) {
 			c.Launch(id, c.MemberCommand(id, []string{"sleep", "600"})).AwaitLog("joined")
 			awaitOutput(t, script, "[a]")
 		}
-		c.MustSteer("handover")
+		c.MustOperate("handover")
 		awaitOutput(t, script, "["+odd+"]\n{")
-		c.MustSteer("pause")
+		c.MustOperate("pause")
 		awaitOutput(t, lines, `"paused":true`)
 		lines.Signal(syscall.SIGTERM)
 		assertEqual(t, "the exit code", lines.ExitCode(), 0)
@@ -187,14 +187,14 @@ func TestAValidHolderIsActiveWithoutARegistration(t *testing.T) {
 	z.Join("a")
 	term := z.AwaitWhole(testenv.Term{})
 	z.unregister(t, "a")
-	assertContains(t, z.MustSteer("status"), fmt.Sprint("Active: a, token ", term.Token), "not registered")
-	assertRefused(t, z.Steer("cordon", "a"), 1, "no other member")
-	z.MustSteer("uncordon", "a")
+	assertContains(t, z.MustOperate("status"), fmt.Sprint("Active: a, token ", term.Token), "not registered")
+	assertRefused(t, z.Operate("cordon", "a"), 1, "no other member")
+	z.MustOperate("uncordon", "a")
 }
 
 func TestAGroupThatDoesNotExistIsAnErrorThatNamesTheNearest(t *testing.T) {
 	onEachStore(t, endless, func(t *testing.T, c *cluster.Cluster) {
-		assertOneLine(t, c.Steer("status"), 1, `no group "billing"`, "nor any other")
+		assertOneLine(t, c.Operate("status"), 1, `no group "billing"`, "nor any other")
 		for _, group := range []string{"audit", cluster.Group, "reports"} {
 			assertEqual(t, "the exit code", c.Baton("lock", "--group", group, "--", "true").ExitCode(), 0)
 		}
@@ -206,7 +206,7 @@ func TestAGroupThatDoesNotExistIsAnErrorThatNamesTheNearest(t *testing.T) {
 		for _, command := range commands {
 			assertOneLine(t, c.Baton(append(strings.Fields(command), "--group=biling")...), 1, `no group "biling"; did you mean "billing"?`)
 		}
-		assertEqual(t, "the exit code for a group that has no members", c.Steer("status").ExitCode(), 3)
+		assertEqual(t, "the exit code for a group that has no members", c.Operate("status").ExitCode(), 3)
 	})
 }
 
@@ -233,7 +233,7 @@ func TestMovingTheRoleFailsIfItBreaksAHold(t *testing.T) {
 			a.await("/active", 200)
 			b := joinSidecar(t, c, "b")
 			a.hold().await("active")
-			assertOneLine(t, c.Steer(command[0], command[1:]...), 1, "b is active", "a's term ended unclean", "a hold was still open")
+			assertOneLine(t, c.Operate(command[0], command[1:]...), 1, "b is active", "a's term ended unclean", "a hold was still open")
 			b.expect("/active", 200)
 		})
 	}

@@ -62,17 +62,17 @@ func mixedHandoverAndPause(t *testing.T, m mixed) {
 		assertEqual(t, "the successor", term.ID, id)
 		assertPrevious(t, term, previous, clean)
 	}
-	m.as("b").MustSteer("handover", "--to=b")
+	m.as("b").MustOperate("handover", "--to=b")
 	next("b", true)
 
 	// The pause outlives the other build's writes, and keeps its standby from taking over.
-	m.as("b").MustSteer("pause")
+	m.as("b").MustOperate("pause")
 	m.Members["b"].Kill()
 	m.as("a").AwaitMembers("a")
 	assertEqual(t, "the pause", m.Status().Paused, true)
 	m.as("b").Join("b")
 	next("b", false)
-	m.as("a").MustSteer("resume")
+	m.as("a").MustOperate("resume")
 	m.Members["b"].Kill()
 	next("a", false)
 
@@ -148,7 +148,7 @@ func mixedTasks(t *testing.T, m mixed) {
 	// a is the master, and its one place is taken, so it assigns these to b.
 	joinWorker(m.as("b"), "b", command)
 	roundTrips()
-	m.as("a").MustSteer("handover", "--to=b")
+	m.as("a").MustOperate("handover", "--to=b")
 	m.Members["a"].Kill()
 	assertEqual(t, "the result of the lost worker's task", task(m.as("a"), "result", "--wait=40s", hung).Stdout(), "hang")
 }

@@ -97,7 +97,7 @@ func TestMembersOutliveAFailoverThatLosesATerm(t *testing.T) {
 	first := c.JoinThree("--stop-timeout=0")
 	assertContains(t, c.Baton("doctor").Stdout(), "no replica confirms a write")
 	w.replication.BlackHole()
-	assertRefused(t, c.Steer("handover"), 1, "ended unclean")
+	assertRefused(t, c.Operate("handover"), 1, "ended unclean")
 	lost := c.AwaitWhole(first)
 	w.master.Process.Kill()
 	w.replication.Reset()

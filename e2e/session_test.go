@@ -23,7 +23,7 @@ func assertOneSeatEach(t *testing.T, z zooCluster, ids ...string) {
 
 func TestLostReplies(t *testing.T) {
 	t.Parallel()
-	t.Run("to the create of a seat", func(t *testing.T) {
+	t.Run("to the create of a registration", func(t *testing.T) {
 		z := onZooKeeper(t, endless)
 		z.Join("a")
 		relay, through := z.relayed(t)

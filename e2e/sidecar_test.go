@@ -103,7 +103,7 @@ func TestTheEndpointsFollowTheRole(t *testing.T) {
 		a.expect("/metrics", 200, `baton_active{group="billing",id="a"} 1`, `baton_terms_total{group="billing",id="a"} 1`)
 		a.expect("/metrics", 200, alertMetrics(t, false)...)
 
-		c.MustSteer("cordon", "a")
+		c.MustOperate("cordon", "a")
 		b.await("/active", 200)
 		a.expect("/standby", 503, "cordoned")
 		a.expect("/ready", 200)
@@ -134,7 +134,7 @@ func TestAHandoverWaitsForAHoldUpToTheStopTimeout(t *testing.T) {
 		a, b := joinSidecar(t, c, "a", "--stop-timeout=1m"), joinSidecar(t, c, "b", "--stop-timeout=300ms")
 		job := a.hold()
 		assertEqual(t, "the token", job.await("active"), c.Status().Active.Token)
-		assertContains(t, c.Steer("handover", "--timeout=200ms").Stderr(), "the request stands")
+		assertContains(t, c.Operate("handover", "--timeout=200ms").Stderr(), "the request stands")
 		// The stream has a line for each quarter of a lease.
 		for range 6 {
 			job.await("draining")
@@ -146,7 +146,7 @@ func TestAHandoverWaitsForAHoldUpToTheStopTimeout(t *testing.T) {
 
 		b.await("/active", 200)
 		job = b.hold()
-		assertRefused(t, c.Steer("handover"), 1, "ended unclean")
+		assertRefused(t, c.Operate("handover"), 1, "ended unclean")
 		job.await("ended")
 		history := c.History()
 		assertEqual(t, "the ends", fmt.Sprint(history[0].Clean, history[1].Clean), "true false")
@@ -197,8 +197,8 @@ func TestTheRoleMovesWhenASidecarsServiceDies(t *testing.T) {
 			kill()
 			b.await("/active", 200)
 			assertEqual(t, "a clean end", c.History()[0].Clean, false)
-			testenv.Wait(t, "a's new seat", func() bool { return strings.Contains(c.Steer("status").Stdout(), "unhealthy") })
-			assertContains(t, c.Steer("handover", "--to=a").Stderr(), "a is unhealthy")
+			testenv.Wait(t, "a's new registration", func() bool { return strings.Contains(c.Operate("status").Stdout(), "unhealthy") })
+			assertContains(t, c.Operate("handover", "--to=a").Stderr(), "a is unhealthy")
 			assertEqual(t, "a password in the log", strings.Contains(a.Stderr(), "hunter2"), false)
 		})
 	}

@@ -64,7 +64,7 @@ func TestAServiceBehindAShellGetsTermAndItsTime(t *testing.T) {
 			c.Join("b")
 			switch stop {
 			case "handover":
-				c.MustSteer("handover")
+				c.MustOperate("handover")
 			case "Ctrl-C":
 				_, err := keyboard.WriteString("\x03")
 				testenv.Must(t, err)
@@ -161,7 +161,7 @@ func TestNothingIsLeftOfAStandbyHookThatTimedOut(t *testing.T) {
 	script, file := scatter(t)
 	c.Join("a", "--on-standby", script+"; wait", "--hook-timeout=1s")
 	c.AwaitWhole(testenv.Term{})
-	assertRefused(t, c.Steer("cordon", "--force", "a"), 1, "ended unclean")
+	assertRefused(t, c.Operate("cordon", "--force", "a"), 1, "ended unclean")
 	// The first run is the term's, and the second a repeat.
 	awaitGone(t, awaitPIDs(t, file, 4)...)
 }

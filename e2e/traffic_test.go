@@ -72,22 +72,22 @@ func TestTheBillingExampleBehindNginxAndHAProxy(t *testing.T) {
 	}
 
 	// A standby that hangs costs nothing, during a switch either.
-	site.MustSteer("handover", "--to=app3")
+	site.MustOperate("handover", "--to=app3")
 	site.Freeze("app1")
 	planned := startLoad(t, site, "planned", false)
 	for _, to := range []string{"app2", "app3"} {
 		planned.awaitMore(t)
-		site.MustSteer("handover", "--to", to)
+		site.MustOperate("handover", "--to", to)
 	}
 	planned.awaitMore(t)
 	site.Thaw("app1")
 	for _, to := range []string{"app2", "app1", "app3", "app2", "app3", "app1"} {
 		planned.awaitMore(t)
-		site.MustSteer("handover", "--to", to)
+		site.MustOperate("handover", "--to", to)
 	}
 	// Straight back, and then a restart of the active sidecar.
-	site.MustSteer("handover", "--to=app3")
-	site.MustSteer("handover", "--to=app1")
+	site.MustOperate("handover", "--to=app3")
+	site.MustOperate("handover", "--to=app1")
 	planned.awaitMore(t)
 	site.Members["app1"].Signal(syscall.SIGTERM)
 	site.Members["app1"].ExitCode()
@@ -100,7 +100,7 @@ func TestTheBillingExampleBehindNginxAndHAProxy(t *testing.T) {
 	site.Services["app1"].Kill()
 	site.StartService("app1", time.Hour)
 	site.StartSidecar("app1")
-	site.MustSteer("handover", "--to=app1")
+	site.MustOperate("handover", "--to=app1")
 	testenv.Wait(t, "a row in flight", func() bool { return count("state = 'sending'") == 1 })
 	row := site.Database.Query("SELECT id FROM invoices WHERE state = 'sending'")
 	crash := startLoad(t, site, "crash", true)

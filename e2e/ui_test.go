@@ -94,7 +94,7 @@ func TestTheDashboardIsLiveAndKeepsNamesAsText(t *testing.T) {
 	c.Members["w"].Kill()
 
 	c.Members["a"].Kill()
-	c.MustSteer("pause")
+	c.MustOperate("pause")
 	page.await(markup+" is active", "unclean: the member was killed", "failover paused")
 	assertEqual(t, "the bars", page.evaluate(`[...document.querySelector("section").querySelectorAll(".term")].filter(e => e.offsetWidth).map(e => e.className).sort()`), "term present,term unclean")
 	assertEqual(t, "the injected elements", page.evaluate(`document.querySelectorAll("img, b").length + document.title`), "0baton")
@@ -123,7 +123,7 @@ func TestScreenshot(t *testing.T) {
 	joinSidecar(t, c.Cluster, "worker2", "--group=reports", "--health-cmd=false")
 	page, _ := openDashboard(t, c.Cluster)
 	for _, step := range []func(){
-		func() { c.MustSteer("cordon", "app1") },
+		func() { c.MustOperate("cordon", "app1") },
 		func() { c.KillHost("app2") },
 		func() {
 			c.Launch("app2", c.MemberCommand("app2", []string{"sleep", "600"}, "--advertise", "app2:8080", "--metadata", "zone=b"))

@@ -60,7 +60,7 @@ var faults = map[string]func(w *world, host int){
 	"leave": func(w *world, host int) {
 		p := w.hosts[host]
 		p.whenAwake(func() {
-			p.tell(role.Leave{})
+			p.feed(role.Leave{})
 			p.step(election.Leave{})
 		})
 	},

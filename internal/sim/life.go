@@ -32,8 +32,8 @@ func (p *process) newRole() *role.Machine {
 	})
 }
 
-// tell gives the machine events, unless either machine is in the middle of a step.
-func (p *process) tell(events ...role.Event) {
+// feed gives the machine events, unless either machine is in the middle of a step.
+func (p *process) feed(events ...role.Event) {
 	if p.inbox = append(p.inbox, events...); p.busy {
 		return
 	}
@@ -67,7 +67,7 @@ func (p *process) blocked(event role.Event) bool {
 	return false
 }
 
-// answer is tell for what happens later. Like a real runner, it looks at the clock first.
+// answer is feed for what happens later. Like a real runner, it looks at the clock first.
 func (p *process) answer(event role.Event) {
 	p.whenAwake(func() {
 		if p.term != nil && !p.term.expired && !p.valid() {
@@ -75,9 +75,9 @@ func (p *process) answer(event role.Event) {
 		}
 		if _, done := event.(role.Done); done && p.retrying {
 			p.retrying, p.inbox = false, slices.Insert(p.inbox, 0, event)
-			p.tell()
+			p.feed()
 		} else {
-			p.tell(event)
+			p.feed(event)
 		}
 	})
 }
@@ -90,7 +90,7 @@ func (p *process) act(action role.Action) {
 		if p.plan.steps.Promote {
 			p.runHook(guard.Request{Kind: guard.RequestStart, Step: guard.StepActivate})
 		} else {
-			p.tell(role.Done{})
+			p.feed(role.Done{})
 		}
 	case role.Serve:
 		if action.Announce {
@@ -104,7 +104,7 @@ func (p *process) act(action role.Action) {
 		}
 	case role.Drain:
 		t.draining = true
-		p.tell(t.holds())
+		p.feed(t.holds())
 	case role.Demote:
 		if p.retrying = action.Retry; action.Retry {
 			p.runHook(guard.Request{Kind: guard.RequestRetryStandby, Step: guard.StepStandby})

@@ -46,11 +46,11 @@ func (p *process) call(call election.Call) {
 		}
 		return
 	}
-	link := p.link
+	connection := p.connection
 	// By the contract, a swap that reports a conflict was not applied by a twin.
 	p.transmit(call.ID, call.Op != election.OpSwap, func() {
 		reply := election.Reply{ID: call.ID, Err: errBroken}
-		if p.link == link {
+		if p.connection == connection {
 			reply = p.serve(call)
 		}
 		p.transmit(call.ID, true, func() { p.deliver(reply) })
@@ -115,7 +115,7 @@ func (w *world) remember() {
 
 // disconnect cuts a process off for a while.
 func (p *process) disconnect(length time.Duration) {
-	p.link++
+	p.connection++
 	p.down = true
 	p.client.Disconnect()
 	p.mend(length, p.reconnect)

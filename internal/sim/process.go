@@ -35,9 +35,9 @@ type process struct {
 	dead        bool
 	frozenUntil time.Duration
 	tick        timer
-	// link counts disconnections, which end the messages under way.
-	link int
-	down bool
+	// connection counts disconnections, which end the messages under way.
+	connection int
+	down       bool
 	// dialing holds the calls that wait for a connection, and redialed is set if any
 	// waited for the present one.
 	dialing     []election.Call
@@ -151,7 +151,7 @@ func (p *process) step(event election.Event) {
 	p.judge.checkAwake(p)
 	p.tick.set(p, p.machine.Wake(), func() { p.deliver(election.Tick{}) })
 	if p.busy = nested; len(p.inbox) > 0 {
-		p.tell()
+		p.feed()
 	}
 }
 
@@ -183,7 +183,7 @@ func (p *process) perform(action election.Action) {
 	case election.Begin:
 		p.judge.began(p, action)
 		p.announceDeadlines()
-		p.tell(role.Begin{Token: action.Token, Unfenced: action.Previous.Unfenced})
+		p.feed(role.Begin{Token: action.Token, Unfenced: action.Previous.Unfenced})
 	case election.Extend:
 		if !p.valid() {
 			p.judge.fail("%s's lapsed term revived", p.name)
@@ -192,12 +192,12 @@ func (p *process) perform(action election.Action) {
 		p.announceDeadlines()
 	case election.Stop:
 		p.term.stopped = true
-		p.tell(role.Stop{Cause: action.Cause})
+		p.feed(role.Stop{Cause: action.Cause})
 		p.stopWork(p.term)
 	case election.Expire:
 		p.term.expired = true
 		p.judge.Lapses++
-		p.tell(role.Stop{Cause: action.Cause}, role.Expire{})
+		p.feed(role.Stop{Cause: action.Cause}, role.Expire{})
 		if p.guard != nil {
 			p.guard.step(guard.Request{Kind: guard.RequestKill})
 		}

@@ -124,16 +124,16 @@ func (c *Cluster) Join(id string, flags ...string) *testenv.Process {
 	return p
 }
 
-// Steer runs one of the operator's commands on the group.
-func (c *Cluster) Steer(command string, args ...string) *testenv.Process {
+// Operate runs one of the operator's commands on the group.
+func (c *Cluster) Operate(command string, args ...string) *testenv.Process {
 	c.t.Helper()
 	return c.Baton(append([]string{command, "--group", Group}, args...)...)
 }
 
-// MustSteer is Steer for a command that must succeed, and returns its output.
-func (c *Cluster) MustSteer(command string, args ...string) string {
+// MustOperate is Operate for a command that must succeed, and returns its output.
+func (c *Cluster) MustOperate(command string, args ...string) string {
 	c.t.Helper()
-	p := c.Steer(command, args...)
+	p := c.Operate(command, args...)
 	if p.ExitCode() != 0 {
 		c.t.Fatalf("%s %v exited with %d: %s", command, args, p.ExitCode(), p.Stderr())
 	}
@@ -143,7 +143,7 @@ func (c *Cluster) MustSteer(command string, args ...string) string {
 // History asks "baton history".
 func (c *Cluster) History() (history []baton.HistoryEntry) {
 	c.t.Helper()
-	testenv.Must(c.t, json.Unmarshal([]byte(c.MustSteer("history", "--json")), &history))
+	testenv.Must(c.t, json.Unmarshal([]byte(c.MustOperate("history", "--json")), &history))
 	return history
 }
 
