@@ -36,7 +36,7 @@ type weekDay struct {
 
 func (d days) match(date time.Time) bool {
 	day, weekday := date.Day(), date.Weekday()
-	last := date.AddDate(0, 1, 1-day).AddDate(0, 0, -1).Day()
+	last := time.Date(date.Year(), date.Month()+1, 0, 0, 0, 0, 0, time.UTC).Day()
 	byMonth := d.ofMonth[day] || slices.ContainsFunc(d.monthDays, func(m monthDay) bool { return d.place(m, date, last) == day })
 	byWeek := d.ofWeek[weekday] || slices.ContainsFunc(d.weekDays, func(w weekDay) bool {
 		return w.day == weekday && (w.nth == (day+6)/7 || w.nth == 0 && day+7 > last)
@@ -160,10 +160,8 @@ func (r reader) weekDays(d *days, text string) error {
 		d.weekDays = append(d.weekDays, weekDay{time.Weekday((day - f.low) % 7), nth})
 	}
 	d.ofWeek = make(set, 7)
-	for value, in := range numbers {
-		if in {
-			d.ofWeek[(value-f.low)%7] = true
-		}
+	for _, value := range numbers.values() {
+		d.ofWeek[(value-f.low)%7] = true
 	}
 	return nil
 }
@@ -172,15 +170,12 @@ func (r reader) weekDays(d *days, text string) error {
 func (d days) weekdaysByName() string {
 	name := func(day int) string { return weekdayNames[day][:3] }
 	var names []string
-	for first, found := d.ofWeek.from(0); found; {
-		last := first
-		for last < 6 && d.ofWeek[last+1] {
-			last++
+	for _, day := range d.ofWeek.values() {
+		if day == 0 || !d.ofWeek[day-1] {
+			names = append(names, name(day))
+		} else if day == 6 || !d.ofWeek[day+1] {
+			names[len(names)-1] += "-" + name(day)
 		}
-		if names = append(names, name(first)); last > first {
-			names[len(names)-1] += "-" + name(last)
-		}
-		first, found = d.ofWeek.from(last + 1)
 	}
 	for _, w := range d.weekDays {
 		if w.nth == 0 {

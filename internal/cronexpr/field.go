@@ -1,6 +1,7 @@
 package cronexpr
 
 import (
+	"cmp"
 	"fmt"
 	"hash/fnv"
 	"slices"
@@ -11,23 +12,22 @@ import (
 // set holds the values of one field, each at its own index.
 type set []bool
 
-// from returns the first value that is at least least.
-func (s set) from(least int) (int, bool) {
-	if least >= len(s) {
-		return 0, false
+// from returns the first value that is at least least, or else one past the field's end.
+func (s set) from(least int) int {
+	for least < len(s) && !s[least] {
+		least++
 	}
-	i := slices.Index(s[least:], true)
-	return least + i, i >= 0
+	return least
 }
 
-func (s set) size() (count int64) {
-	for _, in := range s {
-		if in {
-			count++
-		}
+func (s set) values() (values []int) {
+	for value := s.from(0); value < len(s); value = s.from(value + 1) {
+		values = append(values, value)
 	}
-	return count
+	return values
 }
+
+func (s set) size() int64 { return int64(len(s.values())) }
 
 // field describes one column of an expression.
 type field struct {
@@ -125,19 +125,18 @@ func (r reader) add(values set, f field, item string) error {
 
 func (r reader) span(f field, text string, stepped bool) (first, last int, err error) {
 	sundayTwice := f.name == weekdayField.name && f.low == 0
-	if text == "*" {
-		if sundayTwice && r.dialect == Spring {
-			return 1, f.high, nil
-		}
+	// In Spring, the name of Sunday stands for 7, and a range from 7 starts at 0.
+	springWeek := sundayTwice && r.dialect == Spring
+	switch from, to, random := strings.Cut(text, "~"); {
+	case text == "*" && springWeek:
+		return 1, f.high, nil
+	case text == "*":
 		return f.low, f.high, nil
-	}
-	if from, to, random := strings.Cut(text, "~"); random && r.dialect == Unix && !stepped {
+	case random && r.dialect == Unix && !stepped:
 		first, err = r.pick(f, from, to)
 		return first, first, err
 	}
 	from, to, ranged := strings.Cut(text, "-")
-	// In Spring, the name of Sunday stands for 7, and a range from 7 starts at 0.
-	springWeek := sundayTwice && r.dialect == Spring
 	value := func(word string) (int, error) {
 		value, err := f.value(word)
 		if springWeek && strings.HasPrefix(word, "SUN") {
@@ -166,19 +165,15 @@ func (r reader) span(f field, text string, stepped bool) (first, last int, err e
 
 // pick chooses from cronie's random range, and the same value on every host.
 func (r reader) pick(f field, from, to string) (int, error) {
-	ends := [2]int{f.low, f.high}
-	for i, word := range []string{from, to} {
-		if word != "" {
-			var err error
-			if ends[i], err = f.value(word); err != nil {
-				return 0, err
-			}
-		}
+	first, firstErr := f.value(cmp.Or(from, strconv.Itoa(f.low)))
+	last, lastErr := f.value(cmp.Or(to, strconv.Itoa(f.high)))
+	if err := cmp.Or(firstErr, lastErr); err != nil {
+		return 0, err
 	}
-	if ends[1] < ends[0] {
+	if last < first {
 		return 0, fmt.Errorf("the random %s range %s~%s runs backwards; put the lower value first", f.name, from, to)
 	}
-	return ends[0] + draw(f.name+r.seed, ends[1]-ends[0]+1), nil
+	return first + draw(f.name+r.seed, last-first+1), nil
 }
 
 // draw returns a number below limit that depends on seed alone.

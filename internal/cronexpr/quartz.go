@@ -43,7 +43,7 @@ func checkQuartzNames(f field, text string) error {
 		written, err := r.list(f, item)
 		if read, _ := r.list(f, span); err == nil && !slices.Equal(written, read) {
 			var names []string
-			for value, found := written.from(0); found; value, found = written.from(value + 1) {
+			for _, value := range written.values() {
 				names = append(names, f.names[value-f.low][:3])
 			}
 			return fmt.Errorf("the step in %s follows a name, so Quartz ignores it; write %s, or %s for what Quartz does", item, strings.Join(names, ","), span)

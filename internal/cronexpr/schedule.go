@@ -46,8 +46,8 @@ func (s *Schedule) In(zone *time.Location) *Schedule {
 func (s *Schedule) Digest() string {
 	d := s.days
 	meaning := fmt.Appendln(nil, s.delay, s.every, s.elapsed, d.either, d.monthDays, d.weekDays)
-	for _, values := range []set{s.seconds, s.minutes, s.hours, d.ofMonth, s.months, d.ofWeek, s.years} {
-		for value, found := values.from(0); found; value, found = values.from(value + 1) {
+	for _, column := range []set{s.seconds, s.minutes, s.hours, d.ofMonth, s.months, d.ofWeek, s.years} {
+		for _, value := range column.values() {
 			meaning = fmt.Append(meaning, value, ",")
 		}
 		meaning = append(meaning, ';')
@@ -111,27 +111,21 @@ func (s *Schedule) firstOnWall(t time.Time) (time.Time, bool) {
 		year, month, date := t.Date()
 		hour, minute, second := t.Clock()
 		// A value past its field's end carries over into the next field.
-		atLeast := func(values set, least int) int {
-			if value, found := values.from(least); found {
-				return value
-			}
-			return len(values)
-		}
 		switch {
 		case year > lastYear:
 			return t, false
 		case year < 0 || !s.years[year]:
-			t = time.Date(atLeast(s.years, max(year, 0)), 1, 1, 0, 0, 0, 0, time.UTC)
+			t = time.Date(s.years.from(max(year, 0)), 1, 1, 0, 0, 0, 0, time.UTC)
 		case !s.months[month]:
 			t = time.Date(year, month+1, 1, 0, 0, 0, 0, time.UTC)
 		case !s.days.match(t):
 			t = time.Date(year, month, date+1, 0, 0, 0, 0, time.UTC)
 		case !s.hours[hour]:
-			t = time.Date(year, month, date, atLeast(s.hours, hour), 0, 0, 0, time.UTC)
+			t = time.Date(year, month, date, s.hours.from(hour), 0, 0, 0, time.UTC)
 		case !s.minutes[minute]:
-			t = time.Date(year, month, date, hour, atLeast(s.minutes, minute), 0, 0, time.UTC)
+			t = time.Date(year, month, date, hour, s.minutes.from(minute), 0, 0, time.UTC)
 		case !s.seconds[second]:
-			t = time.Date(year, month, date, hour, minute, atLeast(s.seconds, second), 0, time.UTC)
+			t = time.Date(year, month, date, hour, minute, s.seconds.from(second), 0, time.UTC)
 		default:
 			return t, true
 		}
@@ -154,7 +148,7 @@ func (s *Schedule) Count(first, until time.Time) (count int64) {
 		return (until.Unix()-first.Unix())/s.every + 1
 	}
 	const hour = int64(time.Hour / time.Second)
-	perHour := s.minutes.size() * s.seconds.size()
+	hours, perHour := s.hours.size(), s.minutes.size()*s.seconds.size()
 	end := until.Add(-s.delay).Unix()
 	at, found := first.Add(-s.delay).Unix(), true
 	for counted := at - 1; found && at <= end; at, found = s.first(counted + 1) {
@@ -171,7 +165,7 @@ func (s *Schedule) Count(first, until time.Time) (count int64) {
 		}
 		switch {
 		case whole(24 * hour):
-			count += s.hours.size() * perHour
+			count += hours * perHour
 		case whole(hour):
 			count += perHour
 		default:
