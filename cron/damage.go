@@ -12,14 +12,12 @@ import (
 	"github.com/baton-ha/baton/internal/format"
 )
 
-// repairRecords rebuilds each damaged record from its pages. It returns the jobs that are
-// stored in a later format, which are left alone. Neither case affects the other jobs.
-func (s *termRunner) repairRecords(ctx context.Context, found *stored, now time.Time) (later map[string]bool, err error) {
-	later = make(map[string]bool)
+// repairRecords rebuilds each damaged record from its pages. A job that is stored in
+// a later format stays unreadable. Neither case affects the other jobs.
+func (s *termRunner) repairRecords(ctx context.Context, found *stored, now time.Time) error {
 	for job, damage := range found.unreadable {
 		if errors.Is(damage, format.ErrUnknownFormat) {
 			s.log.Error("a job does not run on this member", "job", job, "error", damage)
-			later[job] = true
 			continue
 		}
 		s.log.Error("a job's state was damaged, and is made anew; its times up to now may have run, and are not started",
@@ -27,7 +25,7 @@ func (s *termRunner) repairRecords(ctx context.Context, found *stored, now time.
 		r := recordOfPages(job, found.keys)
 		pages, err := s.space.Get(ctx, r.pageKeys(job)...)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		for _, entry := range r.entries(job, pages) {
 			r.Mark = slices.MaxFunc([]time.Time{r.Mark, entry.Scheduled, entry.Until}, time.Time.Compare)
@@ -38,11 +36,12 @@ func (s *termRunner) repairRecords(ctx context.Context, found *stored, now time.
 		// Nil data would delete the key.
 		kept := baton.Value{Key: damagedKey(job), Data: append([]byte{}, found.data[job]...)}
 		if err := s.space.Put(ctx, kept, baton.Value{Key: job, Data: format.Encode(r)}); err != nil {
-			return nil, err
+			return err
 		}
 		found.records[job] = r
+		delete(found.unreadable, job)
 	}
-	return later, nil
+	return nil
 }
 
 // recordOfPages returns a record with no mark, which refers to the job's pages that are among the keys.

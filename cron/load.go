@@ -56,8 +56,7 @@ func (s *termRunner) load(ctx context.Context) error {
 		return err
 	}
 	now, records, takeover := s.now(), found.records, s.term.Takeover()
-	later, err := s.repairRecords(ctx, found, now)
-	if err != nil {
+	if err := s.repairRecords(ctx, found, now); err != nil {
 		return err
 	}
 	var lostBy time.Time
@@ -66,7 +65,7 @@ func (s *termRunner) load(ctx context.Context) error {
 		lostBy = now.Add(clockSlack - time.Since(takeover.Recovered))
 	}
 	for _, job := range s.jobs {
-		if later[job.Name] {
+		if found.unreadable[job.Name] != nil {
 			continue
 		}
 		j := &jobState{parsedJob: job, member: s.member.ID(), token: s.term.Token(), began: now, onClose: s.logClosed}

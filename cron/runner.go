@@ -150,11 +150,10 @@ func (s *termRunner) await(stop <-chan struct{}, timeUp <-chan time.Time) {
 }
 
 func (s *termRunner) take(r result) {
-	if s.running--; r.job == nil {
-		return
+	if r.job != nil {
+		r.job.finish(r.run, r.ended)
 	}
-	r.job.finish(r.run, r.ended)
-	if r.hookFollows {
-		s.running++
+	if !r.hookFollows {
+		s.running--
 	}
 }

@@ -1,6 +1,7 @@
 package fence
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -124,10 +125,7 @@ func (b *evictable) finish() {
 // Transport returns a transport that sends token with each request, and turns a
 // refusal into an error that matches [ErrStale]. A nil base is the default transport.
 func Transport(token int64, base http.RoundTripper) http.RoundTripper {
-	if base == nil {
-		base = http.DefaultTransport
-	}
-	return transport{token, base}
+	return transport{token, cmp.Or(base, http.DefaultTransport)}
 }
 
 type transport struct {
