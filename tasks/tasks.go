@@ -130,10 +130,11 @@ func Open(group *baton.Group) (*Queue, error) {
 // Sibling returns the queue of another group in the same store. The two share a
 // connection, so closing either closes both.
 func (q *Queue) Sibling(group string) (*Queue, error) {
-	if err := format.ValidateGroup(group); err != nil {
+	nodes, err := q.nodes.Sibling(group)
+	if err != nil {
 		return nil, err
 	}
-	return &Queue{q.nodes.Sibling(group)}, nil
+	return &Queue{nodes}, nil
 }
 
 // Close disconnects.

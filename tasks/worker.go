@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/queue"
 	"github.com/baton-ha/baton/zookeeper"
 )
@@ -119,6 +120,16 @@ func (w *Worker) RunWith(ctx context.Context, loop func(context.Context) error) 
 	return cmp.Or(failure, err)
 }
 
+// lead is the master's work.
+func (w *Worker) lead(ctx context.Context, term *baton.Term) error {
+	fence := format.Fence{Process: w.member.Process(), Token: term.Token()}
+	if err := w.nodes.Lead(ctx, fence, w.config.KeepFor); ctx.Err() == nil {
+		w.member.Logger().Error("cannot go on as the master", "error", err)
+		return baton.Outcome{Reason: "the master's work failed", Backoff: true}
+	}
+	return baton.Outcome{Clean: true}
+}
+
 // Register returns a hold that shows the master that the worker is alive. See [Worker.RunWith].
 func (w *Worker) Register(ctx context.Context) (*zookeeper.Hold, error) {
 	return w.presence.Mutex(w.nodes.NewPresencePath()).Lock(ctx)
@@ -128,22 +139,14 @@ func (w *Worker) Register(ctx context.Context) (*zookeeper.Hold, error) {
 // attempts under way have ended. Releasing the hold gives back the rest. See [Worker.RunWith].
 func (w *Worker) Serve(stop context.Context, hold *zookeeper.Hold) error {
 	inbox := w.nodes.NewInbox(w.member.ID(), w.config.Concurrency, hold.Path())
-	// held ends with the hold. runs also ends when a drain runs out of time.
+	// held ends with the hold, or when an outcome is refused. runs also ends when a drain runs out of time.
 	held, fail := context.WithCancelCause(hold.Context())
 	defer fail(nil)
 	runs, endRuns := context.WithCancelCause(held)
 	defer endRuns(nil)
 
 	var publisher, attempts sync.WaitGroup
-	var failure error
-	publisher.Go(func() {
-		inbox.Publish(held, w.countAttempt, func(err error) {
-			if held.Err() == nil {
-				failure = err
-				fail(err)
-			}
-		})
-	})
+	publisher.Go(func() { inbox.Publish(held, w.countAttempt, fail) })
 	receiving, cancel := context.WithCancel(held)
 	defer cancel()
 	defer context.AfterFunc(stop, cancel)()
@@ -163,5 +166,9 @@ func (w *Worker) Serve(stop context.Context, hold *zookeeper.Hold) error {
 	attempts.Wait()
 	inbox.Close()
 	publisher.Wait()
-	return errors.Join(err, failure)
+	// The loss of the hold is no failure.
+	if cause := context.Cause(held); !errors.Is(cause, context.Cause(hold.Context())) {
+		return errors.Join(err, cause)
+	}
+	return err
 }

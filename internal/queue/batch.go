@@ -75,15 +75,11 @@ func (b *batch) Validate() error {
 	return nil
 }
 
-func (b *batch) load(ctx context.Context, conn *zk.Conn) error {
-	if b.Assignments != nil {
-		return nil
+func (b *batch) load(ctx context.Context, conn *zk.Conn) (err error) {
+	if b.Assignments == nil {
+		_, err = readNode(ctx, conn, b.path(), nil, b)
 	}
-	node, err := conn.Get(ctx, b.path(), nil)
-	if err != nil {
-		return err
-	}
-	return format.Decode("the node "+conn.Abs(b.path()), node.Data, b)
+	return err
 }
 
 func (b *batch) create() zk.Op {

@@ -1,32 +1,32 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"maps"
 	"slices"
 
-	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/zk"
 )
 
 // dispatcher is the master's view on one connection: all workers, and as much of the queue as they can take.
 type dispatcher struct {
-	*fencedWriter
-	conn    *zk.Conn
-	workers map[string]*workerNode
-	view    queueView
-
+	*master
 	changes *zk.Changes
+	workers map[string]*workerNode
+
+	// segments are the paths of the queue's segments, and listed has those that have been read.
+	segments []string
+	listed   map[string]*segment
+	// lastChanged is set if the last segment has changed since it was read.
+	lastChanged bool
+	// wake is the earliest time that an assignment which was passed over is due, or zero.
+	wake int64
 }
 
-// Dispatch moves assignments to the workers that have room, until ctx is done or a write is refused.
-func (q *Queue) Dispatch(ctx context.Context, fence format.Fence) error {
-	return q.repeat(ctx, (&fencedWriter{Queue: q, fence: fence}).dispatch)
-}
-
-func (w *fencedWriter) dispatch(ctx context.Context, conn *zk.Conn) error {
-	d := &dispatcher{fencedWriter: w, conn: conn, workers: make(map[string]*workerNode), changes: zk.NewChanges()}
+func (m *master) dispatch(ctx context.Context) error {
+	d := &dispatcher{master: m, changes: zk.NewChanges(), listed: make(map[string]*segment)}
 	defer d.session.Forget(d.changes.Watcher)
 	for first := true; ; first = false {
 		if err := d.refresh(ctx, first); err != nil {
@@ -34,9 +34,9 @@ func (w *fencedWriter) dispatch(ctx context.Context, conn *zk.Conn) error {
 		}
 		steps, err := d.plan(ctx)
 		if err == nil && len(steps) > 0 {
-			err = d.commit(ctx, conn, steps)
+			err = d.commit(ctx, steps...)
 		} else if err == nil {
-			err = d.changes.Await(ctx, conn, d.view.nextDue())
+			err = d.changes.Await(ctx, d.conn, d.nextDue())
 		}
 		if err != nil {
 			return err
@@ -45,13 +45,18 @@ func (w *fencedWriter) dispatch(ctx context.Context, conn *zk.Conn) error {
 }
 
 // refresh reads the nodes whose watches have fired.
-func (d *dispatcher) refresh(ctx context.Context, all bool) error {
+func (d *dispatcher) refresh(ctx context.Context, all bool) (err error) {
 	fired := d.changes.Take()
 	data := func(path string) bool { return fired[zk.Change{Path: d.conn.Abs(path)}] }
 	children := func(path string) bool { return fired[zk.Change{Path: d.conn.Abs(path), Children: true}] }
 
-	d.view.segmentsChanged = d.view.segmentsChanged || all || data(d.waiting.path) || children(d.waiting.path)
-	d.view.lastChanged = d.view.lastChanged || len(d.view.segments) > 0 && children(d.view.segments[len(d.view.segments)-1].path)
+	d.lastChanged = d.lastChanged || len(d.segments) > 0 && children(d.segments[len(d.segments)-1])
+	if all || data(d.waiting.path) || children(d.waiting.path) {
+		if d.segments, err = d.waiting.segments(ctx, d.conn, d.changes.Watcher); err != nil {
+			return err
+		}
+		maps.DeleteFunc(d.listed, func(path string, _ *segment) bool { return !slices.Contains(d.segments, path) })
+	}
 	if all || data(d.workersPath()) || children(d.workersPath()) {
 		names, err := list(ctx, d.conn, d.workersPath(), d.changes.Watcher)
 		if err != nil {
@@ -60,9 +65,7 @@ func (d *dispatcher) refresh(ctx context.Context, all bool) error {
 		known := d.workers
 		d.workers = make(map[string]*workerNode)
 		for _, name := range names {
-			if d.workers[name] = known[name]; known[name] == nil {
-				d.workers[name] = &workerNode{path: d.workersPath() + "/" + name}
-			}
+			d.workers[name] = cmp.Or(known[name], &workerNode{path: d.workersPath() + "/" + name})
 		}
 	}
 	return zk.Each(pipelined, slices.Collect(maps.Values(d.workers)), func(_ int, w *workerNode) (err error) {
@@ -93,7 +96,7 @@ func (d *dispatcher) plan(ctx context.Context) ([]zk.Op, error) {
 	if err != nil {
 		return nil, err
 	}
-	due, taking, err := d.view.take(ctx, d, room-len(orphans))
+	due, taking, err := d.takeFromQueue(ctx, room-len(orphans))
 	steps = append(steps, taking...)
 	living, given := slices.Collect(maps.Keys(free)), make(map[*workerNode][]Assignment)
 	for _, a := range append(orphans, due...) {

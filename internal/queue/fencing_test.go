@@ -72,10 +72,10 @@ func TestADeposedMasterChangesNothing(t *testing.T) {
 	f := newFixture(t, 0)
 	m, err := f.group.NewMember(baton.Config{})
 	testenv.Must(t, err)
-	var w *fencedWriter
-	write := func(name string) error { return w.commit(f.ctx, f.conn, []zk.Op{zk.Create(name, nil, zk.Persistent)}) }
+	var w *master
+	write := func(name string) error { return w.commit(f.ctx, zk.Create(name, nil, zk.Persistent)) }
 	testenv.Must(t, m.Run(f.ctx, func(_ context.Context, term *baton.Term) error {
-		w = &fencedWriter{Queue: f.Queue, fence: format.Fence{Process: m.Process(), Token: term.Token()}}
+		w = &master{Queue: f.Queue, conn: f.conn, fence: format.Fence{Process: m.Process(), Token: term.Token()}}
 		return write("/in-time")
 	}))
 	// Its checks are still those of its term, as after a freeze.
@@ -111,13 +111,13 @@ func TestAWorkerTakenForDeadCannotDeleteWhatIsLeftOfItsBatch(t *testing.T) {
 
 	seen := f.node
 	testenv.Must(t, seen.listBatches(f.ctx, f.conn, nil))
-	_, steps, err := (&dispatcher{conn: f.conn, workers: map[string]*workerNode{"w": &seen}}).takeFromDead(f.ctx, 1)
+	_, steps, err := (&dispatcher{master: &master{conn: f.conn}, workers: map[string]*workerNode{"w": &seen}}).takeFromDead(f.ctx, 1)
 	testenv.Must(t, err)
 	_, err = f.conn.Commit(f.ctx, steps...)
 	testenv.Must(t, err)
 
 	for _, a := range slices.Backward(assignments) {
-		testenv.Must(t, f.publish(f.ctx, outcome{Delivery: Delivery{a, own}}, nil))
+		testenv.Must(t, f.publish(f.ctx, []outcome{{Delivery: Delivery{a, own}}}, nil))
 	}
 	testenv.Must(t, seen.listBatches(f.ctx, f.conn, nil))
 	if left := countAssignments(seen.batches); left != 2 {

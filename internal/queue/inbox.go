@@ -37,10 +37,7 @@ func (q *Queue) NewPresencePath() string { return q.root + "/present/" + rand.Te
 // Inbox is a worker's side of its node: it receives assignments, and stores their outcomes.
 type Inbox struct {
 	*Queue
-	node workerNode
-	// seen has the keys of the batches in the last listing. Only a later listing removes
-	// a key, so a listing that was sent before a batch's deletion cannot deliver it twice.
-	seen     map[string]bool
+	node     workerNode
 	outcomes chan outcome
 	// unpublished counts the attempts whose outcomes may yet come.
 	unpublished atomic.Int64
@@ -62,23 +59,27 @@ func (q *Queue) NewInbox(id string, capacity int, hold string) *Inbox {
 // Receive creates the worker's node, and calls start for each assignment until ctx is
 // done. It returns nil if the master has taken the worker for dead, and deleted the node.
 func (in *Inbox) Receive(ctx context.Context, start func(Delivery)) error {
+	if err := in.repeat(ctx, in.create); err != nil {
+		return err
+	}
+	in.log.Info("taking tasks", "concurrency", in.node.Capacity)
+	// seen has the keys of the batches in the last listing. Only a later listing removes
+	// a key, so a listing that was sent before a batch's deletion cannot deliver it twice.
+	var seen map[string]bool
 	watcher, woken := zk.NewWatcher()
 	defer in.session.Forget(watcher)
 	return in.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error {
-		if err := in.createOnce(ctx, conn); err != nil {
-			return err
-		}
 		for {
 			names, err := conn.Children(ctx, in.node.path, watcher)
 			if err != nil {
 				return ignoreMissing(err)
 			}
 			listed := make(map[string]bool, len(names))
-			fresh := slices.DeleteFunc(parseBatches(in.node.path, names), func(b *batch) bool { listed[b.key] = true; return in.seen[b.key] })
+			fresh := slices.DeleteFunc(parseBatches(in.node.path, names), func(b *batch) bool { listed[b.key] = true; return seen[b.key] })
 			if err := in.deliver(ctx, conn, fresh, start); err != nil {
 				return err
 			}
-			in.seen = listed
+			seen = listed
 			if err := woken.Await(ctx, conn, nil); err != nil {
 				return err
 			}
@@ -86,20 +87,15 @@ func (in *Inbox) Receive(ctx context.Context, start func(Delivery)) error {
 	})
 }
 
-func (in *Inbox) createOnce(ctx context.Context, conn *zk.Conn) error {
-	if in.seen != nil {
-		return nil
-	}
-	err := conn.MakePath(ctx, in.workersPath())
-	if err == nil {
-		_, err = conn.Commit(ctx, zk.Create(in.node.path, format.Encode(in.node), zk.Persistent))
-	}
-	if err != nil && !errors.Is(err, zk.ErrNodeExists) {
+func (in *Inbox) create(ctx context.Context, conn *zk.Conn) error {
+	if err := conn.MakePath(ctx, in.workersPath()); err != nil {
 		return err
 	}
-	in.log.Info("taking tasks", "concurrency", in.node.Capacity)
-	in.seen = make(map[string]bool)
-	return nil
+	_, err := conn.Commit(ctx, zk.Create(in.node.path, format.Encode(in.node), zk.Persistent))
+	if errors.Is(err, zk.ErrNodeExists) {
+		return nil // The reply to an earlier try was lost.
+	}
+	return err
 }
 
 // deliver starts the assignments of all the batches, or of none.

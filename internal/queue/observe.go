@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/zk"
 )
 
@@ -31,10 +30,7 @@ func (n workerNode) Validate() error {
 }
 
 func (n *workerNode) readState(ctx context.Context, conn *zk.Conn, w *zk.Watcher) error {
-	node, err := conn.Get(ctx, n.path, w)
-	if err == nil {
-		err = format.Decode("the node "+conn.Abs(n.path), node.Data, n)
-	}
+	_, err := readNode(ctx, conn, n.path, w, n)
 	if err == nil {
 		_, err = conn.Get(ctx, n.Hold, w)
 	}

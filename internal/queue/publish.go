@@ -32,28 +32,33 @@ func (in *Inbox) Close() { close(in.outcomes) }
 // task that it has written, and failed for each transaction that it has given up.
 func (in *Inbox) Publish(ctx context.Context, stored func(*Record), failed func(error)) {
 	for first := range in.outcomes {
-		if err := in.publish(ctx, first, stored); err != nil {
+		if err := in.publish(ctx, in.gather(first), stored); err != nil {
 			failed(err)
 		}
 	}
 }
 
-// publish stores an outcome, with all others that are ready. The transaction deletes their
-// batches, so it is refused if it is repeated, or if the master has taken from one of them.
-func (in *Inbox) publish(ctx context.Context, first outcome, stored func(*Record)) error {
-	outcomes, size := []outcome{first}, first.size()
-	// Tasks that came together often end together, and a commit costs the server more than its steps.
-	for timeUp := time.After(linger); int64(len(outcomes)) < in.unpublished.Load() && len(outcomes) < publishLength && size < transactionBytes; {
+// gather waits a moment for more outcomes. Tasks that came together often end
+// together, and a commit costs the server more than its steps.
+func (in *Inbox) gather(first outcome) []outcome {
+	outcomes, size, timeUp := []outcome{first}, first.size(), time.After(linger)
+	for int64(len(outcomes)) < in.unpublished.Load() && len(outcomes) < publishLength && size < transactionBytes {
 		select {
 		case next, open := <-in.outcomes:
-			if open {
-				outcomes, size = append(outcomes, next), size+next.size()
-				continue
+			if !open {
+				return outcomes
 			}
+			outcomes, size = append(outcomes, next), size+next.size()
 		case <-timeUp:
+			return outcomes
 		}
-		break
 	}
+	return outcomes
+}
+
+// publish stores the outcomes in one transaction. That deletes their batches, so
+// it is refused if it is repeated, or if the master has taken from one of them.
+func (in *Inbox) publish(ctx context.Context, outcomes []outcome, stored func(*Record)) error {
 	defer in.unpublished.Add(-int64(len(outcomes)))
 	updates := groupByBatch(outcomes)
 	return in.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error {

@@ -57,19 +57,19 @@ func Open(driver any, group string, log *slog.Logger) (*Queue, error) {
 	if !ok {
 		return nil, fmt.Errorf("this store cannot hold tasks: %w", zk.ErrNotZooKeeper)
 	}
+	return (&Queue{store: s, session: zk.New(s.Config()), log: cmp.Or(log, s.Config().Logger)}).Sibling(group)
+}
+
+// Sibling returns another group's queue, on this one's session.
+func (q *Queue) Sibling(group string) (*Queue, error) {
 	if err := format.ValidateGroup(group); err != nil {
 		return nil, err
 	}
-	return (&Queue{store: s, session: zk.New(s.Config()), log: cmp.Or(log, s.Config().Logger)}).Sibling(group), nil
-}
-
-// Sibling returns the queue of a group with a valid name, on this one's session.
-func (q *Queue) Sibling(group string) *Queue {
 	root := zkstore.Path(group) + "/" + zkstore.TasksNode
 	return &Queue{
 		store: q.store, session: q.session, log: q.log, group: group, root: root,
 		waiting: &segmentedQueue{path: root + "/queue"}, ended: &segmentedQueue{path: root + "/ended"}, adding: semaphore.NewWeighted(segmentLength / 2),
-	}
+	}, nil
 }
 
 // Close ends the session.
@@ -138,17 +138,23 @@ func list(ctx context.Context, conn *zk.Conn, path string, w *zk.Watcher) ([]str
 	}
 }
 
-func (q *Queue) read(ctx context.Context, conn *zk.Conn, id string, w *zk.Watcher) (Record, error) {
+// readNode decodes a node's data into value.
+func readNode(ctx context.Context, conn *zk.Conn, path string, w *zk.Watcher, value interface{ Validate() error }) (zk.Stat, error) {
+	node, err := conn.Get(ctx, path, w)
+	if err != nil {
+		return zk.Stat{}, err
+	}
+	return node.Stat, format.Decode("the node "+conn.Abs(path), node.Data, value)
+}
+
+func (q *Queue) read(ctx context.Context, conn *zk.Conn, id string, w *zk.Watcher) (task Record, err error) {
 	if !idForm.MatchString(id) {
-		return Record{}, fmt.Errorf("%w: %.40q is not an ID; give the 24 digits that the submission returned", ErrNoTask, id)
+		return task, fmt.Errorf("%w: %.40q is not an ID; give the 24 digits that the submission returned", ErrNoTask, id)
 	}
-	node, err := conn.Get(ctx, q.taskPath(id), w)
+	stat, err := readNode(ctx, conn, q.taskPath(id), w, &task)
 	if errors.Is(err, zk.ErrNoNode) {
-		return Record{}, fmt.Errorf("%w: %s is not in %s; check the group, or keep results for longer", ErrNoTask, id, q.group)
-	} else if err != nil {
-		return Record{}, err
+		return task, fmt.Errorf("%w: %s is not in %s; check the group, or keep results for longer", ErrNoTask, id, q.group)
 	}
-	task := Record{ID: id, version: node.Version}
-	err = format.Decode("the node "+conn.Abs(q.taskPath(id)), node.Data, &task)
+	task.ID, task.version = id, stat.Version
 	return task, err
 }

@@ -63,16 +63,14 @@ func (s *segmentedQueue) lastSegment(ctx context.Context, conn *zk.Conn) (string
 		if err = conn.MakePath(ctx, path.Dir(s.path)); err == nil {
 			_, err = conn.Commit(ctx, zk.Create(s.path, nil, zk.Persistent), s.create(0))
 		}
-		if errors.Is(err, zk.ErrNodeExists) {
-			if segments, err = s.segments(ctx, conn, nil); err == nil && len(segments) == 0 {
-				err = fmt.Errorf("%s has lost its children; delete it too", conn.Abs(s.path))
-			}
-		} else if err == nil {
-			return s.lastSegment(ctx, conn)
+		if err == nil || errors.Is(err, zk.ErrNodeExists) {
+			segments, err = s.segments(ctx, conn, nil)
 		}
 	}
 	if err != nil {
 		return "", err
+	} else if len(segments) == 0 {
+		return "", fmt.Errorf("%s has lost its children; delete it too", conn.Abs(s.path))
 	}
 	s.last.Store(&segments[len(segments)-1])
 	return segments[len(segments)-1], nil
