@@ -246,8 +246,14 @@ func TestFailuresRetriesAndLimits(t *testing.T) {
 	s.is(err, tasks.ErrTooLarge)
 	_, err = s.SubmitAll(s.ctx, make([]tasks.Spec, 250_001))
 	s.is(err, tasks.ErrFull)
-	_, err = s.Get(s.ctx, "../x")
-	s.is(err, tasks.ErrNoTask)
+	for _, id := range []string{"", "x", "../x"} {
+		_, err = s.Get(s.ctx, id)
+		s.is(err, tasks.ErrNoTask)
+		_, err = s.Wait(s.ctx, id)
+		s.is(err, tasks.ErrNoTask)
+		s.is(s.Cancel(s.ctx, id), tasks.ErrNoTask)
+		s.is(s.Retry(s.ctx, id), tasks.ErrNoTask)
+	}
 }
 
 func TestCancellation(t *testing.T) {

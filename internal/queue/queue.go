@@ -75,7 +75,7 @@ func (q *Queue) Sibling(group string) (*Queue, error) {
 // Close ends the session.
 func (q *Queue) Close() { q.session.Close() }
 
-func (q *Queue) taskPath(id string) string { return q.root + "/all/" + id[:2] + "/" + id }
+func (q *Queue) taskPath(id string) string { return fmt.Sprintf("%s/all/%.2s/%s", q.root, id, id) }
 func (q *Queue) workersPath() string       { return q.root + "/workers" }
 
 // repeat makes a try, on one connection after another, until the server has answered it.
