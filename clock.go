@@ -30,13 +30,12 @@ type alarm interface {
 	Stop()
 }
 
-func (c leaseClock) newAlarm() (alarm, <-chan struct{}) {
-	if c.virtual == nil {
-		a := clock.NewAlarm()
-		return a, a.C
+// newAlarm returns an alarm that is not set. It calls ring on a new goroutine.
+func (c leaseClock) newAlarm(ring func()) alarm {
+	if c.virtual != nil {
+		return virtualAlarm{c.virtual, time.AfterFunc(forever, ring)}
 	}
-	ring := make(chan struct{}, 1)
-	return virtualAlarm{c.virtual, time.AfterFunc(forever, func() { signal(ring) })}, ring
+	return clock.NewAlarmFunc(ring)
 }
 
 // virtualAlarm is a Go timer, which follows the time of a synctest bubble.

@@ -102,7 +102,7 @@ type Health struct {
 }
 
 func (h Health) check() health.Check {
-	return health.Check{Interval: h.Interval, Timeout: h.Timeout, Rise: h.Rise, Fall: h.Fall}
+	return health.Check{Probe: h.Check, Interval: h.Interval, Timeout: h.Timeout, Rise: h.Rise, Fall: h.Fall}
 }
 
 // Candidate is a member as others see it.

@@ -2,17 +2,14 @@ package baton
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
-	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/support/retry"
 )
 
@@ -22,7 +19,7 @@ type past struct {
 	promoted *Term
 	// key is the restartKey, if the ID changes with each restart and the role demotes.
 	key string
-	// formerIDs is the default IDs that earlier processes of this member may have had.
+	// formerIDs is the IDs that earlier processes of this member may have had.
 	formerIDs []string
 }
 
@@ -31,34 +28,6 @@ type inheritance struct {
 	// token is that of a term whose demotion is pending, or zero.
 	token int64
 	ids   []string
-}
-
-// lookUpPast searches in the background, if that is needed, and yields once.
-func (l *loop) lookUpPast() (found <-chan inheritance, stop func()) {
-	if !l.life.AwaitsPast() {
-		return nil, func() {}
-	}
-	ctx, cancel := context.WithCancel(l.alive)
-	result, done := make(chan inheritance, 1), make(chan struct{})
-	go func() {
-		defer close(done)
-		handle := l.group.store.Group(l.group.name, group.Options{})
-		defer handle.Close()
-		s := pastSearch{group: handle, process: l.process, key: l.past.key, ids: []string{l.config.ID}}
-		for backoff := (retry.Backoff{First: l.config.Lease / 16, Max: l.config.Lease / 4}); ; {
-			token, wait, err := s.look(ctx)
-			if err != nil {
-				wait = backoff.Next()
-			} else if wait == 0 {
-				result <- inheritance{token, s.gone}
-				return
-			}
-			if !retry.Sleep(ctx, wait) {
-				return
-			}
-		}
-	}()
-	return result, func() { cancel(); <-done }
 }
 
 // restartKey names a member by what a restart keeps: its command line, its folder and its address.
@@ -84,88 +53,92 @@ func decodeIDs(key string, found map[string][]byte) []string {
 }
 
 // rememberTerm notes a term that is about to be promoted.
-func (l *loop) rememberTerm(term *Term) {
-	if l.past.promoted = term; l.past.key == "" {
+func (e *elector) rememberTerm(term *Term) {
+	if e.past.promoted = term; e.past.key == "" {
 		return
 	}
-	if err := l.storeID(term); err != nil && term.ctx.Err() == nil {
-		l.log.Warn("cannot store this member's ID, so a restart would not repeat a failed on-standby hook", "error", err)
+	if err := e.storeID(term); err != nil && term.ctx.Err() == nil {
+		e.log.Warn("cannot store this member's ID, so a restart would not repeat a failed on-standby hook", "error", err)
 	}
 }
 
 // storeID lets the next process find this term in the history, although its ID will differ.
-func (l *loop) storeID(term *Term) error {
-	key, values := l.past.key, Space{stored: format.FenceSpace, term: term}
+func (e *elector) storeID(term *Term) error {
+	key, values := e.past.key, Space{stored: format.FenceSpace, term: term}
 	found, err := values.Get(term.ctx, key)
 	if err != nil {
 		return err
 	}
 	// The demotions of the former IDs have been done, or this term would not have begun.
-	ids := slices.DeleteFunc(decodeIDs(key, found), func(id string) bool { return id == l.config.ID || slices.Contains(l.past.formerIDs, id) })
-	ids = append(ids[max(0, len(ids)+1-maxRecentIDs):], l.config.ID)
+	ids := slices.DeleteFunc(decodeIDs(key, found), func(id string) bool { return id == e.config.ID || slices.Contains(e.past.formerIDs, id) })
+	ids = append(ids[max(0, len(ids)+1-maxRecentIDs):], e.config.ID)
 	return values.Put(term.ctx, Value{Key: key, Data: format.Encode(recentIDs{ids})})
 }
 
-// pastSearch looks for the last term of this member's earlier processes.
-type pastSearch struct {
-	group   *group.Handle
-	process string
-	// key is the restartKey, until it has been read.
-	key string
-	// ids are those still to look at, and gone is those under the key whose processes have ended.
-	ids, gone []string
-	// held is the record under which another process had this ID at the last look.
-	held *format.Record
+// lookUpPast yields what earlier processes have left, unless the member is out first.
+func (e *elector) lookUpPast(found chan<- inheritance) {
+	backoff := retry.Backoff{First: e.config.Lease / 16, Max: e.config.Lease / 4}
+	_ = retry.Do(e.alive, backoff, func(error) bool { return false }, func() error {
+		ids, err := e.earlierIDs()
+		var token int64
+		for i := 0; i < len(ids) && token == 0 && err == nil; i++ {
+			token, err = e.pendingUnder(ids[i])
+		}
+		if err == nil {
+			found <- inheritance{token, ids}
+		}
+		return err
+	})
 }
 
-// look returns the token of an ID's last term if its demotion is pending, or how long until that is known.
-func (s *pastSearch) look(ctx context.Context) (token int64, wait time.Duration, err error) {
-	if s.key != "" {
-		found, err := s.group.Get(ctx, format.FenceSpace, []string{s.key})
-		if err != nil {
-			return 0, 0, err
-		}
-		seen, err := s.group.Inspect(ctx)
-		if err != nil {
-			return 0, 0, err
-		}
-		s.gone = slices.DeleteFunc(decodeIDs(s.key, found), func(id string) bool {
-			return slices.ContainsFunc(seen.Members, func(m format.Member) bool { return m.ID == id && m.Process != s.process })
-		})
-		s.ids, s.key = s.gone, ""
+// earlierIDs returns the member's ID or, if that changes with each restart, those under
+// its restartKey whose processes have ended.
+func (e *elector) earlierIDs() ([]string, error) {
+	key := e.past.key
+	if key == "" {
+		return []string{e.config.ID}, nil
 	}
-	for ; len(s.ids) > 0; s.ids, s.held = s.ids[1:], nil {
-		if token, wait, err = s.lookAtID(ctx, s.ids[0]); token != 0 || wait != 0 || err != nil {
-			break
-		}
+	found, err := e.handle.Get(e.alive, format.FenceSpace, []string{key})
+	if err != nil {
+		return nil, err
 	}
-	return token, wait, err
+	seen, err := e.handle.Inspect(e.alive)
+	return slices.DeleteFunc(decodeIDs(key, found), func(id string) bool {
+		return slices.ContainsFunc(seen.Members, func(m format.Member) bool { return m.ID == id && m.Process != e.process })
+	}), err
 }
 
-func (s *pastSearch) lookAtID(ctx context.Context, id string) (token int64, wait time.Duration, err error) {
-	seen, err := s.group.InspectRecord(ctx)
-	if err != nil || seen.Record == nil {
-		return 0, 0, err
-	}
-	if r := seen.Record; r.ID == id && r.Process != s.process {
-		left := election.TimeLeft(seen)
-		switch {
+// pendingUnder returns the token of an ID's last term if its demotion is pending. If another
+// process holds the role under that ID, it waits until that term is renewed or has run out.
+func (e *elector) pendingUnder(id string) (token int64, err error) {
+	var held *format.Record
+	for {
+		seen, err := e.handle.InspectRecord(e.alive)
+		switch r, left := seen.Record, election.TimeLeft(seen); {
+		case err != nil || r == nil:
+			return 0, err
+		case r.ID != id || r.Process == e.process:
+			return e.pendingInHistory(id)
 		case left == 0:
-			return pendingToken(r.HistoryEntry(), r.State != format.Released), 0, nil
-		case s.held != nil && !s.held.SameSwap(*r):
+			return pendingToken(r.HistoryEntry(), r.State != format.Released), nil
+		case held != nil && !held.SameSwap(*r):
 			// That process lives, and the hook would stop the service under it.
-			return 0, 0, nil
+			return 0, nil
+		case !retry.Sleep(e.alive, left):
+			return 0, e.alive.Err()
 		}
-		s.held = r
-		return 0, left, nil
+		held = seen.Record
 	}
-	terms, err := s.group.History(ctx)
+}
+
+func (e *elector) pendingInHistory(id string) (token int64, err error) {
+	terms, err := e.handle.History(e.alive)
 	terms = slices.DeleteFunc(terms, func(p format.HistoryEntry) bool { return p.ID != id })
 	if len(terms) == 0 {
-		return 0, 0, err
+		return 0, err
 	}
 	last := slices.MaxFunc(terms, func(a, b format.HistoryEntry) int { return cmp.Compare(a.Token, b.Token) })
-	return pendingToken(last, last.Lapsed()), 0, nil
+	return pendingToken(last, last.Lapsed()), nil
 }
 
 func pendingToken(term format.HistoryEntry, unreleased bool) int64 {

@@ -79,3 +79,16 @@ func TestAPanicInARepeatedOnStandbyLeavesTheGroup(t *testing.T) {
 		}
 	})
 }
+
+func TestAPendingDemotionIsReportedBesideTheWorksError(t *testing.T) {
+	for _, once := range []bool{false, true} {
+		bubble(t, func(t *testing.T, store *batontest.Store) {
+			failed := errors.New("failed")
+			a := newMember(t, store, baton.Config{Once: once, OnStandby: func(context.Context, *baton.Term) error { return errors.New("stuck") }})
+			err := a.Run(t.Context(), func(context.Context, *baton.Term) error { return failed })
+			if !errors.Is(err, failed) || !errors.Is(err, baton.ErrDemotionPending) {
+				t.Errorf("with Once %v, Run returned %v", once, err)
+			}
+		})
+	}
+}

@@ -14,20 +14,20 @@ import (
 
 // declareFence tells the group that this member has a fence, so that one without cannot
 // skip it. It does so after each registration, since the store may have lost its data.
-func (l *loop) declareFence() {
+func (e *elector) declareFence() {
 	warned := false
 	for {
 		select {
-		case <-l.registered:
-		case <-l.alive.Done():
+		case <-e.registered:
+		case <-e.alive.Done():
 			return
 		}
-		_, err := group.Retry(l.alive, l.group.store, func() (none struct{}, err error) {
-			return none, l.handle.Fences().Require(l.alive, format.Holder{ID: l.config.ID})
+		_, err := group.Retry(e.alive, e.group.store, func() (none struct{}, err error) {
+			return none, e.handle.Fences().Require(e.alive, format.Holder{ID: e.config.ID})
 		})
-		if err != nil && l.alive.Err() == nil && !warned {
+		if err != nil && e.alive.Err() == nil && !warned {
 			warned = true
-			l.log.Error("cannot record that this group has a fence, so a member without one could skip it", "error", err)
+			e.log.Error("cannot record that this group has a fence, so a member without one could skip it", "error", err)
 		}
 	}
 }
@@ -35,38 +35,44 @@ func (l *loop) declareFence() {
 // refuseUnfenced fails the takeover of a member that has no fence while one is owed, and
 // suspends the member until none is. A term that it gave up again would hold up those
 // who can fence, and would tell watchers that it is active.
-func (l *loop) refuseUnfenced(ctx context.Context, takeover format.Swap) error {
-	owed, err := l.handle.Fences().Owed(ctx, takeover.To.Unfenced)
+func (e *elector) refuseUnfenced(ctx context.Context, takeover format.Swap) error {
+	owed, err := e.handle.Fences().Owed(ctx, takeover.To.Unfenced)
 	if len(owed) == 0 {
 		return err
 	}
-	if l.awaitingFence.CompareAndSwap(false, true) {
-		l.log.Error("not taking over: this group requires a fence, one is owed, and this member has none; give it one, or make the host safe and say so with baton fenced",
-			"unfenced", holderIDs(owed))
-		l.setFencePending(true)
-		l.background.Go(func() {
-			l.awaitFence(owed, takeover.From.Record.Serial)
-			l.setFencePending(false)
-			l.awaitingFence.Store(false)
+	if e.fencePending.CompareAndSwap(false, true) {
+		var ids []string
+		for _, h := range owed {
+			ids = append(ids, h.ID)
+		}
+		e.log.Error("not taking over: this group requires a fence, one is owed, and this member has none; give it one, or make the host safe and say so with baton fenced",
+			"unfenced", ids)
+		e.updateSuspension()
+		e.background.Go(func() {
+			e.awaitFence(owed, takeover.From.Record.Serial)
+			e.fencePending.Store(false)
+			e.updateSuspension()
 		})
 	}
 	return store.ErrConflict
 }
 
-func (l *loop) setFencePending(pending bool) {
-	l.state.update(func(s *memberState) { s.fencePending = pending })
-	l.send(suspendForFence{election.Suspend{Suspended: pending}})
+// updateSuspension tells the election of a change to fencePending, which step adds to each Suspend.
+func (e *elector) updateSuspension() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.sendLocked(election.Suspend{Suspended: e.demotionPending})
 }
 
 // awaitFence returns once none of the holders is owed a fence. They were found in a record with the given serial.
-func (l *loop) awaitFence(holders []format.Holder, serial int64) {
-	handle := l.group.store.Group(l.group.name, group.Options{})
+func (e *elector) awaitFence(holders []format.Holder, serial int64) {
+	handle := e.group.store.Group(e.group.name, group.Options{})
 	defer handle.Close()
 	for len(holders) > 0 {
-		if !retry.Sleep(l.alive, min(l.config.Lease/4, time.Second)) {
+		if !retry.Sleep(e.alive, min(e.config.Lease/4, time.Second)) {
 			return
 		}
-		seen, err := handle.Read(l.alive, false)
+		seen, err := handle.Read(e.alive, false)
 		if err != nil {
 			continue
 		}
@@ -75,27 +81,20 @@ func (l *loop) awaitFence(holders []format.Holder, serial int64) {
 			unfenced = election.Unfenced(*r, r.State != format.Held || r.Serial == serial)
 		}
 		unfenced = slices.DeleteFunc(unfenced, func(h format.Holder) bool { return !slices.Contains(holders, h) })
-		if owed, err := handle.Fences().Owed(l.alive, unfenced); err == nil {
+		if owed, err := handle.Fences().Owed(e.alive, unfenced); err == nil {
 			holders = owed
 		}
 	}
-	l.log.Info("the fence is no longer owed")
+	e.log.Info("the fence is no longer owed")
 }
 
 // markedSafe reports whether an operator has marked a holder as safe. If that cannot
 // be read, fencing one too many is the lesser harm.
-func (l *loop) markedSafe(term *Term, holder format.Holder) bool {
-	unmarked, _, err := l.handle.Fences().Unmarked(term.ctx, []format.Holder{holder})
+func (e *elector) markedSafe(term *Term, holder format.Holder) bool {
+	unmarked, _, err := e.handle.Fences().Unmarked(term.ctx, []format.Holder{holder})
 	if err != nil || len(unmarked) > 0 {
 		return false
 	}
-	l.log.Info("not fencing those that an operator has marked as safe", "previous", []string{holder.ID})
+	e.log.Info("not fencing those that an operator has marked as safe", "previous", []string{holder.ID})
 	return true
-}
-
-func holderIDs(holders []format.Holder) (ids []string) {
-	for _, h := range holders {
-		ids = append(ids, h.ID)
-	}
-	return ids
 }

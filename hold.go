@@ -36,7 +36,7 @@ func (m *Member) Hold(ctx context.Context, job func(ctx context.Context, term *T
 
 // serving returns the term if its work has started and has not been told to stop.
 func (m *Member) serving() *Term {
-	// After a freeze, the clock knows of the deadline before the loop does.
+	// After a freeze, the clock knows of the deadline before the election does.
 	if term := m.Term(); term != nil && term.ctx.Err() == nil && m.clock.quick() < term.deadlines().Stop {
 		return term
 	}
@@ -75,9 +75,9 @@ func (h *holds) done(finished bool) {
 }
 
 func (h *holds) notify(open bool) {
-	for _, e := range h.extensions {
-		if e.OnHold != nil {
-			e.OnHold(open)
+	for _, x := range h.extensions {
+		if x.OnHold != nil {
+			x.OnHold(open)
 		}
 	}
 }

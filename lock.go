@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -59,28 +60,33 @@ func (m *Member) runOnce(ctx context.Context, work func(context.Context, *Term) 
 	// Whichever comes first decides, so that giving up never stops work that has begun.
 	var decided atomic.Bool
 	waiting, stopWaiting := context.WithCancel(standing)
-	defer m.afterRefusal(waiting, func(refusal error) {
-		if decided.CompareAndSwap(false, true) {
-			giveUp(refusal)
-		}
-	})()
+	var looking sync.WaitGroup
+	defer looking.Wait()
 	defer stopWaiting()
+	if m.config.Wait != 0 {
+		looking.Go(func() {
+			if !retry.Sleep(waiting, m.config.Wait) {
+				return
+			}
+			if refusal := m.awaitRefusal(waiting); waiting.Err() == nil && decided.CompareAndSwap(false, true) {
+				giveUp(refusal)
+			}
+		})
+	}
 	worked := false
-	var result error
-	err := m.run(standing, func(term *Term) (outcome Outcome) {
-		if worked = decided.CompareAndSwap(false, true); worked {
-			stopWaiting()
-			outcome, result = lockOutcome(ctx, term, work(term.ctx, term))
-		} else {
-			outcome = Outcome{Clean: true, Reason: "the wait was given up"}
+	err := m.run(standing, func(term *Term) (Outcome, error) {
+		if worked = decided.CompareAndSwap(false, true); !worked {
+			return Outcome{Clean: true, Leave: true, Reason: "the wait was given up"}, nil
 		}
+		stopWaiting()
+		outcome, err := lockOutcome(ctx, term, work(term.ctx, term))
 		outcome.Leave = true
-		return outcome
+		return outcome, err
 	})
 	if err == nil && !worked {
 		return context.Cause(standing)
 	}
-	return cmp.Or(result, err)
+	return err
 }
 
 // lockOutcome returns what the result of its work means for a term, and for the caller of Lock.
@@ -104,26 +110,6 @@ func lockOutcome(ctx context.Context, term *Term, result error) (Outcome, error)
 	return Outcome{Reason: reasonFailed}, result
 }
 
-// afterRefusal calls refused if the wait has passed and the group is seen to be another's.
-// A caller costs nothing before that, and one that has no limit never does. Call stop once ctx is done.
-func (m *Member) afterRefusal(ctx context.Context, refused func(error)) (stop func()) {
-	if m.config.Wait == 0 {
-		return func() {}
-	}
-	done := make(chan struct{})
-	timer := time.AfterFunc(m.config.Wait, func() {
-		defer close(done)
-		if err := m.awaitRefusal(ctx); ctx.Err() == nil {
-			refused(err)
-		}
-	})
-	return func() {
-		if !timer.Stop() {
-			<-done
-		}
-	}
-}
-
 const (
 	lookInterval = 50 * time.Millisecond
 	// A store gets this long to answer in all, and never less than minLookTimeout for one look.
@@ -139,7 +125,7 @@ func (m *Member) awaitRefusal(ctx context.Context) error {
 	defer handle.Close()
 	timeout := max(lookTimeout-max(m.config.Wait, 0), minLookTimeout)
 	var failingSince time.Time
-	for looking := ctx.Err() == nil; looking; looking = retry.Sleep(ctx, lookInterval) {
+	for looking := true; looking; looking = retry.Sleep(ctx, lookInterval) {
 		lookCtx, cancel := context.WithTimeout(ctx, timeout)
 		seen, err := group.Retry(lookCtx, g.store, func() (format.Inspection, error) { return handle.InspectRecord(lookCtx) })
 		cancel()
@@ -152,7 +138,7 @@ func (m *Member) awaitRefusal(ctx context.Context) error {
 		case r == nil || r.Process == m.process:
 		case election.TimeLeft(seen) > 0:
 			return fmt.Errorf("%w: %s holds %s; wait for longer", ErrLocked, r.ID, g.name)
-		case state.fencePending:
+		case m.fencePending.Load():
 			return fmt.Errorf("%w: a fence is owed in %s; see the status", ErrLocked, g.name)
 		case r.Policy.Paused:
 			return fmt.Errorf("%w: %s is paused; resume it", ErrLocked, g.name)

@@ -1,13 +1,13 @@
 package baton
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"log/slog"
 	"maps"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/baton-ha/baton/internal/election"
@@ -29,10 +29,9 @@ type Member struct {
 	extensions []Extension
 	log        *slog.Logger
 	clock      leaseClock
-	role       role.Role[*Term]
 
-	// The two machines outlast a Run. The election belongs to the loop's
-	// goroutine, and the terms' life and the past to that of Run.
+	// The two machines outlast a Run. The election belongs to the elector, and
+	// the terms' life and the past to the runner.
 	election *election.Machine
 	life     *role.Machine
 	past     past
@@ -41,9 +40,11 @@ type Member struct {
 	// term is the latest, which may be over.
 	term  atomic.Pointer[Term]
 	state publishedState
-	// follow is closed once the member is to watch the record at all times.
-	follow     chan struct{}
-	followOnce sync.Once
+	// fencePending is set while the member does not stand, because it has no fence and one is owed.
+	fencePending atomic.Bool
+	// following is done once the member is to watch the record at all times.
+	following context.Context
+	follow    context.CancelFunc
 }
 
 // NewMember checks config and returns a member, which joins when it is run.
@@ -51,14 +52,13 @@ func (g *Group) NewMember(config Config) (*Member, error) {
 	if err := format.ValidateGroup(g.name); err != nil {
 		return nil, err
 	}
-	m := &Member{
-		group: g, config: config, process: strings.ToLower(rand.Text()[:16]),
-		clock: leaseClock{g.store.Driver().Info().Now}, follow: make(chan struct{}),
-	}
-	if err := m.config.complete(g.store.Driver().Info().OneHost); err != nil {
+	info := g.store.Driver().Info()
+	m := &Member{group: g, config: config, process: strings.ToLower(rand.Text()[:16]), clock: leaseClock{info.Now}}
+	m.following, m.follow = context.WithCancel(context.Background())
+	if err := m.config.complete(info.OneHost); err != nil {
 		return nil, err
 	}
-	if config.ID == "" && g.store.Driver().Info().OneHost && config.OnStandby != nil {
+	if config.ID == "" && info.OneHost && config.OnStandby != nil {
 		m.past.key = restartKey(config.Address)
 	}
 	config = m.config
@@ -69,8 +69,11 @@ func (g *Group) NewMember(config Config) (*Member, error) {
 	if err := self.Validate(); err != nil {
 		return nil, err
 	}
-	m.log, m.role = g.log.With("group", g.name, "id", config.ID), configRole{&m.config}
-	m.life = role.New(role.Config{Steps: m.role.Steps(), TakeoverDelay: config.TakeoverDelay})
+	m.log = g.log.With("group", g.name, "id", config.ID)
+	m.life = role.New(role.Config{
+		Steps:         role.Steps{Fence: config.Fence != nil, Promote: config.OnActive != nil, Demote: config.OnStandby != nil},
+		TakeoverDelay: config.TakeoverDelay,
+	})
 	m.election = election.New(election.Config{
 		Self: self, StopTimeout: config.StopTimeout, PreemptAfter: config.PreemptAfter, ReclaimDelay: config.ReclaimDelay,
 		Staged: m.life.Staged(),
@@ -133,45 +136,35 @@ func (m *Member) Run(ctx context.Context, work func(ctx context.Context, term *T
 	if m.config.Once {
 		return m.runOnce(ctx, work)
 	}
-	var result error
-	err := m.run(ctx, func(term *Term) Outcome {
-		err := work(term.ctx, term)
-		if outcome, ok := errors.AsType[Outcome](err); ok {
-			return outcome
-		}
-		cause := context.Cause(term.ctx)
-		// The work may have watched Run's context, which ends a moment sooner.
-		if cause == nil && ctx.Err() != nil {
-			cause = ctx.Err()
-		}
-		if errors.Is(err, ctx.Err()) || cause != nil && (errors.Is(err, context.Canceled) || errors.Is(err, cause) || errors.Is(err, ErrTermLost)) {
-			err = nil
-		}
-		outcome := Outcome{Clean: err == nil, Leave: cause == nil || ctx.Err() != nil}
-		// The error's text is not stored: it may hold the application's secrets.
-		if err != nil {
-			outcome.Reason = reasonFailed
-		} else if cause == nil {
-			outcome.Reason = reasonFinished
-		}
-		if outcome.Leave {
-			result = err
-		} else if err != nil {
-			m.log.Warn("the work failed while stopping", "error", err)
-		}
-		return outcome
-	})
-	switch {
-	case result == nil:
-		return err
-	case errors.Is(err, ErrDemotionPending):
-		return errors.Join(result, ErrDemotionPending)
-	}
-	return result
+	return m.run(ctx, func(term *Term) (Outcome, error) { return m.runOutcome(ctx, term, work(term.ctx, term)) })
 }
 
-// run drives the election on a new goroutine and the terms on this one, until the member has left.
-func (m *Member) run(ctx context.Context, work func(*Term) Outcome) error {
+// runOutcome returns what the result of its work means for a term, and for the caller of Run.
+func (m *Member) runOutcome(ctx context.Context, term *Term, err error) (Outcome, error) {
+	if outcome, ok := errors.AsType[Outcome](err); ok {
+		return outcome, nil
+	}
+	// The work may have watched Run's context, which ends a moment sooner.
+	cause := cmp.Or(context.Cause(term.ctx), ctx.Err())
+	if errors.Is(err, ctx.Err()) || cause != nil && (errors.Is(err, context.Canceled) || errors.Is(err, cause) || errors.Is(err, ErrTermLost)) {
+		err = nil
+	}
+	outcome := Outcome{Clean: err == nil, Leave: cause == nil || ctx.Err() != nil}
+	// The error's text is not stored: it may hold the application's secrets.
+	if err != nil {
+		outcome.Reason = reasonFailed
+	} else if cause == nil {
+		outcome.Reason = reasonFinished
+	}
+	if err != nil && !outcome.Leave {
+		m.log.Warn("the work failed while stopping", "error", err)
+		return outcome, nil
+	}
+	return outcome, err
+}
+
+// run drives the terms on this goroutine until the member has left. The last error of work comes before the store's.
+func (m *Member) run(ctx context.Context, work func(*Term) (Outcome, error)) error {
 	if !m.running.CompareAndSwap(false, true) {
 		return errors.New("this member is already running; make one member for each concurrent Run")
 	}
@@ -181,10 +174,15 @@ func (m *Member) run(ctx context.Context, work func(*Term) Outcome) error {
 	}
 	defer logqueue.Flush(m.log)
 
-	l := newLoop(ctx, m)
-	go l.run()
-	if (&runner{loop: l, work: work}).run(); m.life.Pending() {
-		return errors.Join(l.err, ErrDemotionPending)
+	e := newElector(ctx, m)
+	defer e.close()
+	defer context.AfterFunc(ctx, func() { e.send(election.Leave{}) })()
+	defer context.AfterFunc(m.following, func() { e.send(election.Follow{}) })()
+	r := runner{elector: e, work: work}
+	r.run()
+	err := cmp.Or(r.result, e.err)
+	if m.life.Pending() {
+		return errors.Join(err, ErrDemotionPending)
 	}
-	return l.err
+	return err
 }

@@ -12,8 +12,10 @@ import (
 // runner drives the machine of package role for one Run. It calls the hooks and the
 // work on the goroutine of Run, so they never overlap, and their panics reach its caller.
 type runner struct {
-	*loop
-	work func(*Term) Outcome
+	*elector
+	work func(*Term) (Outcome, error)
+	// result is the last error of work.
+	result error
 
 	// current is nil between terms.
 	current *Term
@@ -24,8 +26,10 @@ type runner struct {
 func (r *runner) run() {
 	defer r.abandon()
 	r.step(role.Join{})
-	found, stopLooking := r.lookUpPast()
-	defer stopLooking()
+	found := make(chan inheritance, 1)
+	if r.life.AwaitsPast() {
+		r.background.Go(func() { r.lookUpPast(found) })
+	}
 	for {
 		var wake <-chan time.Time
 		if at := r.life.Wake(); at != election.Never {
@@ -90,28 +94,32 @@ func (r *runner) perform(action role.Action) role.Event {
 		if r.markedSafe(term, action.Holder) {
 			return role.Done{}
 		}
-		return role.Done{Err: r.role.Fence(term.ctx, term, action.Holder.ID, action.Holder.Address)}
+		return r.callHook(term.ctx, term, func(ctx context.Context, term *Term) error {
+			return r.config.Fence(ctx, term, action.Holder.ID, action.Holder.Address)
+		})
 	case role.Promote:
 		if r.rememberTerm(term); !r.life.Promote {
 			return role.Done{}
 		}
-		return role.Done{Err: r.role.Promote(term.ctx, term)}
+		return r.callHook(term.ctx, term, r.config.OnActive)
 	case role.Serve:
 		r.announceStart(action)
-		return role.Returned{Outcome: role.Outcome(r.work(term))}
+		outcome, err := r.work(term)
+		r.result = err
+		return role.Returned{Outcome: role.Outcome(outcome)}
 	case role.Drain:
 		r.drained = term.holds.close()
 		return term.holds.state()
 	case role.Demote:
 		if action.Retry {
-			return role.Done{Err: r.role.Demote(r.alive, r.past.promoted)}
+			return r.callHook(r.alive, r.past.promoted, r.config.OnStandby)
 		}
-		return role.Done{Err: r.role.Demote(context.WithoutCancel(term.ctx), term)}
+		return r.callHook(context.WithoutCancel(term.ctx), term, r.config.OnStandby)
 	case role.Finish:
 		outcome := Outcome(action.Outcome)
-		for _, e := range r.extensions {
-			if e.OnEnd != nil {
-				outcome = e.OnEnd(term, outcome)
+		for _, x := range r.extensions {
+			if x.OnEnd != nil {
+				outcome = x.OnEnd(term, outcome)
 			}
 		}
 		return role.Returned{Outcome: role.Outcome(outcome)}
@@ -135,6 +143,12 @@ func (r *runner) perform(action role.Action) role.Event {
 	return nil
 }
 
+func (r *runner) callHook(ctx context.Context, term *Term, hook func(context.Context, *Term) error) role.Done {
+	ctx, cancel := context.WithTimeout(ctx, r.config.HookTimeout)
+	defer cancel()
+	return role.Done{Err: hook(ctx, term)}
+}
+
 func (r *runner) announceStart(serve role.Serve) {
 	r.current.started.Store(true)
 	r.state.notify()
@@ -146,8 +160,8 @@ func (r *runner) announceStart(serve role.Serve) {
 	}
 }
 
-// abandon ends the loop after a panic in the work or a hook, and otherwise finds it
-// ended. The work's other goroutines may still be acting, so the lease must run out.
+// abandon leaves the group after a panic in the work or a hook, and otherwise finds the member
+// out. The work's other goroutines may still be acting, so the lease must run out.
 func (r *runner) abandon() {
 	if term := r.term.Load(); term != nil {
 		term.end(election.ErrNotRenewed)

@@ -43,7 +43,7 @@ type Value struct {
 // Space returns the term's access to a space. The store refuses its writes once the term
 // is released or superseded. Every call then fails with an error that matches [ErrTermLost].
 func (t *Term) Space(name string) Space {
-	space := t.loop.group.Space(name)
+	space := t.elector.group.Space(name)
 	space.term = t
 	return space
 }
@@ -99,8 +99,8 @@ func (s Space) Put(ctx context.Context, values ...Value) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	fence := format.Fence{Process: t.loop.process, Token: t.token}
-	return t.retry(ctx, func(ctx context.Context) error { return t.loop.handle.Put(ctx, s.stored, fence, stored) })
+	fence := format.Fence{Process: t.elector.process, Token: t.token}
+	return t.retry(ctx, func(ctx context.Context) error { return t.elector.handle.Put(ctx, s.stored, fence, stored) })
 }
 
 func (s Space) check(keys ...string) error {
@@ -120,7 +120,7 @@ func readSpace[T any](ctx context.Context, s Space, keys []string, read func(con
 		return observe(ctx, s.group, func(h *group.Handle) (T, error) { return read(ctx, h) })
 	}
 	err = s.term.retry(ctx, func(ctx context.Context) (err error) {
-		value, err = read(ctx, s.term.loop.handle)
+		value, err = read(ctx, s.term.elector.handle)
 		return err
 	})
 	// A successor may have outdated the answer on its way.
@@ -145,7 +145,7 @@ func (t *Term) retry(ctx context.Context, call func(context.Context) error) erro
 	})
 	switch {
 	case errors.Is(err, store.ErrFenced):
-		// The loop learns of it only at the next renewal. Until then, work that
+		// The election learns of it only at the next renewal. Until then, work that
 		// returned this error would seem to have ended by itself.
 		t.stop(errFenced)
 		return errFenced

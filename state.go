@@ -58,13 +58,18 @@ func (m *Member) State() State {
 
 // Follow keeps [State.Other] up to date from now on, at the cost of one read for each
 // renewal. Otherwise a standby behind the first three reads the group once in a lease.
-func (m *Member) Follow() { m.followOnce.Do(func() { close(m.follow) }) }
+func (m *Member) Follow() { m.follow() }
+
+// HookFailed logs that a hook has failed, and counts it in [State.HookFailures]. The
+// member does so for the hooks of its Config, and an extension may for its own.
+func (m *Member) HookFailed(hook string, err error) {
+	m.log.Error("a hook failed", "hook", hook, "error", err)
+	m.state.update(func(s *memberState) { s.hookFailures++ })
+}
 
 // memberState is the part of a State that does not depend on the clock.
 type memberState struct {
 	election.Status
-	// fencePending is set while the member does not stand, because it has no fence and one is needed.
-	fencePending                     bool
 	terms, uncleanEnds, hookFailures int
 	renewal                          time.Duration
 }

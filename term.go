@@ -28,7 +28,7 @@ var (
 
 // Term is one period as a group's active member. It is safe for concurrent use.
 type Term struct {
-	loop     *loop
+	elector  *elector
 	token    int64
 	previous election.Previous
 
@@ -56,10 +56,10 @@ var (
 	errResigned = errors.New("the member has resigned")
 )
 
-func (l *loop) newTerm(begin election.Begin) *Term {
-	t := &Term{loop: l, token: begin.Token, previous: begin.Previous, holds: holds{extensions: l.extensions}, writing: make(chan struct{}, 1)}
-	t.ctx, t.stop = context.WithCancelCause(l.alive)
-	t.valid, t.invalidate = context.WithCancelCause(context.WithoutCancel(l.alive))
+func (e *elector) newTerm(begin election.Begin) *Term {
+	t := &Term{elector: e, token: begin.Token, previous: begin.Previous, holds: holds{extensions: e.extensions}, writing: make(chan struct{}, 1)}
+	t.ctx, t.stop = context.WithCancelCause(e.alive)
+	t.valid, t.invalidate = context.WithCancelCause(context.WithoutCancel(e.alive))
 	t.validity.Store(&validity{deadlines: begin.Deadlines})
 	return t
 }
@@ -83,7 +83,7 @@ func (t *Term) Check() error {
 			t.stop(v.ended)
 			return v.ended
 		}
-		if t.loop.clock.quick() < v.deadlines.Expire {
+		if t.elector.clock.quick() < v.deadlines.Expire {
 			return nil
 		}
 		t.tryEnd(v, election.ErrNotRenewed)
@@ -121,7 +121,7 @@ func (t *Term) Done() <-chan struct{} { return t.valid.Done() }
 // Left returns how long it is, unless the lease is renewed, until the work is told to
 // stop and until the term is over.
 func (t *Term) Left() (untilStop, untilLost time.Duration) {
-	v, now := t.validity.Load(), t.loop.clock.now()
+	v, now := t.validity.Load(), t.elector.clock.now()
 	if v.ended != nil {
 		return 0, 0
 	}
@@ -130,32 +130,24 @@ func (t *Term) Left() (untilStop, untilLost time.Duration) {
 
 // Resign tells the work to stop, with a cause for its context and for the history. The
 // member stands again once the work has returned. It does nothing to a later term.
-func (t *Term) Resign(cause error) {
-	t.loop.send(resignTerm{election.Resign{Cause: cmp.Or(cause, errResigned)}, t})
-}
+func (t *Term) Resign(cause error) { t.elector.resign(t, cmp.Or(cause, errResigned)) }
 
 // Drain returns a context for jobs that may go on after stop is done. It is done a limit
 // later, or as soon as the lease is in danger. Cancel it when the jobs have ended.
 func (t *Term) Drain(stop context.Context, limit time.Duration) (context.Context, context.CancelCauseFunc) {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(stop))
-	go func() {
-		select {
-		case <-stop.Done():
-			cancel(t.awaitDrain(ctx, context.Cause(stop), limit))
-		case <-ctx.Done():
-		}
-	}()
-	return ctx, cancel
+	unwatch := context.AfterFunc(stop, func() { cancel(t.awaitDrain(ctx, context.Cause(stop), limit)) })
+	return ctx, func(cause error) { unwatch(); cancel(cause) }
 }
 
 func (t *Term) awaitDrain(ctx context.Context, cause error, limit time.Duration) error {
-	timeUp := time.After(min(limit, forever))
-	alarm, rings := t.loop.clock.newAlarm()
+	timeUp, rings := time.After(min(limit, forever)), make(chan struct{}, 1)
+	alarm := t.elector.clock.newAlarm(func() { signal(rings) })
 	defer alarm.Stop()
 	for !errors.Is(cause, ErrTermLost) {
 		// The term's context is done already, so it cannot bring this news.
 		stopAt := t.deadlines().Stop
-		if t.loop.clock.now() >= stopAt {
+		if t.elector.clock.now() >= stopAt {
 			return election.ErrNotRenewed
 		}
 		alarm.Set(stopAt)
@@ -189,7 +181,7 @@ func (t *Term) end(cause error) {
 	for v := t.validity.Load(); v.ended == nil; v = t.validity.Load() {
 		t.tryEnd(v, cause)
 	}
-	t.loop.state.notify()
+	t.elector.state.notify()
 }
 
 func (t *Term) tryEnd(v *validity, cause error) {

@@ -12,7 +12,8 @@ import (
 type Alarm struct {
 	C <-chan struct{}
 
-	ring chan struct{}
+	// ring must not block.
+	ring func()
 	at   time.Duration
 	// index is its place in the queue, or -1.
 	index int
@@ -28,22 +29,28 @@ var alarms struct {
 
 // NewAlarm returns an alarm that is not set.
 func NewAlarm() *Alarm {
-	ring := make(chan struct{}, 1)
-	return &Alarm{C: ring, ring: ring, index: -1}
+	c := make(chan struct{}, 1)
+	return &Alarm{C: c, index: -1, ring: func() {
+		select {
+		case c <- struct{}{}:
+		default:
+		}
+	}}
 }
+
+// NewAlarmFunc is NewAlarm for one that has no channel, and calls f on a new goroutine.
+func NewAlarmFunc(f func()) *Alarm { return &Alarm{index: -1, ring: func() { go f() }} }
 
 // Set replaces the time at which the alarm rings.
 func (a *Alarm) Set(at time.Duration) {
 	alarms.Lock()
 	defer alarms.Unlock()
-	switch {
-	case a.index < 0:
-		a.at = at
-		heap.Push(&alarms.queue, a)
-	case a.at == at:
+	if a.index >= 0 && a.at == at {
 		return
-	default:
-		a.at = at
+	}
+	if a.at = at; a.index < 0 {
+		heap.Push(&alarms.queue, a)
+	} else {
 		heap.Fix(&alarms.queue, a.index)
 	}
 	if alarms.timer == nil {
@@ -76,10 +83,7 @@ func ringAlarms(timer systemTimer) {
 		timer.wait()
 		alarms.Lock()
 		for now := Now(); len(alarms.queue) > 0 && alarms.queue[0].at <= now; {
-			select {
-			case heap.Pop(&alarms.queue).(*Alarm).ring <- struct{}{}:
-			default:
-			}
+			heap.Pop(&alarms.queue).(*Alarm).ring()
 		}
 		if ringing = len(alarms.queue) > 0; ringing {
 			timer.set(alarms.queue[0].at)

@@ -1,0 +1,234 @@
+package baton
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/baton-ha/baton/internal/election"
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
+	"github.com/baton-ha/baton/internal/role/health"
+)
+
+// elector drives the election for one Run. It has no goroutine: whoever has an event
+// steps the machine. A step never waits for the store, the log or the work, so that
+// deadlines are always met.
+type elector struct {
+	*Member
+	handle *group.Handle
+	// leave is done when the user wants out; alive lasts until the member is out.
+	leave, alive context.Context
+	exit         context.CancelFunc
+	background   sync.WaitGroup
+
+	// mu is held for each step, and guards the election, the alarm and demotionPending.
+	mu              sync.Mutex
+	alarm           alarm
+	demotionPending bool
+
+	// terms carries each term to the runner. It is closed, and err set, when the member is out.
+	terms chan *Term
+	err   error
+
+	// registered has a value after each registration of a member with a fence.
+	registered chan struct{}
+}
+
+// newElector returns an elector that waits for the runner's Join. The caller closes it.
+func newElector(ctx context.Context, m *Member) *elector {
+	e := &elector{Member: m, leave: ctx, terms: make(chan *Term, 1)}
+	e.alive, e.exit = context.WithCancel(context.WithoutCancel(ctx))
+	e.alarm = m.clock.newAlarm(func() { e.send(election.Tick{}) })
+	options := group.Options{Lease: m.config.Lease, Notify: func(change format.Change) { go e.send(election.Changed{Change: change}) }}
+	if order := m.config.Order; order != nil {
+		options.Order = func(a, b format.Member) int { return order(candidateOf(a), candidateOf(b)) }
+	}
+	e.handle = m.group.store.Group(m.group.name, options)
+	e.startBackground()
+	return e
+}
+
+func (e *elector) startBackground() {
+	if e.config.Health.Check != nil {
+		e.send(election.Health{})
+		e.background.Go(func() { e.config.Health.check().Monitor(e.alive, health.ErrUnchecked, e.healthChanged) })
+	}
+	if e.config.Fence != nil {
+		e.registered = make(chan struct{}, 1)
+		e.background.Go(e.declareFence)
+	}
+	for _, x := range e.extensions {
+		if x.Run != nil {
+			e.background.Go(func() { x.Run(e.alive) })
+		}
+	}
+}
+
+// close cleans up once the member is out.
+func (e *elector) close() {
+	// The last step may still be under way.
+	e.mu.Lock()
+	e.alarm.Stop()
+	e.mu.Unlock()
+	e.background.Wait()
+	e.handle.Close()
+}
+
+// signal leaves a value in a channel of capacity one, unless one is there.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// send gives events to the election, with no other between them.
+func (e *elector) send(events ...election.Event) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.sendLocked(events...)
+}
+
+func (e *elector) sendLocked(events ...election.Event) {
+	if e.alive.Err() != nil {
+		return
+	}
+	for _, event := range events {
+		e.step(event)
+	}
+	// The election ignores a Leave that comes before the Join, so it is repeated.
+	if e.leave.Err() != nil {
+		e.step(election.Leave{})
+	}
+	e.alarm.Set(min(e.election.Wake(), e.clock.now()+time.Hour))
+}
+
+// resign does nothing if a later term has begun.
+func (e *elector) resign(term *Term, cause error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if term == e.term.Load() {
+		e.sendLocked(election.Resign{Cause: cause})
+	}
+}
+
+func (e *elector) healthChanged(verdict error) {
+	if verdict == nil {
+		e.log.Info("healthy")
+	} else {
+		e.log.Warn("unhealthy, so not standing for the role", "error", verdict)
+	}
+	e.send(election.Health{Healthy: verdict == nil})
+}
+
+func (e *elector) step(event election.Event) {
+	// The runner suspends for a pending demotion. Its word must not end a suspension for a fence.
+	if suspend, ok := event.(election.Suspend); ok {
+		e.demotionPending = suspend.Suspended
+		event = election.Suspend{Suspended: e.demotionPending || e.fencePending.Load()}
+	}
+	now, lapsed := election.Now{Clock: e.clock.now(), Wall: time.Now()}, false
+	actions := e.election.Step(now, event)
+	e.state.update(func(s *memberState) { s.Status = e.election.Status() })
+	for _, action := range actions {
+		e.logAction(action)
+		if extend, ok := action.(election.Extend); ok {
+			lapsed = !e.extend(extend, now.Clock)
+		} else {
+			e.perform(action)
+		}
+	}
+	// A Check that read the clock after this step did has called the term over.
+	if lapsed {
+		e.step(election.Abandon{})
+	}
+}
+
+func (e *elector) perform(action election.Action) {
+	switch term := e.term.Load(); action := action.(type) {
+	case election.Call:
+		e.background.Go(func() { e.send(e.call(action)) })
+	case election.Begin:
+		term = e.newTerm(action)
+		e.term.Store(term)
+		e.state.update(func(s *memberState) { s.terms++ })
+		e.announceDeadlines(term)
+		e.terms <- term
+	case election.Stop:
+		term.stop(action.Cause)
+		e.state.notify()
+	case election.Expire:
+		term.end(action.Cause)
+	case election.Overrun:
+		if !term.returned() {
+			e.overrun(term)
+		}
+	case election.Ended:
+		if !action.Clean {
+			e.state.update(func(s *memberState) { s.uncleanEnds++ })
+		}
+	case election.Left:
+		e.err = action.Err
+		e.exit()
+		close(e.terms)
+	}
+}
+
+// extend reports false if the term was found to have lapsed first.
+func (e *elector) extend(renewal election.Extend, now time.Duration) bool {
+	term := e.term.Load()
+	extended := term.extend(renewal.Deadlines)
+	e.announceDeadlines(term)
+	sent := renewal.Deadlines.Expire - election.Validity(e.config.Lease)
+	e.state.update(func(s *memberState) { s.renewal = now - sent })
+	return extended
+}
+
+func (e *elector) announceDeadlines(term *Term) {
+	for _, x := range e.extensions {
+		if x.OnDeadlines != nil {
+			x.OnDeadlines(term)
+		}
+	}
+}
+
+func (e *elector) overrun(term *Term) {
+	if !slices.ContainsFunc(e.extensions, func(x Extension) bool { return x.OnDeadlines != nil }) {
+		e.log.Error("the work has not returned in time, and may overlap with a successor's; it must watch its context", "token", term.token)
+	}
+	if e.config.OnOverrun != nil {
+		go e.config.OnOverrun()
+	}
+}
+
+func (e *elector) call(call election.Call) election.Reply {
+	// A little early, so that the store's own account of a failure arrives in time.
+	ctx, cancel := context.WithTimeout(e.alive, (call.Deadline-e.clock.now())/16*15)
+	defer cancel()
+	if call.Op == election.OpSwap {
+		if err := e.allowSwap(ctx, call.Swap); err != nil {
+			return election.Reply{ID: call.ID, Err: err}
+		}
+	}
+	reply := call.Perform(ctx, e.handle)
+	if call.Op == election.OpRegister && reply.Err == nil {
+		signal(e.registered)
+	}
+	return reply
+}
+
+func (e *elector) allowSwap(ctx context.Context, swap format.Swap) error {
+	if swap.Takes() && e.config.Fence == nil {
+		return e.refuseUnfenced(ctx, swap)
+	}
+	for _, x := range e.extensions {
+		if swap.Renews() && x.BeforeRenew != nil {
+			if err := x.BeforeRenew(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
