@@ -20,7 +20,7 @@ import (
 func (g *Group) Candidates(ctx context.Context) iter.Seq[[]Candidate] {
 	return func(yield func([]Candidate) bool) {
 		changed := make(chan struct{}, 1)
-		handle, err := g.open(func(format.Change) { signal(changed) })
+		handle, err := g.open(changed)
 		if err != nil {
 			return
 		}

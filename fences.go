@@ -20,43 +20,30 @@ type Unfenced struct {
 // more harm, so that no [Config.Fence] need succeed for it. If that is wrong, two members
 // may act at once. It covers no later term of that member.
 func (g *Group) MarkFenced(ctx context.Context, id string) error {
-	return g.changeFences(ctx, func(fences group.Fences, seen inspection) error {
-		unfenced := unfencedIn(seen.Inspection)
-		safe := slices.DeleteFunc(slices.Clone(unfenced), func(h format.Holder) bool { return h.ID != id })
-		if len(safe) == 0 {
-			return refuse("no fence is owed for %q in %s; check the ID in the status", id, g.Name())
-		}
-		return g.repeat(ctx, func() error { return fences.Mark(ctx, safe, unfenced) })
-	})
+	seen, err := g.inspectForChange(ctx)
+	if err != nil {
+		return err
+	}
+	unfenced := unfencedIn(seen.Inspection)
+	safe := slices.DeleteFunc(slices.Clone(unfenced), func(h format.Holder) bool { return h.ID != id })
+	if len(safe) == 0 {
+		return refuse("no fence is owed for %q in %s; check the ID in the status", id, g.Name())
+	}
+	return g.changeFences(ctx, func(fences group.Fences) error { return fences.Mark(ctx, safe, unfenced) })
 }
 
 // ForgetFence lets members without a [Config.Fence] take over after an unclean end again, for
 // a group that has stopped using one. A member that still has one undoes this when it
 // next joins, or ends a term.
 func (g *Group) ForgetFence(ctx context.Context) error {
-	return g.changeFences(ctx, func(fences group.Fences, _ inspection) error {
-		return g.repeat(ctx, func() error { return fences.Forget(ctx) })
-	})
-}
-
-func (g *Group) changeFences(ctx context.Context, change func(group.Fences, inspection) error) error {
-	handle, err := g.open(nil)
-	if err != nil {
+	if _, err := g.inspectForChange(ctx); err != nil {
 		return err
 	}
-	defer handle.Close()
-	seen, err := g.inspect(ctx, handle)
-	if err != nil {
-		return err
-	}
-	if seen.Record == nil {
-		return g.refuseWithoutRecord(ctx)
-	}
-	return change(handle.Fences(), seen)
+	return g.changeFences(ctx, func(fences group.Fences) error { return fences.Forget(ctx) })
 }
 
-func (g *Group) repeat(ctx context.Context, write func() error) error {
-	if _, err := group.Retry(ctx, g.store, func() (none struct{}, err error) { return none, write() }); err != nil {
+func (g *Group) changeFences(ctx context.Context, change func(group.Fences) error) error {
+	if _, err := observe(ctx, g, func(h *group.Handle) (any, error) { return nil, change(h.Fences()) }); err != nil {
 		return fmt.Errorf("the change may not have been made: %w", err)
 	}
 	return nil

@@ -30,12 +30,12 @@ func (g *Group) Store() string { return g.store.Name() }
 // kind of store can do, as package tasks does. Its type is not part of the API.
 func (g *Group) Driver() any { return g.store.Driver() }
 
-// open returns an observer's handle, which the caller closes. notify may be nil.
-func (g *Group) open(notify func(format.Change)) (*group.Handle, error) {
+// open returns an observer's handle, which the caller closes. It signals changed, which may be nil.
+func (g *Group) open(changed chan<- struct{}) (*group.Handle, error) {
 	if err := format.ValidateGroup(g.name); err != nil {
 		return nil, err
 	}
-	return g.store.Group(g.name, group.Options{Notify: notify}), nil
+	return g.store.Group(g.name, group.Options{Notify: func(format.Change) { signal(changed) }}), nil
 }
 
 // observe makes a call on a handle of its own, until it is not cut short by a passing fault.

@@ -29,17 +29,12 @@ type HistoryEntry struct {
 // History returns the last 100 terms, oldest first, the present one included.
 // It waits for the store until ctx is done.
 func (g *Group) History(ctx context.Context) ([]HistoryEntry, error) {
-	handle, err := g.open(nil)
-	if err != nil {
-		return nil, err
-	}
-	defer handle.Close()
 	// The record comes first, or a takeover in between would leave a hole.
-	seen, err := g.inspect(ctx, handle)
+	seen, err := g.inspect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	terms, err := group.Retry(ctx, g.store, func() ([]format.HistoryEntry, error) { return handle.History(ctx) })
+	terms, err := observe(ctx, g, func(h *group.Handle) ([]format.HistoryEntry, error) { return h.History(ctx) })
 	if err != nil {
 		return nil, err
 	}

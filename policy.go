@@ -33,14 +33,11 @@ func (g *Group) updatePolicy(ctx context.Context, decide func(Status, *format.Po
 	// unconfirmed is an attempt whose reply was lost.
 	var unconfirmed *policyUpdate
 	err = retry.Do(ctx, retry.Backoff{First: time.Millisecond, Max: 20 * time.Millisecond}, func(err error) bool { return !errors.Is(err, errSwapFailed) }, func() error {
-		seen, err := g.inspect(ctx, handle)
+		seen, err := g.inspectForChange(ctx)
 		if err != nil {
 			return err
 		}
 		read, record := time.Now(), seen.Record
-		if record == nil {
-			return g.refuseWithoutRecord(ctx)
-		}
 		// Asking again would move the role a second time.
 		if u := unconfirmed; u != nil && u.asked && record.Token != u.token && record.Policy.Paused == u.Paused && slices.Equal(record.Policy.Cordoned, u.Cordoned) {
 			result = *u
@@ -89,11 +86,16 @@ func swapPolicy(ctx context.Context, handle *group.Handle, seen format.Inspectio
 	return err
 }
 
-func (g *Group) refuseWithoutRecord(ctx context.Context) error {
-	if missing, ok := errors.AsType[*NoGroupError](g.CheckExists(ctx)); ok {
-		return refusal(missing.Error())
+// inspectForChange is inspect, but refuses a group that has no record.
+func (g *Group) inspectForChange(ctx context.Context) (inspection, error) {
+	seen, err := g.inspect(ctx)
+	if err != nil || seen.Record != nil {
+		return seen, err
 	}
-	return refuse("%s has no record of a member of %s; start one first", g.store.Name(), g.Name())
+	if missing, ok := errors.AsType[*NoGroupError](g.CheckExists(ctx)); ok {
+		return seen, refusal(missing.Error())
+	}
+	return seen, refuse("%s has no record of a member of %s; start one first", g.store.Name(), g.Name())
 }
 
 // await returns the first status that is done.

@@ -73,12 +73,7 @@ type MemberStatus struct {
 // run out is not reported as active. A group that does not exist yet has an empty
 // status. Status waits for the store until ctx is done.
 func (g *Group) Status(ctx context.Context) (Status, error) {
-	handle, err := g.open(nil)
-	if err != nil {
-		return Status{}, err
-	}
-	defer handle.Close()
-	seen, err := g.inspect(ctx, handle)
+	seen, err := g.inspect(ctx)
 	if err != nil {
 		return Status{}, err
 	}
@@ -91,8 +86,8 @@ type inspection struct {
 	owed []format.Holder
 }
 
-func (g *Group) inspect(ctx context.Context, handle *group.Handle) (inspection, error) {
-	return group.Retry(ctx, g.store, func() (seen inspection, err error) {
+func (g *Group) inspect(ctx context.Context) (inspection, error) {
+	return observe(ctx, g, func(handle *group.Handle) (seen inspection, err error) {
 		if seen.Inspection, err = handle.Inspect(ctx); err == nil {
 			seen.owed, err = handle.Fences().Owed(ctx, unfencedIn(seen.Inspection))
 		}

@@ -34,7 +34,7 @@ const (
 func (g *Group) Watch(ctx context.Context) iter.Seq2[Status, error] {
 	return func(yield func(Status, error) bool) {
 		changed := make(chan struct{}, 1)
-		handle, err := g.open(func(format.Change) { signal(changed) })
+		handle, err := g.open(changed)
 		if err != nil {
 			yield(Status{}, err)
 			return
@@ -156,7 +156,7 @@ func (w *watcher) look(ctx context.Context) (Status, error) {
 
 func (w *watcher) inspect(ctx context.Context) error {
 	asked := time.Now()
-	seen, err := w.group.inspect(ctx, w.handle)
+	seen, err := w.group.inspect(ctx)
 	if err != nil {
 		return err
 	}

@@ -76,7 +76,7 @@ func Term(r *http.Request) *baton.Term {
 func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	waiting, cancel := context.WithTimeout(r.Context(), f.Wait)
 	defer cancel()
-	var body *keptBody
+	var body keptBody
 	for waiting.Err() == nil {
 		term, release, state := awaitHold(waiting, f.member)
 		if term != nil {
@@ -93,7 +93,7 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		if body == nil {
 			var err error
-			if body, err = keep(r); err != nil {
+			if body, err = io.ReadAll(io.LimitReader(r.Body, maxKeptBody+1)); err != nil {
 				writeError(w, http.StatusBadRequest, "the request's body was cut short")
 				return
 			}
@@ -171,22 +171,17 @@ func targetOf(address string) *url.URL {
 	return target
 }
 
-// keptBody is the start of a request's body.
-type keptBody struct{ head []byte }
+// keptBody is the start of a request's body. It is nil until that has been read.
+type keptBody []byte
 
-func keep(r *http.Request) (*keptBody, error) {
-	head, err := io.ReadAll(io.LimitReader(r.Body, maxKeptBody+1))
-	return &keptBody{head}, err
-}
-
-func (b *keptBody) whole() bool { return len(b.head) <= maxKeptBody }
+func (b keptBody) whole() bool { return len(b) <= maxKeptBody }
 
 // restore returns r with all of its body yet to be read.
-func (b *keptBody) restore(r *http.Request) *http.Request {
+func (b keptBody) restore(r *http.Request) *http.Request {
 	if b == nil {
 		return r
 	}
-	var body io.Reader = bytes.NewReader(b.head)
+	var body io.Reader = bytes.NewReader(b)
 	if !b.whole() {
 		body = io.MultiReader(body, r.Body)
 	}

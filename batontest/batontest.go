@@ -36,43 +36,32 @@ func init() {
 type Store struct {
 	t      testing.TB
 	server *memstore.Server
-
-	mu          sync.Mutex
-	connections map[*baton.Client]*memstore.Client
 }
 
 // NewStore returns an empty store.
 func NewStore(t testing.TB) *Store {
 	began := time.Now()
-	return &Store{
-		t: t, server: memstore.NewServer(func() time.Duration { return time.Since(began) }),
-		connections: make(map[*baton.Client]*memstore.Client),
-	}
+	return &Store{t: t, server: memstore.NewServer(func() time.Duration { return time.Since(began) })}
 }
 
 // Client returns a new client, which stands for one process. It is closed when
 // the test ends, and logs nothing unless an option says so.
 func (s *Store) Client(options ...baton.Option) *baton.Client {
 	s.t.Helper()
-	key, connection := rand.Text(), s.server.Connect()
-	opening.Store(key, connection)
+	key := rand.Text()
+	opening.Store(key, s.server.Connect())
 	quiet := baton.WithLogger(slog.New(slog.DiscardHandler))
 	client, err := baton.Open(scheme+"://"+key, append([]baton.Option{quiet}, options...)...)
 	if err != nil {
 		s.t.Fatal(err)
 	}
 	s.t.Cleanup(func() { _ = client.Close() })
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.connections[client] = connection
 	return client
 }
 
-func (s *Store) connection(client *baton.Client) *memstore.Client {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	connection := s.connections[client]
-	if connection == nil {
+func connection(client *baton.Client) *memstore.Client {
+	connection, ok := client.Group("").Driver().(*memstore.Client)
+	if !ok {
 		panic("batontest: the client is not from this store")
 	}
 	return connection
@@ -80,10 +69,10 @@ func (s *Store) connection(client *baton.Client) *memstore.Client {
 
 // Disconnect cuts a client off. If that lasts, its members lose their terms with
 // [baton.ErrTermLost], and others take over when the lease has run out.
-func (s *Store) Disconnect(client *baton.Client) { s.connection(client).Disconnect() }
+func (s *Store) Disconnect(client *baton.Client) { connection(client).Disconnect() }
 
 // Reconnect undoes [Store.Disconnect].
-func (s *Store) Reconnect(client *baton.Client) { s.connection(client).Reconnect() }
+func (s *Store) Reconnect(client *baton.Client) { connection(client).Reconnect() }
 
 // Handover makes a group's active member step down with [baton.ErrHandover].
 func (s *Store) Handover(group string) { s.server.DeleteMarker(group) }
