@@ -91,7 +91,7 @@ func (e *elector) awaitFence(holders []format.Holder, serial int64) {
 // markedSafe reports whether an operator has marked a holder as safe. If that cannot
 // be read, fencing one too many is the lesser harm.
 func (e *elector) markedSafe(term *Term, holder format.Holder) bool {
-	unmarked, _, err := e.handle.Fences().Unmarked(term.ctx, []format.Holder{holder})
+	unmarked, err := e.handle.Fences().Unmarked(term.ctx, []format.Holder{holder})
 	if err != nil || len(unmarked) > 0 {
 		return false
 	}

@@ -29,16 +29,23 @@ func markKey(h format.Holder) string {
 	return fmt.Sprintf("%s%d-%x", markPrefix, h.Token, name.Sum64())
 }
 
-// Unmarked returns those holders that no operator has marked as safe, and whether the
-// group requires them to be fenced.
-func (f Fences) Unmarked(ctx context.Context, holders []format.Holder) (unmarked []format.Holder, required bool, err error) {
-	keys := []string{keyRequired}
+func (f Fences) required(ctx context.Context) (bool, error) {
+	found, err := f.handle.Get(ctx, format.FenceSpace, []string{keyRequired})
+	_, required := found[keyRequired]
+	return required, err
+}
+
+// Unmarked returns those holders that no operator has marked as safe.
+func (f Fences) Unmarked(ctx context.Context, holders []format.Holder) ([]format.Holder, error) {
+	var keys []string
 	for _, h := range holders {
 		keys = append(keys, markKey(h))
 	}
 	found, err := f.handle.Get(ctx, format.FenceSpace, keys)
-	_, required = found[keyRequired]
-	return slices.DeleteFunc(slices.Clone(holders), func(h format.Holder) bool { return found[markKey(h)] != nil }), required, err
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(holders), func(h format.Holder) bool { return found[markKey(h)] != nil }), nil
 }
 
 // Owed returns those holders that must be fenced before any work starts.
@@ -46,16 +53,16 @@ func (f Fences) Owed(ctx context.Context, holders []format.Holder) ([]format.Hol
 	if len(holders) == 0 {
 		return nil, nil
 	}
-	unmarked, required, err := f.Unmarked(ctx, holders)
-	if !required || err != nil {
+	// A takeover waits for this, and in most groups one read settles it.
+	if required, err := f.required(ctx); !required || err != nil {
 		return nil, err
 	}
-	return unmarked, nil
+	return f.Unmarked(ctx, holders)
 }
 
 // Require records that a member has a fence.
 func (f Fences) Require(ctx context.Context, by format.Holder) error {
-	if _, required, err := f.Unmarked(ctx, nil); required || err != nil {
+	if required, err := f.required(ctx); required || err != nil {
 		return err
 	}
 	return f.handle.Put(ctx, format.FenceSpace, format.Fence{}, []format.Value{{Key: keyRequired, Data: format.Encode(by)}})
