@@ -40,20 +40,16 @@ func (c Check) Validate() error {
 }
 
 // Once probes one time.
-func (c Check) Once(ctx context.Context) error { return c.prober().run(ctx) }
-
-func (c Check) prober() *prober {
-	return &prober{probe: c.Probe, timeout: cmp.Or(c.Timeout, DefaultTimeout)}
-}
+func (c Check) Once(ctx context.Context) error { return c.probe(ctx, make(chan struct{}, 1)) }
 
 // Monitor probes until ctx is done, and reports each change from the given
 // verdict. The first failure of an unchecked service counts as a change.
 func (c Check) Monitor(ctx context.Context, verdict error, changed func(verdict error)) {
-	p := c.prober()
+	running := make(chan struct{}, 1)
 	ticker := time.NewTicker(cmp.Or(c.Interval, DefaultInterval))
 	defer ticker.Stop()
 	for streak := 0; ; {
-		result := p.run(ctx)
+		result := c.probe(ctx, running)
 		if ctx.Err() != nil {
 			return
 		}
@@ -76,40 +72,26 @@ func (c Check) Monitor(ctx context.Context, verdict error, changed func(verdict 
 	}
 }
 
-// prober runs one probe at a time, so that one that hangs fails without piling up.
-type prober struct {
-	probe   Probe
-	timeout time.Duration
-	// overdue closes when a probe that was given up on returns.
-	overdue chan struct{}
-}
-
-func (p *prober) run(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, p.timeout)
+// probe takes the one place in running first, so that a probe that hangs fails without piling up.
+func (c Check) probe(ctx context.Context, running chan struct{}) error {
+	timeout := cmp.Or(c.Timeout, DefaultTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	late := fmt.Errorf("no answer within %v", p.timeout)
-	if p.overdue != nil {
-		select {
-		case <-p.overdue:
-			p.overdue = nil
-		case <-ctx.Done():
-			return late
-		}
-	}
-	var err error
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		err = p.probe(ctx)
-	}()
+	result := make(chan error, 1)
 	select {
-	case <-done:
-		if err != nil && ctx.Err() != nil {
-			return late
-		}
-		return err
+	case running <- struct{}{}:
+		go func() {
+			result <- c.Probe(ctx)
+			<-running
+		}()
 	case <-ctx.Done():
-		p.overdue = done
-		return late
 	}
+	select {
+	case err := <-result:
+		if err == nil || ctx.Err() == nil {
+			return err
+		}
+	case <-ctx.Done():
+	}
+	return fmt.Errorf("no answer within %v", timeout)
 }
