@@ -162,12 +162,8 @@ func react(ctx context.Context, script string, limit time.Duration, seen sightin
 	if active := seen.Active; active != nil && !active.Starting {
 		id, address, token = active.ID, active.Address, fmt.Sprint(active.Token)
 	}
-	self, err := proc.Self()
-	if err != nil {
-		return err
-	}
 	// A job reaper stops all of a command that has timed out, so that none of it acts after the next.
-	command := exec.CommandContext(ctx, self, guard.JobReaperArgument, "false", "", "", "/bin/sh", "/bin/sh", "-c", script)
+	command := exec.CommandContext(ctx, proc.Self(), guard.JobReaperArgument, "false", "", "", "/bin/sh", "/bin/sh", "-c", script)
 	command.Env = append(publicEnvironment(),
 		"BATON_GROUP="+seen.Group, "BATON_ACTIVE_ID="+id, "BATON_ACTIVE_ADDRESS="+address, "BATON_ACTIVE_TOKEN="+token)
 	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(line), os.Stdout, os.Stderr

@@ -4,29 +4,23 @@ package supervisor
 
 import (
 	"context"
-	"time"
+
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
-// checkCommand returns a channel that is closed if the running command turns unhealthy.
-func (s *Supervisor) checkCommand(ctx context.Context) (unhealthy <-chan struct{}, stop func()) {
-	if s.health.Probe == nil || s.config.Command.Empty() {
-		return nil, func() {}
+// checkCommand gives up the term if its command turns unhealthy before ctx is done.
+func (s *Supervisor) checkCommand(ctx context.Context, term *baton.Term) {
+	if s.health.Probe == nil || s.config.Command.Empty() || !retry.Sleep(ctx, s.config.HealthGrace) {
+		return
 	}
-	failed := make(chan struct{})
-	ctx, stop = context.WithCancel(ctx)
-	go func() {
-		select {
-		case <-time.After(s.config.HealthGrace):
-		case <-ctx.Done():
-			return
-		}
-		s.health.Monitor(ctx, nil, func(verdict error) {
-			s.log.Warn("the command is unhealthy", "error", verdict)
-			stop()
-			close(failed)
-		})
-	}()
-	return failed, stop
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	s.health.Monitor(ctx, nil, func(verdict error) {
+		s.log.Warn("the command is unhealthy", "error", verdict)
+		term.Resign(baton.ErrUnhealthy)
+		stop()
+	})
 }
 
 // stillHealthy checks a sidecar's service once. A hold that closes because the

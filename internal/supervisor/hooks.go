@@ -57,7 +57,7 @@ func (s *Supervisor) RunHook(term *baton.Term, step guard.Step, env []string) er
 		// The term was an earlier process's, and only its token is known.
 		request.Kind, request.Env = guard.RequestRetryStandby, shell.Identity(s.member)
 	}
-	end, err := s.perform(term, request, nil)
+	end, err := s.perform(term, request)
 	if s.failure != nil && request.Kind == guard.RequestRetryStandby {
 		s.leave(s.failure)
 	}
@@ -99,14 +99,14 @@ func (s *Supervisor) finish(term *baton.Term) error {
 }
 
 func (s *Supervisor) requestFinish(term *baton.Term, hookDue bool) (guard.ExitStatus, error) {
-	if hookDue && s.failure != nil && !errors.Is(s.failure, proc.ErrSurvivors) && s.guard.Load().Exited() {
+	if hookDue && s.failure != nil && !errors.Is(s.failure, proc.ErrSurvivors) && s.guard.Load().Process.HasExited() {
 		if err := s.replaceGuard(); err != nil {
 			return guard.ExitStatus{}, err
 		}
 	}
 	// A new guard has not heard of the term.
 	s.guard.Load().Send(*s.announced.Load())
-	return s.perform(term, guard.Request{Kind: guard.RequestFinish, Step: guard.StepStandby, Activated: s.progress.activated}, nil)
+	return s.perform(term, guard.Request{Kind: guard.RequestFinish, Step: guard.StepStandby, Activated: s.progress.activated})
 }
 
 // endTerm adds what only the supervisor knows to a term's outcome.

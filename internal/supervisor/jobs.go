@@ -23,15 +23,6 @@ type termLost string
 func (e termLost) Error() string      { return string(e) }
 func (termLost) Is(target error) bool { return target == baton.ErrTermLost }
 
-// JobsWork is work that starts its processes through Launch.
-type JobsWork func(context.Context, *baton.Term) error
-
-// Exit is how a job has ended.
-type Exit struct {
-	Code           int
-	Stdout, Stderr []byte
-}
-
 // jobStep is the part of a term in which a guard takes jobs.
 type jobStep struct {
 	conn  *guard.Conn
@@ -43,12 +34,14 @@ type jobStep struct {
 	killed   atomic.Bool
 }
 
-// SetJobs gives a supervisor that has no command its work. It comes before Run.
-func (s *Supervisor) SetJobs(work JobsWork) { s.jobs = work }
+// SetJobs gives a supervisor that has no command its work, which starts its processes
+// through Launch. It comes before Run.
+func (s *Supervisor) SetJobs(work func(context.Context, *baton.Term) error) { s.jobs = work }
 
 // workOnJobs runs the work while the guard takes jobs. Whichever ends first ends the other.
 func (s *Supervisor) workOnJobs(ctx context.Context, term lease, work func(context.Context) error) baton.Outcome {
-	step := &jobStep{conn: s.begin(guard.Request{Kind: guard.RequestStart, Step: guard.StepCommand}), token: term.Token(), over: make(chan struct{}), stopping: ctx}
+	step := &jobStep{conn: s.guard.Load(), token: term.Token(), over: make(chan struct{}), stopping: ctx}
+	step.conn.Send(startCommand)
 	s.jobStep.Store(step)
 	workCtx, cancel := context.WithCancelCause(ctx)
 	returned := make(chan struct{})
@@ -57,7 +50,7 @@ func (s *Supervisor) workOnJobs(ctx context.Context, term lease, work func(conte
 		defer close(returned)
 		failure = work(workCtx)
 	}()
-	end, err := s.wait(step.conn, term, guard.StepCommand, returned, nil)
+	end, err := s.wait(step.conn, term, guard.StepCommand, returned)
 	cancel(errDeadline)
 	close(step.over)
 	<-returned
@@ -79,20 +72,17 @@ func (s *Supervisor) workOnJobs(ctx context.Context, term lease, work func(conte
 // Launch runs a job, for the work that SetJobs was given, and returns its exit.
 // If ctx is done first, the job and its descendants get TERM, and KILL after the
 // grace. It returns once they are gone.
-func (s *Supervisor) Launch(ctx context.Context, job guard.Job) (Exit, error) {
+func (s *Supervisor) Launch(ctx context.Context, job guard.Job) (guard.JobExit, error) {
 	step := s.jobStep.Load()
-	result, err := step.conn.RunJob(ctx, step.token, job, step.over)
-	end, exit := result.Status, Exit{result.Status.Code, result.Stdout, result.Stderr}
+	exit, err := step.conn.RunJob(ctx, step.token, job, step.over)
 	switch {
-	case err != nil:
-		return exit, err
-	case end.Failure != "":
-		return exit, errors.New(end.Failure)
-	case end.Asked:
-		if end.Code == guard.ExitKilled && step.stopping.Err() != nil {
+	case exit.Failure != "":
+		return exit, errors.New(exit.Failure)
+	case exit.Asked:
+		if exit.Code == guard.ExitKilled && step.stopping.Err() != nil {
 			step.killed.Store(true)
 		}
 		return exit, ErrCutOff
 	}
-	return exit, nil
+	return exit, err
 }

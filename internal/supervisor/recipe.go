@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/baton-ha/baton"
@@ -33,48 +32,48 @@ type Recipe struct {
 // ForRecipe returns a supervisor to run by RunRecipe. Of config's member it takes the ID,
 // the stop timeout, and as the lease the session timeout.
 func ForRecipe(config Config, log *slog.Logger) *Supervisor {
-	return &Supervisor{config: config, log: log, guardDied: make(chan *guard.Conn)}
+	return &Supervisor{config: config, log: log}
 }
 
 // RunRecipe is Run under a recipe.
 func (s *Supervisor) RunRecipe(ctx context.Context, recipe Recipe) (int, error) {
-	var holding atomic.Bool
-	s.recipe, s.holding = recipe, holding.Load
-	takePart := func(ctx context.Context) error {
+	if s.recipe = recipe; recipe.Around == nil {
+		return s.run(ctx, s.takeHolds)
+	}
+	return s.run(ctx, func(ctx context.Context) error { return recipe.Around(ctx, s.takeHolds) })
+}
+
+func (s *Supervisor) takeHolds(ctx context.Context) error {
+	level := slog.LevelInfo
+	if s.recipe.Jobs != nil {
 		// A worker's hold is never waited for, and only clutters its log.
-		level := map[bool]slog.Level{true: slog.LevelDebug}[recipe.Jobs != nil]
-		for {
-			s.log.Log(ctx, level, "waiting for its turn")
-			hold, err := recipe.Acquire(ctx)
-			if err != nil {
-				return err
-			}
-			holding.Store(true)
-			s.log.Log(ctx, level, "holding", "node", hold.Path(), "token", hold.Token())
-			outcome := s.runHeld(ctx, hold)
-			holding.Store(false)
-			lost := context.Cause(hold.Context())
-			releasing, cancel := context.WithTimeout(context.Background(), guard.CleanUpTimeout)
-			released := hold.Release(releasing) == nil
-			cancel()
-			if lost == nil && outcome.Reason != "" {
-				lost = errors.New(outcome.Reason)
-			}
-			s.log.Info("no longer holding", "reason", cmp.Or(lost, errors.New("told to stop")), "released", released)
-			switch {
-			case outcome.Leave || s.failure != nil:
-				return s.failure
-			case ctx.Err() != nil:
-				return ctx.Err()
-			case !recipe.Rejoin:
-				return fmt.Errorf("the command was stopped before it had finished: %w", lost)
-			}
+		level = slog.LevelDebug
+	}
+	for {
+		s.log.Log(ctx, level, "waiting for its turn")
+		hold, err := s.recipe.Acquire(ctx)
+		if err != nil {
+			return err
+		}
+		s.log.Log(ctx, level, "holding", "node", hold.Path(), "token", hold.Token())
+		outcome := s.runHeld(ctx, hold)
+		lost := context.Cause(hold.Context())
+		releasing, cancel := context.WithTimeout(context.Background(), guard.CleanUpTimeout)
+		released := hold.Release(releasing) == nil
+		cancel()
+		if lost == nil && outcome.Reason != "" {
+			lost = errors.New(outcome.Reason)
+		}
+		s.log.Info("no longer holding", "reason", cmp.Or(lost, errors.New("told to stop")), "released", released)
+		switch {
+		case outcome.Leave || s.failure != nil:
+			return s.failure
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case !s.recipe.Rejoin:
+			return fmt.Errorf("the command was stopped before it had finished: %w", lost)
 		}
 	}
-	if recipe.Around == nil {
-		return s.run(ctx, takePart)
-	}
-	return s.run(ctx, func(ctx context.Context) error { return recipe.Around(ctx, takePart) })
 }
 
 // held is a hold as a lease.
@@ -89,7 +88,6 @@ type held struct {
 
 func (h *held) Context() context.Context { return h.ctx }
 func (h *held) Done() <-chan struct{}    { return h.over }
-func (h *held) Resign(cause error)       { h.stop(cause) }
 
 func (s *Supervisor) runHeld(leave context.Context, hold *zookeeper.Hold) (outcome baton.Outcome) {
 	// The server may have granted a shorter session than was asked for.
@@ -107,18 +105,16 @@ func (s *Supervisor) runHeld(leave context.Context, hold *zookeeper.Hold) (outco
 	defer helpers.Wait()
 	defer close(done)
 	defer h.stop(nil)
-	var end guard.ExitStatus
-	var err error
 	if s.recipe.Jobs != nil {
 		outcome = s.workOnJobs(h.ctx, h, func(ctx context.Context) error { return s.recipe.Jobs(ctx, hold) })
-	} else if end, err = s.perform(h, guard.Request{Kind: guard.RequestStart, Step: guard.StepCommand}, nil); err == nil {
-		outcome = s.outcomeOf(h.ctx, h, end)
+	} else {
+		outcome = s.runCommand(h.ctx, h)
 	}
-	if err == nil && conn == s.guard.Load() && !conn.Exited() {
-		_, err = s.perform(h, guard.Request{Kind: guard.RequestFinish, Step: guard.StepStandby}, nil)
-	}
-	if err != nil {
-		outcome.Reason = err.Error()
+	// A guard that has failed at the step is gone, and its successor knows nothing of the hold.
+	if !conn.Retired() && !conn.Process.HasExited() {
+		if _, err := s.perform(h, guard.Request{Kind: guard.RequestFinish, Step: guard.StepStandby}); err != nil {
+			outcome.Reason = err.Error()
+		}
 	}
 	return outcome
 }

@@ -39,7 +39,7 @@ func (s *Supervisor) handleSignals(ctx context.Context) context.Context {
 }
 
 func (s *Supervisor) tellGuard(request guard.Request) {
-	if conn := s.guard.Load(); conn != nil && s.holding() {
+	if conn := s.guard.Load(); conn != nil && conn.InTerm() {
 		conn.Send(request)
 	}
 }

@@ -54,20 +54,17 @@ type Config struct {
 type Supervisor struct {
 	config Config
 	// Either recipe or member is set.
-	recipe  Recipe
-	member  *baton.Member
-	health  health.Check
-	holding func() bool
-	log     *slog.Logger
-	reaper  *proc.Reaper
-	holds   guard.HoldCounter
+	recipe Recipe
+	member *baton.Member
+	health health.Check
+	log    *slog.Logger
+	reaper *proc.Reaper
+	holds  guard.HoldCounter
 	// terminal is set if the member has a controlling terminal.
 	terminal bool
 
-	guard atomic.Pointer[guard.Conn]
-	// guardDied receives a guard that has exited while it was still wanted.
-	guardDied chan *guard.Conn
-	forking   sync.Mutex
+	guard   atomic.Pointer[guard.Conn]
+	forking sync.Mutex
 
 	// announced is the latest that a guard was told of a term.
 	announced atomic.Pointer[guard.Request]
@@ -78,7 +75,7 @@ type Supervisor struct {
 	promoted *baton.Term
 
 	// jobs, if set, is the work in place of a command.
-	jobs JobsWork
+	jobs func(context.Context, *baton.Term) error
 	// jobStep is the latest step that takes jobs.
 	jobStep atomic.Pointer[jobStep]
 
@@ -91,7 +88,7 @@ type Supervisor struct {
 
 // New checks config. It starts nothing.
 func New(group *baton.Group, config Config) (_ *Supervisor, err error) {
-	s := &Supervisor{config: config, guardDied: make(chan *guard.Conn)}
+	s := &Supervisor{config: config}
 	s.announced.Store(new(guard.Request))
 	settings, hooks := config.Member, config.Hooks
 	settings.HookTimeout = hooks.Timeout
@@ -105,7 +102,7 @@ func New(group *baton.Group, config Config) (_ *Supervisor, err error) {
 	if s.member, err = group.NewMember(settings); err != nil {
 		return nil, err
 	}
-	s.log, s.holding = s.member.Logger(), func() bool { return s.member.State().Holding }
+	s.log = s.member.Logger()
 
 	overtime := guard.KillTimeout
 	if hooks.Fence+hooks.OnActive+hooks.OnStandby != "" {
@@ -150,13 +147,13 @@ func (s *Supervisor) run(ctx context.Context, takePart func(context.Context) err
 	if s.holds, err = guard.NewHoldCounter(); err != nil {
 		return 0, err
 	}
-	if err := s.replaceGuard(); err != nil {
-		return 0, err
-	}
-	defer func() { s.guard.Load().Shutdown() }()
-
 	for {
-		err := s.stand(ctx, takePart)
+		var stay context.Context
+		stay, s.leave = context.WithCancelCause(ctx)
+		if err := s.replaceGuard(); err != nil {
+			return 0, err
+		}
+		err := s.stand(stay, takePart)
 		if !s.config.Restart || ctx.Err() != nil || !errors.Is(err, guard.ErrDied) {
 			return s.exitCode, err
 		}
@@ -164,35 +161,15 @@ func (s *Supervisor) run(ctx context.Context, takePart func(context.Context) err
 		if !retry.Sleep(ctx, rejoinDelay) {
 			return 0, nil
 		}
-		if s.guard.Load().Exited() {
-			if err := s.replaceGuard(); err != nil {
-				return 0, err
-			}
-		}
 	}
 }
 
-// stand is one stay in the group.
+// stand is one stay in the group. No guard outlasts it.
 func (s *Supervisor) stand(ctx context.Context, takePart func(context.Context) error) error {
 	s.exitCode, s.failure = 0, nil
-	ctx, cancel := context.WithCancelCause(ctx)
-	s.leave = cancel
-	watched := make(chan struct{})
-	go func() {
-		defer close(watched)
-		for ctx.Err() == nil {
-			select {
-			case conn := <-s.guardDied:
-				if conn == s.guard.Load() {
-					cancel(guard.ErrDied)
-				}
-			case <-ctx.Done():
-			}
-		}
-	}()
 	err := takePart(ctx)
-	cancel(nil)
-	<-watched
+	s.leave(nil)
+	s.guard.Load().Shutdown()
 	switch {
 	case s.failure != nil:
 		return s.failure
@@ -228,12 +205,12 @@ func (s *Supervisor) replaceGuard() error {
 		return err
 	}
 	s.guard.Store(conn)
-	go func() {
+	go func(leave context.CancelCauseFunc) {
 		// One that has timed out is replaced by the step that finds it gone.
 		if <-conn.Process.Exited; !conn.Retired() && !conn.TimedOut() {
-			s.guardDied <- conn
+			leave(guard.ErrDied)
 		}
-	}()
+	}(s.leave)
 	return nil
 }
 

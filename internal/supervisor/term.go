@@ -19,6 +19,8 @@ var ErrStopped = errors.New("told to stop before the command had finished")
 
 var errKilled = errors.New("the command, or a process that it or a hook started, did not stop in time and was killed; raise --stop-timeout, or make it exit on TERM")
 
+var startCommand = guard.Request{Kind: guard.RequestStart, Step: guard.StepCommand}
+
 func (s *Supervisor) sidecar() bool { return s.config.Command.Empty() && s.jobs == nil }
 
 // announce gives the guard a term's deadlines.
@@ -69,15 +71,10 @@ func (s *Supervisor) work(ctx context.Context, term *baton.Term) baton.Outcome {
 	if s.jobs != nil {
 		return s.workOnJobs(ctx, term, func(ctx context.Context) error { return s.jobs(ctx, term) })
 	}
-	unhealthy, stopChecking := s.checkCommand(ctx)
-	end, err := s.perform(term, guard.Request{Kind: guard.RequestStart, Step: guard.StepCommand}, unhealthy)
+	checking, stopChecking := context.WithCancel(ctx)
+	go s.checkCommand(checking, term)
+	outcome := s.runCommand(ctx, term)
 	stopChecking()
-	outcome := baton.Outcome{}
-	if err != nil {
-		outcome.Reason = err.Error()
-	} else {
-		outcome = s.outcomeOf(ctx, term, end)
-	}
 	if errors.Is(context.Cause(ctx), baton.ErrUnhealthy) {
 		// A sidecar's service was not asked to stop: it failed. A command gets another try later.
 		outcome.Clean, outcome.Backoff = outcome.Clean && !s.config.Command.Empty(), !s.config.Command.Empty()
@@ -86,10 +83,12 @@ func (s *Supervisor) work(ctx context.Context, term *baton.Term) baton.Outcome {
 	return outcome
 }
 
-// outcomeOf decides what the command's end means for the member.
-func (s *Supervisor) outcomeOf(ctx context.Context, term lease, end guard.ExitStatus) baton.Outcome {
-	var outcome baton.Outcome
+// runCommand runs the command, and decides what its end means for the member.
+func (s *Supervisor) runCommand(ctx context.Context, term lease) (outcome baton.Outcome) {
+	end, err := s.perform(term, startCommand)
 	switch {
+	case err != nil:
+		return baton.Outcome{Reason: err.Error()}
 	case end.Failure != "":
 		s.log.Error("cannot start the command", "error", end.Failure)
 		outcome.Reason = "the command could not be started"

@@ -9,13 +9,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/supervisor/guard"
 	"github.com/baton-ha/baton/internal/supervisor/proc"
 )
-
-// signalLag is how long after the command the member may notice a signal that both were sent.
-const signalLag = 50 * time.Millisecond
 
 // lease is what the guard's deadlines come from: a term, or a hold of a recipe.
 type lease interface {
@@ -24,42 +20,29 @@ type lease interface {
 	Done() <-chan struct{}
 	Check() error
 	Left() (untilStop, untilLost time.Duration)
-	Resign(cause error)
 }
 
 // perform requests a step and waits for its end. If the guard fails at it, the
-// member kills all that the guard ran, and returns an error. The term is given up
-// when unhealthy is closed.
-func (s *Supervisor) perform(term lease, request guard.Request, unhealthy <-chan struct{}) (guard.ExitStatus, error) {
-	return s.wait(s.begin(request), term, request.Step, term.Context().Done(), unhealthy)
-}
-
-func (s *Supervisor) begin(request guard.Request) *guard.Conn {
+// member kills all that the guard ran, and returns an error.
+func (s *Supervisor) perform(term lease, request guard.Request) (guard.ExitStatus, error) {
 	conn := s.guard.Load()
 	conn.Send(request)
-	return conn
+	return s.wait(conn, term, request.Step, term.Context().Done())
 }
 
 // wait is the waiting half of perform. The step is told to end when stop is closed.
-func (s *Supervisor) wait(conn *guard.Conn, term lease, step guard.Step, stop, unhealthy <-chan struct{}) (guard.ExitStatus, error) {
+func (s *Supervisor) wait(conn *guard.Conn, term lease, step guard.Step, stop <-chan struct{}) (guard.ExitStatus, error) {
 	over := term.Done()
 	asked := false
 	waiting, stopWaiting := context.WithCancel(context.Background())
 	defer stopWaiting()
-	var overdue, timeout, unasked <-chan time.Time
+	var overdue, timeout <-chan time.Time
 	if step != guard.StepCommand {
 		// A hook that is cut short leaves things half done, so only the lease stops one.
 		stop, timeout = nil, time.After(s.config.Hooks.Timeout+s.config.Member.StopTimeout+guard.KillTimeout)
 	}
 	for {
 		select {
-		case <-unhealthy:
-			unhealthy = nil
-			term.Resign(baton.ErrUnhealthy)
-		case <-conn.Interrupted:
-			unasked = time.After(signalLag)
-		case <-unasked:
-			conn.Send(guard.Request{Kind: guard.RequestSweep})
 		case <-stop:
 			stop = nil
 			conn.Send(guard.Request{Kind: guard.RequestStop})

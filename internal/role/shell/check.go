@@ -43,7 +43,7 @@ func ReapCheck(script string) (code int, err error) {
 	}
 	select {
 	case <-check.Exited:
-		code = check.ExitCode()
+		code = check.Code
 	case <-stop:
 		code = guard.ExitKilled
 	}
@@ -54,10 +54,6 @@ func ReapCheck(script string) (code int, err error) {
 // runCheck runs the health command under a reaper. That is the member's own child, as
 // checks also run between terms.
 func (r Role) runCheck(ctx context.Context, output *os.File) (code int, err error) {
-	self, err := proc.Self()
-	if err != nil {
-		return 0, err
-	}
 	null, err := os.Open(os.DevNull)
 	if err != nil {
 		return 0, err
@@ -67,7 +63,7 @@ func (r Role) runCheck(ctx context.Context, output *os.File) (code int, err erro
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	reaper, err := r.Runner.StartChild(proc.Spec{
-		Path: self, Args: []string{os.Args[0], CheckArgument, r.HealthCommand}, Env: guard.WithVariables(r.Env, Identity(r.Runner.Member())...),
+		Path: proc.Self(), Args: []string{os.Args[0], CheckArgument, r.HealthCommand}, Env: guard.WithVariables(r.Env, Identity(r.Runner.Member())...),
 		Files: []*os.File{null, output, output}, ParentDeath: syscall.SIGTERM,
 	})
 	if err != nil {
@@ -75,7 +71,7 @@ func (r Role) runCheck(ctx context.Context, output *os.File) (code int, err erro
 	}
 	select {
 	case <-reaper.Exited:
-		return reaper.ExitCode(), nil
+		return reaper.Code, nil
 	case <-ctx.Done():
 	}
 	reaper.Signal(syscall.SIGTERM)

@@ -21,97 +21,97 @@ import (
 // CleanUpTimeout bounds each call that a guard makes for its dead member.
 const CleanUpTimeout = 3 * time.Second
 
+// takeoverTime is how long after a release the store is left to the successor, whose calls others would delay.
+const takeoverTime = 5 * time.Millisecond
+
 // cleaner does what a killed member cannot. If any of it fails, the lease or the session runs out instead.
 type cleaner struct {
-	once   sync.Once
+	config Config
+	// open sets client and handle, once.
+	open   func() error
 	client *group.Client
 	handle *group.Handle
-	err    error
-	// early, if set, brings what prepare has read.
+	// early brings the first read, unless that fails, and is then closed.
 	early chan format.Snapshot
 }
 
-func (cl *cleaner) open(config Config) error {
-	cl.once.Do(func() {
-		if cl.client, cl.err = group.OpenWith(config.Store, slog.New(slog.DiscardHandler)); cl.err == nil {
+// newCleaner connects and reads while the term's processes die, which takes about as long. It writes nothing.
+func newCleaner(config Config) *cleaner {
+	cl := &cleaner{config: config, early: make(chan format.Snapshot, 1)}
+	cl.open = sync.OnceValue(func() (err error) {
+		if cl.client, err = group.OpenWith(config.Store, slog.New(slog.DiscardHandler)); err == nil {
 			cl.handle = cl.client.Group(config.Group, group.Options{})
 		}
+		return err
 	})
-	return cl.err
-}
-
-// prepare connects and reads while the term's processes die, which takes about as long. It writes nothing.
-func (cl *cleaner) prepare(config Config) {
-	early := make(chan format.Snapshot, 1)
-	cl.early = early
 	go func() {
-		defer close(early)
+		defer close(cl.early)
 		ctx, cancel := context.WithTimeout(context.Background(), CleanUpTimeout)
 		defer cancel()
-		if config.Group != "" && cl.open(config) == nil {
+		if config.Group != "" && cl.open() == nil {
 			if seen, err := cl.handle.Read(ctx, false); err == nil {
-				early <- seen
+				cl.early <- seen
 			}
 		}
 	}()
+	return cl
 }
 
 // read may return an old record the first time. A swap from that conflicts.
 func (cl *cleaner) read(ctx context.Context) (format.Snapshot, error) {
-	if early := cl.early; early != nil {
-		cl.early = nil
-		select {
-		case seen, ok := <-early:
-			if ok {
-				return seen, nil
-			}
-		case <-ctx.Done():
+	select {
+	case seen, ok := <-cl.early:
+		if ok {
+			return seen, nil
 		}
+	case <-ctx.Done():
 	}
 	return cl.handle.Read(ctx, false)
 }
 
-func (cl *cleaner) run(config Config, c CleanUp) error {
-	log := logqueue.Stderr(config.LogFormat, slog.LevelInfo)
+func (cl *cleaner) run(c CleanUp) {
+	log := logqueue.Stderr(cl.config.LogFormat, slog.LevelInfo)
 	defer logqueue.Flush(log)
-	leave := leaveRecipe
-	if config.Group != "" {
-		log, leave = log.With("group", config.Group), cl.leaveGroup
+	leave := cl.leaveRecipe
+	if cl.config.Group != "" {
+		log, leave = log.With("group", cl.config.Group), cl.leaveGroup
 	} else if c.Node == "" {
-		return nil
+		return
 	}
-	if log = log.With("id", config.ID); c.HookError != nil {
+	if log = log.With("id", cl.config.ID); c.HookError != nil {
 		log.Error("a hook failed", "hook", format.HookStandby, "error", c.HookError)
 	}
-	if released, err := leave(config, c); err != nil {
+	if released, err := leave(c); err != nil {
 		log.Warn("the member has died, and its guard could not tell the store; nothing that it started is running", "error", err)
 	} else {
 		log.Warn("the member has died; nothing that it started is running", "released", released)
 	}
-	return nil
 }
 
-func (cl *cleaner) leaveGroup(config Config, c CleanUp) (released bool, err error) {
-	if err := cl.open(config); err != nil {
+func (cl *cleaner) leaveGroup(c CleanUp) (released bool, err error) {
+	if err := cl.open(); err != nil {
 		return false, err
 	}
 	defer cl.client.Close()
 	defer cl.handle.Close()
 	if c.Release {
-		released, err = cl.release(config.Process, c)
+		released, err = cl.release(c)
+	}
+	if released {
+		time.Sleep(takeoverTime)
 	}
 	return released, errors.Join(err, within(CleanUpTimeout, func(ctx context.Context) error {
-		return cl.handle.Unregister(ctx, format.Registration{Process: config.Process})
+		return cl.handle.Unregister(ctx, format.Registration{Process: cl.config.Process})
 	}))
 }
 
 // release keeps the member's rules: the term must still be valid, and a release
 // that may have been applied is not repeated.
-func (cl *cleaner) release(process string, c CleanUp) (released bool, err error) {
+func (cl *cleaner) release(c CleanUp) (released bool, err error) {
 	var unknown error
 	err = within(min(c.Expire-clock.Now(), CleanUpTimeout), func(ctx context.Context) error {
 		seen, err := cl.read(ctx)
-		if err != nil || seen.Record == nil || !seen.Record.HeldBy(process, c.Token) || clock.Now() >= c.Expire {
+		if err != nil || seen.Record == nil || !seen.Record.HeldBy(cl.config.Process, c.Token) || clock.Now() >= c.Expire {
 			return err
 		}
 		_, err = cl.handle.Swap(ctx, format.Swap{From: seen, To: seen.Record.Release(time.Now(), false, c.Reason)})
@@ -125,12 +125,12 @@ func (cl *cleaner) release(process string, c CleanUp) (released bool, err error)
 }
 
 // leaveRecipe deletes the node of the last hold, which would otherwise last as long as its session.
-func leaveRecipe(config Config, c CleanUp) (released bool, err error) {
-	options, err := config.Store.Options(slog.New(slog.DiscardHandler))
+func (cl *cleaner) leaveRecipe(c CleanUp) (released bool, err error) {
+	options, err := cl.config.Store.Options(slog.New(slog.DiscardHandler))
 	if err != nil {
 		return false, err
 	}
-	settings, err := zk.ParseURL(config.Store.URL, options)
+	settings, err := zk.ParseURL(cl.config.Store.URL, options)
 	if err != nil {
 		return false, err
 	}

@@ -15,9 +15,14 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/supervisor/proc"
+	"github.com/baton-ha/baton/internal/support/clock"
 )
 
-const startTimeout = 10 * time.Second
+const (
+	startTimeout = 10 * time.Second
+	// signalLag is how long after the command the member may notice a signal that both were sent.
+	signalLag = 50 * time.Millisecond
+)
 
 // Why a guard has failed its member.
 var (
@@ -29,31 +34,36 @@ var (
 // beyond its context. Messages are in gob, which keeps arguments that are not UTF-8 intact.
 type Conn struct {
 	Process *proc.Child
-	// Ended and Interrupted carry the events of those names.
-	Ended       chan ExitStatus
-	Interrupted chan struct{}
+	// Ended carries the events of that name.
+	Ended chan ExitStatus
 	// TimedOut, for a guard that has exited, reports whether its own watchdog may have
 	// killed it. It answers once, so that all who ask agree.
 	TimedOut func() bool
 
 	requests chan Request
-	pongs    chan uint64
 	// unacked keeps a burst of jobs from filling requests, and from delaying a ping.
 	unacked chan struct{}
 	// jobs holds a channel for the exit of each job, by its ID.
 	jobs            sync.Map
-	pings, jobIDs   atomic.Uint64
+	jobIDs          atomic.Uint64
 	stepPID         atomic.Int64
 	silent, retired atomic.Bool
-	expiry          knownExpiry
+
+	// mu keeps what follows in the order of the requests.
+	mu sync.Mutex
+	// onAck has what to do, under mu, at each Event.Acked that has yet to come.
+	onAck []func()
+	// term is the first request that told of the latest term.
+	term Request
+	// sentExpiry is the term's latest. The guard is sure to have read knownExpiry, which is zero between terms.
+	sentExpiry, knownExpiry time.Duration
+	// finishing is set if the latest step is the term's last.
+	finishing bool
 }
 
 // Start starts a guard. It must not run beside another fork, which would inherit the socket.
 func Start(reaper *proc.Reaper, env []string, config Config, holds HoldCounter) (*Conn, error) {
-	self, err := proc.Self()
-	if err != nil {
-		return nil, err
-	}
+	var err error
 	// The copy is not closed on exec.
 	if config.Holds, err = syscall.Dup(holds.reader); err != nil {
 		return nil, fmt.Errorf("pass the count of holds to the guard: %w", err)
@@ -67,16 +77,17 @@ func Start(reaper *proc.Reaper, env []string, config Config, holds HoldCounter) 
 	_ = syscall.SetNonblock(ends[0], true) // It only saves a thread.
 	socket := os.NewFile(uintptr(ends[0]), "guard")
 	// The guard's end keeps its number, since any other may be meant for the command.
-	process, err := reaper.Start(proc.Spec{Path: self, Args: []string{os.Args[0], Argument, strconv.Itoa(ends[1])}, Env: env})
+	process, err := reaper.Start(proc.Spec{Path: proc.Self(), Args: []string{os.Args[0], Argument, strconv.Itoa(ends[1])}, Env: env})
 	_ = syscall.Close(ends[1])
 	if err != nil {
 		return nil, errors.Join(err, socket.Close())
 	}
-	c := &Conn{
-		Process: process, Ended: make(chan ExitStatus, 1), Interrupted: make(chan struct{}, 1),
-		requests: make(chan Request, 256), pongs: make(chan uint64, 1), unacked: make(chan struct{}, 2),
-	}
-	c.TimedOut = sync.OnceValue(c.expiry.passed)
+	c := &Conn{Process: process, Ended: make(chan ExitStatus, 1), requests: make(chan Request, 256), unacked: make(chan struct{}, 2)}
+	c.TimedOut = sync.OnceValue(func() bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return c.knownExpiry != 0 && clock.Now() >= c.knownExpiry
+	})
 	go c.write(socket, config)
 	go c.read(socket)
 
@@ -110,41 +121,52 @@ func (c *Conn) read(socket *os.File) {
 		case decoder.Decode(&e) != nil:
 			return
 		case e.Ended != nil:
-			c.expiry.stepEnded()
+			c.mu.Lock()
+			if c.finishing {
+				c.knownExpiry = 0
+			}
+			c.mu.Unlock()
 			c.Ended <- *e.Ended
 		case e.Interrupted:
-			select {
-			case c.Interrupted <- struct{}{}:
-			default:
-			}
+			time.AfterFunc(signalLag, func() { c.Send(Request{Kind: RequestSweep}) })
 		case e.Acked:
-			<-c.unacked
+			c.mu.Lock()
+			c.onAck[0]()
+			c.onAck = c.onAck[1:]
+			c.mu.Unlock()
 		case e.JobEnded != nil:
 			if waiting, ok := c.jobs.Load(e.JobEnded.ID); ok {
 				waiting.(chan JobExit) <- *e.JobEnded
 			}
 		case e.Started != 0:
 			c.stepPID.Store(int64(e.Started))
-		default:
-			// Only the latest answer matters.
-			select {
-			case <-c.pongs:
-			default:
-			}
-			c.pongs <- e.Pong
 		}
 	}
 }
 
-// Send never blocks.
-func (c *Conn) Send(r Request) {
+// Send never blocks. It is for the requests that are not acked.
+func (c *Conn) Send(r Request) { c.send(r, nil) }
+
+func (c *Conn) send(r Request, acked func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	switch r.Kind {
 	case RequestStart, RequestFinish, RequestRetryStandby:
 		c.stepPID.Store(0)
-		c.expiry.stepBegins(r.Kind == RequestFinish)
+		c.finishing = r.Kind == RequestFinish
 	case RequestTerm:
-		// Only once it is in the queue, where a later ping cannot overtake it.
-		defer c.expiry.announce(r)
+		if c.sentExpiry = max(c.sentExpiry, r.Deadlines.Expire); r.Token != c.term.Token || r.Node != c.term.Node {
+			// The guard starts nothing before it has read this.
+			c.term, c.sentExpiry, c.knownExpiry = r, r.Deadlines.Expire, r.Deadlines.Expire
+		}
+	case RequestPing, RequestJob, RequestStopJob:
+		sent := c.sentExpiry
+		c.onAck = append(c.onAck, func() {
+			if c.knownExpiry != 0 {
+				c.knownExpiry = max(c.knownExpiry, sent)
+			}
+			acked()
+		})
 	}
 	select {
 	case c.requests <- r:
@@ -156,22 +178,17 @@ func (c *Conn) Send(r Request) {
 
 // Ping returns nil once the guard has dealt with every earlier request.
 func (c *Conn) Ping(ctx context.Context) error {
-	number, answered := c.pings.Add(1), c.expiry.ask()
-	c.Send(Request{Kind: RequestPing, Ping: number})
-	for {
-		select {
-		case pong := <-c.pongs:
-			if pong >= number {
-				c.silent.Store(false)
-				answered()
-				return nil
-			}
-		case <-c.Process.Exited:
-			return ErrDied
-		case <-ctx.Done():
-			c.silent.Store(true)
-			return ErrSilent
-		}
+	answered := make(chan struct{})
+	c.send(Request{Kind: RequestPing}, func() { close(answered) })
+	select {
+	case <-answered:
+		c.silent.Store(false)
+		return nil
+	case <-c.Process.Exited:
+		return ErrDied
+	case <-ctx.Done():
+		c.silent.Store(true)
+		return ErrSilent
 	}
 }
 
@@ -187,7 +204,7 @@ func (c *Conn) RunJob(ctx context.Context, token int64, job Job, stepEnded <-cha
 	for {
 		select {
 		case slot <- struct{}{}:
-			c.Send(next)
+			c.send(next, func() { <-c.unacked })
 			slot = nil
 		case <-stop:
 			if slot != nil {
@@ -196,7 +213,7 @@ func (c *Conn) RunJob(ctx context.Context, token int64, job Job, stepEnded <-cha
 			stop, next, slot = nil, Request{Kind: RequestStopJob, JobID: id}, c.unacked
 		case <-stepEnded:
 			if len(exited) == 0 {
-				return JobExit{Status: ExitStatus{Asked: true}}, nil
+				return JobExit{ExitStatus: ExitStatus{Asked: true}}, nil
 			}
 		case exit := <-exited:
 			return exit, nil
@@ -207,20 +224,15 @@ func (c *Conn) RunJob(ctx context.Context, token int64, job Job, stepEnded <-cha
 // StepPID returns the PID of the latest step, or zero.
 func (c *Conn) StepPID() int { return int(c.stepPID.Load()) }
 
+// InTerm reports whether the guard has been told of a term, and has not finished it.
+func (c *Conn) InTerm() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.knownExpiry != 0
+}
+
 // Silent reports whether the last ping went unanswered.
 func (c *Conn) Silent() bool { return c.silent.Load() }
-
-// Exited reports whether the guard has exited.
-func (c *Conn) Exited() bool { return closed(c.Process.Exited) }
-
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
 
 // Retire comes before the member itself ends the guard.
 func (c *Conn) Retire() { c.retired.Store(true) }

@@ -54,7 +54,7 @@ func ReapJob(sweep bool, folder, user string, command Command) (code int, err er
 		if sweep && proc.CanFindDescendants {
 			_ = reaper.KillAll(context.Background(), group)
 		}
-		return job.ExitCode(), nil
+		return job.Code, nil
 	case <-stop:
 	}
 	// The whole group, since a shell does not pass TERM on.
@@ -71,7 +71,7 @@ func ReapJob(sweep bool, folder, user string, command Command) (code int, err er
 		return proc.Terminate
 	})
 	if ended && proc.CanFindDescendants {
-		return job.ExitCode(), nil
+		return job.Code, nil
 	}
 	// A job that cannot be killed must not be taken for one that has ended.
 	_ = reaper.KillAll(context.Background(), group)

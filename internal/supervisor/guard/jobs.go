@@ -19,7 +19,7 @@ type job struct {
 
 func (j *job) stop() {
 	// One that has exited by itself keeps its outcome.
-	if !closed(j.reaper.Exited) {
+	if !j.reaper.HasExited() {
 		j.asked.Store(true)
 		j.reaper.Terminate()
 	}
@@ -27,53 +27,36 @@ func (j *job) stop() {
 
 func (l *loop) startJob(a StartJob) {
 	j := new(job)
-	output, err := newCapture(a.Job)
+	streams, err := openStreams(a.Job, l.null)
 	if err == nil {
-		j.reaper, err = l.startJobReaper(a, output.files)
-		output.begin()
+		// A job whose output is returned takes its descendants with it.
+		sweep := strconv.FormatBool(a.Job.Stdout+a.Job.Stderr > 0)
+		j.reaper, err = l.watchdog.Start(proc.Spec{
+			Path:  proc.Self(),
+			Args:  append([]string{os.Args[0], JobReaperArgument, sweep, a.Job.Folder, a.Job.User, a.Job.Command.Path}, a.Job.Command.Args...),
+			Env:   WithVariables(WithVariables(inheritance(a.Job), a.Job.Env...), a.Env...),
+			Files: streams.files, ParentDeath: syscall.SIGKILL, TakesGroup: true,
+		})
 	}
-	if err != nil {
-		l.answers = append(l.answers, JobExit{ID: a.ID, Status: ExitStatus{Code: ExitCannotRun, Failure: err.Error()}})
+	// The job has its own copies.
+	if closeAll(streams.jobEnds); err != nil {
+		l.answers = append(l.answers, JobExit{ID: a.ID, ExitStatus: ExitStatus{Code: ExitCannotRun, Failure: err.Error()}})
 		return
 	}
 	l.jobs[a.ID] = j
 	go func() {
 		select {
 		case <-j.reaper.Exited:
-		case <-output.full:
+		case <-streams.full:
 			// A closed pipe does not end a job that ignores its failed writes.
 			j.reaper.Signal(syscall.SIGTERM)
 			<-j.reaper.Exited
 		}
-		stdout, stderr := output.finish()
-		status := ExitStatus{Code: j.reaper.ExitCode(), Asked: j.asked.Load()}
-		if output.flooded {
+		streams.wait()
+		status := ExitStatus{Code: j.reaper.Code, Asked: j.asked.Load()}
+		if streams.flooded {
 			status.Failure = "the command was stopped after it had printed 1 GiB to stderr"
 		}
-		l.inputs <- JobExit{a.ID, status, stdout, stderr}
+		l.inputs <- JobExit{status, a.ID, streams.stdout, streams.stderr}
 	}()
-}
-
-func (l *loop) startJobReaper(a StartJob, output []*os.File) (*proc.Child, error) {
-	self, err := proc.Self()
-	if err != nil {
-		return nil, err
-	}
-	job, stdin := a.Job, l.null
-	if len(job.Stdin) > 0 {
-		var feed *os.File
-		if stdin, feed, err = os.Pipe(); err != nil {
-			return nil, err
-		}
-		defer stdin.Close()
-		go func() {
-			defer feed.Close()
-			_, _ = feed.Write(job.Stdin) // A job need not read its input.
-		}()
-	}
-	return l.watchdog.Start(proc.Spec{
-		Path: self, Args: append([]string{os.Args[0], JobReaperArgument, strconv.FormatBool(output != nil), job.Folder, job.User, job.Command.Path}, job.Command.Args...),
-		Env:   WithVariables(WithVariables(inheritance(job), job.Env...), a.Env...),
-		Files: append([]*os.File{stdin}, output...), ParentDeath: syscall.SIGKILL, TakesGroup: true,
-	})
 }

@@ -27,10 +27,11 @@ type loop struct {
 	// answers were known at once, and come before any other input.
 	answers []Input
 	// outbox keeps a frozen member, which reads nothing, from delaying a kill.
-	outbox  []Event
-	jobs    map[uint64]*job
-	step    stepProcesses
-	cleaner cleaner
+	outbox []Event
+	jobs   map[uint64]*job
+	step   stepProcesses
+	// cleaner is set before the MemberDied.
+	cleaner *cleaner
 }
 
 // stepProcesses are those of the latest step.
@@ -47,11 +48,15 @@ type stepProcesses struct {
 }
 
 func (l *loop) receive(decoder *gob.Decoder) {
-	for {
+	for config := l.config; ; {
 		var r Request
 		if decoder.Decode(&r) != nil {
-			l.inputs <- MemberDied{HoldOpen: holdWasOpen(l.config.Holds)}
+			l.cleaner = newCleaner(config)
+			l.inputs <- MemberDied{HoldOpen: holdWasOpen(config.Holds)}
 			return
+		}
+		if r.Kind == RequestTerm {
+			config.Store.Servers = r.Servers
 		}
 		l.inputs <- r
 	}
@@ -61,6 +66,9 @@ func (l *loop) run(events chan<- Event) error {
 	machine, alarm := NewMachine(l.config), clock.NewAlarm()
 	for {
 		input := l.next(events, alarm)
+		if exit, ok := input.(JobExit); ok {
+			delete(l.jobs, exit.ID)
+		}
 		for _, action := range machine.Step(clock.Now(), input) {
 			switch a := action.(type) {
 			case Exit:
@@ -69,11 +77,11 @@ func (l *loop) run(events chan<- Event) error {
 				}
 				return nil
 			case CleanUp:
-				return l.cleaner.run(l.config, a)
+				l.cleaner.run(a)
+				return nil
 			}
 			l.perform(action)
 		}
-		l.note(input)
 		if at := machine.Wake(); at != election.Never {
 			alarm.Set(at)
 		}
@@ -111,23 +119,9 @@ func (l *loop) next(events chan<- Event, alarm *clock.Alarm) (input Input) {
 }
 
 func (l *loop) noteExit() {
-	if closed(l.step.exited) {
+	if l.step.exited != nil && l.step.child.HasExited() {
 		l.step.exited = nil
-		l.answers = append(l.answers, Exited{Code: l.step.child.ExitCode()})
-	}
-}
-
-// note keeps what the loop itself needs of an input.
-func (l *loop) note(input Input) {
-	switch in := input.(type) {
-	case Request:
-		if in.Kind == RequestTerm {
-			l.config.Store.Servers = in.Servers
-		}
-	case MemberDied:
-		l.cleaner.prepare(l.config)
-	case JobExit:
-		delete(l.jobs, in.ID)
+		l.answers = append(l.answers, Exited{Code: l.step.child.Code})
 	}
 }
 
@@ -150,9 +144,9 @@ func (l *loop) perform(action Action) {
 	case Terminate:
 		if s.name != StepCommand {
 			s.child.SignalGroup(syscall.SIGTERM)
-			return
+		} else {
+			s.child.Terminate()
 		}
-		s.child.Terminate()
 	case TerminateOrphans:
 		l.terminateOrphans()
 	case Kill:

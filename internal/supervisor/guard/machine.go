@@ -119,7 +119,7 @@ func (m *Machine) request(now time.Duration, r Request) {
 		m.start(now, StepStandby, r.Env)
 		m.step.state = stepAlone
 	case RequestPing:
-		m.do(Event{Pong: r.Ping})
+		m.do(Event{Acked: true})
 	case RequestStop:
 		m.stop(now)
 	case RequestKill:

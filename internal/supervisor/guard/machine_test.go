@@ -28,7 +28,7 @@ func renewal(sent time.Duration) Request {
 
 func start(s Step) Request           { return Request{Kind: RequestStart, Step: s} }
 func startJob(id uint64) Request     { return Request{Kind: RequestJob, Token: 7, JobID: id} }
-func jobExit(id uint64, c int) Input { return JobExit{ID: id, Status: ExitStatus{Code: c}} }
+func jobExit(id uint64, c int) Input { return JobExit{ID: id, ExitStatus: ExitStatus{Code: c}} }
 
 // line is an input at a time in milliseconds, and the actions that it must bring.
 type line struct {
@@ -53,13 +53,12 @@ func describe(action Action) string {
 		case a.Ended != nil:
 			return "ended " + status(*a.Ended)
 		case a.JobEnded != nil:
-			return fmt.Sprintf("job %d ended %s", a.JobEnded.ID, status(a.JobEnded.Status))
+			return fmt.Sprintf("job %d ended %s", a.JobEnded.ID, status(a.JobEnded.ExitStatus))
 		case a.Interrupted:
 			return "interrupted"
 		case a.Acked:
 			return "acked"
 		}
-		return fmt.Sprint("pong ", a.Pong)
 	case StartStep:
 		if a.Command.Empty() {
 			return "begin " + string(a.Step)
@@ -158,7 +157,7 @@ func TestScripts(t *testing.T) {
 		"a fence times out, and no demotion is due": {hooked, []line{
 			{1, start(StepFence), "run fence"},
 			{301, Tick{}, "Kill"},
-			{302, Request{Kind: RequestPing, Ping: 4}, "pong 4"},
+			{302, Request{Kind: RequestPing}, "acked"},
 			{303, Killed{}, "ended 0 timed out"},
 			{304, Request{Kind: RequestFinish}, "begin on-standby, TerminateOrphans"},
 		}},

@@ -109,7 +109,8 @@ const (
 type RequestKind int
 
 // RequestStart, RequestFinish and RequestRetryStandby are each answered by one Event.Ended.
-// The member waits for that before it sends another of the three.
+// The member waits for that before it sends another of the three. RequestPing, RequestJob
+// and RequestStopJob are each answered at once, by an Event.Acked.
 const (
 	// RequestTerm announces a term, and each of its renewals.
 	RequestTerm RequestKind = iota + 1
@@ -127,7 +128,7 @@ const (
 	RequestSweep
 	// RequestSignal passes a signal on to the command.
 	RequestSignal
-	// RequestJob and RequestStopJob are each answered by an Event.Acked. A job's end follows later.
+	// RequestJob is followed by an Event.JobEnded.
 	RequestJob
 	RequestStopJob
 	// RequestShutdown says that the member is leaving in good order.
@@ -151,7 +152,6 @@ type Request struct {
 	First bool
 	// Activated, with a finish, tells a new guard that the on-standby hook is due.
 	Activated bool
-	Ping      uint64
 	Signal    syscall.Signal
 	// JobID numbers a member's jobs, and Job comes with the request to start one.
 	JobID uint64
@@ -160,7 +160,6 @@ type Request struct {
 
 // Event is a message to the member. One field is set.
 type Event struct {
-	Pong uint64
 	// Started is the PID of a step's process.
 	Started  int
 	Ended    *ExitStatus
@@ -172,8 +171,8 @@ type Event struct {
 
 // JobExit says that a job has exited, or was not started.
 type JobExit struct {
+	ExitStatus
 	ID             uint64
-	Status         ExitStatus
 	Stdout, Stderr []byte
 }
 

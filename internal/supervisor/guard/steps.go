@@ -196,7 +196,7 @@ func (m *Machine) startJob(now time.Duration, r Request) {
 		m.do(StartJob{r.JobID, r.Job, m.term.env})
 		return
 	}
-	m.do(Event{JobEnded: &JobExit{ID: r.JobID, Status: ExitStatus{Asked: true}}})
+	m.do(Event{JobEnded: &JobExit{ID: r.JobID, ExitStatus: ExitStatus{Asked: true}}})
 	if ours {
 		// The member takes a refusal to mean that the step is ending.
 		m.stop(now)
@@ -209,8 +209,8 @@ func (m *Machine) jobExited(now time.Duration, exit JobExit) {
 	}
 	delete(m.step.jobs, exit.ID)
 	// Past the expiry, the member may have killed it while the guard was frozen.
-	if exit.Status.Code == ExitKilled && (m.step.state == stepKilling || now >= m.term.deadlines.Expire) {
-		exit.Status.Asked = true
+	if exit.Code == ExitKilled && (m.step.state == stepKilling || now >= m.term.deadlines.Expire) {
+		exit.Asked = true
 	}
 	m.do(Event{JobEnded: &exit}, LiftIdleDeadline{})
 	m.drainAfterJobs()

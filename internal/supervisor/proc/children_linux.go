@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -47,8 +48,8 @@ func scanAllProcesses() func(parent int) []int {
 // stat is what /proc says of a process. It is zero for one that is gone.
 type stat struct {
 	parent int
-	// started is in clock ticks.
-	started int
+	// started is on the lease's clock, rounded down to one of 100 ticks a second.
+	started time.Duration
 	running bool
 	// thread is set if the number is that of a thread other than the first.
 	thread bool
@@ -62,17 +63,9 @@ func statOf(pid int) stat {
 	if len(fields) <= exitSignal {
 		return stat{}
 	}
-	s := stat{running: fields[state] != "Z", thread: fields[exitSignal] == "-1"}
-	s.parent, _ = strconv.Atoi(fields[parent])
-	s.started, _ = strconv.Atoi(fields[started])
-	return s
-}
-
-// ticksNow reads the clock of stat.started, which has 100 ticks a second.
-func ticksNow() int {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // Every kernel that Go runs on has it.
-	return int(now.Nano() / 1e7)
+	parentPID, _ := strconv.Atoi(fields[parent])
+	ticks, _ := strconv.Atoi(fields[started])
+	return stat{parent: parentPID, started: time.Duration(ticks) * 10 * time.Millisecond, running: fields[state] != "Z", thread: fields[exitSignal] == "-1"}
 }
 
 // readFile returns nothing for a process that is gone. It makes half the system calls of os.ReadFile.

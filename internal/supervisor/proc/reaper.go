@@ -36,9 +36,9 @@ type Reaper struct {
 // Child is a process that a Reaper started.
 type Child struct {
 	PID int
-	// Exited is closed once Status is set.
+	// Exited is closed once Code is set, to what a shell would report.
 	Exited chan struct{}
-	Status syscall.WaitStatus
+	Code   int
 
 	reaper                      *Reaper
 	leader, takesGroup, watched bool
@@ -78,7 +78,10 @@ func (r *Reaper) reap() bool {
 		delete(r.inherited, pid)
 		if child := r.children[pid]; child != nil {
 			delete(r.children, pid)
-			if child.Status = status; child.takesGroup && status.Signaled() {
+			if child.Code = status.ExitStatus(); status.Signaled() {
+				child.Code = 128 + int(status.Signal())
+			}
+			if child.takesGroup && status.Signaled() {
 				_ = syscall.Kill(-pid, syscall.SIGKILL) // The group may be empty.
 			}
 			close(child.Exited)
@@ -123,9 +126,7 @@ func (r *Reaper) start(spec Spec, watched bool) (*Child, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	pid, err := syscall.ForkExec(spec.Path, spec.Args, &syscall.ProcAttr{
-		Env: spec.Env, Files: files, Sys: attributes,
-	})
+	pid, err := syscall.ForkExec(spec.Path, spec.Args, &syscall.ProcAttr{Env: spec.Env, Files: files, Sys: attributes})
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", spec.Path, err)
 	}
@@ -154,12 +155,14 @@ func (c *Child) signal(target int, sig syscall.Signal) {
 	}
 }
 
-// ExitCode returns the child's code as a shell reports it.
-func (c *Child) ExitCode() int {
-	if c.Status.Signaled() {
-		return 128 + int(c.Status.Signal())
+// HasExited reports whether Exited is closed.
+func (c *Child) HasExited() bool {
+	select {
+	case <-c.Exited:
+		return true
+	default:
+		return false
 	}
-	return c.Status.ExitStatus()
 }
 
 // KillAll kills every descendant, and returns nil once none is left. Where

@@ -44,8 +44,8 @@ func TestKillAllLeavesNothingOfATreeThatKeepsForking(t *testing.T) {
 		err = reaper.KillAll(ctx, child.PID)
 		cancel()
 		_ = alive.SetReadDeadline(time.Now().Add(time.Second))
-		if _, readErr := io.ReadAll(alive); err != nil || readErr != nil || child.ExitCode() != 137 {
-			t.Errorf("with lists %v: KillAll %v, pipe %v, exit code %d", lists, err, readErr, child.ExitCode())
+		if _, readErr := io.ReadAll(alive); err != nil || readErr != nil || child.Code != 137 {
+			t.Errorf("with lists %v: KillAll %v, pipe %v, exit code %d", lists, err, readErr, child.Code)
 		}
 		alive.Close()
 	}

@@ -20,7 +20,7 @@ const (
 // thread, which is too much to do many times a second for a JVM. So most updates look
 // only at the PIDs that the kernel has given out since the last.
 type tracker struct {
-	coverage
+	reaper *Reaper
 	// groups holds each process's group.
 	groups map[int]int
 	// older and newer are the last PIDs given out before the last two updates.
@@ -30,9 +30,9 @@ type tracker struct {
 	outsiders map[int]int
 }
 
-func newTracker(c coverage) *tracker {
+func newTracker(reaper *Reaper) *tracker {
 	last := lastPID()
-	return &tracker{coverage: c, groups: make(map[int]int), older: last, newer: last, outsiders: make(map[int]int)}
+	return &tracker{reaper: reaper, groups: make(map[int]int), older: last, newer: last, outsiders: make(map[int]int)}
 }
 
 // update returns the group of each covered process.
@@ -82,6 +82,25 @@ func (c *tracker) addNew(first, last int) {
 	}
 }
 
+// child reports whether a child of this process is covered.
+func (c *tracker) child(pid int) bool {
+	c.reaper.mu.Lock()
+	defer c.reaper.mu.Unlock()
+	return c.reaper.covered(pid)
+}
+
+// descendant asks the kernel afresh whether a process is a covered child, or below one.
+func (c *tracker) descendant(pid int) bool {
+	for self := os.Getpid(); pid > 1; {
+		parent := statOf(pid).parent
+		if parent == self {
+			return c.child(pid)
+		}
+		pid = parent
+	}
+	return false
+}
+
 // shared reports whether a covered process's group holds any that is not covered.
 func (c *tracker) shared(pid, group int) bool {
 	// Group zero was made outside this PID namespace.
@@ -93,7 +112,8 @@ func (c *tracker) shared(pid, group int) bool {
 	}
 	delete(c.outsiders, group)
 	// Nobody can enter a session from outside.
-	if session, err := unix.Getsid(pid); err == nil && session != ownSession() {
+	own, _ := unix.Getsid(0)
+	if session, err := unix.Getsid(pid); err == nil && session != own {
 		return false
 	}
 	// A group is its leader's, for as long as that lives.
@@ -107,11 +127,6 @@ func (c *tracker) shared(pid, group int) bool {
 		}
 	}
 	return false
-}
-
-func ownSession() int {
-	session, _ := unix.Getsid(0)
-	return session
 }
 
 // groupOf is negative for a process that is gone.

@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"syscall"
@@ -10,7 +11,10 @@ import (
 const CanFindDescendants = false
 
 // Self returns a path that runs this program.
-func Self() (string, error) { return os.Executable() }
+func Self() string {
+	path, _ := os.Executable() // Without one, the start says what is missing.
+	return cmp.Or(path, os.Args[0])
+}
 
 // SetName does nothing on macOS.
 func SetName(string) {}

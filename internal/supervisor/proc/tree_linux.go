@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/baton-ha/baton/internal/support/clock"
 )
 
 // CanFindDescendants says that descendants are found whatever their process group.
@@ -17,7 +19,7 @@ const CanFindDescendants = true
 
 // Self returns a path that runs this very program, even after an upgrade has
 // replaced its file.
-func Self() (string, error) { return "/proc/self/exe", nil }
+func Self() string { return "/proc/self/exe" }
 
 // SetName names this process in ps and top.
 func SetName(name string) {
@@ -114,7 +116,7 @@ func (c *Child) SignalChild(pid int, sig syscall.Signal) bool {
 // TerminateChildren does for a subreaper that is frozen what its TerminateOrphans would,
 // until ctx is done. The child first has had its TERM.
 func (c *Child) TerminateChildren(ctx context.Context, first int) {
-	signalled, now := map[int]bool{first: true}, ticksNow()
+	signalled, now := map[int]bool{first: true}, clock.Now()
 	for ticks := time.Tick(orphanInterval); ctx.Err() == nil; <-ticks {
 		for _, pid := range newFinder()(c.PID) {
 			// What has started since may be the subreaper's next step, if it has thawed.

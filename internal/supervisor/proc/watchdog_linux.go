@@ -3,7 +3,6 @@ package proc
 import (
 	"errors"
 	"fmt"
-	"os"
 	"sync"
 	"syscall"
 	"time"
@@ -50,7 +49,7 @@ func (w *Watchdog) Start(spec Spec) (*Child, error) {
 		// Before the fork, in case this process is stopped right after it.
 		w.timer.set(w.deadline)
 		w.armed = make(chan struct{})
-		go w.watch(w.armed, newTracker(coverage{w.reaper}))
+		go w.watch(w.armed, newTracker(w.reaper))
 	}
 	child, err := w.reaper.start(spec, true)
 	if err != nil {
@@ -102,35 +101,15 @@ func (w *Watchdog) Sweep() {
 	w.Fire()
 	w.reaper.mu.Lock()
 	defer w.reaper.mu.Unlock()
-	killDescendants(coverage{w.reaper}.locked, nil)
+	killDescendants(w.reaper.covered, nil)
 }
 
-// coverage says which of this process's children a watchdog answers for: its own, and the orphans.
-type coverage struct{ reaper *Reaper }
-
-func (c coverage) locked(pid int) bool {
-	if child := c.reaper.children[pid]; child != nil {
+// covered reports whether a watchdog answers for a child: its own, or an orphan. The caller holds r.mu.
+func (r *Reaper) covered(pid int) bool {
+	if child := r.children[pid]; child != nil {
 		return child.watched
 	}
-	return !c.reaper.inherited[pid]
-}
-
-func (c coverage) child(pid int) bool {
-	c.reaper.mu.Lock()
-	defer c.reaper.mu.Unlock()
-	return c.locked(pid)
-}
-
-// descendant asks the kernel afresh whether a process is a covered child, or below one.
-func (c coverage) descendant(pid int) bool {
-	for self := os.Getpid(); pid > 1; {
-		parent := statOf(pid).parent
-		if parent == self {
-			return c.child(pid)
-		}
-		pid = parent
-	}
-	return false
+	return !r.inherited[pid]
 }
 
 // scanInterval leaves time to cover a new process group within 100 ms. Waking up is most of an idle guard's cost.
