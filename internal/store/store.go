@@ -190,7 +190,7 @@ type Members struct {
 // Notification is a hint that something of a group has changed. A driver gives those that
 // queries have asked for, and may give any others.
 type Notification struct {
-	// Change has Reconnected set, for every group, after each new connection.
+	// Change has Reconnected set, for every group, after each new connection. The first may be left out.
 	Change format.Change
 	// Process narrows MembersChanged to one process's registrations, or to the Marker.
 	Process string

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -121,5 +122,23 @@ func TestAHoldersLoadDoesNotWaitForThoseOfStandbys(t *testing.T) {
 	defer cancel()
 	if _, err := s.Load(ctx, "g", store.Query{Lease: time.Minute}); !errors.Is(err, store.ErrBusy) {
 		t.Errorf("a standby's load returned %v", err)
+	}
+}
+
+func TestOnlyALaterConnectionMakesMembersLoadAgain(t *testing.T) {
+	relay := testenv.NewRelay(t, testenv.SharedZooKeeper(t).Address)
+	s := open(relay.Address, testenv.Chroot())
+	defer s.Close()
+	var notified atomic.Uint64
+	s.Watch("g", func(store.Notification) { notified.Add(1) })
+	for connection := range uint64(2) {
+		testenv.Wait(t, "a load on a new connection", func() bool {
+			found, err := s.Load(testenv.Context(t), "g", store.Query{Lease: time.Minute})
+			return err == nil && found.Revision.Connection > connection
+		})
+		if notified.Load() != connection {
+			t.Fatalf("%d notifications came with %d connections", notified.Load(), connection+1)
+		}
+		relay.Reset()
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
@@ -57,8 +58,9 @@ type Store struct {
 	config zk.Config
 	client *zk.Client
 	// watcher serves every group, so no call costs more as groups are added.
-	watcher *zk.Watcher
-	watches store.Watches
+	watcher      *zk.Watcher
+	watches      store.Watches
+	hasConnected atomic.Bool
 	// These are the slots of holders' loads, of other members' loads, and of all else but swaps.
 	holders, standbys, others chan struct{}
 }
@@ -75,11 +77,21 @@ func init() {
 
 // Open returns a store that connects when it is first used.
 func Open(config zk.Config) *Store {
-	s := &Store{config: config, client: zk.New(config)}
-	s.holders, s.standbys, s.others = make(chan struct{}, parallelHolders), make(chan struct{}, parallelCalls), make(chan struct{}, parallelCalls)
+	s := &Store{
+		config: config, client: zk.New(config),
+		holders: make(chan struct{}, parallelHolders), standbys: make(chan struct{}, parallelCalls), others: make(chan struct{}, parallelCalls),
+	}
 	s.watcher = &zk.Watcher{Tell: s.nodeChanged}
-	s.client.OnConnect(&zk.Watcher{Fire: func() { s.watches.NotifyAll(store.Notification{Change: format.Reconnected}) }})
+	s.client.OnConnect(&zk.Watcher{Fire: s.connected})
 	return s
+}
+
+// connected keeps quiet about the first connection. Nothing was read before it, and
+// every member that waits for it would load its record twice.
+func (s *Store) connected() {
+	if s.hasConnected.Swap(true) {
+		s.watches.NotifyAll(store.Notification{Change: format.Reconnected})
+	}
 }
 
 // Info implements store.Driver.
