@@ -10,6 +10,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/group"
+	"github.com/baton-ha/baton/internal/store/zkstore"
 	"github.com/baton-ha/baton/internal/support/retry"
 	"github.com/baton-ha/baton/internal/zk"
 )
@@ -59,7 +60,7 @@ func (q *Queue) perform(ctx context.Context, fence format.Fence, duty func(*mast
 func (m *master) commit(ctx context.Context, steps ...zk.Op) (err error) {
 	for {
 		if m.checks == nil {
-			if m.checks, err = m.store.TermChecks(ctx, m.conn, m.group, group.FenceCheck(m.group, m.fence)); err != nil {
+			if m.checks, err = zkstore.TermChecks(ctx, m.conn, m.group, group.FenceCheck(m.group, m.fence)); err != nil {
 				return err
 			}
 		}

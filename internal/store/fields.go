@@ -1,8 +1,6 @@
 package store
 
-import (
-	"fmt"
-)
+import "fmt"
 
 // WithFields returns a record's bytes with more fields, given as JSON without the braces.
 func WithFields(record Blob, fields string) []byte {

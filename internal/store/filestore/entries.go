@@ -91,11 +91,12 @@ func (s *Store) tryPut(folder store.Folder, entries []format.Value, fence func(s
 		return err
 	}
 	defer os.RemoveAll(pending)
+	// Each is synced before its rename, or a power cut could leave an empty file.
 	var writes errgroup.Group
 	writes.SetLimit(parallelWrites)
 	for _, entry := range entries {
 		if entry.Data != nil {
-			writes.Go(func() error { return writeDurably(filepath.Join(pending, fileName(entry.Key)), entry.Data) })
+			writes.Go(func() error { return durable.Create(filepath.Join(pending, fileName(entry.Key)), entry.Data, fileMode) })
 		}
 	}
 	if err := writes.Wait(); err != nil {

@@ -116,22 +116,27 @@ func (s *Store) add(group, key string, member format.Member) error {
 	} else if !locked {
 		return fmt.Errorf("%s is locked by another process", lock.Path())
 	}
-	s.mu.Lock()
-	closed := s.closed
-	if !closed {
-		if s.locks[group] == nil {
-			s.locks[group] = make(map[string]*flock.Flock)
-		}
-		s.locks[group][key] = lock
-	}
-	s.mu.Unlock()
-	if closed {
+	if !s.keep(group, key, lock) {
 		return errors.Join(store.ErrClosed, lock.Close())
 	}
 	if err := os.WriteFile(path+draftSuffix, append(format.Encode(member), '\n'), fileMode); err != nil {
 		return err
 	}
 	return os.Rename(path+draftSuffix, path+dataSuffix)
+}
+
+// keep notes a registration's lock for Close, and reports false if that has come first.
+func (s *Store) keep(group, key string, lock *flock.Flock) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open.Err() != nil {
+		return false
+	}
+	if s.locks[group] == nil {
+		s.locks[group] = make(map[string]*flock.Flock)
+	}
+	s.locks[group][key] = lock
+	return true
 }
 
 // Unregister implements store.Driver.

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/baton-ha/baton/internal/support/durable"
 	"github.com/baton-ha/baton/internal/support/retry"
 )
 
@@ -57,7 +56,3 @@ func (s *Store) untilUnrevoked(ctx context.Context, try func() error) error {
 		return try()
 	}))
 }
-
-// writeDurably syncs before the caller renames, or a power cut could leave an
-// empty file.
-func writeDurably(path string, data []byte) error { return durable.Create(path, data, fileMode) }

@@ -28,6 +28,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/durable"
 )
 
 const (
@@ -44,18 +45,20 @@ type Store struct {
 	root    string
 	log     *slog.Logger
 	watches store.Watches
+	// open is done once the store is closed, which happens under mu.
+	open  context.Context
+	close context.CancelFunc
 
-	mu     sync.Mutex
-	closed bool
+	mu sync.Mutex
 	// locks has those of the registrations that were made here, by group and key.
 	locks map[string]map[string]*flock.Flock
 	// restores has an entry for each group whose record has been found to be a copy.
 	restores map[string]restores
 	// events is made on first use, because a user may have only a few.
 	events *fsnotify.Watcher
-	// stopPolling is set if the kernel had none to spare.
-	stopPolling chan struct{}
-	reading     sync.WaitGroup
+	// polling is set if the kernel had none to spare.
+	polling bool
+	reading sync.WaitGroup
 }
 
 // Open checks that root, an absolute path, can hold a store. It creates nothing.
@@ -72,6 +75,7 @@ func Open(root string, log *slog.Logger) (*Store, error) {
 	if kind != "" {
 		return nil, fmt.Errorf("%s is on a network file system (%s), where two members could both be active; use a local folder, or ZooKeeper for several hosts", s.root, kind)
 	}
+	s.open, s.close = context.WithCancel(context.Background())
 	return s, nil
 }
 
@@ -90,7 +94,7 @@ func (s *Store) Examine(ctx context.Context, _ time.Duration) (diagnosis store.D
 	probe := filepath.Join(folder, ".baton-doctor-"+rand.Text())
 	diagnosis.Warn("a file store covers this host only")
 	diagnosis.TimeWrites(ctx, func() error {
-		if err := writeDurably(probe, nil); err != nil {
+		if err := durable.Create(probe, nil, fileMode); err != nil {
 			return explain(err)
 		}
 		return os.Remove(probe)
@@ -112,10 +116,8 @@ func (s *Store) path(names ...string) string { return filepath.Join(s.root, file
 func (s *Store) Close() error {
 	s.mu.Lock()
 	locks, events := s.locks, s.events
-	if s.stopPolling != nil && !s.closed {
-		close(s.stopPolling)
-	}
-	s.closed, s.locks, s.events = true, nil, nil
+	s.close()
+	s.locks, s.events = nil, nil
 	s.mu.Unlock()
 	var errs []error
 	for group, keys := range locks {
@@ -131,9 +133,7 @@ func (s *Store) Close() error {
 }
 
 func (s *Store) usable(ctx context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
+	if s.open.Err() != nil {
 		return store.ErrClosed
 	}
 	return ctx.Err()

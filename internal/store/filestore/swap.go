@@ -82,7 +82,7 @@ func (s *Store) trySwap(swap store.Swap) (version string, err error) {
 	return version, err
 }
 
-// writeRecord is writeDurably for a file that names itself.
+// writeRecord is durable.Create for a file that names itself.
 func writeRecord(path string, record store.Blob, own fields) (version string, err error) {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
 	if err != nil {

@@ -2,8 +2,6 @@
 
 package filestore
 
-import (
-	"golang.org/x/sys/unix"
-)
+import "golang.org/x/sys/unix"
 
 var errReadOnly, errNotFolder, errIsFolder error = unix.EROFS, unix.ENOTDIR, unix.EISDIR

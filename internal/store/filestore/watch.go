@@ -9,6 +9,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
 const pollInterval = 50 * time.Millisecond
@@ -29,18 +30,17 @@ func (s *Store) follow(folder string) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil && !s.closed && s.stopPolling == nil {
+	if err != nil && s.open.Err() == nil && !s.polling {
 		s.log.Warn("cannot watch the store's folder, so polling it; on Linux, raise fs.inotify.max_user_instances and max_user_watches", "error", err)
-		stop := make(chan struct{})
-		s.stopPolling = stop
-		s.reading.Go(func() { s.poll(stop) })
+		s.polling = true
+		s.reading.Go(s.poll)
 	}
 }
 
 func (s *Store) openEvents() (*fsnotify.Watcher, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.events != nil || s.closed || s.stopPolling != nil {
+	if s.events != nil || s.open.Err() != nil || s.polling {
 		return s.events, nil
 	}
 	events, err := newWatcher()
@@ -51,14 +51,9 @@ func (s *Store) openEvents() (*fsnotify.Watcher, error) {
 	return s.events, err
 }
 
-func (s *Store) poll(stop <-chan struct{}) {
-	for ticks := time.Tick(pollInterval); ; {
-		select {
-		case <-ticks:
-			s.watches.NotifyAll(store.Notification{Change: format.RecordChanged | format.MembersChanged | format.PolicyChanged})
-		case <-stop:
-			return
-		}
+func (s *Store) poll() {
+	for retry.Sleep(s.open, pollInterval) {
+		s.watches.NotifyAll(store.Notification{Change: format.RecordChanged | format.MembersChanged | format.PolicyChanged})
 	}
 }
 

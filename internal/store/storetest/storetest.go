@@ -16,7 +16,7 @@ import (
 
 // Backend is one empty store, and an operator's hands on it.
 type Backend struct {
-	// Connect opens a new session.
+	// Open opens a new session.
 	Open func() store.Driver
 	// DeleteRecord removes a group's record and nothing else.
 	DeleteRecord func(group string)

@@ -39,7 +39,7 @@ func (s *Store) Get(ctx context.Context, folder store.Folder, names []string) (m
 // Put implements store.Driver.
 func (s *Store) Put(ctx context.Context, folder store.Folder, entries []format.Value, fence func(store.Blob) error) error {
 	_, err := withConn(ctx, s, func(ctx context.Context, conn *zk.Conn) (_ any, err error) {
-		p := put{store: s, conn: conn, group: folder.Group, folder: folderPath(folder), fence: fence}
+		p := put{conn: conn, group: folder.Group, folder: folderPath(folder), fence: fence}
 		for len(entries) > 0 && err == nil {
 			count := 0
 			for size := 0; count < len(entries) && size < maxTransaction; count++ {
@@ -54,7 +54,7 @@ func (s *Store) Put(ctx context.Context, folder store.Folder, entries []format.V
 
 // TermChecks calls fence as Put does, and returns the steps that fail a transaction once that
 // record has been swapped, if only by a renewal.
-func (*Store) TermChecks(ctx context.Context, conn *zk.Conn, group string, fence func(store.Blob) error) ([]zk.Op, error) {
+func TermChecks(ctx context.Context, conn *zk.Conn, group string, fence func(store.Blob) error) ([]zk.Op, error) {
 	node, err := conn.Get(ctx, child(group, recordNode), nil)
 	if errors.Is(err, zk.ErrNoNode) {
 		return nil, fence(nil)
@@ -69,7 +69,6 @@ func (*Store) TermChecks(ctx context.Context, conn *zk.Conn, group string, fence
 
 // put is the state of one Put.
 type put struct {
-	store         *Store
 	conn          *zk.Conn
 	group, folder string
 	fence         func(store.Blob) error
@@ -110,7 +109,7 @@ func (p *put) commit(ctx context.Context, entries []format.Value) error {
 // conditions returns the steps that make the server refuse a late write.
 func (p *put) conditions(ctx context.Context) (ops []zk.Op, err error) {
 	if p.fence != nil {
-		if ops, err = p.store.TermChecks(ctx, p.conn, p.group, p.fence); err != nil {
+		if ops, err = TermChecks(ctx, p.conn, p.group, p.fence); err != nil {
 			return nil, err
 		}
 	}

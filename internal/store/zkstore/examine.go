@@ -13,15 +13,7 @@ import (
 	"github.com/baton-ha/baton/internal/zk"
 )
 
-const (
-	connectTimeout = 3 * time.Second
-
-	roleDown      = "down"
-	roleReadOnly  = "read-only"
-	roleVoter     = "voter"
-	roleUnknown   = "unknown"
-	roleNotProbed = "not probed"
-)
+const connectTimeout = 3 * time.Second
 
 // Examine implements store.Driver.
 func (s *Store) Examine(ctx context.Context, lease time.Duration) (d store.Diagnosis) {
@@ -119,13 +111,13 @@ func describeServers(d *store.Diagnosis, sightings []zk.Sighting, ensemble *zk.E
 		}
 		switch {
 		case seen.ReadOnly:
-			server.Role = roleReadOnly
+			server.Role = "read-only"
 			d.Warn("%s has lost its quorum and serves reads only; members cannot use it", server.Address)
 		case seen.Err != nil && seen.Mode != "":
 			server.Note = seen.Err.Error()
 			d.Warn("%s gives no session; it may be cut off from its quorum", server.Address)
 		case seen.Err != nil:
-			server.Role, server.Note = roleDown, seen.Err.Error()
+			server.Role, server.Note = "down", seen.Err.Error()
 			if !onOtherFamily(seen, sightings) {
 				d.Warn("%s is not serving", server.Address)
 			}
@@ -135,9 +127,9 @@ func describeServers(d *store.Diagnosis, sightings []zk.Sighting, ensemble *zk.E
 		case ensemble != nil && len(peers) == 0:
 			server.Role = "standalone"
 		case i >= 0:
-			server.Role, unanswered = roleVoter, append(unanswered, server.Address)
+			server.Role, unanswered = "voter", append(unanswered, server.Address)
 		default:
-			server.Role, unanswered = roleUnknown, append(unanswered, server.Address)
+			server.Role, unanswered = "unknown", append(unanswered, server.Address)
 		}
 		if i >= 0 {
 			id := peers[i].ID
@@ -153,7 +145,7 @@ func describeServers(d *store.Diagnosis, sightings []zk.Sighting, ensemble *zk.E
 	}
 	for _, peer := range peers {
 		if !listed[peer.ID] {
-			d.Servers = append(d.Servers, store.Server{Address: peer.Host, ID: strconv.FormatInt(peer.ID, 10), Role: roleNotProbed})
+			d.Servers = append(d.Servers, store.Server{Address: peer.Host, ID: strconv.FormatInt(peer.ID, 10), Role: "not probed"})
 			d.Miss("the state of server %d, because no address in the store's URL answered as it", peer.ID)
 		}
 	}
