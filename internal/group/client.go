@@ -28,7 +28,8 @@ const (
 // Client is a connection to a store, shared by any number of groups. It is safe for concurrent use.
 type Client struct {
 	driver store.Driver
-	swaps  batch.Queue[store.Swap, store.Result]
+	// Renewals have a queue of their own, or thousands of groups that start at once would cost the first their terms.
+	renewals, otherSwaps batch.Queue[store.Swap, store.Result]
 	// open is done once the client is closed.
 	open  context.Context
 	close context.CancelFunc
@@ -41,7 +42,8 @@ type Client struct {
 // New returns a client, which takes over the closing of the driver.
 func New(driver store.Driver) *Client {
 	c := &Client{driver: driver, groups: make(map[string]*shared), removals: make(map[process]*removal)}
-	c.swaps.Run, c.swaps.Limit, c.swaps.Linger = c.commit, maxBatch, linger
+	c.renewals.Run, c.renewals.Limit, c.renewals.Linger = c.commit, maxBatch, linger
+	c.otherSwaps.Run, c.otherSwaps.Limit, c.otherSwaps.Linger = c.commit, maxBatch, linger
 	c.open, c.close = context.WithCancel(context.Background())
 	return c
 }

@@ -67,8 +67,11 @@ func (h *Handle) Read(ctx context.Context, watch bool) (format.Snapshot, error) 
 // Swap replaces the record if it still has the revision that was read, and returns once the
 // store has committed the change. A takeover adds the term that it retires to the history.
 func (h *Handle) Swap(ctx context.Context, swap format.Swap) (format.Revision, error) {
-	write := h.plan(swap)
-	result, err := h.client.swaps.Do(ctx, write)
+	write, queue := h.plan(swap), &h.client.otherSwaps
+	if swap.Renews() {
+		queue = &h.client.renewals
+	}
+	result, err := queue.Do(ctx, write)
 	if err != nil {
 		return format.Revision{}, fmt.Errorf("the store has not answered: %w", err)
 	} else if result.Err != nil {
