@@ -102,6 +102,27 @@ func TestCredentialsInTheURLStayOutOfTheCommandsEnvironment(t *testing.T) {
 	assertContains(t, z.Baton("run", "--group=g", "--store", z.Store, "true").Stderr(), "can see the password")
 }
 
+// A shell makes such a pipe of --auth-file <(command).
+func TestCredentialsMayComeFromAPipe(t *testing.T) {
+	t.Parallel()
+	z := onZooKeeper(t, lease)
+	z.server.Admin(t).Put("/test", "")
+	start := func(args ...string) *testenv.Process {
+		cmd := cluster.Command(z.Binary, args...)
+		cmd.Env = append(cmd.Env, "BATON_STORE="+z.Store, "BATON_AUTH_FILE=/dev/stdin")
+		cmd.Stdin = strings.NewReader("billing:" + password)
+		return testenv.Start(t, cmd)
+	}
+	lock := start("zk", "lock", "/lock", "true")
+	code := lock.ExitCode()
+	assertEqual(t, "the exit code after "+lock.Stderr(), code, 0)
+	awaitOutput(t, start("ui", "--listen=127.0.0.1:0"), "http://")
+	demo := start("demo")
+	awaitOutput(t, demo, "is active")
+	demo.Signal(syscall.SIGTERM)
+	demo.ExitCode()
+}
+
 func TestBadCredentialsAndCertificatesAreExplained(t *testing.T) {
 	t.Parallel()
 	c := onFiles(t, lease)

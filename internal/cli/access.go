@@ -13,7 +13,6 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/store/storeurl"
-	"github.com/baton-ha/baton/internal/support/logqueue"
 	"github.com/baton-ha/baton/internal/support/secrets"
 )
 
@@ -95,18 +94,15 @@ func storeSettings(c *cli.Command) (storeurl.Settings, error) {
 	return settings, nil
 }
 
-func openClient(c *cli.Command) (*baton.Client, error) {
+// openClient also returns the settings, for whatever else opens the store: --auth-file may be a pipe, which can be read only once.
+func openClient(c *cli.Command, log *slog.Logger) (*baton.Client, storeurl.Settings, error) {
 	settings, err := storeSettings(c)
 	if err != nil {
-		return nil, err
+		return nil, settings, err
 	}
-	return openWith(settings, logqueue.Stderr("text", slog.LevelWarn))
-}
-
-func openWith(settings storeurl.Settings, log *slog.Logger) (*baton.Client, error) {
 	options := []baton.Option{baton.WithLogger(log), baton.WithCredentials(settings.User, settings.Password)}
 	if config, err := settings.TLSConfig(); err != nil {
-		return nil, badUsage(err)
+		return nil, settings, badUsage(err)
 	} else if config != nil {
 		options = append(options, baton.WithTLS(config))
 	}
@@ -114,20 +110,17 @@ func openWith(settings storeurl.Settings, log *slog.Logger) (*baton.Client, erro
 		options = append(options, baton.WithFollowConfig())
 	}
 	client, err := baton.Open(settings.URL, options...)
-	if err != nil {
-		return nil, badUsage(err)
-	}
-	return client, nil
+	return client, settings, badUsage(err)
 }
 
 // storeVariables returns the environment that gives another baton the same access.
-func storeVariables(c *cli.Command) []string {
+func storeVariables(c *cli.Command, settings storeurl.Settings) []string {
 	var env []string
-	if secret, given := os.LookupEnv(authVariable); given {
-		env = append(env, authVariable+"="+secret)
+	if settings.Password != "" {
+		env = append(env, authVariable+"="+settings.User+":"+settings.Password)
 	}
 	for _, flag := range storeFlags("") {
-		if name := flag.Names()[0]; c.IsSet(name) && name != "config" {
+		if name := flag.Names()[0]; c.IsSet(name) && name != "config" && name != "auth-file" {
 			env = append(env, variable(name)+"="+fmt.Sprint(c.Value(name)))
 		}
 	}

@@ -47,7 +47,20 @@ func failure(err error) error {
 	return exit{exitFailure, err}
 }
 
-func badUsage(err error) error { return exit{exitUsage, err} }
+// exitWith passes on the code of a supervised command, unless there is an error.
+func exitWith(code int, err error) error {
+	if err == nil && code != 0 {
+		return exit{code: code}
+	}
+	return err
+}
+
+func badUsage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return exit{exitUsage, err}
+}
 
 func usagef(format string, args ...any) error { return badUsage(fmt.Errorf(format, args...)) }
 
@@ -135,7 +148,10 @@ Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member.`,
 		ConfigureShellCompletionCommand: func(completion *cli.Command) { completion.Hidden = false },
 		// Main prints errors and chooses the code.
 		ExitErrHandler: func(context.Context, *cli.Command, error) {},
-		Action:         listCommands,
+		OnUsageError: func(_ context.Context, c *cli.Command, err error, _ bool) error {
+			return usagef("%w; see %s --help", err, c.FullName())
+		},
+		Action: listCommands,
 	}
 	complete(command)
 	return command
@@ -155,24 +171,13 @@ func listCommands(_ context.Context, c *cli.Command) error {
 // complete gives a command and those below it the config file and the common checks, and their errors an exit code.
 func complete(command *cli.Command) {
 	command.HideHelpCommand = len(command.Commands) == 0
-	checkRepeats := trackRepeats(command)
-	if action := command.Action; action != nil {
-		command.Action = func(ctx context.Context, c *cli.Command) error {
-			if err := checkRepeats(); err != nil {
-				return err
-			}
-			ctx, err := applyConfig(ctx, c)
-			if err != nil {
-				return err
-			}
-			if err = cmp.Or(refuseRepeatedKeys(c, "metadata"), refuseArguments(c)); err == nil {
-				err = action(ctx, c)
-			}
-			return failure(blameConfig(ctx, c, err))
+	flagError, action := checkFlags(command), command.Action
+	command.Action = func(ctx context.Context, c *cli.Command) error {
+		fromFile, err := applyConfig(c)
+		if err = cmp.Or(flagError(), err, checkArguments(c)); err == nil {
+			err = action(ctx, c)
 		}
-	}
-	command.OnUsageError = func(_ context.Context, c *cli.Command, err error, _ bool) error {
-		return usagef("%w; see %s --help", err, c.FullName())
+		return failure(blameConfig(c, fromFile, err))
 	}
 	for _, sub := range command.Commands {
 		complete(sub)

@@ -3,7 +3,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"maps"
 	"os"
@@ -15,13 +14,8 @@ import (
 	"github.com/baton-ha/baton/internal/cli/configfile"
 )
 
-// commandKey is the one key of a config file that is not a flag.
+// commandKey is the one key of a config file that is not a flag. A command's Metadata has its value.
 const commandKey = "command"
-
-// fileSettings is what the config file has set. A context has it under fileKey.
-type fileSettings struct{ flags, command []string }
-
-type fileKey struct{}
 
 // configKeys are the settings of a member and a dashboard. The flags of an
 // operator's one action, such as --force, do not belong in a file.
@@ -41,23 +35,23 @@ func configKeys() map[string]configfile.Kind {
 	return keys
 }
 
-// applyConfig sets the flags that neither the command line nor the environment has.
-func applyConfig(ctx context.Context, c *cli.Command) (context.Context, error) {
+// applyConfig sets the flags that neither the command line nor the environment has, and returns their names.
+func applyConfig(c *cli.Command) (applied []string, err error) {
 	if !c.IsSet("config") {
-		return ctx, nil
+		return nil, nil
 	}
 	if text(c, "config") == "" {
-		return ctx, usagef("--config or %s is empty; name a file, or unset it", variable("config"))
+		return nil, usagef("--config or %s is empty; name a file, or unset it", variable("config"))
 	}
 	settings, err := configfile.Read(text(c, "config"), configKeys())
 	if err != nil {
-		return ctx, badUsage(err)
+		return nil, badUsage(err)
 	}
 	// These exclude each other, so any one of them overrides all.
 	if checks := append(slices.Clone(probeFlags), "no-health"); slices.ContainsFunc(checks, c.IsSet) {
 		maps.DeleteFunc(settings, func(key string, _ []string) bool { return slices.Contains(checks, key) })
 	}
-	applied := fileSettings{command: settings[commandKey]}
+	c.Metadata[commandKey] = settings[commandKey]
 	for _, flag := range c.Flags {
 		name := flag.Names()[0]
 		// The secret in the environment stands for a flag too.
@@ -66,24 +60,23 @@ func applyConfig(ctx context.Context, c *cli.Command) (context.Context, error) {
 			continue
 		}
 		for _, value := range settings[name] {
-			applied.flags = append(applied.flags, name)
+			applied = append(applied, name)
 			if err := c.Set(name, value); err != nil {
-				return ctx, usagef("%s: bad %s: %w", text(c, "config"), name, err)
+				return nil, usagef("%s: bad %s: %w", text(c, "config"), name, err)
 			}
 		}
 	}
-	return context.WithValue(ctx, fileKey{}, applied), nil
+	return applied, nil
 }
 
 // blameConfig adds the file to a complaint about a flag that was set there.
-func blameConfig(ctx context.Context, c *cli.Command, err error) error {
+func blameConfig(c *cli.Command, applied []string, err error) error {
 	usage, ok := errors.AsType[exit](err)
 	if !ok || usage.code != exitUsage || usage.cause == nil {
 		return err
 	}
-	applied, _ := ctx.Value(fileKey{}).(fileSettings)
 	for word := range strings.FieldsSeq(usage.Error()) {
-		if name, isFlag := strings.CutPrefix(strings.TrimRight(word, ":;,"), "--"); isFlag && slices.Contains(applied.flags, name) {
+		if name, isFlag := strings.CutPrefix(strings.TrimRight(word, ":;,"), "--"); isFlag && slices.Contains(applied, name) {
 			return usagef("%s, key %s: %w", text(c, "config"), name, usage.cause)
 		}
 	}
@@ -91,10 +84,10 @@ func blameConfig(ctx context.Context, c *cli.Command, err error) error {
 }
 
 // commandOf returns the command after --, or else that of the config file.
-func commandOf(ctx context.Context, c *cli.Command) []string {
+func commandOf(c *cli.Command) []string {
 	if c.Args().Present() {
 		return c.Args().Slice()
 	}
-	applied, _ := ctx.Value(fileKey{}).(fileSettings)
-	return applied.command
+	command, _ := c.Metadata[commandKey].([]string)
+	return command
 }

@@ -32,7 +32,7 @@ func scheduleFlags() []cli.Flag {
 	return category("Job",
 		listFlag("crontab", "a crontab `FILE` of jobs; may be repeated"),
 		boolFlag("system-crontab", "the crontab names a user before each command, as /etc/crontab does"),
-		fallbackFlag("zone", "the host's", "the time `ZONE` of the schedule, such as Europe/Paris"),
+		fallback("the host's", stringFlag("zone", "", "the time `ZONE` of the schedule, such as Europe/Paris")),
 		stringFlag("dialect", "", "the `NAME` of the schedule's dialect: unix, spring or quartz; needed only where they differ"))
 }
 
@@ -54,7 +54,7 @@ Examples:
 		StopOnNthArg: new(1),
 		Flags: slices.Concat(memberFlags(), scheduleFlags(), category("Job",
 			stringFlag("schedule", "", "the cron `EXPRESSION` of the command after --"),
-			fallbackFlag("name", "a hash of the schedule and the command", "the job's `NAME` in the history"),
+			fallback("a hash of the schedule and the command", stringFlag("name", "", "the job's `NAME` in the history")),
 			stringFlag("catch-up", "1m", "the `TIME` by which a run may be late, though the latest may always be; or latest, or off"),
 			boolFlag("rerun", "start an interrupted run again, twice at most"),
 			stringFlag("overlap", string(cron.OverlapWait), "the `POLICY` for a time that comes during a run: wait, skip or allow"),
@@ -65,15 +65,15 @@ Examples:
 }
 
 func cronRun(ctx context.Context, c *cli.Command) error {
-	config, err := supervisorConfig(c)
+	config, err := memberConfig(c)
 	if err != nil {
 		return err
 	}
-	commands, warnings, err := cronCommands(c, commandOf(ctx, c))
+	commands, warnings, err := cronCommands(c, commandOf(c))
 	if err != nil {
 		return err
 	}
-	return join(ctx, c, config, func(supervisor *supervisor.Supervisor) ([]prometheus.Collector, error) {
+	return supervise(ctx, c, config, func(supervisor *supervisor.Supervisor) ([]prometheus.Collector, error) {
 		m := supervisor.Member()
 		jobs := make([]cron.Job, len(commands))
 		for i, command := range commands {

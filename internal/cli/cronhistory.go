@@ -51,34 +51,29 @@ func cronHistory(ctx context.Context, c *cli.Command, group *baton.Group) error 
 	if difference := jobSetDifference(status); difference != "" {
 		warn("%s", difference)
 	}
-	var out table
 	for _, job := range jobs {
-		if wanted := text(c, "job"); wanted == "" || wanted == job.Name {
-			out.line("Job %s: %s, %s", job.Name, job.Schedule, job.Zone)
-		}
 		if job.Ahead {
 			warn("the job %s waits for its mark, %s, which is in the future; correct the clocks, then use baton cron reset", job.Name, timestamp(job.Mark))
 		}
 	}
-	if c.Bool("json") {
-		return printJSON(entries)
-	}
-	switch {
-	case len(jobs) == 0 && len(entries) == 0:
-		out.line("%s has had no jobs.", group.Name())
-	case len(entries) == 0:
-		out.line("No scheduled time has come yet.")
-	default:
-		out.row("SCHEDULED", "JOB", "MEMBER", "OUTCOME", "TOOK")
-	}
-	for _, entry := range entries {
-		var took string
-		if entry.DurationMillis != nil {
-			took = (time.Duration(*entry.DurationMillis) * time.Millisecond).String()
+	return show(c, entries, func(out *table) {
+		for _, job := range jobs {
+			if wanted := text(c, "job"); wanted == "" || wanted == job.Name {
+				out.line("Job %s: %s, %s", job.Name, job.Schedule, job.Zone)
+			}
 		}
-		out.row(entry.Scheduled.Format(time.RFC3339), entry.Job, entry.Member, describeOutcome(entry), took)
-	}
-	return out.print()
+		switch {
+		case len(jobs) == 0 && len(entries) == 0:
+			out.line("%s has had no jobs.", group.Name())
+		case len(entries) == 0:
+			out.line("No scheduled time has come yet.")
+		default:
+			out.row("SCHEDULED", "JOB", "MEMBER", "OUTCOME", "TOOK")
+		}
+		for _, entry := range entries {
+			out.row(entry.Scheduled.Format(time.RFC3339), entry.Job, entry.Member, describeOutcome(entry), milliseconds(entry.DurationMillis))
+		}
+	})
 }
 
 func describeOutcome(entry cron.Entry) string {

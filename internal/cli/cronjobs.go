@@ -63,23 +63,32 @@ func crontabCommands(c *cli.Command) (jobs []cronCommandJob, warnings []string, 
 	if err := refuseSameFile(paths); err != nil {
 		return nil, nil, err
 	}
-	var all []crontab.Job
+	_, defaults, err := jobSettings(c)
+	if err != nil {
+		return nil, nil, err
+	}
+	options := crontab.Options{System: c.Bool("system-crontab"), Defaults: defaults}
 	for _, path := range paths {
-		file, err := readCrontab(c, path, all)
+		content, err := storeurl.ReadText(path)
 		if err != nil {
-			return nil, nil, err
+			return nil, nil, usagef("bad --crontab: %w", err)
 		}
-		all = append(all, file.Jobs...)
+		options.Path = path
+		file, err := crontab.Parse(content, options)
+		if err != nil {
+			return nil, nil, usagef("%s: %w", path, err)
+		}
+		options.Earlier = append(options.Earlier, file.Jobs...)
 		for _, warning := range file.Warnings {
 			warnings = append(warnings, path+": "+warning)
 		}
-	}
-	for _, job := range all {
-		process, err := crontabProcess(job)
-		if err != nil {
-			return nil, nil, usagef("%s: line %d: %w", job.Path, job.Line, err)
+		for _, job := range file.Jobs {
+			process, err := crontabProcess(job)
+			if err != nil {
+				return nil, nil, usagef("%s: line %d: %w", path, job.Line, err)
+			}
+			jobs = append(jobs, cronCommandJob{job, process})
 		}
-		jobs = append(jobs, cronCommandJob{job, process})
 	}
 	return jobs, warnings, nil
 }
@@ -111,27 +120,6 @@ func singleJob(c *cli.Command, expression string, args []string) (job cronComman
 	return job, nil
 }
 
-func readCrontab(c *cli.Command, path string, earlier []crontab.Job) (crontab.File, error) {
-	_, defaults, err := jobSettings(c)
-	if err != nil {
-		return crontab.File{}, err
-	}
-	content, err := storeurl.ReadText(path)
-	if err != nil {
-		return crontab.File{}, usagef("bad --crontab: %w", err)
-	}
-	file, err := crontab.Parse(content, crontab.Options{Path: path, Earlier: earlier, System: c.Bool("system-crontab"), Defaults: defaults})
-	if err != nil {
-		return file, usagef("%s: %w", path, err)
-	}
-	for _, job := range file.Jobs {
-		if name := strayUser(job); name != "" {
-			return file, usagef("%s: line %d: %s is a user and not a command; give --system-crontab, or remove the column of users", path, job.Line, name)
-		}
-	}
-	return file, nil
-}
-
 // strayUser returns the first word of a command if that can only be a user's name.
 func strayUser(job crontab.Job) string {
 	words := strings.Fields(job.Script)
@@ -151,6 +139,9 @@ func strayUser(job crontab.Job) string {
 
 // crontabProcess runs a line as cron would: by SHELL, as its user, in HOME.
 func crontabProcess(job crontab.Job) (process guard.Job, err error) {
+	if name := strayUser(job); name != "" {
+		return process, fmt.Errorf("%s is a user and not a command; give --system-crontab, or remove the column of users", name)
+	}
 	shell := cmp.Or(job.Env["SHELL"], "/bin/sh")
 	if process.Command, err = supervisor.FindCommand([]string{shell, "-c", job.Script}); err != nil {
 		return process, fmt.Errorf("SHELL: %w", err)

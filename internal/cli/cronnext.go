@@ -30,7 +30,7 @@ Examples:
    baton cron next --crontab /etc/baton/crontab`,
 		Flags: append(scheduleFlags(),
 			stringFlag("from", "", "show the times after this `TIME`, such as 2027-03-13 or 2027-03-13T02:00:00Z, instead of now"),
-			fallbackFlag("count", "5, or 1 for a crontab", "the `NUMBER` of times to show for each job"),
+			fallback("5, or 1 for a crontab", checkedFlag("count", optional(count), "", "the `NUMBER` of times to show for each job")),
 			boolFlag("json", "print JSON")),
 		Action: cronNext,
 	}
@@ -52,11 +52,7 @@ func cronNext(_ context.Context, c *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	if text(c, "count") != "" {
-		if each, err = count(c, "count"); err != nil {
-			return err
-		}
-	}
+	each = cmp.Or(number(c, "count"), each)
 	if each > maxUpcoming/len(jobs) {
 		return usagef("--count asks for more than %d times in all; ask for fewer", maxUpcoming)
 	}
@@ -78,22 +74,19 @@ func cronNext(_ context.Context, c *cli.Command) error {
 		}
 	}
 	slices.SortStableFunc(times, func(a, b upcoming) int { return a.Time.Compare(b.Time) })
-	if c.Bool("json") {
-		return printJSON(times)
-	}
-	var out table
-	for _, t := range times {
-		cells := []string{t.Time.Format(time.RFC3339), t.Weekday, t.Zone}
-		if t.Line > 0 {
-			place := "line " + strconv.Itoa(t.Line)
-			if len(crontabPaths(c)) > 1 {
-				place += " of " + t.File
+	return show(c, times, func(out *table) {
+		for _, t := range times {
+			cells := []string{t.Time.Format(time.RFC3339), t.Weekday, t.Zone}
+			if t.Line > 0 {
+				place := "line " + strconv.Itoa(t.Line)
+				if len(crontabPaths(c)) > 1 {
+					place += " of " + t.File
+				}
+				cells = append(cells, t.Job, place, t.schedule)
 			}
-			cells = append(cells, t.Job, place, t.schedule)
+			out.row(cells...)
 		}
-		out.row(cells...)
-	}
-	return out.print()
+	})
 }
 
 // jobsToShow also returns the default count.

@@ -44,7 +44,7 @@ func runDemo(ctx context.Context, c *cli.Command) error {
 			return err
 		}
 	}
-	client, err := openClient(c)
+	client, settings, err := openClient(c, warningLog())
 	if err != nil {
 		return err
 	}
@@ -56,5 +56,5 @@ func runDemo(ctx context.Context, c *cli.Command) error {
 	if status.Active != nil {
 		return errors.New("another demo is running on this store; wait until it ends")
 	}
-	return demo.Run(ctx, os.Stdout, client, storeVariables(c))
+	return demo.Run(ctx, os.Stdout, client, storeVariables(c, settings))
 }

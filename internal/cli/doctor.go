@@ -35,7 +35,7 @@ Examples:
    baton doctor --store zk://zk1,zk2,zk3/prod
    baton doctor --store redis://cache --lease 2s --json`,
 		Flags: slices.Concat(storeFlags(""), []cli.Flag{
-			stringFlag("lease", baton.DefaultLease.String(), "the lease `TIME` that you mean to use"),
+			checkedFlag("lease", leaseDuration, baton.DefaultLease.String(), "the lease `TIME` that you mean to use"),
 			boolFlag("json", "print JSON"),
 		}),
 		Action: doctor,
@@ -62,10 +62,7 @@ type latency struct {
 }
 
 func doctor(ctx context.Context, c *cli.Command) error {
-	lease, err := lease(c)
-	if err != nil {
-		return err
-	}
+	lease := duration(c, "lease")
 	settings, err := storeSettings(c)
 	if err != nil {
 		return err
@@ -80,11 +77,7 @@ func doctor(ctx context.Context, c *cli.Command) error {
 	diagnosis := s.Examine(ctx, lease)
 
 	report := newCheckup(s.Name(), diagnosis, lease)
-	if c.Bool("json") {
-		err = printJSON(report)
-	} else {
-		err = report.print(lease)
-	}
+	err = show(c, report, func(out *table) { report.fill(out, lease) })
 	if diagnosis.Failure != nil {
 		return fmt.Errorf("members cannot work with %s: %w", s.Name(), diagnosis.Failure)
 	}
@@ -116,8 +109,7 @@ func newCheckup(name string, d store.Diagnosis, lease time.Duration) checkup {
 	return report
 }
 
-func (r checkup) print(lease time.Duration) error {
-	var out table
+func (r checkup) fill(out *table, lease time.Duration) {
 	out.line("Store: %s", r.Store)
 	if len(r.Servers) > 0 {
 		out.line("")
@@ -143,5 +135,4 @@ func (r checkup) print(lease time.Duration) error {
 	for _, unseen := range r.Unseen {
 		out.line("Could not see %s", unseen)
 	}
-	return out.print()
 }

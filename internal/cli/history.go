@@ -5,7 +5,6 @@ package cli
 import (
 	"context"
 	"strconv"
-	"time"
 
 	"github.com/urfave/cli/v3"
 
@@ -33,24 +32,18 @@ func history(ctx context.Context, c *cli.Command, group *baton.Group) error {
 	if err != nil {
 		return err
 	}
-	if c.Bool("json") {
-		return printJSON(terms)
-	}
-	var out table
-	if len(terms) == 0 {
-		out.line("%s has had no terms.", group.Name())
-		return out.print()
-	}
-	out.row("STARTED", "ID", "TOKEN", "GAP", "LASTED", "END", "REASON")
-	for _, term := range terms {
-		gap, lasted, end := "", "", "active"
-		if term.GapMillis != nil {
-			gap = (time.Duration(*term.GapMillis) * time.Millisecond).String()
+	return show(c, terms, func(out *table) {
+		if len(terms) == 0 {
+			out.line("%s has had no terms.", group.Name())
+			return
 		}
-		if term.Ended != nil {
-			lasted, end = term.Ended.Sub(term.Started).String(), map[bool]string{true: "clean", false: "unclean"}[term.Clean]
+		out.row("STARTED", "ID", "TOKEN", "GAP", "LASTED", "END", "REASON")
+		for _, term := range terms {
+			lasted, end := "", "active"
+			if term.Ended != nil {
+				lasted, end = term.Ended.Sub(term.Started).String(), map[bool]string{true: "clean", false: "unclean"}[term.Clean]
+			}
+			out.row(timestamp(term.Started), term.ID, strconv.FormatInt(term.Token, 10), milliseconds(term.GapMillis), lasted, end, term.Reason)
 		}
-		out.row(timestamp(term.Started), term.ID, strconv.FormatInt(term.Token, 10), gap, lasted, end, term.Reason)
-	}
-	return out.print()
+	})
 }

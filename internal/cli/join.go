@@ -18,23 +18,19 @@ import (
 	"github.com/baton-ha/baton/batonhttp"
 	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/supervisor"
-	"github.com/baton-ha/baton/internal/support/logqueue"
 )
 
-// equip gives a supervisor its jobs, and returns their metrics.
-type equip func(*supervisor.Supervisor) ([]prometheus.Collector, error)
-
-// join runs a supervisor, and its port, until it exits. Without jobs, equip is nil.
-func join(ctx context.Context, c *cli.Command, config supervisor.Config, equip equip) error {
-	return runMember(c, config, func(group *baton.Group, config supervisor.Config) (a preparedMember, err error) {
-		supervisor, err := supervisor.New(group, config)
+// supervise runs a supervisor until it exits. If it has jobs, addJobs gives them to it and returns their metrics.
+func supervise(ctx context.Context, c *cli.Command, config supervisor.Config, addJobs func(*supervisor.Supervisor) ([]prometheus.Collector, error)) error {
+	return join(c, config, func(group *baton.Group, config supervisor.Config) (a preparedMember, err error) {
+		sup, err := supervisor.New(group, config)
 		if err != nil {
 			return a, err
 		}
-		if equip != nil {
-			a.collectors, err = equip(supervisor)
+		if addJobs != nil {
+			a.collectors, err = addJobs(sup)
 		}
-		a.member, a.run = supervisor.Member(), func() (int, error) { return supervisor.Run(ctx) }
+		a.member, a.run = sup.Member(), func() error { return exitWith(sup.Run(ctx)) }
 		return a, err
 	})
 }
@@ -43,32 +39,25 @@ func join(ctx context.Context, c *cli.Command, config supervisor.Config, equip e
 type preparedMember struct {
 	member     *baton.Member
 	collectors []prometheus.Collector
-	run        func() (code int, err error)
+	run        func() error
 }
 
-// runMember opens the store and the port of the member that prepare makes, and runs it.
-func runMember(c *cli.Command, config supervisor.Config, prepare func(*baton.Group, supervisor.Config) (preparedMember, error)) error {
-	log, err := logger(c)
-	if err != nil {
-		return err
-	}
-	defer logqueue.Flush(log)
+// join opens the store and the port of the member that prepare makes, and runs it.
+func join(c *cli.Command, config supervisor.Config, prepare func(*baton.Group, supervisor.Config) (preparedMember, error)) error {
+	log := logger(c)
 	holdFrom, err := holdNetworks(c)
 	if err != nil {
 		return err
 	}
-	if config.Store, err = storeSettings(c); err != nil {
-		return err
-	}
-	client, err := openWith(config.Store, log)
+	client, settings, err := openClient(c, log)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	config.Env = publicEnvironment()
+	config.Store = settings
 	a, err := prepare(client.Group(text(c, "group")), config)
 	if err == nil {
-		joined := sync.OnceFunc(func() { announceJoin(config.Store.URL, log) })
+		joined := sync.OnceFunc(func() { announceJoin(settings.URL, log) })
 		err = a.member.Extend(baton.Extension{Run: func(ctx context.Context) {
 			if awaitJoin(ctx, a.member) {
 				joined()
@@ -87,11 +76,7 @@ func runMember(c *cli.Command, config supervisor.Config, prepare func(*baton.Gro
 		defer serve(listener, endpoints, log)()
 		a.member.Logger().Info("answering HTTP", "address", listener.Addr().String())
 	}
-	code, err := a.run()
-	if err == nil && code != 0 {
-		return exit{code: code}
-	}
-	return err
+	return a.run()
 }
 
 // awaitJoin reports false if ctx is done before the member has joined.

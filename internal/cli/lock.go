@@ -14,7 +14,7 @@ import (
 )
 
 func waitFlag() cli.Flag {
-	return fallbackFlag("wait", "no limit", "give up after this `TIME`; 0 does not wait for another holder")
+	return fallback("no limit", checkedFlag("wait", anyDuration, "", "give up after this `TIME`; 0 does not wait for another holder"))
 }
 
 func lockCommand() *cli.Command {
@@ -31,37 +31,30 @@ Examples:
 		StopOnNthArg: new(1),
 		Flags: slices.Concat(storeFlags(""), logFlags(), category("Lock",
 			stringFlag("group", "", "the `NAME` of the lock (required)"),
-			fallbackFlag("id", "the host's name and the PID", "the `ID` to show in the status and the history"),
+			fallback("the host's name and the PID", stringFlag("id", "", "the `ID` to show in the status and the history")),
 			waitFlag(),
-			stringFlag("lease", baton.DefaultLease.String(), "the `TIME` after which a dead host's lock is free; at least 200ms"),
-			stringFlag("stop-timeout", baton.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL"))),
+			checkedFlag("lease", leaseDuration, baton.DefaultLease.String(), "the `TIME` after which a dead host's lock is free; at least 200ms"),
+			checkedFlag("stop-timeout", anyDuration, baton.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL"))),
 		Action: lock,
 	}
 }
 
 func lock(ctx context.Context, c *cli.Command) (err error) {
-	config := supervisor.Config{LogFormat: logFormat(c), Member: baton.Config{ID: text(c, "id"), Once: true}}
-	m := &config.Member
-	args := commandOf(ctx, c)
+	args := commandOf(c)
 	switch {
 	case text(c, "group") == "":
 		return usagef("no lock is named; give every caller the same --group NAME")
 	case len(args) == 0:
 		return usagef("there is no command to run; put it after --")
 	}
-	var failures [3]error
-	m.Lease, failures[0] = lease(c)
-	m.StopTimeout, failures[1] = stopTimeout(c, "stop-timeout")
+	config := supervisorConfig(c)
+	config.Member.Once = true
 	if c.IsSet("wait") {
-		m.Wait, failures[2] = duration(c, "wait")
 		// To the library, zero is no limit.
-		m.Wait = cmp.Or(m.Wait, -1)
-	}
-	if err := cmp.Or(failures[:]...); err != nil {
-		return err
+		config.Member.Wait = cmp.Or(duration(c, "wait"), -1)
 	}
 	if config.Command, err = supervisor.FindCommand(args); err != nil {
 		return badUsage(err)
 	}
-	return join(ctx, c, config, nil)
+	return supervise(ctx, c, config, nil)
 }

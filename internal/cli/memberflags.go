@@ -3,7 +3,6 @@
 package cli
 
 import (
-	"errors"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -25,38 +24,57 @@ func memberFlags() []cli.Flag {
 		logFlags(),
 		category("Member",
 			stringFlag("group", "", "the `NAME` of the group to join (required)"),
-			fallbackFlag("id", "the host's name, with the PID on a file store", "this member's `ID`"),
-			stringFlag("lease", baton.DefaultLease.String(), "the longest `TIME` with no active member after a host dies; at least 200ms"),
-			stringFlag("stop-timeout", baton.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL, and that open holds get"),
+			fallback("the host's name, with the PID on a file store", stringFlag("id", "", "this member's `ID`")),
+			checkedFlag("lease", leaseDuration, baton.DefaultLease.String(), "the longest `TIME` with no active member after a host dies; at least 200ms"),
+			checkedFlag("stop-timeout", anyDuration, baton.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL, and that open holds get"),
 			stringFlag("advertise", "", "the `ADDRESS` at which others reach this member's service"),
 			listFlag("metadata", "a `KEY=VALUE` to show in the status; may be repeated"),
 			stringFlag("http", "", "the `ADDRESS` at which to answer /active, /standby, /ready, /hold, /status and /metrics"),
 			listFlag("hold-from", "a `NETWORK` besides loopback that may call /hold; may be repeated")),
 		category("Policy",
 			stringFlag("priority", "0", "standbys with a higher `NUMBER` take over first"),
-			stringFlag("preempt-after", "", "ask a holder of a lower priority for the role, after standing by for this `TIME`"),
-			stringFlag("reclaim-delay", "0s", "after an unclean end, give the last holder this `TIME` to come back"),
-			stringFlag("takeover-delay", "0s", "hold the role for this `TIME` before starting")),
+			checkedFlag("preempt-after", optional(positiveDuration), "", "ask a holder of a lower priority for the role, after standing by for this `TIME`"),
+			checkedFlag("reclaim-delay", anyDuration, "0s", "after an unclean end, give the last holder this `TIME` to come back"),
+			checkedFlag("takeover-delay", anyDuration, "0s", "hold the role for this `TIME` before starting")),
 		category("Hooks",
 			stringFlag("fence", "", "a shell `COMMAND` that must succeed after an unclean end, before anything starts"),
 			stringFlag("on-active", "", "a shell `COMMAND` that must succeed at the start of each term"),
 			stringFlag("on-standby", "", "a shell `COMMAND` to run at the end of each term, before the release"),
-			stringFlag("hook-timeout", baton.DefaultHookTimeout.String(), "the `TIME` after which a hook is killed")),
+			checkedFlag("hook-timeout", positiveDuration, baton.DefaultHookTimeout.String(), "the `TIME` after which a hook is killed")),
 		category("Health",
 			stringFlag("health-cmd", "", "a shell `COMMAND` that exits with 0 while the service works"),
 			stringFlag("health-http", "", "a `URL` that answers 2xx or 3xx while the service works"),
 			stringFlag("health-tcp", "", "an `ADDRESS` that accepts connections while the service works"),
-			stringFlag("health-interval", health.DefaultInterval.String(), "the `TIME` from one check to the next"),
-			stringFlag("health-timeout", health.DefaultTimeout.String(), "the `TIME` after which a check has failed"),
-			stringFlag("health-rise", strconv.Itoa(health.DefaultRise), "the `NUMBER` of passes in a row that make the member healthy"),
-			stringFlag("health-fall", strconv.Itoa(health.DefaultFall), "the `NUMBER` of failures in a row that make it unhealthy")),
+			checkedFlag("health-interval", positiveDuration, health.DefaultInterval.String(), "the `TIME` from one check to the next"),
+			checkedFlag("health-timeout", positiveDuration, health.DefaultTimeout.String(), "the `TIME` after which a check has failed"),
+			checkedFlag("health-rise", count, strconv.Itoa(health.DefaultRise), "the `NUMBER` of passes in a row that make the member healthy"),
+			checkedFlag("health-fall", count, strconv.Itoa(health.DefaultFall), "the `NUMBER` of failures in a row that make it unhealthy")),
 	)
 }
 
-// supervisorConfig reads the member flags, but for those of the store, the log and the port.
-func supervisorConfig(c *cli.Command) (config supervisor.Config, err error) {
+// supervisorConfig reads the plain values. Those of flags that the command lacks are zero.
+func supervisorConfig(c *cli.Command) supervisor.Config {
+	return supervisor.Config{
+		Member: baton.Config{
+			ID: text(c, "id"), Address: text(c, "advertise"), Lease: duration(c, "lease"),
+			// The library would take zero for its default.
+			StopTimeout:  max(duration(c, "stop-timeout"), time.Nanosecond),
+			PreemptAfter: duration(c, "preempt-after"), ReclaimDelay: duration(c, "reclaim-delay"), TakeoverDelay: duration(c, "takeover-delay"),
+			Health: baton.Health{
+				Interval: duration(c, "health-interval"), Timeout: duration(c, "health-timeout"),
+				Rise: number(c, "health-rise"), Fall: number(c, "health-fall"),
+			},
+		},
+		Hooks:         guard.Hooks{Fence: text(c, "fence"), OnActive: text(c, "on-active"), OnStandby: text(c, "on-standby"), Timeout: duration(c, "hook-timeout")},
+		HealthCommand: text(c, "health-cmd"), HealthGrace: duration(c, "health-grace"),
+		Restart: c.Bool("restart"), LogFormat: logFormat(c), Env: publicEnvironment(),
+	}
+}
+
+// memberConfig reads the member flags, but for those of the store, the log and the port.
+func memberConfig(c *cli.Command) (config supervisor.Config, err error) {
+	config = supervisorConfig(c)
 	m := &config.Member
-	m.ID, m.Address = text(c, "id"), text(c, "advertise")
 	if text(c, "group") == "" {
 		return config, usagef("no group is named; give every copy of the service the same --group NAME")
 	}
@@ -69,58 +87,35 @@ func supervisorConfig(c *cli.Command) (config supervisor.Config, err error) {
 		if !ok {
 			return config, usagef("--metadata %q has no '='; write it as KEY=VALUE", pair)
 		}
+		if earlier, repeated := m.Metadata[key]; repeated && earlier != value {
+			return config, usagef("--metadata has the key %.40q twice, with different values; keep one", key)
+		}
 		m.Metadata[key] = value
 	}
-	config.Hooks = guard.Hooks{Fence: text(c, "fence"), OnActive: text(c, "on-active"), OnStandby: text(c, "on-standby")}
-	config.LogFormat = logFormat(c)
-	for _, setting := range []struct {
-		flag  string
-		value *time.Duration
-		read  func(*cli.Command, string) (time.Duration, error)
-	}{
-		{"lease", &m.Lease, func(c *cli.Command, _ string) (time.Duration, error) { return lease(c) }},
-		{"stop-timeout", &m.StopTimeout, stopTimeout},
-		{"reclaim-delay", &m.ReclaimDelay, duration},
-		{"takeover-delay", &m.TakeoverDelay, duration},
-		{"preempt-after", &m.PreemptAfter, optionalDuration},
-		{"hook-timeout", &config.Hooks.Timeout, positiveDuration},
-		{"health-interval", &m.Health.Interval, positiveDuration},
-		{"health-timeout", &m.Health.Timeout, positiveDuration},
-	} {
-		if *setting.value, err = setting.read(c, setting.flag); err != nil {
-			return config, err
-		}
-	}
-	return config, readHealth(c, &config)
+	m.Health.Check, err = healthProbe(c)
+	return config, err
 }
 
 var probeFlags = []string{"health-cmd", "health-http", "health-tcp"}
 
-func readHealth(c *cli.Command, config *supervisor.Config) error {
-	check := &config.Member.Health
-	var riseErr, fallErr error
-	check.Rise, riseErr = count(c, "health-rise")
-	check.Fall, fallErr = count(c, "health-fall")
-	if err := errors.Join(riseErr, fallErr); err != nil {
-		return err
-	}
+// healthProbe is nil for --health-cmd, which the supervisor runs.
+func healthProbe(c *cli.Command) (probe health.Probe, err error) {
 	given := slices.DeleteFunc(slices.Clone(probeFlags), func(flag string) bool { return text(c, flag) == "" })
 	if c.Bool("no-health") {
 		given = append(given, "no-health")
 	}
-	if len(given) > 1 {
-		return usagef("--%s and --%s are both set; keep one", given[0], given[1])
+	switch {
+	case len(given) > 1:
+		return nil, usagef("--%s and --%s are both set; keep one", given[0], given[1])
+	case text(c, "health-http") != "":
+		probe, err = health.HTTP(text(c, "health-http"))
+	case text(c, "health-tcp") != "":
+		probe, err = health.TCP(text(c, "health-tcp"))
 	}
-	config.HealthCommand = text(c, "health-cmd")
-	for flag, probe := range map[string]func(string) (health.Probe, error){"health-http": health.HTTP, "health-tcp": health.TCP} {
-		if slices.Contains(given, flag) {
-			var err error
-			if check.Check, err = probe(text(c, flag)); err != nil {
-				return usagef("bad --%s: %w", flag, err)
-			}
-		}
+	if err != nil {
+		return nil, usagef("bad --%s: %w", given[0], err)
 	}
-	return nil
+	return probe, nil
 }
 
 func holdNetworks(c *cli.Command) (networks []netip.Prefix, err error) {

@@ -6,56 +6,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/format"
 )
-
-// groupCommand completes a command that acts on one group without joining it.
-func groupCommand(command *cli.Command, act func(context.Context, *cli.Command, *baton.Group) error) *cli.Command {
-	command.Flags = slices.Concat(storeFlags(""), []cli.Flag{stringFlag("group", "", "the `NAME` of the group (required)")}, command.Flags)
-	command.Action = func(ctx context.Context, c *cli.Command) error {
-		switch one := c.Args().Len() == 1 && memberArgument(c) != ""; {
-		case one || c.ArgsUsage == "" || strings.HasPrefix(c.ArgsUsage, "["):
-		case c.ArgsUsage == "TASK":
-			return usagef("%s takes one task's ID, as baton task submit printed it", c.FullName())
-		default:
-			return usagef("%s takes one member's ID, as in: %[1]s --group billing host-a", c.FullName())
-		}
-		if text(c, "group") == "" {
-			return usagef("no group is named; give --group NAME, from those that baton status lists")
-		}
-		if err := format.ValidateGroup(text(c, "group")); err != nil {
-			return badUsage(err)
-		}
-		client, err := openClient(c)
-		if err != nil {
-			return err
-		}
-		defer client.Close()
-		return act(ctx, c, client.Group(text(c, "group")))
-	}
-	return command
-}
-
-func memberArgument(c *cli.Command) string { return strings.TrimSpace(c.Args().First()) }
 
 // operatorCommand completes a command that changes a group's policy, and says what it did.
 func operatorCommand(command *cli.Command, act func(context.Context, *cli.Command, *baton.Group) (string, error)) *cli.Command {
-	command.Flags = append(command.Flags, stringFlag("timeout", "2m", "the longest `TIME` to wait for it to happen"))
+	command.Flags = append(command.Flags, checkedFlag("timeout", positiveDuration, "2m", "the longest `TIME` to wait for it to happen"))
 	return groupCommand(command, func(ctx context.Context, c *cli.Command, group *baton.Group) error {
-		limit, err := positiveDuration(c, "timeout")
-		if err != nil {
-			return err
-		}
 		if err := requireGroup(ctx, group); err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(ctx, limit)
+		ctx, cancel := context.WithTimeout(ctx, duration(c, "timeout"))
 		defer cancel()
 		result, err := act(ctx, c, group)
 		if errors.Is(err, baton.ErrNoActive) {
@@ -104,11 +69,11 @@ Example:
    baton cordon --store zk://zk1/prod --group billing host-a && reboot`,
 		Flags: []cli.Flag{boolFlag("force", "cordon an absent member, or the last eligible one")},
 	}, func(ctx context.Context, c *cli.Command, group *baton.Group) (string, error) {
-		err := group.Cordon(ctx, memberArgument(c), baton.CordonOptions{Force: c.Bool("force")})
+		err := group.Cordon(ctx, argument(c), baton.CordonOptions{Force: c.Bool("force")})
 		if errors.Is(err, baton.ErrNotEligible) && strings.Contains(err.Error(), "force") {
 			err = fmt.Errorf("%w (--force)", err)
 		}
-		return memberArgument(c) + " is cordoned, and not active.", err
+		return argument(c) + " is cordoned, and not active.", err
 	})
 }
 
@@ -119,7 +84,7 @@ func uncordonCommand() *cli.Command {
 		Description: `Example:
    baton uncordon --store zk://zk1/prod --group billing host-a`,
 	}, func(ctx context.Context, c *cli.Command, group *baton.Group) (string, error) {
-		return memberArgument(c) + " may hold the role again.", group.Uncordon(ctx, memberArgument(c))
+		return argument(c) + " may hold the role again.", group.Uncordon(ctx, argument(c))
 	})
 }
 
@@ -171,6 +136,6 @@ Examples:
 		case forget || c.Args().Len() != 1:
 			return "", usagef("%s takes either one member's ID or --forget, as in: %[1]s --group billing host-a", c.FullName())
 		}
-		return fmt.Sprintf("%q is marked as safe. A member whose fence has failed tries again within 30 s.", memberArgument(c)), group.MarkFenced(ctx, memberArgument(c))
+		return fmt.Sprintf("%q is marked as safe. A member whose fence has failed tries again within 30 s.", argument(c)), group.MarkFenced(ctx, argument(c))
 	})
 }

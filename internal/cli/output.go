@@ -13,6 +13,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"github.com/urfave/cli/v3"
 )
 
 // table is lines and aligned rows, with control characters escaped so that stored text cannot control the terminal.
@@ -29,7 +31,13 @@ func (t *table) row(cells ...string) {
 	t.lines = append(t.lines, strings.Join(cells, "\t"))
 }
 
-func (t *table) print() error {
+// show prints value if --json is given, and otherwise the table that fill makes.
+func show(c *cli.Command, value any, fill func(*table)) error {
+	if c.Bool("json") {
+		return printJSON(value)
+	}
+	var t table
+	fill(&t)
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	if _, err := fmt.Fprintln(out, strings.Join(t.lines, "\n")); err != nil {
 		return err
@@ -57,6 +65,14 @@ func printJSON(value any) error {
 }
 
 func timestamp(t time.Time) string { return t.Local().Format(time.RFC3339) }
+
+// milliseconds is empty for a length of time that is not known.
+func milliseconds(count *int64) string {
+	if count == nil {
+		return ""
+	}
+	return (time.Duration(*count) * time.Millisecond).String()
+}
 
 func pairs(metadata map[string]string) string {
 	var all []string

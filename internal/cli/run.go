@@ -37,27 +37,23 @@ Examples:
 		Flags: slices.Concat(memberFlags(),
 			category("Member", boolFlag("restart", "when the command exits, rejoin at the back of the line")),
 			category("Health",
-				stringFlag("health-grace", "10s", "the `TIME` that a command runs before it is checked"),
+				checkedFlag("health-grace", anyDuration, "10s", "the `TIME` that a command runs before it is checked"),
 				boolFlag("no-health", "run a sidecar with no check, although a dead service then keeps the role"))),
 		Action: run,
 	}
 }
 
 func run(ctx context.Context, c *cli.Command) error {
-	config, err := supervisorConfig(c)
+	config, err := memberConfig(c)
 	if err != nil {
 		return err
 	}
-	if config.HealthGrace, err = duration(c, "health-grace"); err != nil {
-		return err
-	}
-	config.Restart = c.Bool("restart")
-	if args := commandOf(ctx, c); len(args) > 0 {
+	if args := commandOf(c); len(args) > 0 {
 		if config.Command, err = supervisor.FindCommand(args); err != nil {
 			return badUsage(err)
 		}
 	} else if config.Member.Health.Check == nil && config.HealthCommand == "" && !c.Bool("no-health") {
 		return usagef("there is no command to run; put it after --. For a sidecar, give --health-http, --health-tcp or --health-cmd, or a dead service would keep the role; or say --no-health")
 	}
-	return join(ctx, c, config, nil)
+	return supervise(ctx, c, config, nil)
 }

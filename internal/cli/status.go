@@ -15,7 +15,6 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 )
 
@@ -40,19 +39,7 @@ Examples:
 	}
 }
 
-func status(ctx context.Context, c *cli.Command) error {
-	client, err := openClient(c)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	if !c.IsSet("group") {
-		return statusOfAll(ctx, c, client)
-	}
-	if err := format.ValidateGroup(text(c, "group")); err != nil {
-		return badUsage(err)
-	}
-	group := client.Group(text(c, "group"))
+func statusOfOne(ctx context.Context, c *cli.Command, group *baton.Group) error {
 	if err := requireGroup(ctx, group); err != nil {
 		return err
 	}
@@ -60,18 +47,22 @@ func status(ctx context.Context, c *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	if c.Bool("json") {
-		err = printJSON(status)
-	} else {
-		err = printStatuses(client, []baton.Status{status})
-	}
+	err = show(c, status, func(out *table) { statusTable(out, group.Store(), status) })
 	if err == nil && status.Active == nil {
 		return exit{code: exitNoActive}
 	}
 	return err
 }
 
-func statusOfAll(ctx context.Context, c *cli.Command, client *baton.Client) error {
+func status(ctx context.Context, c *cli.Command) error {
+	if c.IsSet("group") {
+		return withGroup(ctx, c, statusOfOne)
+	}
+	client, _, err := openClient(c, warningLog())
+	if err != nil {
+		return err
+	}
+	defer client.Close()
 	names, err := ask(ctx, client.Groups)
 	if err != nil {
 		return err
@@ -90,10 +81,8 @@ func statusOfAll(ctx context.Context, c *cli.Command, client *baton.Client) erro
 			return err
 		}
 	}
-	if c.Bool("json") {
-		return errors.Join(printJSON(statuses), failures)
-	}
-	return errors.Join(printStatuses(client, statuses), failures)
+	err = show(c, statuses, func(out *table) { statusTable(out, client.Store(), statuses...) })
+	return errors.Join(err, failures)
 }
 
 // ask gives up on a store that is out of reach.
@@ -107,9 +96,8 @@ func ask[T any](ctx context.Context, read func(context.Context) (T, error)) (T, 
 	return value, err
 }
 
-func printStatuses(client *baton.Client, statuses []baton.Status) error {
-	var out table
-	out.line("Store:  %s", client.Store())
+func statusTable(out *table, store string, statuses ...baton.Status) {
+	out.line("Store:  %s", store)
 	if len(statuses) == 0 {
 		out.line("No groups.")
 	}
@@ -150,5 +138,4 @@ func printStatuses(client *baton.Client, statuses []baton.Status) error {
 			out.row(m.ID, role, map[bool]string{true: "healthy", false: "unhealthy"}[m.Healthy], strconv.Itoa(m.Priority), m.Address, timestamp(m.Joined), pairs(m.Metadata))
 		}
 	}
-	return out.print()
 }

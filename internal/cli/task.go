@@ -53,7 +53,7 @@ func queueCommand(check func(context.Context, *baton.Group) error, command *cli.
 	return command
 }
 
-func taskID(c *cli.Command) string { return strings.ToLower(strings.TrimSpace(c.Args().First())) }
+func taskID(c *cli.Command) string { return strings.ToLower(argument(c)) }
 
 func taskChangeCommand(name, usage, done string, change func(*tasks.Queue, context.Context, string) error) *cli.Command {
 	return queueCommand(requireGroup, &cli.Command{
@@ -77,19 +77,15 @@ func taskResultCommand() *cli.Command {
 
 Example:
    baton task result --store zk://zk1/prod --group thumbs --wait 5m 5f1c0a9be2d34c7788a01b6e > thumb.png`,
-		Flags: []cli.Flag{stringFlag("wait", "", "wait up to this `TIME` for the task to end")},
+		Flags: []cli.Flag{checkedFlag("wait", optional(anyDuration), "", "wait up to this `TIME` for the task to end")},
 	}, taskResult)
 }
 
 func taskResult(ctx context.Context, c *cli.Command, queue *tasks.Queue) error {
 	if text(c, "wait") != "" {
-		limit, err := duration(c, "wait")
-		if err != nil {
-			return err
-		}
-		waiting, cancel := context.WithTimeout(ctx, limit)
+		waiting, cancel := context.WithTimeout(ctx, duration(c, "wait"))
 		defer cancel()
-		if _, err = queue.Wait(waiting, taskID(c)); err != nil && !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := queue.Wait(waiting, taskID(c)); err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			return err
 		}
 	}
@@ -120,32 +116,29 @@ func taskListCommand() *cli.Command {
 		Usage: "list the tasks in order of submission",
 		Description: `Example:
    baton task list --store zk://zk1/prod --group thumbs --state failed`,
-		Flags: []cli.Flag{stringFlag("state", "", "show only this `STATE`: pending, running, done, failed or cancelled"), boolFlag("json", "print JSON")},
+		Flags: []cli.Flag{
+			checkedFlag("state", optional(oneOf("pending", "running", "done", "failed", "cancelled")), "", "show only this `STATE`: pending, running, done, failed or cancelled"),
+			boolFlag("json", "print JSON"),
+		},
 	}, taskList)
 }
 
 func taskList(ctx context.Context, c *cli.Command, queue *tasks.Queue) error {
 	wanted := tasks.State(strings.ToLower(text(c, "state")))
-	if !slices.Contains([]tasks.State{"", tasks.Pending, tasks.Running, tasks.Done, tasks.Failed, tasks.Cancelled}, wanted) {
-		return usagef("--state %q is unknown; use pending, running, done, failed or cancelled", wanted)
-	}
 	all, err := queue.List(ctx)
 	if err != nil {
 		return err
 	}
 	all = slices.DeleteFunc(all, func(task tasks.Task) bool { return wanted != "" && task.State != wanted })
-	if c.Bool("json") {
-		return printJSON(all)
-	}
-	var out table
-	if len(all) == 0 {
-		out.line("No tasks.")
-	} else {
-		out.row("ID", "STATE", "ATTEMPT", "WORKER", "SUBMITTED", "ERROR")
-	}
-	for _, task := range all {
-		reason, _, _ := strings.Cut(task.Error, "\n")
-		out.row(task.ID, string(task.State), strconv.Itoa(task.Attempt), task.Worker, timestamp(task.Submitted), reason)
-	}
-	return out.print()
+	return show(c, all, func(out *table) {
+		if len(all) == 0 {
+			out.line("No tasks.")
+		} else {
+			out.row("ID", "STATE", "ATTEMPT", "WORKER", "SUBMITTED", "ERROR")
+		}
+		for _, task := range all {
+			reason, _, _ := strings.Cut(task.Error, "\n")
+			out.row(task.ID, string(task.State), strconv.Itoa(task.Attempt), task.Worker, timestamp(task.Submitted), reason)
+		}
+	})
 }

@@ -5,7 +5,6 @@ package cli
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,8 +44,8 @@ Examples:
 			stringFlag("payload-file", "", "make one task of all the bytes of this `FILE`; - is stdin"),
 			stringFlag("key", "", "a `TEXT` that makes a repeated submission return the same tasks"),
 			stringFlag("retries", "0", "the `NUMBER` of further attempts after failures"),
-			stringFlag("backoff", "1s", "the `TIME` before the first retry, which then doubles"),
-			stringFlag("time-limit", "", "the `TIME` after which an attempt is stopped, and has failed"),
+			checkedFlag("backoff", positiveDuration, "1s", "the `TIME` before the first retry, which then doubles"),
+			checkedFlag("time-limit", optional(positiveDuration), "", "the `TIME` after which an attempt is stopped, and has failed"),
 			// BATON_WAIT is a length of time for other commands.
 			&cli.BoolFlag{Name: "wait", Usage: "wait until all have ended, and exit with 1 unless all are done"},
 		},
@@ -77,14 +76,12 @@ func taskSubmit(ctx context.Context, c *cli.Command, queue *tasks.Queue) error {
 }
 
 func taskSpecs(c *cli.Command) ([]tasks.Spec, error) {
-	spec := tasks.Spec{Key: text(c, "key")}
-	var failures [3]error
-	if spec.Retries, failures[0] = strconv.Atoi(text(c, "retries")); failures[0] != nil {
-		failures[0] = fmt.Errorf("--retries %q is not a count; write a whole number from 0 up", text(c, "retries"))
+	retries, err := strconv.Atoi(text(c, "retries"))
+	if err != nil {
+		return nil, fmt.Errorf("--retries %q is not a count; write a whole number from 0 up", text(c, "retries"))
 	}
-	spec.Backoff, failures[1] = positiveDuration(c, "backoff")
-	spec.TimeLimit, failures[2] = optionalDuration(c, "time-limit")
-	if err := cmp.Or(cmp.Or(failures[:]...), spec.Validate()); err != nil {
+	spec := tasks.Spec{Key: text(c, "key"), Retries: retries, Backoff: duration(c, "backoff"), TimeLimit: duration(c, "time-limit")}
+	if err := spec.Validate(); err != nil {
 		return nil, err
 	}
 	linesFile, payloadFile := text(c, "lines"), text(c, "payload-file")
@@ -98,7 +95,6 @@ func taskSpecs(c *cli.Command) ([]tasks.Spec, error) {
 		return []tasks.Spec{spec}, spec.Validate()
 	}
 	name, file := linesFile+payloadFile, os.Stdin
-	var err error
 	if name != "-" {
 		if file, err = os.Open(name); err != nil {
 			return nil, fmt.Errorf("%w; check the path", err)

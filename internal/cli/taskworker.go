@@ -31,8 +31,8 @@ Example:
    baton task worker --store zk://zk1,zk2,zk3/prod --group thumbs --concurrency 4 -- ./thumbnail`,
 		StopOnNthArg: new(1),
 		Flags: append(workerFlags(), category("Tasks",
-			stringFlag("concurrency", "1", "the `NUMBER` of tasks to run at once"),
-			stringFlag("keep-for", "24h", "the `TIME` for which the master keeps tasks that have ended"))...),
+			checkedFlag("concurrency", count, "1", "the `NUMBER` of tasks to run at once"),
+			checkedFlag("keep-for", positiveDuration, "24h", "the `TIME` for which the master keeps tasks that have ended"))...),
 		Action: taskWorker,
 	}
 }
@@ -49,21 +49,14 @@ func workerFlags() []cli.Flag {
 }
 
 func taskWorker(ctx context.Context, c *cli.Command) error {
-	config, err := supervisorConfig(c)
+	config, err := memberConfig(c)
 	if err != nil {
 		return err
 	}
 	if hooks := config.Hooks; hooks.Fence+hooks.OnActive+hooks.OnStandby+config.HealthCommand != "" {
 		return usagef("a worker runs no hooks and no --health-cmd, because it works whether or not it is the master; drop them")
 	}
-	var settings tasks.WorkerConfig
-	if settings.Concurrency, err = count(c, "concurrency"); err != nil {
-		return err
-	}
-	if settings.KeepFor, err = positiveDuration(c, "keep-for"); err != nil {
-		return err
-	}
-	args := commandOf(ctx, c)
+	args := commandOf(c)
 	if len(args) == 0 {
 		return usagef("there is no command to run for each task; put it after --")
 	}
@@ -71,7 +64,7 @@ func taskWorker(ctx context.Context, c *cli.Command) error {
 	if err != nil {
 		return badUsage(err)
 	}
-	return runMember(c, config, func(group *baton.Group, config supervisor.Config) (a preparedMember, err error) {
+	return join(c, config, func(group *baton.Group, config supervisor.Config) (a preparedMember, err error) {
 		if a.member, err = group.NewMember(config.Member); err != nil {
 			return a, err
 		}
@@ -82,17 +75,18 @@ func taskWorker(ctx context.Context, c *cli.Command) error {
 		// The guard covers the worker's hold. The master's writes are fenced, and need none.
 		config.Member.ID = a.member.ID()
 		sup := supervisor.ForRecipe(config, a.member.Logger())
-		settings.Handle = runTask(sup, command, group.Name())
-		worker, err := tasks.NewWorker(a.member, settings)
+		worker, err := tasks.NewWorker(a.member, tasks.WorkerConfig{
+			Concurrency: number(c, "concurrency"), KeepFor: duration(c, "keep-for"), Handle: runTask(sup, command, group.Name()),
+		})
 		if err != nil {
 			return a, err
 		}
-		a.collectors, a.run = []prometheus.Collector{worker.Collector()}, func() (int, error) {
+		a.collectors, a.run = []prometheus.Collector{worker.Collector()}, func() error {
 			_, err := sup.RunRecipe(ctx, supervisor.Recipe{Acquire: worker.Register, Jobs: worker.Serve, Around: worker.RunWith, Rejoin: true})
 			if errors.Is(err, context.Canceled) {
-				err = nil
+				return nil
 			}
-			return 0, err
+			return err
 		}
 		return a, nil
 	})

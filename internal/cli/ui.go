@@ -5,7 +5,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"os/signal"
 	"slices"
@@ -15,7 +14,6 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton/internal/cli/dashboard"
-	"github.com/baton-ha/baton/internal/support/logqueue"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
@@ -35,7 +33,8 @@ func uiCommand() *cli.Command {
 }
 
 func serveDashboard(ctx context.Context, c *cli.Command) error {
-	client, err := openClient(c)
+	log := warningLog()
+	client, settings, err := openClient(c, log)
 	if err != nil {
 		return err
 	}
@@ -50,7 +49,7 @@ func serveDashboard(ctx context.Context, c *cli.Command) error {
 	// The tree may hold other applications' secrets.
 	var tree *zookeeper.Client
 	if strings.HasPrefix(client.Store(), "zk://") && (private || c.Bool("tree")) {
-		if tree, err = openEnsemble(c, logqueue.Stderr("text", slog.LevelWarn)); err != nil {
+		if tree, err = openEnsemble(settings, log); err != nil {
 			return err
 		}
 		defer tree.Close()
@@ -60,7 +59,7 @@ func serveDashboard(ctx context.Context, c *cli.Command) error {
 	if private {
 		handler = onlyAsLocalhost(handler)
 	}
-	defer serve(listener, handler, logqueue.Stderr("text", slog.LevelWarn))()
+	defer serve(listener, handler, log)()
 	fmt.Printf("http://%s/\n", listener.Addr())
 	board.Run(ctx)
 	return nil

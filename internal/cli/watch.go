@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -42,23 +43,19 @@ Examples:
    baton watch --store zk://zk1/prod --group billing --exec '[ -z "$BATON_ACTIVE_ID" ] || ./point-dns-at "$BATON_ACTIVE_ADDRESS"'`,
 		Flags: []cli.Flag{
 			stringFlag("exec", "", "a shell `COMMAND` to run for each change, one at a time"),
-			stringFlag("hook-timeout", baton.DefaultHookTimeout.String(), "the `TIME` after which that command gets TERM, and 5 s later KILL"),
+			checkedFlag("hook-timeout", positiveDuration, baton.DefaultHookTimeout.String(), "the `TIME` after which that command gets TERM, and 5 s later KILL"),
 			boolFlag("json", "print JSON, as it does anyway"),
 		},
 	}, watch)
 }
 
 func watch(ctx context.Context, c *cli.Command, group *baton.Group) error {
-	limit, err := positiveDuration(c, "hook-timeout")
-	if err != nil {
-		return err
-	}
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	script, latest := text(c, "exec"), make(chan sighting, 1)
 	if script != "" {
 		var reacting sync.WaitGroup
-		reacting.Go(func() { keepReacting(ctx, script, limit, latest) })
+		reacting.Go(func() { keepReacting(ctx, script, duration(c, "hook-timeout"), latest) })
 		defer reacting.Wait()
 		defer stop()
 	}
@@ -82,7 +79,7 @@ func watch(ctx context.Context, c *cli.Command, group *baton.Group) error {
 			default:
 			}
 			latest <- seen
-		} else if err := seen.print(); err != nil {
+		} else if err := seen.write(os.Stdout); err != nil {
 			return err
 		}
 		if outage != nil {
@@ -112,20 +109,12 @@ func (s sighting) outdatedBy(outage error) sighting {
 	return s
 }
 
-func (s sighting) line() ([]byte, error) {
-	line, err := json.Marshal(struct {
+// write writes one line of JSON.
+func (s sighting) write(out io.Writer) error {
+	return json.NewEncoder(out).Encode(struct {
 		Time time.Time `json:"time"`
 		sighting
 	}{format.Stamp(time.Now()), s})
-	return append(line, '\n'), err
-}
-
-func (s sighting) print() error {
-	line, err := s.line()
-	if err == nil {
-		_, err = os.Stdout.Write(line)
-	}
-	return err
 }
 
 // keepReacting runs the script until it has succeeded for the latest status.
@@ -151,8 +140,8 @@ func keepReacting(ctx context.Context, script string, limit time.Duration, lates
 }
 
 func react(ctx context.Context, script string, limit time.Duration, seen sighting) error {
-	line, err := seen.line()
-	if err != nil {
+	var line bytes.Buffer
+	if err := seen.write(&line); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
@@ -166,7 +155,7 @@ func react(ctx context.Context, script string, limit time.Duration, seen sightin
 	command := exec.CommandContext(ctx, proc.Self(), guard.JobReaperArgument, "false", "", "", "/bin/sh", "/bin/sh", "-c", script)
 	command.Env = append(publicEnvironment(),
 		"BATON_GROUP="+seen.Group, "BATON_ACTIVE_ID="+id, "BATON_ACTIVE_ADDRESS="+address, "BATON_ACTIVE_TOKEN="+token)
-	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(line), os.Stdout, os.Stderr
+	command.Stdin, command.Stdout, command.Stderr = &line, os.Stdout, os.Stderr
 	command.SysProcAttr, command.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, guard.JobGrace+time.Second
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	return command.Run()

@@ -10,7 +10,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton/internal/support/logqueue"
+	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
@@ -40,11 +40,7 @@ func requireEnsemble(flags []cli.Flag) []cli.Flag {
 	return flags
 }
 
-func openEnsemble(c *cli.Command, log *slog.Logger, options ...zookeeper.Option) (*zookeeper.Client, error) {
-	settings, err := storeSettings(c)
-	if err != nil {
-		return nil, err
-	}
+func openEnsemble(settings storeurl.Settings, log *slog.Logger, options ...zookeeper.Option) (*zookeeper.Client, error) {
 	options = append(options, zookeeper.WithLogger(log), zookeeper.WithCredentials(settings.User, settings.Password))
 	if config, err := settings.TLSConfig(); err != nil {
 		return nil, badUsage(err)
@@ -55,10 +51,7 @@ func openEnsemble(c *cli.Command, log *slog.Logger, options ...zookeeper.Option)
 		options = append(options, zookeeper.WithFollowConfig())
 	}
 	client, err := zookeeper.Open(settings.URL, options...)
-	if err != nil {
-		return nil, badUsage(err)
-	}
-	return client, nil
+	return client, badUsage(err)
 }
 
 // nodePath forgives the final slash that people and shells add.
@@ -81,12 +74,14 @@ func nodeCommand(command *cli.Command, act func(context.Context, *cli.Command, *
 	command.Flags = append(append(ensembleFlags(), command.Flags...), boolFlag("json", "print JSON"))
 	command.Action = func(ctx context.Context, c *cli.Command) error {
 		path := "/"
-		if c.Args().Len() == 1 {
+		if c.Args().Present() {
 			path = nodePath(c.Args().First())
-		} else if c.Args().Present() || !strings.HasPrefix(c.ArgsUsage, "[") {
-			return usagef("%s takes one path, as in: %[1]s /services", c.FullName())
 		}
-		client, err := openEnsemble(c, logqueue.Stderr("text", slog.LevelWarn))
+		settings, err := storeSettings(c)
+		if err != nil {
+			return err
+		}
+		client, err := openEnsemble(settings, warningLog())
 		if err != nil {
 			return err
 		}

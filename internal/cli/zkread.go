@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -75,7 +76,7 @@ func zkTreeCommand() *cli.Command {
 		ArgsUsage: "[PATH]",
 		Description: `Example:
    baton zk tree --store zk1,zk2,zk3 --depth 2 --data /services`,
-		Flags: []cli.Flag{stringFlag("depth", "", "go down only this `NUMBER` of levels"), boolFlag("data", "show the start of each node's data; with --json, all of it")},
+		Flags: []cli.Flag{checkedFlag("depth", optional(count), "", "go down only this `NUMBER` of levels"), boolFlag("data", "show the start of each node's data; with --json, all of it")},
 	}, zkTree)
 }
 
@@ -87,27 +88,19 @@ type listed struct {
 	line string
 }
 
-func zkTree(ctx context.Context, c *cli.Command, client *zookeeper.Client, root string) (err error) {
-	walk := treeWalk{client: client, depth: math.MaxInt, data: c.Bool("data")}
-	if text(c, "depth") != "" {
-		if walk.depth, err = count(c, "depth"); err != nil {
-			return err
-		}
-	}
+func zkTree(ctx context.Context, c *cli.Command, client *zookeeper.Client, root string) error {
+	walk := treeWalk{client: client, depth: cmp.Or(number(c, "depth"), math.MaxInt), data: c.Bool("data")}
 	if _, err := getNode(ctx, client, root); err != nil {
 		return err
 	}
 	if err := walk.visit(ctx, []string{root}, 0); err != nil {
 		return err
 	}
-	if c.Bool("json") {
-		return printJSON(walk.nodes)
-	}
-	var out table
-	for _, node := range walk.nodes {
-		out.line("%s", node.line)
-	}
-	return out.print()
+	return show(c, walk.nodes, func(out *table) {
+		for _, node := range walk.nodes {
+			out.line("%s", node.line)
+		}
+	})
 }
 
 type treeWalk struct {

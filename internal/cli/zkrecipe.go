@@ -16,7 +16,6 @@ import (
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/supervisor"
-	"github.com/baton-ha/baton/internal/support/logqueue"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
@@ -29,8 +28,8 @@ a lost hold, baton joins the line again. When the command exits, baton exits wit
 
 Example:
    baton zk latch --store zk1,zk2,zk3 --id go-1 /billing/leader -- ./billing-server`,
-	}, func(_ *cli.Command, client *zookeeper.Client, path, id string) (supervisor.Recipe, error) {
-		return supervisor.Recipe{Acquire: client.LeaderLatch(path, id).Lead, Rejoin: true}, nil
+	}, func(_ *cli.Command, client *zookeeper.Client, path, id string) supervisor.Recipe {
+		return supervisor.Recipe{Acquire: client.LeaderLatch(path, id).Lead, Rejoin: true}
 	})
 }
 
@@ -47,12 +46,12 @@ Example:
 	}, lockRecipe)
 }
 
-func lockRecipe(c *cli.Command, client *zookeeper.Client, path, id string) (supervisor.Recipe, error) {
+func lockRecipe(c *cli.Command, client *zookeeper.Client, path, id string) supervisor.Recipe {
 	mutex := client.Mutex(path).WithID(id)
 	if !c.IsSet("wait") {
-		return supervisor.Recipe{Acquire: mutex.Lock}, nil
+		return supervisor.Recipe{Acquire: mutex.Lock}
 	}
-	wait, err := duration(c, "wait")
+	wait := duration(c, "wait")
 	return supervisor.Recipe{Acquire: func(ctx context.Context) (*zookeeper.Hold, error) {
 		if wait == 0 {
 			return ask(ctx, mutex.TryLock)
@@ -64,69 +63,48 @@ func lockRecipe(c *cli.Command, client *zookeeper.Client, path, id string) (supe
 			err = fmt.Errorf("%w: gave up on %s after %v; raise --wait, or see who is in line with baton zk tree --data", zookeeper.ErrLocked, path, wait)
 		}
 		return hold, err
-	}}, err
+	}}
 }
 
-type recipeMaker func(c *cli.Command, client *zookeeper.Client, path, id string) (supervisor.Recipe, error)
+type recipeMaker func(c *cli.Command, client *zookeeper.Client, path, id string) supervisor.Recipe
 
 // recipeCommand completes a command that supervises another under a recipe.
 func recipeCommand(command *cli.Command, recipe recipeMaker) *cli.Command {
 	// Flags may follow the path, but those after the command's name are the command's.
 	command.ArgsUsage, command.StopOnNthArg = "PATH -- COMMAND [ARGUMENT...]", new(2)
 	command.Flags = slices.Concat(ensembleFlags(), logFlags(), command.Flags, []cli.Flag{
-		fallbackFlag("id", "the host's name", "this participant's `ID`"),
-		stringFlag("session-timeout", zookeeper.DefaultSessionTimeout.String(), "the `TIME` after which a dead host's node goes; the server may adjust it"),
-		stringFlag("stop-timeout", baton.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL"),
+		fallback("the host's name", stringFlag("id", "", "this participant's `ID`")),
+		checkedFlag("session-timeout", positiveDuration, zookeeper.DefaultSessionTimeout.String(), "the `TIME` after which a dead host's node goes; the server may adjust it"),
+		checkedFlag("stop-timeout", anyDuration, baton.DefaultStopTimeout.String(), "the `TIME` from TERM to KILL"),
 	})
 	command.Action = func(ctx context.Context, c *cli.Command) error { return runRecipe(ctx, c, recipe) }
 	return command
 }
 
-func recipeConfig(c *cli.Command) (config supervisor.Config, err error) {
-	if c.Args().Len() < 2 {
-		return config, usagef("%s takes a path and a command, as in: %[1]s /billing/leader -- ./billing-server", c.FullName())
+func runRecipe(ctx context.Context, c *cli.Command, makeRecipe recipeMaker) (err error) {
+	if c.NArg() < 2 {
+		return usagef("%s takes a path and a command, as in: %[1]s /billing/leader -- ./billing-server", c.FullName())
 	}
-	m := &config.Member
 	host, _ := os.Hostname() // Without one, the ID is refused as blank.
-	m.ID, config.LogFormat = cmp.Or(text(c, "id"), host), logFormat(c)
-	if err := format.ValidateID(m.ID); err != nil {
-		return config, badUsage(err)
+	path, id := nodePath(c.Args().First()), cmp.Or(text(c, "id"), host)
+	if err := format.ValidateID(id); err != nil {
+		return badUsage(err)
 	}
-	var failures [3]error
-	m.Lease, failures[0] = positiveDuration(c, "session-timeout")
-	m.StopTimeout, failures[1] = stopTimeout(c, "stop-timeout")
-	config.Store, failures[2] = storeSettings(c)
-	if err := cmp.Or(failures[:]...); err != nil {
-		return config, err
+	config := supervisorConfig(c)
+	config.Member.ID, config.Member.Lease = id, duration(c, "session-timeout")
+	if config.Store, err = storeSettings(c); err != nil {
+		return err
 	}
 	if config.Command, err = supervisor.FindCommand(c.Args().Tail()); err != nil {
-		return config, badUsage(err)
+		return badUsage(err)
 	}
-	return config, nil
-}
-
-func runRecipe(ctx context.Context, c *cli.Command, makeRecipe recipeMaker) error {
-	config, err := recipeConfig(c)
-	if err != nil {
-		return err
-	}
-	log, err := logger(c)
-	if err != nil {
-		return err
-	}
-	path, m := nodePath(c.Args().First()), config.Member
-	log = log.With("path", path, "id", m.ID)
-	defer logqueue.Flush(log)
-	client, err := openEnsemble(c, log, zookeeper.WithSessionTimeout(m.Lease))
+	log := logger(c).With("path", path, "id", id)
+	client, err := openEnsemble(config.Store, log, zookeeper.WithSessionTimeout(config.Member.Lease))
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	recipe, err := makeRecipe(c, client, path, m.ID)
-	if err != nil {
-		return err
-	}
-	config.Env = publicEnvironment()
+	recipe := makeRecipe(c, client, path, id)
 	go reportConnection(ctx, client, log)
 	code, err := supervisor.ForRecipe(config, log).RunRecipe(ctx, recipe)
 	switch {
@@ -134,10 +112,8 @@ func runRecipe(ctx context.Context, c *cli.Command, makeRecipe recipeMaker) erro
 		return nil
 	case errors.Is(err, context.Canceled):
 		return supervisor.ErrStopped
-	case err == nil && code != 0:
-		return exit{code: code}
 	}
-	return blamePath(err)
+	return exitWith(code, blamePath(err))
 }
 
 func reportConnection(ctx context.Context, client *zookeeper.Client, log *slog.Logger) {

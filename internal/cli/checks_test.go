@@ -40,3 +40,28 @@ func TestNoFlagOfAnyCommandDropsAValue(t *testing.T) {
 		t.Errorf("only %d flags were found", checked)
 	}
 }
+
+// Without a check, a mistyped length of time would be read as zero.
+func TestEveryLengthOfTimeIsChecked(t *testing.T) {
+	checked := 0
+	var walk func(command *cli.Command, path []string)
+	walk = func(command *cli.Command, path []string) {
+		for _, flag := range command.Flags {
+			// Package crontab reads a job's settings, and --from is a date.
+			flag, ok := flag.(*cli.StringFlag)
+			if !ok || !strings.Contains(flag.Usage, "`TIME`") || flag.Category == "Job" || flag.Name == "from" {
+				continue
+			}
+			err := root().Run(t.Context(), append(slices.Clone(path), "--"+flag.Name+"=soon"))
+			if checked++; err == nil || !strings.Contains(err.Error(), "--"+flag.Name+` "soon" is not a length of time`) {
+				t.Errorf("%s --%s=soon returned %v", path, flag.Name, err)
+			}
+		}
+		for _, sub := range command.Commands {
+			walk(sub, append(slices.Clone(path), sub.Name))
+		}
+	}
+	if walk(root(), []string{"baton"}); checked < 40 {
+		t.Errorf("only %d flags were found", checked)
+	}
+}
