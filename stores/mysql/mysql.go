@@ -6,7 +6,6 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"database/sql"
@@ -23,12 +22,6 @@ import (
 
 var form = storeurl.Form{Product: "MySQL", Port: 3306, Example: "mysql://user@host:3306/database"}
 
-type backend struct {
-	name string
-	// configs has one for each server.
-	configs []*mysql.Config
-}
-
 func init() { store.Register("mysql", openStore) }
 
 func openStore(text string, options storeurl.Options) (store.Driver, error) {
@@ -40,52 +33,36 @@ func openStore(text string, options storeurl.Options) (store.Driver, error) {
 	if inner, wrapped := strings.CutPrefix(parts.Hosts, "tcp("); wrapped {
 		parts.Hosts = strings.TrimSuffix(inner, ")")
 	}
-	servers, serversErr := form.Servers(parts.Hosts)
-	path, pathErr := parts.Segments()
-	switch err := cmp.Or(serversErr, pathErr, parts.AllowOptions("tls")); {
-	case err != nil:
+	servers, database, err := form.Database(parts, "tls")
+	if err != nil {
 		return nil, err
-	case len(path) != 1:
-		return nil, errors.New("the path is not one database's name; write it as " + form.Example)
 	}
-	b := &backend{name: "mysql://" + strings.Join(servers, ",") + "/" + url.PathEscape(path[0])}
+	name := "mysql://" + strings.Join(servers, ",") + "/" + url.PathEscape(database)
 	secure, lax := options.TLS, ""
 	switch mode := strings.ToLower(parts.Options.Get("tls")); {
 	case secure != nil:
 	case mode == "true":
-		secure, b.name = new(tls.Config), b.name+"?tls=true"
+		secure, name = new(tls.Config), name+"?tls=true"
 	case mode == "skip-verify" || mode == "preferred":
-		lax, b.name = mode, b.name+"?tls="+mode
+		lax, name = mode, name+"?tls="+mode
 	case mode != "" && mode != "false":
 		return nil, errors.New("the option tls is not valid; use true, false, preferred or skip-verify")
 	}
+	var hosts []kvstore.Host
 	for _, server := range servers {
 		config := mysql.NewConfig()
-		config.Net, config.Addr, config.DBName, config.User, config.Passwd = "tcp", server, path[0], parts.User, parts.Password
+		config.Net, config.Addr, config.DBName, config.User, config.Passwd = "tcp", server, database, parts.User, parts.Password
 		// A whole script goes in one packet, so the server never holds a lock while it waits for a client.
 		config.MultiStatements, config.InterpolateParams, config.Logger = true, true, &mysql.NopLogger{}
 		if config.TLSConfig = lax; secure != nil {
 			config.TLS = storeurl.TLSFor(secure, server)
 		}
-		b.configs = append(b.configs, config)
+		hosts = append(hosts, kvstore.Host{Address: server, Dial: func(ctx context.Context) (kvstore.Conn, error) { return dial(ctx, config) }})
 	}
-	return kvstore.Open(b), nil
+	return kvstore.Open(name, hosts...), nil
 }
 
-func (b *backend) Name() string { return b.name }
-
-func (b *backend) Dial(ctx context.Context) (kvstore.Conn, error) {
-	if len(b.configs) == 1 {
-		return dial(ctx, b.configs[0])
-	}
-	var hosts []kvstore.Host
-	for _, config := range b.configs {
-		hosts = append(hosts, kvstore.Host{Address: config.Addr, Dial: func(ctx context.Context) (kvstore.HostConn, error) { return dial(ctx, config) }})
-	}
-	return kvstore.DialPrimary(ctx, hosts)
-}
-
-func dial(ctx context.Context, config *mysql.Config) (kvstore.HostConn, error) {
+func dial(ctx context.Context, config *mysql.Config) (kvstore.Conn, error) {
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
 		return nil, err

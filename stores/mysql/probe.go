@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"database/sql"
@@ -16,9 +15,10 @@ import (
 
 // SHOW passes over the names that a flavour or a version lacks.
 const showFacts = `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog',
-	'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled', 'server_id', 'server_uuid', 'gtid_slave_pos', 'gtid_executed',
+	'rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled', 'server_id', 'server_uuid', 'server_uid', 'gtid_slave_pos', 'gtid_executed',
 	'wsrep_on', 'wsrep_provider', 'group_replication_single_primary_mode');
-SELECT 'before', ` + microsNow + `; SHOW GLOBAL STATUS LIKE 'Uptime'; SELECT 'after', ` + microsNow
+SELECT 'server', CONCAT_WS(' ', @@server_id, @@hostname, @@port, @@datadir); ` + selectReadOnly + `;
+SELECT 'before', ` + microsNow + `; ` + showStatus + `; SELECT 'after', ` + microsNow
 
 const microsNow = `TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))`
 
@@ -68,9 +68,12 @@ func (c *conn) Probe(ctx context.Context) (kvstore.Server, error) {
 		return kvstore.Server{}, err
 	}
 	c.logs = f["log_bin"] == "ON"
-	role, err := c.Role(ctx)
-	if err != nil || role.Standby != nil {
-		return kvstore.Server{}, cmp.Or(err, role.Standby)
+	if f["replicas_running"] == "" {
+		appliers, err := c.ask(ctx, selectAppliers)
+		if err != nil && numberOf(err) == 0 {
+			return kvstore.Server{}, explain(err)
+		}
+		c.seesAppliers, f["replicas_running"] = err == nil, appliers["replicas_running"]
 	}
 	before, _ := strconv.ParseInt(f["before"], 10, 64)
 	after, _ := strconv.ParseInt(f["after"], 10, 64)
@@ -82,7 +85,8 @@ func (c *conn) Probe(ctx context.Context) (kvstore.Server, error) {
 	uptime, err := strconv.ParseInt(f["uptime"], 10, 64)
 	replicated := sha256.Sum256([]byte(f.replicated()))
 	return kvstore.Server{
-		ID: role.Server, Time: now, Opaque: err != nil, Uptime: kvstore.WholeSeconds(uptime, counted),
+		Standby: f.standby(c.address), ID: f["server"] + f["server_uuid"] + f["server_uid"],
+		Time: now, Opaque: err != nil, Uptime: kvstore.WholeSeconds(uptime, counted),
 		Synced:   f.flushesCommits() && (!c.logs || f["sync_binlog"] == "1"),
 		Promoted: f.replicated() != "",
 		Timeline: fmt.Sprintf("%s/%s/%x", f["server_id"], f["server_uuid"], replicated[:8]),

@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
@@ -10,11 +9,9 @@ import (
 
 const (
 	selectReadOnly = `SELECT 'read_only', @@read_only`
-	selectServer   = `SELECT 'server', CONCAT_WS(' ', @@server_id, @@hostname, @@port, @@datadir)`
 
-	showReplication = `;
-SHOW GLOBAL VARIABLES WHERE Variable_name IN ('rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled', 'server_uuid', 'server_uid');
-SHOW GLOBAL STATUS WHERE Variable_name IN ('Slaves_running', 'Rpl_semi_sync_slave_status', 'Rpl_semi_sync_replica_status',
+	showSemiSync = `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled')`
+	showStatus   = `SHOW GLOBAL STATUS WHERE Variable_name IN ('Uptime', 'Slaves_running', 'Rpl_semi_sync_slave_status', 'Rpl_semi_sync_replica_status',
 	'Rpl_semi_sync_master_status', 'Rpl_semi_sync_source_status', 'Rpl_semi_sync_master_clients', 'Rpl_semi_sync_source_clients')`
 
 	// This is MySQL's form of MariaDB's Slaves_running. The primary of a replication group has an applier too.
@@ -22,26 +19,12 @@ SHOW GLOBAL STATUS WHERE Variable_name IN ('Slaves_running', 'Rpl_semi_sync_slav
 	WHERE service_state = 'ON' AND LEFT(channel_name, 17) <> 'group_replication'`
 )
 
+// showReplication returns the statements whose facts judge a commit.
 func (c *conn) showReplication() string {
 	if c.seesAppliers {
-		return showReplication + ";" + selectAppliers
+		return showSemiSync + ";" + showStatus + ";" + selectAppliers
 	}
-	return showReplication
-}
-
-func (c *conn) Role(ctx context.Context) (kvstore.Role, error) {
-	f, err := c.ask(ctx, selectServer+";"+selectReadOnly+showReplication)
-	if err != nil {
-		return kvstore.Role{}, explain(err)
-	}
-	if f["replicas_running"] == "" {
-		appliers, err := c.ask(ctx, selectAppliers)
-		if err != nil && numberOf(err) == 0 {
-			return kvstore.Role{}, explain(err)
-		}
-		c.seesAppliers, f["replicas_running"] = err == nil, appliers["replicas_running"]
-	}
-	return kvstore.Role{Standby: f.standby(c.address), Server: f["server"] + f["server_uuid"] + f["server_uid"]}, nil
+	return showSemiSync + ";" + showStatus
 }
 
 // standby returns why the server is no primary, or nil.

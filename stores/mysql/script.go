@@ -72,7 +72,7 @@ func (c *conn) script(batch kvstore.Batch) clause {
 	script = append(script, build(`COMMIT; SET wait_timeout = DEFAULT; SELECT 'passed', @passed; `+selectReadOnly))
 	all := join(script, "; ")
 	if batch.Durable && c.logs {
-		all.text += c.showReplication()
+		all.text += ";" + c.showReplication()
 	}
 	return all
 }

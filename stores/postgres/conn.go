@@ -53,10 +53,9 @@ SELECT array_agg(number), count(CASE WHEN notification <> '' THEN pg_notify(@cha
 )
 
 type conn struct {
-	*backend
-	address string
-	server  *pgx.Conn
-	table   string
+	host
+	server *pgx.Conn
+	table  string
 	// timeline is zero if the server hides it.
 	timeline int64
 	// scratch is set if the table is an examination's own.
@@ -65,21 +64,13 @@ type conn struct {
 	warning string
 }
 
-func closeConn(server *pgx.Conn, lastWords string) {
+func (c *conn) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	if lastWords != "" {
-		_, _ = server.Exec(ctx, lastWords)
-	}
-	_ = server.Close(ctx)
-}
-
-func (c *conn) Close() {
 	if c.scratch {
-		closeConn(c.server, "DROP TABLE IF EXISTS "+c.table)
-	} else {
-		closeConn(c.server, "")
+		_, _ = c.server.Exec(ctx, "DROP TABLE IF EXISTS "+c.table)
 	}
+	_ = c.server.Close(ctx)
 }
 
 func (c *conn) channel() string { return "baton." + c.schema }
@@ -126,8 +117,8 @@ func (c *conn) Commit(ctx context.Context, batch kvstore.Batch) ([]bool, error) 
 			}
 			created = true
 		case stateOf(err) == readOnly:
-			role, _ := c.Role(ctx) // It can only improve the message.
-			return nil, cmp.Or(role.Standby, err)
+			server, _ := c.Probe(ctx) // It can only improve the message.
+			return nil, cmp.Or(server.Standby, err)
 		case err != nil:
 			return nil, explain(err)
 		case c.warning != "":
@@ -178,16 +169,17 @@ func (c *conn) script(ctx context.Context, batch kvstore.Batch, passed *[]int) *
 }
 
 func (c *conn) Listen(ctx context.Context, ready func(), notify func(string)) error {
-	listener, err := pgx.ConnectConfig(ctx, c.configOf(c.address))
+	server, err := pgx.ConnectConfig(ctx, c.config)
 	if err != nil {
 		return err
 	}
-	defer closeConn(listener, "")
-	if _, err := listener.Exec(ctx, "LISTEN "+pgx.Identifier{c.channel()}.Sanitize()); err != nil {
+	listener := &conn{server: server}
+	defer listener.Close()
+	if _, err := server.Exec(ctx, "LISTEN "+pgx.Identifier{c.channel()}.Sanitize()); err != nil {
 		return err
 	}
 	for ready(); ; {
-		notification, err := listener.WaitForNotification(ctx)
+		notification, err := server.WaitForNotification(ctx)
 		if err != nil {
 			return err
 		}

@@ -8,13 +8,13 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -38,12 +38,6 @@ var (
 	}
 )
 
-type backend struct {
-	name, schema string
-	servers      []string
-	config       *pgx.ConnConfig
-}
-
 func init() { store.Register("postgres", openStore) }
 
 func openStore(text string, options storeurl.Options) (store.Driver, error) {
@@ -51,109 +45,80 @@ func openStore(text string, options storeurl.Options) (store.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	servers, serversErr := form.Servers(parts.Hosts)
-	path, pathErr := parts.Segments()
-	if err := cmp.Or(serversErr, pathErr, parts.AllowOptions(slices.Concat([]string{"schema", "search_path"}, driverOptions)...)); err != nil {
+	servers, database, err := form.Database(parts, slices.Concat([]string{"schema", "search_path"}, driverOptions)...)
+	if err != nil {
 		return nil, err
 	}
-	// The driver's default is the user's name, which would give each user a store of its own.
-	if len(path) != 1 {
-		return nil, errors.New("the path is not one database's name; write it as " + form.Example)
-	}
-	b := &backend{
-		name: "postgres://" + strings.Join(servers, ",") + "/" + url.PathEscape(path[0]), servers: servers,
-		schema: cmp.Or(parts.Options.Get("schema"), parts.Options.Get("search_path"), defaultSchema),
-	}
-	if !schemaForm.MatchString(b.schema) {
+	name := "postgres://" + strings.Join(servers, ",") + "/" + url.PathEscape(database)
+	schema := cmp.Or(parts.Options.Get("schema"), parts.Options.Get("search_path"), defaultSchema)
+	if !schemaForm.MatchString(schema) {
 		return nil, errors.New("the schema is not one plain name; use up to 50 of a-z, 0-9 and '_'")
-	} else if b.schema != defaultSchema {
-		b.name += "?schema=" + b.schema
+	} else if schema != defaultSchema {
+		name += "?schema=" + schema
 	}
-	if b.config, err = pgx.ParseConfig(settings(servers, path[0], parts)); err != nil {
-		// The driver's own text quotes all the settings.
-		return nil, fmt.Errorf("the options are not valid: %w; see libpq's connection parameters", cmp.Or(errors.Unwrap(err), errors.New("one has a bad value")))
+	var hosts []kvstore.Host
+	for _, server := range servers {
+		config, err := configOf(server, database, parts, options.TLS)
+		if err != nil {
+			return nil, err
+		}
+		// A password file need not name the standbys.
+		parts.Password = config.Password
+		h := host{address: server, schema: schema, config: config, mayBeStandby: len(servers) > 1}
+		hosts = append(hosts, kvstore.Host{Address: server, Dial: h.dial})
 	}
-	if options.TLS != nil {
-		b.requireTLS(servers, options)
-	}
-	// A whole script goes in one message, so the server never holds a lock while it waits for a client.
-	b.config.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol
-	b.config.RuntimeParams["application_name"] = cmp.Or(b.config.RuntimeParams["application_name"], "baton")
-	b.config.RuntimeParams["client_encoding"], b.config.RuntimeParams["standard_conforming_strings"] = "UTF8", "on"
-	return kvstore.Open(b), nil
+	return kvstore.Open(name, hosts...), nil
 }
 
-// settings are in libpq's form of keywords, which unlike a URL can hold any list of hosts.
-func settings(servers []string, database string, parts storeurl.Parts) string {
-	var hosts, ports []string
-	for _, server := range servers {
-		host, port, _ := net.SplitHostPort(server)
-		hosts, ports = append(hosts, host), append(ports, port)
-	}
+func configOf(server, database string, parts storeurl.Parts, secure *tls.Config) (*pgx.ConnConfig, error) {
 	values := make(map[string]string)
 	for _, name := range driverOptions {
 		values[name] = parts.Options.Get(name)
 	}
-	values["host"], values["port"], values["dbname"] = strings.Join(hosts, ","), strings.Join(ports, ","), database
+	values["host"], values["port"], _ = net.SplitHostPort(server)
 	values["user"], values["password"] = cmp.Or(parts.User, values["user"]), cmp.Or(parts.Password, values["password"])
-	values["target_session_attrs"] = "read-write"
-	var text strings.Builder
+	values["dbname"], values["target_session_attrs"] = database, "read-write"
+	var keywords strings.Builder
 	for name, value := range values {
 		if value != "" {
-			fmt.Fprintf(&text, "%s='%s' ", name, strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(value))
+			fmt.Fprintf(&keywords, "%s='%s' ", name, strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(value))
 		}
 	}
-	return text.String()
+	config, err := pgx.ParseConfig(keywords.String())
+	if err != nil {
+		// The driver's own text quotes all the settings.
+		return nil, fmt.Errorf("the options are not valid: %w; see libpq's connection parameters", cmp.Or(errors.Unwrap(err), errors.New("one has a bad value")))
+	}
+	if secure != nil {
+		// This replaces whatever sslmode has said, and with it any fallback to plain TCP.
+		config.TLSConfig, config.Fallbacks = storeurl.TLSFor(secure, server), nil
+	}
+	// A whole script goes in one message, so the server never holds a lock while it waits for a client.
+	config.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol
+	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "baton")
+	config.RuntimeParams["client_encoding"], config.RuntimeParams["standard_conforming_strings"] = "UTF8", "on"
+	return config, nil
 }
 
-// requireTLS replaces whatever sslmode has said, and with it any fallback to plain TCP.
-func (b *backend) requireTLS(servers []string, options storeurl.Options) {
-	var all []*pgconn.FallbackConfig
-	for _, server := range servers {
-		host, port, _ := net.SplitHostPort(server)
-		number, _ := strconv.ParseUint(port, 10, 16)
-		all = append(all, &pgconn.FallbackConfig{Host: host, Port: uint16(number), TLSConfig: storeurl.TLSFor(options.TLS, server)})
-	}
-	b.config.TLSConfig, b.config.Fallbacks = all[0].TLSConfig, all[1:]
-}
-
-func (b *backend) Name() string { return b.name }
-
-func (b *backend) Dial(ctx context.Context) (kvstore.Conn, error) {
-	if len(b.servers) == 1 {
-		return b.dial(ctx, b.servers[0], false)
-	}
-	var hosts []kvstore.Host
-	for _, server := range b.servers {
-		hosts = append(hosts, kvstore.Host{Address: server, Dial: func(ctx context.Context) (kvstore.HostConn, error) { return b.dial(ctx, server, true) }})
-	}
-	return kvstore.DialPrimary(ctx, hosts)
-}
-
-// configOf keeps one server's ways to connect, such as with TLS and without.
-func (b *backend) configOf(server string) *pgx.ConnConfig {
-	config := b.config.Copy()
-	ways := append([]*pgconn.FallbackConfig{{Host: config.Host, Port: config.Port, TLSConfig: config.TLSConfig}}, config.Fallbacks...)
-	host, port, _ := net.SplitHostPort(server)
-	number, _ := strconv.ParseUint(port, 10, 16)
-	ways = slices.DeleteFunc(ways, func(way *pgconn.FallbackConfig) bool { return way.Host != host || way.Port != uint16(number) })
-	config.Host, config.Port, config.TLSConfig, config.Fallbacks = ways[0].Host, ways[0].Port, ways[0].TLSConfig, ways[1:]
-	return config
+type host struct {
+	address, schema string
+	config          *pgx.ConnConfig
+	mayBeStandby    bool
 }
 
 // dial prefers the primary among the addresses of a name.
-func (b *backend) dial(ctx context.Context, server string, orStandby bool) (kvstore.HostConn, error) {
-	config := b.configOf(server)
+func (h host) dial(ctx context.Context) (kvstore.Conn, error) {
+	config := h.config.Copy()
 	deadline, _ := ctx.Deadline()
 	config.ConnectTimeout = time.Until(deadline)
-	c := &conn{backend: b, address: server, table: pgx.Identifier{b.schema, "baton"}.Sanitize()}
+	c := &conn{host: h, table: pgx.Identifier{h.schema, "baton"}.Sanitize()}
 	config.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
 		if notice.SeverityUnlocalized == "WARNING" {
 			c.warning = notice.Message
 		}
 	}
 	var err error
-	if c.server, err = pgx.ConnectConfig(ctx, config); orStandby && errors.Is(err, pgconn.ErrReadOnlyConnection) {
+	if c.server, err = pgx.ConnectConfig(ctx, config); h.mayBeStandby && errors.Is(err, pgconn.ErrReadOnlyConnection) {
 		config.ValidateConnect = nil
 		c.server, err = pgx.ConnectConfig(ctx, config)
 	}

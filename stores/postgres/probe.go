@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -13,42 +12,31 @@ import (
 // A WAL file's name begins with the timeline, which each promotion and each restore to a point in time raises.
 const selectTimeline = `SELECT ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint`
 
-func (c *conn) Probe(ctx context.Context) (kvstore.Server, error) {
-	server, role, err := c.look(ctx)
-	server.ID = role.Server
-	return server, cmp.Or(err, role.Standby)
-}
-
-func (c *conn) Role(ctx context.Context) (kvstore.Role, error) {
-	_, role, err := c.look(ctx)
-	return role, err
-}
-
-func (c *conn) look(ctx context.Context) (server kvstore.Server, role kvstore.Role, err error) {
+func (c *conn) Probe(ctx context.Context) (server kvstore.Server, err error) {
 	var now, started int64
 	var standby bool
 	err = c.server.QueryRow(ctx, `SELECT (extract(epoch FROM now()) * 1e6)::bigint, (extract(epoch FROM pg_postmaster_start_time()) * 1e6)::bigint,
 		current_setting('fsync')::bool, current_setting('transaction_read_only')::bool`).Scan(&now, &started, &server.Synced, &standby)
 	if err != nil {
-		return server, role, explain(err)
+		return server, explain(err)
 	}
-	if server.Time, role.Server = time.UnixMicro(now), strconv.FormatInt(started, 10); standby {
-		role.Standby = fmt.Errorf("%s is read-only", c.address)
-		return server, role, nil
+	if server.Time, server.ID = time.UnixMicro(now), strconv.FormatInt(started, 10); standby {
+		server.Standby = fmt.Errorf("%s is read-only", c.address)
+		return server, nil
 	}
 	// Some hosted servers have no WAL to show.
 	if err := c.server.QueryRow(ctx, selectTimeline).Scan(&c.timeline); stateOf(err) != "" {
 		server.Opaque = true
-		return server, role, nil
+		return server, nil
 	} else if err != nil {
-		return server, role, explain(err)
+		return server, explain(err)
 	}
-	server.Uptime, role.Timeline = server.Time.Sub(time.UnixMicro(started)), c.timeline
+	server.Uptime, server.TimelineNumber = server.Time.Sub(time.UnixMicro(started)), c.timeline
 	server.Promoted, server.Timeline = c.timeline > 1, strconv.FormatInt(c.timeline, 10)
 	key := kvstore.ReplacedEntry(c.timeline)
 	replaced, err := c.Get(ctx, []kvstore.Key{key})
 	if len(replaced) > 0 {
-		role.Standby = fmt.Errorf("%s has been replaced by a promoted standby; use that one or, if it has been given up, run DELETE FROM %s WHERE name = '%s' here", c.address, c.table, key.Name)
+		server.Standby = fmt.Errorf("%s has been replaced by a promoted standby; use that one or, if it has been given up, run DELETE FROM %s WHERE name = '%s' here", c.address, c.table, key.Name)
 	}
-	return server, role, err
+	return server, err
 }

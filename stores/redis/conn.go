@@ -3,7 +3,6 @@ package redis
 import (
 	"context"
 	_ "embed"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -47,26 +46,6 @@ func fields(reply any) map[string]string {
 		found[fmt.Sprint(items[i])] = fmt.Sprint(items[i+1])
 	}
 	return found
-}
-
-func (c *conn) checkRole(ctx context.Context) error {
-	var hello map[string]string
-	err := c.client.run(ctx, func() error {
-		reply, err := c.client.Do(ctx, "HELLO", "2").Result()
-		hello = fields(reply)
-		return err
-	})
-	switch {
-	case err != nil:
-		return err
-	case hello["mode"] == "cluster":
-		return kvstore.Refused(errors.New("it is a Redis Cluster"), "use a plain Redis, with or without Sentinel")
-	case hello["mode"] == "sentinel":
-		return kvstore.Refused(errors.New("it is a sentinel"), "write the store as "+sentinelForm.Example)
-	case hello["role"] != "master":
-		return fmt.Errorf("%s is a replica; unless a failover is under way, name the master", c.address)
-	}
-	return nil
 }
 
 func (c *conn) Get(ctx context.Context, keys []kvstore.Key) ([]kvstore.Entry, error) {

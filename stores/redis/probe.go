@@ -57,6 +57,25 @@ func (f facts) unsynced() string {
 	return ""
 }
 
+func (c *conn) checkRole(ctx context.Context) error {
+	var hello map[string]any
+	err := c.client.run(ctx, func() (err error) {
+		hello, err = c.client.Hello(ctx, 2, "", "", "").Result()
+		return err
+	})
+	switch {
+	case err != nil:
+		return err
+	case hello["mode"] == "cluster":
+		return kvstore.Refused(errors.New("it is a Redis Cluster"), "use a plain Redis, with or without Sentinel")
+	case hello["mode"] == "sentinel":
+		return kvstore.Refused(errors.New("it is a sentinel"), "write the store as "+sentinelForm.Example)
+	case hello["role"] != "master":
+		return fmt.Errorf("%s is a replica; unless a failover is under way, name the master", c.address)
+	}
+	return nil
+}
+
 func (c *conn) Probe(ctx context.Context) (kvstore.Server, error) {
 	if err := c.checkRole(ctx); err != nil {
 		return kvstore.Server{}, err

@@ -59,28 +59,28 @@ type login struct{ user, password string }
 
 func init() {
 	for _, scheme := range []string{schemePlain, schemeSecure, schemeSentinel} {
-		store.Register(scheme, opener(scheme))
+		store.Register(scheme, func(text string, options storeurl.Options) (store.Driver, error) {
+			return openStore(scheme, text, options)
+		})
 	}
 }
 
-func opener(scheme string) func(string, storeurl.Options) (store.Driver, error) {
-	return func(text string, options storeurl.Options) (store.Driver, error) {
-		parts, err := options.Parts(text)
-		if err != nil {
-			return nil, err
-		}
-		b := &backend{tls: options.TLS, login: login{parts.User, parts.Password}}
-		if scheme == schemeSecure && b.tls == nil {
-			b.tls = new(tls.Config)
-		}
-		if parts.User != "" && !parts.HasPassword {
-			return nil, errors.New("the text before '@' could be a user or a password; put a colon before the password, and any user before that")
-		}
-		if err := cmp.Or(b.readPlace(scheme, parts), b.readOptions(parts)); err != nil {
-			return nil, err
-		}
-		return kvstore.Open(b), nil
+func openStore(scheme, text string, options storeurl.Options) (store.Driver, error) {
+	parts, err := options.Parts(text)
+	if err != nil {
+		return nil, err
 	}
+	b := &backend{tls: options.TLS, login: login{parts.User, parts.Password}}
+	if scheme == schemeSecure && b.tls == nil {
+		b.tls = new(tls.Config)
+	}
+	if parts.User != "" && !parts.HasPassword {
+		return nil, errors.New("the text before '@' could be a user or a password; put a colon before the password, and any user before that")
+	}
+	if err := cmp.Or(b.readPlace(scheme, parts), b.readOptions(parts)); err != nil {
+		return nil, err
+	}
+	return kvstore.Open(b.name, kvstore.Host{Dial: b.dial}), nil
 }
 
 func (b *backend) readPlace(scheme string, parts storeurl.Parts) (err error) {
@@ -142,9 +142,8 @@ func (b *backend) readOptions(parts storeurl.Parts) error {
 	return nil
 }
 
-func (b *backend) Name() string { return b.name }
-
-func (b *backend) Dial(ctx context.Context) (_ kvstore.Conn, err error) {
+// dial connects to the master.
+func (b *backend) dial(ctx context.Context) (_ kvstore.Conn, err error) {
 	c := &conn{backend: b, address: b.servers[0]}
 	defer func() {
 		if err != nil {

@@ -17,16 +17,16 @@ const (
 	marks    = "marks"
 )
 
-// Backend is a kind of server. Errors that only a person can mend are store.ErrRefused.
-type Backend interface {
-	// Name holds no secret.
-	Name() string
-	// Dial connects to the server that takes writes.
-	Dial(ctx context.Context) (Conn, error)
+// Host is a server. A store has one, or a primary and its standbys.
+type Host struct {
+	Address string
+	// Dial connects. For one of several hosts, it does so whatever the server's role is.
+	Dial func(ctx context.Context) (Conn, error)
 }
 
 // Conn is one connection, which never reconnects by itself. It gets one call at a
 // time, each with a deadline and something to do, and none but Close after an error.
+// Errors that only a person can mend are store.ErrRefused.
 type Conn interface {
 	// Get returns those of the entries that exist, at a cost that does not grow with their buckets.
 	Get(ctx context.Context, keys []Key) ([]Entry, error)
@@ -51,7 +51,9 @@ type Listener interface {
 
 // Server is what a server says of itself.
 type Server struct {
-	// ID differs from that of any other server. It is empty if the server hides it.
+	// Standby is why it takes no writes, or nil for a primary.
+	Standby error
+	// ID is the same at all its addresses, and differs from that of any other server. It is empty if the server hides it.
 	ID string
 	// Time is its wall clock.
 	Time time.Time
@@ -68,6 +70,8 @@ type Server struct {
 	// Timeline differs after each promotion from what it was on any earlier primary.
 	// It may be empty where Promoted is certain, and not set.
 	Timeline string
+	// TimelineNumber is higher on a promoted standby than on its old primary, or zero if that cannot be known.
+	TimelineNumber int64
 }
 
 // WholeSeconds returns the least uptime of a server that has subtracted its start from now, each rounded down.

@@ -25,14 +25,15 @@ func (s *slot) startDial(first *connection) <-chan struct{} {
 	if s.dialing != nil || s.live() != nil {
 		return s.dialing
 	}
+	s.backoff.Max = s.timeout() / 4
+	var pause time.Duration
 	// A server that takes connections and then fails each call must be spared too.
 	if s.current != nil && time.Since(s.current.born) > time.Second {
-		s.pause = 0
 		s.backoff.Reset()
+	} else if s.current != nil || s.failure != nil {
+		pause = s.backoff.Next()
 	}
-	pause := s.pause
-	s.backoff.Max = s.timeout() / 4
-	s.current, s.pause = nil, s.backoff.Next()
+	s.current = nil
 	if s.spawn(func() { s.keep(first, pause) }) {
 		s.dialing = make(chan struct{})
 	}
@@ -67,7 +68,7 @@ func (s *slot) keep(first *connection, pause time.Duration) {
 		return
 	}
 	if first == nil {
-		s.notifyAll(reconnected)
+		s.watches.NotifyAll(reconnected)
 	}
 	<-c.alive.Done()
 	// The call under way ends with the connection.
@@ -123,11 +124,11 @@ func (d *driver) dialUntilAnswered(ctx context.Context, first *connection) (*con
 }
 
 func (d *driver) dial(ctx context.Context, first *connection) (*connection, error) {
-	conn, err := d.backend.Dial(ctx)
+	hosts, err := dialPrimary(ctx, d.hosts)
 	if err != nil {
 		return nil, err
 	}
-	c := &connection{Conn: conn, first: first}
+	c := &connection{Conn: hosts.own.conn, hosts: hosts, first: first}
 	if err = c.learn(ctx); err == nil && first != nil {
 		err = d.checkSameServer(ctx, c)
 	}
@@ -158,6 +159,6 @@ func (d *driver) seesWrite(ctx context.Context, second *connection) (bool, error
 	if err := edit(ctx, second, false, Edit{Key: key, Data: mark()}); err != nil {
 		return false, err
 	}
-	found, err := call(ctx, d.first, func(ctx context.Context, first *connection) ([]Entry, error) { return first.Get(ctx, []Key{key}) })
+	found, err := d.first.get(ctx, key)
 	return len(found) > 0, cmp.Or(err, edit(ctx, second, false, Edit{Key: key}))
 }

@@ -1,5 +1,5 @@
 // Package kvstore is a store.Driver for any server that can change a few entries atomically.
-// A kind of server needs only a Backend and its Conn. Entries are in buckets:
+// A kind of server needs only a Conn. Entries are in buckets:
 //
 //	records        each group's record
 //	sessions       each client's heartbeat, without which its registrations do not count

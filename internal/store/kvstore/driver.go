@@ -14,7 +14,8 @@ import (
 
 // driver is one client of a server.
 type driver struct {
-	backend Backend
+	name  string
+	hosts []Host
 	// session names this client's heartbeat.
 	session string
 	// open ends with Close, which then waits for the background.
@@ -24,6 +25,8 @@ type driver struct {
 	leaving    atomic.Bool
 
 	first, second *slot
+	watches       store.Watches
+
 	// Holders have a queue of their own, so that they do not wait behind thousands that are joining.
 	load, loadHeld, loadObserved joinedCall[loadRequest, store.Record]
 	listMembers                  joinedCall[membersRequest, store.Members]
@@ -36,19 +39,20 @@ type driver struct {
 	sessionTimeout time.Duration
 	// pendingSwaps and pendingPuts have, by group, the record under which a failed write may yet land.
 	pendingSwaps, pendingPuts map[string]string
-	watches                   map[string]*watch
+	// polled has, for each watched group and by kind, the data that the last poll found.
+	polled map[string]map[string]string
 	// recordWatches has the groups whose record a Load has asked to watch, until it changes.
 	recordWatches map[string]bool
 	// following is set once any call has asked to watch.
 	following bool
 }
 
-// Open does no I/O.
-func Open(backend Backend) store.Driver {
+// Open does no I/O. The name holds no secret.
+func Open(name string, hosts ...Host) store.Driver {
 	d := &driver{
-		backend: backend, session: newID(),
+		name: name, hosts: hosts, session: newID(),
 		pendingSwaps: make(map[string]string), pendingPuts: make(map[string]string),
-		watches: make(map[string]*watch), recordWatches: make(map[string]bool),
+		polled: make(map[string]map[string]string), recordWatches: make(map[string]bool),
 	}
 	d.open, d.close = context.WithCancel(context.Background())
 	d.first, d.second = newSlot(d), newSlot(d)
@@ -59,7 +63,7 @@ func Open(backend Backend) store.Driver {
 	return d
 }
 
-func (d *driver) Info() store.Info { return store.Info{Name: d.backend.Name()} }
+func (d *driver) Info() store.Info { return store.Info{Name: d.name} }
 
 func (d *driver) Close() error {
 	d.endSession()

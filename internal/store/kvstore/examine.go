@@ -1,8 +1,8 @@
 package kvstore
 
 import (
+	"cmp"
 	"context"
-	"sync"
 	"time"
 
 	"github.com/baton-ha/baton/internal/store"
@@ -13,17 +13,21 @@ const examineTimeout = 10 * time.Second
 func (d *driver) Examine(ctx context.Context, _ time.Duration) (diagnosis store.Diagnosis) {
 	ctx, cancel := context.WithTimeout(ctx, examineTimeout)
 	defer cancel()
-	conn, err := d.backend.Dial(ctx)
+	hosts, err := dialPrimary(ctx, d.hosts)
 	if err != nil {
 		return store.Diagnosis{Failure: err}
 	}
-	defer conn.Close()
-	if _, diagnosis.Failure = conn.Probe(ctx); diagnosis.Failure != nil {
-		return diagnosis
+	defer hosts.close()
+	// Its commits do not go through checkAlone, because an examination must mark no server.
+	conn := hosts.own.conn
+	server, err := conn.Probe(ctx)
+	if err := cmp.Or(err, server.Standby); err != nil {
+		return store.Diagnosis{Failure: err}
 	}
 	if diagnosis.Failure = conn.Examine(ctx, &diagnosis); diagnosis.Failure != nil {
 		return diagnosis
 	}
+	hosts.examine(ctx, &diagnosis)
 	probe := func(data []byte, text string) error {
 		write := Write{Edits: []Edit{{Key: Key{marks, "doctor"}, Data: data}}, Notification: text}
 		_, err := conn.Commit(ctx, Batch{Writes: []Write{write}, Durable: data != nil})
@@ -33,37 +37,20 @@ func (d *driver) Examine(ctx context.Context, _ time.Duration) (diagnosis store.
 	if listener, listens := conn.(Listener); listens && diagnosis.Failure == nil && !notifies(ctx, listener, probe) {
 		diagnosis.Warn("notices do not arrive, so a takeover or handover may come up to %v late; allow them, and connect to the server and not through a pooler", maxRecheck)
 	}
-	if err := probe(nil, ""); diagnosis.Failure == nil {
-		diagnosis.Failure = err
-	}
+	diagnosis.Failure = cmp.Or(diagnosis.Failure, probe(nil, ""))
 	return diagnosis
 }
 
-func notifies(ctx context.Context, listener Listener, probe func(data []byte, text string) error) bool {
+func notifies(ctx context.Context, listener Listener, probe func(data []byte, text string) error) (arrived bool) {
 	ctx, cancel := context.WithTimeout(ctx, maxTimeout)
-	var listening sync.WaitGroup
-	defer listening.Wait()
 	defer cancel()
-	sent, ready, notified := newID(), make(chan struct{}), make(chan struct{})
-	listening.Go(func() {
-		defer cancel()
-		_ = listener.Listen(ctx, func() { close(ready) }, func(text string) { // Whatever the cause, the warning is the same.
-			if text == sent {
-				close(notified)
-			}
-		})
-	})
-	select {
-	case <-ready:
-		if probe(nil, sent) != nil {
-			return false
+	sent := newID()
+	// Whatever the error, the warning is the same.
+	_ = listener.Listen(ctx, func() { _ = probe(nil, sent) }, func(text string) {
+		if text == sent {
+			arrived = true
+			cancel()
 		}
-	case <-ctx.Done():
-	}
-	select {
-	case <-notified:
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	})
+	return arrived
 }

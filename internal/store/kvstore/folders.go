@@ -34,7 +34,7 @@ func (d *driver) Get(ctx context.Context, folder store.Folder, names []string) (
 		for _, name := range some {
 			keys = append(keys, Key{bucketOf(folder.Group, folder.Name), name})
 		}
-		entries, err := call(ctx, d.second, func(ctx context.Context, c *connection) ([]Entry, error) { return c.Get(ctx, keys) })
+		entries, err := d.second.get(ctx, keys...)
 		if err != nil {
 			return nil, err
 		}

@@ -88,15 +88,6 @@ func (d *driver) changeAllMembers(ctx context.Context, c *connection, changes []
 	return make([]struct{}, len(changes)), c.commitAll(ctx, writes)
 }
 
-func (c *connection) commitAll(ctx context.Context, writes []Write) error {
-	for some := range chunks(writes) {
-		if _, err := c.Commit(ctx, Batch{Writes: some}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 type membersRequest struct {
 	group string
 	store.MemberQuery

@@ -3,8 +3,6 @@ package kvstore
 import (
 	"cmp"
 	"context"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -52,20 +50,16 @@ func (c *connection) notifying(write Write, n notification) Write {
 	return write
 }
 
-type watch struct {
-	notify func(store.Notification)
-	// polled has, by kind, the data that the last poll found. driver.mu guards it.
-	polled map[string]string
-}
-
 func (d *driver) Watch(group string, notify func(store.Notification)) (stop func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.watches[group] = &watch{notify, make(map[string]string)}
+	d.polled[group] = make(map[string]string)
+	remove := d.watches.Add(group, notify)
 	return func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		delete(d.watches, group)
+		remove()
+		delete(d.polled, group)
 		delete(d.recordWatches, group)
 		delete(d.pendingSwaps, group)
 		delete(d.pendingPuts, group)
@@ -73,25 +67,8 @@ func (d *driver) Watch(group string, notify func(store.Notification)) (stop func
 }
 
 func (d *driver) notify(n notification) {
-	d.mu.Lock()
-	w := d.watches[n.group]
-	if n.kind == ofRecord {
-		delete(d.recordWatches, n.group)
-	}
-	d.mu.Unlock()
-	if w != nil {
-		// A later release may send other kinds.
-		w.notify(store.Notification{Change: cmp.Or(changeOf[n.kind], format.RecordChanged), Process: n.process})
-	}
-}
-
-func (d *driver) notifyAll(n store.Notification) {
-	d.mu.Lock()
-	watches := slices.Collect(maps.Values(d.watches))
-	d.mu.Unlock()
-	for _, w := range watches {
-		w.notify(n)
-	}
+	// A later release may send other kinds.
+	d.watches.Notify(n.group, store.Notification{Change: cmp.Or(changeOf[n.kind], format.RecordChanged), Process: n.process})
 }
 
 // startFollowing starts the notifications on first use. It needs d.mu.
@@ -102,7 +79,7 @@ func (d *driver) startFollowing() {
 	d.following = true
 	d.spawn(func() {
 		for retry.Sleep(d.open, min(max(d.lease(), minRecheck), maxRecheck)) {
-			d.notifyAll(store.Notification{Recheck: true})
+			d.watches.NotifyAll(store.Notification{Recheck: true})
 		}
 	})
 	if c := d.first.current; c != nil {
@@ -122,7 +99,7 @@ func (d *driver) follow(first *connection) {
 			d.poll(first.alive)
 		}
 		// Only a call dials again.
-		d.notifyAll(anyChange)
+		d.watches.NotifyAll(anyChange)
 	})
 }
 
@@ -133,7 +110,7 @@ func (d *driver) listen(ctx context.Context, listener Listener) {
 		err := listener.Listen(ctx, func() {
 			// Whatever has changed until now was missed.
 			listened = true
-			d.notifyAll(anyChange)
+			d.watches.NotifyAll(anyChange)
 		}, func(text string) {
 			if parts := strings.SplitN(text, ":", 3); len(parts) == 3 {
 				d.notify(notification{parts[0], parts[1], parts[2]})
@@ -141,7 +118,7 @@ func (d *driver) listen(ctx context.Context, listener Listener) {
 		})
 		if listened && ctx.Err() == nil {
 			// The server may have gone, and only a call would show it.
-			d.notifyAll(anyChange)
+			d.watches.NotifyAll(anyChange)
 		}
 		return err
 	})

@@ -27,7 +27,7 @@ func (d *driver) poll(ctx context.Context) {
 			}
 		}
 		if len(others) == 0 {
-			for group := range d.watches {
+			for group := range d.polled {
 				others = append(others, notification{group: group, kind: ofPolicy}, notification{group: group, kind: ofMembers})
 			}
 		}
@@ -45,26 +45,28 @@ func (d *driver) pollOnce(ctx context.Context, possible []notification) error {
 	for _, n := range possible {
 		keys = append(keys, n.key())
 	}
-	found, err := call(ctx, d.second, func(ctx context.Context, c *connection) (map[Key]Entry, error) { return c.get(ctx, keys...) })
+	found, err := d.second.get(ctx, keys...)
 	if err != nil {
 		return err
 	}
 	for i, n := range possible {
-		if d.notePolled(n, found[keys[i]].Data) {
+		if d.notePolled(n, string(found[keys[i]].Data)) {
 			d.notify(n)
 		}
 	}
 	return nil
 }
 
-func (d *driver) notePolled(n notification, data []byte) (changed bool) {
+func (d *driver) notePolled(n notification, data string) (changed bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	w := d.watches[n.group]
-	if w == nil {
+	polled := d.polled[n.group]
+	if before, known := polled[n.kind]; polled == nil || known && before == data {
 		return false
 	}
-	before, known := w.polled[n.kind]
-	w.polled[n.kind] = string(data)
-	return !known || before != string(data)
+	polled[n.kind] = data
+	if n.kind == ofRecord {
+		delete(d.recordWatches, n.group)
+	}
+	return true
 }

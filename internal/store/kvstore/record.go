@@ -40,7 +40,7 @@ func (d *driver) Load(ctx context.Context, group string, query store.Query) (sto
 	if query.Lease > 0 {
 		d.shortestLease = min(cmp.Or(d.shortestLease, query.Lease), query.Lease)
 	}
-	if query.Watch && d.watches[group] != nil {
+	if query.Watch && d.polled[group] != nil {
 		d.recordWatches[group] = true
 		d.startFollowing()
 	}
@@ -72,12 +72,13 @@ func (d *driver) loadAll(ctx context.Context, c *connection, requests []loadRequ
 		return nil, err
 	}
 	// The records are at least as new as these.
-	recovery, now := c.probe.recovery()
+	recovery, now := c.recovery()
 	found, remnants, err := c.readRecords(ctx, keys)
 	if err == nil && len(ofMembers) > 0 {
 		err = d.barrier(ctx, c, ofMembers, found)
 	}
-	recovery.Guessed = c.probe.guessed()
+	// Unless the barrier has dated a promotion, only the connection's age bounds the time since a loss.
+	recovery.Guessed = c.probe.Opaque || c.probe.Promoted && !c.probe.stamped
 	// Swaps go over the first connection, which a second does not outlive.
 	common := format.Snapshot{Revision: format.Revision{Connection: cmp.Or(c.first, c).number}, Session: onlySession, Recovery: recovery, Time: now}
 	if c.afterOutage {

@@ -1,6 +1,7 @@
 package kvstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -31,8 +32,8 @@ func (m timelineMark) Validate() error {
 // probe is what a connection has learnt of its server.
 type probe struct {
 	Server
-	// first and at are the lease clock after the connection's first probe, and after this one.
-	first, at time.Duration
+	// at is the lease clock after the probe.
+	at time.Duration
 	// stamped is set if the timeline's entry is up to date, and stampAge is its age.
 	stamped  bool
 	stampAge time.Duration
@@ -40,10 +41,10 @@ type probe struct {
 
 func (c *connection) learn(ctx context.Context) error {
 	server, err := c.Probe(ctx)
-	if err != nil {
+	if err := cmp.Or(err, server.Standby); err != nil {
 		return err
 	}
-	p := probe{Server: server, first: c.probe.first}
+	p := probe{Server: server}
 	if p.Timeline != "" {
 		entries, err := c.Get(ctx, []Key{timelineKey})
 		if err != nil {
@@ -58,8 +59,7 @@ func (c *connection) learn(ctx context.Context) error {
 			}
 		}
 	}
-	if p.at = clock.Now(); p.first == 0 {
-		p.first = p.at
+	if p.at = clock.Now(); c.origin.at == 0 {
 		c.origin = p
 	} else if p.promotedSince(c.probe) {
 		return errors.New("the server has been promoted again")
@@ -86,11 +86,9 @@ func (p probe) stamp() []Edit {
 	return []Edit{{Key: timelineKey, Data: format.Encode(timelineMark{p.Timeline, p.Promoted})}}
 }
 
-// guessed reports whether nothing but the connection's age bounds the time since a loss.
-func (p probe) guessed() bool { return p.Opaque || p.Promoted && !p.stamped }
-
-// recovery also returns the server's time.
-func (p probe) recovery() (format.Recovery, time.Time) {
+// recovery leaves Guessed to its caller. It also returns the server's time.
+func (c *connection) recovery() (format.Recovery, time.Time) {
+	p := c.probe
 	if p.Synced && !p.Promoted && !p.Opaque {
 		return format.Recovery{}, p.Time.Add(clock.Now() - p.at)
 	}
@@ -99,6 +97,6 @@ func (p probe) recovery() (format.Recovery, time.Time) {
 		ago = p.stampAge
 	}
 	// A start or a promotion would have ended the connection.
-	ago, elapsed := max(ago, p.at-p.first), clock.Now()-p.at
-	return format.Recovery{Lossy: true, Ago: ago + elapsed, Guessed: p.guessed()}, p.Time.Add(elapsed)
+	ago, elapsed := max(ago, p.at-c.origin.at), clock.Now()-p.at
+	return format.Recovery{Lossy: true, Ago: ago + elapsed}, p.Time.Add(elapsed)
 }

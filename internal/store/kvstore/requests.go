@@ -84,6 +84,11 @@ func (c *connection) get(ctx context.Context, keys ...Key) (map[Key]Entry, error
 	return found, nil
 }
 
+// get is the same, as a call of its own.
+func (s *slot) get(ctx context.Context, keys ...Key) (map[Key]Entry, error) {
+	return call(ctx, s, func(ctx context.Context, c *connection) (map[Key]Entry, error) { return c.get(ctx, keys...) })
+}
+
 // list returns the entries of each bucket. The buckets may repeat.
 func (c *connection) list(ctx context.Context, buckets []string, withData bool) (map[string][]Entry, error) {
 	if len(buckets) == 0 {
@@ -111,4 +116,14 @@ func distinct[T comparable](items []T) (kept []T) {
 func edit(ctx context.Context, conn Conn, durable bool, edits ...Edit) error {
 	_, err := conn.Commit(ctx, Batch{Writes: []Write{{Edits: edits}}, Durable: durable})
 	return err
+}
+
+// commitAll commits writes that need no confirmation, in as many requests as it takes.
+func (c *connection) commitAll(ctx context.Context, writes []Write) error {
+	for some := range chunks(writes) {
+		if _, err := c.Commit(ctx, Batch{Writes: some}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -20,7 +20,9 @@ const (
 // connection is a Conn in use. Any error ends it, so that no later call on it can overtake
 // one whose outcome is unknown.
 type connection struct {
+	// Conn is that of hosts.own.
 	Conn
+	hosts  *hosts
 	number uint64
 	born   time.Time
 	alive  context.Context
@@ -37,6 +39,17 @@ type connection struct {
 	passedBarrier bool
 }
 
+func (c *connection) Commit(ctx context.Context, batch Batch) ([]bool, error) {
+	if batch.Durable {
+		if err := c.hosts.checkAlone(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return c.Conn.Commit(ctx, batch)
+}
+
+func (c *connection) Close() { c.hosts.close() }
+
 // slot has one connection at a time, which it dials when a call needs one.
 type slot struct {
 	*driver
@@ -50,7 +63,6 @@ type slot struct {
 	dialing chan struct{}
 	failure error
 	backoff retry.Backoff
-	pause   time.Duration
 	// stretch lasts until no request has been slow for a while.
 	stretch  int
 	lastSlow time.Time

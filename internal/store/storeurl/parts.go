@@ -3,6 +3,7 @@
 package storeurl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -117,16 +118,18 @@ func (f Form) Server(item string) (string, error) {
 	return net.JoinHostPort(strings.ToLower(host), strconv.FormatUint(number, 10)), nil
 }
 
-// Adopt takes credentials that were given apart from the text, if there are any.
-func (p *Parts) Adopt(user, password string) error {
-	switch {
-	case user == "" && password == "":
-	case p.HasPassword || p.User != "" && p.User != user:
-		return errors.New("credentials are given both in the URL and apart from it; remove them from the URL")
-	default:
-		p.User, p.Password, p.HasPassword = user, password, true
+// Database returns the servers and the database of an SQL store, and allows only the given options.
+func (f Form) Database(parts Parts, options ...string) (servers []string, database string, err error) {
+	servers, serversErr := f.Servers(parts.Hosts)
+	path, pathErr := parts.Segments()
+	if err := cmp.Or(serversErr, pathErr, parts.AllowOptions(options...)); err != nil {
+		return nil, "", err
 	}
-	return nil
+	// PostgreSQL's default is the user's name, which would give each user a store of its own.
+	if len(path) != 1 {
+		return nil, "", errors.New("the path is not one database's name; write it as " + f.Example)
+	}
+	return servers, path[0], nil
 }
 
 // AllowOptions refuses any others, because a mistyped one may have been meant to keep two stores apart.

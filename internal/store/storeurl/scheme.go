@@ -45,10 +45,14 @@ type Options struct {
 // Parts splits the text after a URL's scheme, and adds the options' credentials.
 func (o Options) Parts(text string) (Parts, error) {
 	parts, err := Split(text)
-	if err == nil {
-		err = parts.Adopt(o.User, o.Password)
+	switch {
+	case err != nil || o.User == "" && o.Password == "":
+		return parts, err
+	case parts.HasPassword || parts.User != "" && parts.User != o.User:
+		return parts, errors.New("credentials are given both in the URL and apart from it; remove them from the URL")
 	}
-	return parts, err
+	parts.User, parts.Password, parts.HasPassword = o.User, o.Password, true
+	return parts, nil
 }
 
 // Scheme returns the kind of store, and what its opener needs of the text.
