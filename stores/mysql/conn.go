@@ -16,7 +16,10 @@ import (
 const createTable = `CREATE TABLE IF NOT EXISTS %s (
   bucket VARBINARY(160), name VARBINARY(160), data MEDIUMBLOB NOT NULL, written DATETIME(6) NOT NULL, PRIMARY KEY (bucket, name)) ENGINE = InnoDB`
 
-const entryColumns = `bucket, name, data, TIMESTAMPDIFF(MICROSECOND, written, UTC_TIMESTAMP(6)) * 1000`
+const (
+	entryColumns = `bucket, name, data, TIMESTAMPDIFF(MICROSECOND, written, UTC_TIMESTAMP(6)) * 1000`
+	keyColumns   = `bucket, name, NULL, 0`
+)
 
 type conn struct {
 	address string
@@ -66,8 +69,12 @@ func (c *conn) Get(ctx context.Context, keys []kvstore.Key) ([]kvstore.Entry, er
 	return c.read(ctx, entryColumns, anyOf(keys))
 }
 
+func (c *conn) Unlocked(ctx context.Context, keys []kvstore.Key) ([]kvstore.Entry, error) {
+	return c.read(ctx, keyColumns, build(`? FOR UPDATE SKIP LOCKED`, anyOf(keys)))
+}
+
 func (c *conn) List(ctx context.Context, buckets []string, withData bool) ([]kvstore.Entry, error) {
-	columns := `bucket, name, NULL, 0`
+	columns := keyColumns
 	if withData {
 		columns = entryColumns
 	}
@@ -80,6 +87,10 @@ func (c *conn) Commit(ctx context.Context, batch kvstore.Batch) ([]bool, error) 
 		after, err := c.ask(ctx, script.text, script.args...)
 		switch {
 		case numberOf(err) == deadlock:
+		case numberOf(err) == lockTimeout && batch.ShortLockWait:
+			// The next script would commit the first part of this one.
+			_, err := c.server.ExecContext(ctx, `ROLLBACK; SET wait_timeout = DEFAULT`)
+			return nil, cmp.Or(explain(err), kvstore.ErrLockWait)
 		case numberOf(err) == noTable && !created:
 			if _, err := c.server.ExecContext(ctx, fmt.Sprintf(createTable, c.table)); err != nil {
 				return nil, explain(err)

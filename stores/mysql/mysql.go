@@ -71,7 +71,7 @@ func dial(ctx context.Context, config *mysql.Config) (kvstore.Conn, error) {
 	// Unlike the pool, a Conn never replaces its connection. Under a stricter isolation, writes to absent entries would deadlock.
 	if c.server, err = c.pool.Conn(ctx); err == nil {
 		_, err = c.server.ExecContext(ctx, `SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
-			SET autocommit = 1, completion_type = 0, innodb_lock_wait_timeout = 3, group_concat_max_len = 65535`)
+			SET autocommit = 1, completion_type = 0, group_concat_max_len = 65535`)
 	}
 	if err != nil {
 		c.Close()
@@ -89,6 +89,8 @@ const (
 	hostDenied     = 1130
 	tableDenied    = 1142
 	noTable        = 1146
+	// This has undone only one statement.
+	lockTimeout = 1205
 	// A deadlock has undone the whole transaction.
 	deadlock      = 1213
 	statementLog  = 1665

@@ -8,6 +8,9 @@ import (
 	"github.com/baton-ha/baton/internal/store/kvstore"
 )
 
+// byKey keeps the server from scanning a table that it takes for small. A scan would wait for the locks of other groups.
+const byKey = `FORCE INDEX (PRIMARY)`
+
 // clause is some SQL, and the values of its question marks.
 type clause struct {
 	text string
@@ -59,14 +62,19 @@ func anyOf(keys []kvstore.Key) clause {
 // keep its locks while it waited for a frozen client to read the answers.
 func (c *conn) script(batch kvstore.Batch) clause {
 	table, edits := clause{text: c.table}, batch.Edits()
+	// The server counts in whole seconds.
+	lockWait := 3
+	if batch.ShortLockWait {
+		lockWait = 1
+	}
 	// An error stops the script with its locks held. The server then hangs up, if the client does not.
-	script := []clause{build(`SET wait_timeout = 3; START TRANSACTION`)}
+	script := []clause{build(`SET wait_timeout = 3, innodb_lock_wait_timeout = ?; START TRANSACTION`, lockWait)}
 	if batch.LocksEntriesFirst() {
 		var keys []kvstore.Key
 		for _, e := range edits {
 			keys = append(keys, e.Key)
 		}
-		script = append(script, build(`SELECT COUNT(*) INTO @locked FROM ? WHERE ? FOR UPDATE`, table, anyOf(keys)))
+		script = append(script, build(`SELECT COUNT(*) INTO @locked FROM ? `+byKey+` WHERE ? FOR UPDATE`, table, anyOf(keys)))
 	}
 	script = slices.Concat(script, writeRecords(table, batch), writeEntries(table, edits))
 	script = append(script, build(`COMMIT; SET wait_timeout = DEFAULT; SELECT 'passed', @passed; `+selectReadOnly))
@@ -103,10 +111,10 @@ func writeRecords(table clause, batch kvstore.Batch) (script []clause) {
 		script = append(script, build(`INSERT INTO ? (name, bucket, data, written) VALUES ? ON DUPLICATE KEY UPDATE name = name`, table, join(created, ",")))
 	}
 	number := build(`FIELD(name, ?)`, list(groups))
-	script = append(script, build(`SELECT CONCAT_WS(',', ?, GROUP_CONCAT(?)) INTO @passed FROM ? WHERE bucket = ? AND name IN (?) AND data = ELT(?, ?) FOR UPDATE`,
+	script = append(script, build(`SELECT CONCAT_WS(',', ?, GROUP_CONCAT(?)) INTO @passed FROM ? `+byKey+` WHERE bucket = ? AND name IN (?) AND data = ELT(?, ?) FOR UPDATE`,
 		unconditional, number, table, kvstore.Records, list(groups), number, list(expected)))
 	if replaced != nil {
-		script = append(script, build(`UPDATE ? SET data = ELT(?, ?), written = IF(?, UTC_TIMESTAMP(6), written) WHERE bucket = ? AND name IN (?) AND FIND_IN_SET(?, @passed)`,
+		script = append(script, build(`UPDATE ? `+byKey+` SET data = ELT(?, ?), written = IF(?, UTC_TIMESTAMP(6), written) WHERE bucket = ? AND name IN (?) AND FIND_IN_SET(?, @passed)`,
 			table, number, list(next), batch.Swaps, kvstore.Records, list(replaced), number))
 	}
 	return script
@@ -130,7 +138,7 @@ func writeEntries(table clause, edits []kvstore.NumberedEdit) (script []clause) 
 			table, list(data), join(puts, " UNION ALL ")))
 	}
 	if deletions != nil {
-		script = append(script, build(`DELETE FROM ? WHERE ?`, table, join(deletions, " OR ")))
+		script = append(script, build(`DELETE ? FROM ? `+byKey+` WHERE ?`, table, table, join(deletions, " OR ")))
 	}
 	return script
 }

@@ -23,6 +23,7 @@ CREATE TABLE IF NOT EXISTS %s (
 
 	// Each entry has a subquery of its own, which keeps the planner from scanning a bucket that it takes for small.
 	getEntries  = `SELECT e.* FROM unnest($1::text[], $2::text[]) AS k (b, n), LATERAL (` + selectEntries + ` WHERE bucket = b AND name = n LIMIT 1) e`
+	getUnlocked = `SELECT e.* FROM unnest($1::text[], $2::text[]) AS k (b, n), LATERAL (` + selectKeys + ` WHERE bucket = b AND name = n FOR UPDATE SKIP LOCKED) e`
 	lockEntries = `SELECT count(*) FROM unnest($1::text[], $2::text[]) AS k (b, n), LATERAL (SELECT FROM %s WHERE bucket = b AND name = n FOR UPDATE) e`
 
 	selectEntries = `SELECT bucket, name, data, (extract(epoch FROM now() - written) * 1e9)::bigint FROM %s`
@@ -88,12 +89,20 @@ func (c *conn) read(ctx context.Context, query string, args ...any) ([]kvstore.E
 	return found, explain(err)
 }
 
-func (c *conn) Get(ctx context.Context, keys []kvstore.Key) ([]kvstore.Entry, error) {
+func (c *conn) readKeys(ctx context.Context, query string, keys []kvstore.Key) ([]kvstore.Entry, error) {
 	var buckets, names []string
 	for _, key := range keys {
 		buckets, names = append(buckets, key.Bucket), append(names, key.Name)
 	}
-	return c.read(ctx, getEntries, buckets, names)
+	return c.read(ctx, query, buckets, names)
+}
+
+func (c *conn) Get(ctx context.Context, keys []kvstore.Key) ([]kvstore.Entry, error) {
+	return c.readKeys(ctx, getEntries, keys)
+}
+
+func (c *conn) Unlocked(ctx context.Context, keys []kvstore.Key) ([]kvstore.Entry, error) {
+	return c.readKeys(ctx, getUnlocked, keys)
 }
 
 func (c *conn) List(ctx context.Context, buckets []string, withData bool) ([]kvstore.Entry, error) {
@@ -111,6 +120,8 @@ func (c *conn) Commit(ctx context.Context, batch kvstore.Batch) ([]bool, error) 
 		err := c.server.SendBatch(ctx, c.script(ctx, batch, &passed)).Close()
 		switch {
 		case stateOf(err) == deadlock:
+		case stateOf(err) == lockTimeout && batch.ShortLockWait:
+			return nil, kvstore.ErrLockWait
 		case stateOf(err) == noTable && !created:
 			if _, err := c.server.Exec(ctx, fmt.Sprintf(createTable, c.table)); err != nil {
 				return nil, explain(err)
@@ -152,7 +163,11 @@ func (c *conn) script(ctx context.Context, batch kvstore.Batch, passed *[]int) *
 	script.Queue(fmt.Sprintf("SET LOCAL synchronous_commit = %t", batch.Durable))
 	// Without a limit, each client that gives up would leave a server process waiting.
 	deadline, _ := ctx.Deadline()
-	script.Queue(fmt.Sprintf("SET LOCAL lock_timeout = %d", max(time.Until(deadline).Milliseconds(), 1)))
+	wait := time.Until(deadline)
+	if batch.ShortLockWait {
+		wait /= 4
+	}
+	script.Queue(fmt.Sprintf("SET LOCAL lock_timeout = %d", max(wait.Milliseconds(), 1)))
 	// The warning of a cancelled wait must reach this client, whatever the default is.
 	script.Queue("SET LOCAL client_min_messages = warning")
 	replaced := kvstore.ReplacedEntry(c.timeline)

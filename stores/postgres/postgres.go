@@ -136,8 +136,9 @@ const (
 	noColumn     = "42703"
 	notPermitted = "42501"
 	readOnly     = "25006"
-	// A deadlock has undone the whole script.
-	deadlock = "40P01"
+	// Each of these has undone the whole script.
+	deadlock    = "40P01"
+	lockTimeout = "55P03"
 )
 
 func stateOf(err error) string {

@@ -3,6 +3,7 @@ package kvstore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -25,8 +26,8 @@ type Host struct {
 }
 
 // Conn is one connection, which never reconnects by itself. It gets one call at a
-// time, each with a deadline and something to do, and none but Close after an error.
-// Errors that only a person can mend are store.ErrRefused.
+// time, each with a deadline and something to do, and none but Close after an error other than
+// ErrLockWait. Errors that only a person can mend are store.ErrRefused.
 type Conn interface {
 	// Get returns those of the entries that exist, at a cost that does not grow with their buckets.
 	Get(ctx context.Context, keys []Key) ([]Entry, error)
@@ -48,6 +49,15 @@ type Listener interface {
 	// notification until ctx is done or the connection fails. It runs beside other calls.
 	Listen(ctx context.Context, ready func(), notify func(text string)) error
 }
+
+// Locker is a Conn whose server has locks, which an operator's transaction can hold for long.
+type Locker interface {
+	// Unlocked returns the keys of those of the entries that exist and are not locked. It does not wait.
+	Unlocked(ctx context.Context, keys []Key) ([]Entry, error)
+}
+
+// ErrLockWait is a Locker's answer to Batch.ShortLockWait. Nothing was applied, and the connection can go on.
+var ErrLockWait = errors.New("the wait for a lock has timed out")
 
 // Server is what a server says of itself.
 type Server struct {
@@ -106,6 +116,8 @@ type Batch struct {
 	// Swaps is set if the writes are for the sake of their records, and not of their edits.
 	// Any other batch leaves a record's time as it is.
 	Swaps bool
+	// ShortLockWait asks a Locker to give up on a lock while there is time for another commit.
+	ShortLockWait bool
 }
 
 // LocksEntriesFirst reports whether a server with locks must take those of the edits before those

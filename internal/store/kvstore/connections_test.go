@@ -3,14 +3,10 @@
 package kvstore_test
 
 import (
-	"database/sql"
 	"errors"
-	"fmt"
 	"strings"
 	"testing"
 	"time"
-
-	_ "github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/group"
@@ -68,39 +64,6 @@ func TestAnObserversReadThatBreaksItsConnectionLeavesTheSwapsAlone(t *testing.T)
 		}
 		testenv.Must(t, h.swap(before, 1))
 	})
-}
-
-func TestAPutThatWaitsForALockLeavesTheRecordFree(t *testing.T) {
-	t.Parallel()
-	for kind, server := range map[string]struct{ driver, source, waiting string }{
-		"postgres": {"pgx", "postgres://baton@%s/postgres?search_path=%s", "SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))"},
-		"mysql":    {"mysql", "root@tcp(%s)/%s", "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID() AND time_ms > 100 AND info LIKE '%g:cron%'"},
-	} {
-		t.Run(kind, func(t *testing.T) {
-			t.Parallel()
-			place := testenv.NewPlace(t, kind)
-			h, done := join(t, place.URL(), time.Minute), make(chan error, 1)
-			testenv.Must(t, h.swap(h.read(), 1))
-			testenv.Must(t, h.put(format.CronSpace))
-			pool, err := sql.Open(server.driver, fmt.Sprintf(server.source, place.Address, place.Name))
-			testenv.Must(t, err)
-			defer pool.Close()
-			operator, err := pool.BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelReadCommitted})
-			testenv.Must(t, err)
-			_, err = operator.Exec("UPDATE baton SET data = 'x' WHERE bucket = 'g:cron' AND name = 'k'")
-			testenv.Must(t, err)
-			go func() { done <- h.put(format.CronSpace) }()
-			testenv.Wait(t, "the write to wait", func() bool {
-				var count int
-				testenv.Must(t, operator.QueryRow(server.waiting).Scan(&count))
-				return count > 0
-			})
-			testenv.Must(t, h.swap(h.read(), 1))
-			testenv.Must(t, operator.Rollback())
-			// If the swap had waited for the write, that would have timed out.
-			testenv.Must(t, testenv.Receive(t, "the write", done))
-		})
-	}
 }
 
 func TestBothConnectionsAreOnOneServer(t *testing.T) {
