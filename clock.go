@@ -6,36 +6,26 @@ import (
 	"github.com/baton-ha/baton/internal/support/clock"
 )
 
-// leaseClock is the clock that leases are counted on: the host's or, in package batontest, the store's.
-type leaseClock struct{ virtual func() time.Duration }
-
-func (c leaseClock) now() time.Duration {
-	if c.virtual != nil {
-		return c.virtual()
-	}
-	return clock.Now()
+// leaseClock is the clock that leases are counted on.
+type leaseClock struct {
+	// quick is now, to within a millisecond and without a system call.
+	now, quick func() time.Duration
+	// newAlarm returns an alarm that is not set. It calls ring on a new goroutine.
+	newAlarm func(ring func()) alarm
 }
 
-// quick is now, to within a millisecond and without a system call.
-func (c leaseClock) quick() time.Duration {
-	if c.virtual != nil {
-		return c.virtual()
+// newLeaseClock returns the host's clock, unless the store brings its own, as that of package batontest does.
+func newLeaseClock(virtual func() time.Duration) leaseClock {
+	if virtual == nil {
+		return leaseClock{clock.Now, clock.Quick, func(ring func()) alarm { return clock.NewAlarmFunc(ring) }}
 	}
-	return clock.Quick()
+	return leaseClock{virtual, virtual, func(ring func()) alarm { return virtualAlarm{virtual, time.AfterFunc(forever, ring)} }}
 }
 
 // alarm rings at a time on a leaseClock.
 type alarm interface {
 	Set(at time.Duration)
 	Stop()
-}
-
-// newAlarm returns an alarm that is not set. It calls ring on a new goroutine.
-func (c leaseClock) newAlarm(ring func()) alarm {
-	if c.virtual != nil {
-		return virtualAlarm{c.virtual, time.AfterFunc(forever, ring)}
-	}
-	return clock.NewAlarmFunc(ring)
 }
 
 // virtualAlarm is a Go timer, which follows the time of a synctest bubble.

@@ -53,7 +53,7 @@ func (g *Group) NewMember(config Config) (*Member, error) {
 		return nil, err
 	}
 	info := g.store.Driver().Info()
-	m := &Member{group: g, config: config, process: strings.ToLower(rand.Text()[:16]), clock: leaseClock{info.Now}}
+	m := &Member{group: g, config: config, process: strings.ToLower(rand.Text()[:16]), clock: newLeaseClock(info.Now)}
 	m.following, m.follow = context.WithCancel(context.Background())
 	if err := m.config.complete(info.OneHost); err != nil {
 		return nil, err
