@@ -49,7 +49,7 @@ func TestARetriedStandbyHookIsToldOfItsOwnTermAfterALaterOne(t *testing.T) {
 					promoted = term
 					demote(term)
 				}
-				s.endTerm(term, baton.Outcome{})
+				_ = s.endTerm(term, baton.Outcome{})
 				return nil
 			})
 			if err != nil {
