@@ -182,11 +182,21 @@ func (j *judge) excused(victim, other *process) bool {
 	if other.term.era <= victim.term.era {
 		return false
 	}
-	eras, count := j.eras[victim.term.era+1:other.term.era+1], &j.Hidden
-	if !slices.ContainsFunc(eras, func(e *era) bool { return e.hidden }) {
-		if count = &j.Outlasted; !slices.ContainsFunc(eras, func(e *era) bool { return e.ignorance < victim.lease }) {
-			return false
-		}
+	var count *int
+	switch eras := j.eras[victim.term.era+1 : other.term.era+1]; {
+	case slices.ContainsFunc(eras, func(e *era) bool { return e.hidden }):
+		count = &j.Hidden
+	case slices.ContainsFunc(eras, func(e *era) bool { return e.ignorance < victim.lease }):
+		count = &j.Outlasted
+	default:
+		// If the victim was itself the second of two, a restore may have brought back the
+		// first. That one can know of no other, and hands over as usual.
+		return slices.ContainsFunc(eras, func(e *era) bool {
+			return e.restored != nil && slices.Contains(victim.term.overlapped, e.restored.Token)
+		})
+	}
+	if !slices.Contains(other.term.overlapped, victim.term.token) {
+		other.term.overlapped = append(other.term.overlapped, victim.term.token)
 	}
 	if !victim.term.excused {
 		victim.term.excused = true

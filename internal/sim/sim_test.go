@@ -30,16 +30,22 @@ func TestSeeds(t *testing.T) {
 		workers sync.WaitGroup
 		mu      sync.Mutex
 		total   Result
+		played  int
+		broken  atomic.Uint64
 	)
 	wanted := regexp.MustCompile(*symptom)
+	// A long run goes on after a failure, so that one run shows the other rare ones too.
+	extra := *seeds / 20_000
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
-			for seed := next.Add(1); seed <= *seeds && !t.Failed(); seed = next.Add(1) {
+			for seed := next.Add(1); seed <= *seeds && broken.Load() <= extra; seed = next.Add(1) {
 				result, err := Run(seed, nil)
 				if err != nil && wanted.MatchString(err.Error()) {
+					broken.Add(1)
 					t.Errorf("broken promise %v\nreplay it with: go test ./internal/sim -run TestSeeds -seed %d", err, seed)
 				}
 				mu.Lock()
+				played++
 				total.Terms += result.Terms
 				total.Lapses += result.Lapses
 				total.Losses += result.Losses
@@ -53,7 +59,7 @@ func TestSeeds(t *testing.T) {
 	}
 	workers.Wait()
 	fmt.Printf("%d seeds: %d terms, %d lapses, %d losses of data, %d changes of policy; slowest recovery %.2f leases\n",
-		*seeds, total.Terms, total.Lapses, total.Losses, total.PolicyChanges, total.Recovery)
+		played, total.Terms, total.Lapses, total.Losses, total.PolicyChanges, total.Recovery)
 	fmt.Printf("overlaps: %d after a loss that left no evidence, %d with a longer lease than any successor had seen\n", total.Hidden, total.Outlasted)
 	if !t.Failed() && min(total.Terms/4, total.Lapses, total.Losses, total.PolicyChanges) < int(*seeds)/2 {
 		t.Error("the runs were too quiet to show anything")
