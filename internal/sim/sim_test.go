@@ -35,7 +35,7 @@ func TestSeeds(t *testing.T) {
 	)
 	wanted := regexp.MustCompile(*symptom)
 	// A long run goes on after a failure, so that one run shows the other rare ones too.
-	extra := *seeds / 20_000
+	extra := *seeds / 40_000
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for seed := next.Add(1); seed <= *seeds && broken.Load() <= extra; seed = next.Add(1) {
