@@ -176,7 +176,10 @@ func (g *guardProcess) release(c guard.CleanUp) {
 	p, ctx := g.member, context.Background()
 	p.judge.checkGuardsRelease(p)
 	if seen := p.current(); seen.Record != nil && seen.Record.HeldBy(p.name, c.Token) {
-		_, _ = p.admin.Swap(ctx, format.Swap{From: seen, To: seen.Record.Release(p.wall(), false, c.Reason)})
+		release := format.Swap{From: seen, To: seen.Record.Release(p.wall(), false, c.Reason)}
+		if _, err := p.admin.Swap(ctx, release); err == nil {
+			p.judge.era().noteSwap(p, release)
+		}
 	}
 }
 

@@ -35,10 +35,19 @@ type era struct {
 	hidden bool
 	// ignorance is the least that any taker knew of the longest lease.
 	ignorance time.Duration
+	// resumedBy is the holder of the restored record, if it has renewed or released it.
+	resumedBy *process
 }
 
 func newEra(restored *format.Record, began time.Duration) *era {
 	return &era{restored: restored, began: began, witnesses: make(map[*process]bool), ignorance: election.Never}
+}
+
+// noteSwap takes a swap that p, or its guard, has committed.
+func (e *era) noteSwap(p *process, swap format.Swap) {
+	if (swap.Renews() || swap.Releases()) && e.restored != nil && e.restored.HeldBy(p.name, swap.To.Token) {
+		e.resumedBy = p
+	}
 }
 
 func (j *judge) era() *era { return j.eras[len(j.eras)-1] }
@@ -106,7 +115,7 @@ func (j *judge) sent(p *process, call election.Call) {
 	p.awaited[call.ID] = call.Deadline
 	j.checkDemoted(p, call)
 	if call.Op == election.OpSwap && founds(call.Swap) {
-		p.believed = &call.Swap.To
+		p.believed = new(call.Swap.To)
 	}
 	switch swap := call.Swap; {
 	case call.Op != election.OpSwap:
@@ -130,6 +139,7 @@ func (j *judge) sent(p *process, call election.Call) {
 func (j *judge) committed(p *process, swap format.Swap) {
 	j.checkPolicy(p, swap)
 	era := j.era()
+	era.noteSwap(p, swap)
 	if from := swap.From.Record; swap.Takes() {
 		founding := from.State == format.Released && from.Token == 0
 		believed := p.believed != nil && from.SameSwap(*p.believed) && (founding || era.restored != nil && from.SameSwap(*era.restored))
@@ -175,35 +185,38 @@ func (j *judge) checkStep() {
 	}
 }
 
-// excused applies the two stated limits on lost data: after the victim's term was
-// granted, a process that had just started could not know of the loss, or one that
-// had not lately heard of so long a lease took over.
+// excused reports whether the stated limits on lost data allow other to overlap victim.
 func (j *judge) excused(victim, other *process) bool {
 	if other.term.era <= victim.term.era {
 		return false
 	}
-	var count *int
-	switch eras := j.eras[victim.term.era+1 : other.term.era+1]; {
-	case slices.ContainsFunc(eras, func(e *era) bool { return e.hidden }):
-		count = &j.Hidden
-	case slices.ContainsFunc(eras, func(e *era) bool { return e.ignorance < victim.lease }):
-		count = &j.Outlasted
-	default:
-		// If the victim was itself the second of two, a restore may have brought back the
-		// first. That one can know of no other, and hands over as usual.
-		return slices.ContainsFunc(eras, func(e *era) bool {
-			return e.restored != nil && slices.Contains(victim.term.overlapped, e.restored.Token)
-		})
+	count := j.limit(victim.term.era, other.term.era, victim.lease)
+	// The victim may itself have taken over too early. If a restore then brings back the
+	// earlier holder's record, that holder can know of no other, and hands over as usual.
+	for _, e := range j.eras[victim.term.era+1 : other.term.era+1] {
+		if p := e.resumedBy; count == nil && p != nil && p.granted[e.restored.Token] < victim.term.era {
+			count = j.limit(p.granted[e.restored.Token], victim.term.era, p.lease)
+		}
 	}
-	if !slices.Contains(other.term.overlapped, victim.term.token) {
-		other.term.overlapped = append(other.term.overlapped, victim.term.token)
-	}
-	if !victim.term.excused {
+	if count != nil && !victim.term.excused {
 		victim.term.excused = true
 		*count++
 		j.logf("EXCUSED overlap of %s and %s", victim.name, other.name)
 	}
-	return true
+	return count != nil
+}
+
+// limit returns the counter of the limit that let a term of a later era begin within the lease of an earlier
+// one, or nil. Either a process that had just started could not know of the loss, or one that had not
+// lately heard of so long a lease took over.
+func (j *judge) limit(earlier, later int, lease time.Duration) *int {
+	switch eras := j.eras[earlier+1 : later+1]; {
+	case slices.ContainsFunc(eras, func(e *era) bool { return e.hidden }):
+		return &j.Hidden
+	case slices.ContainsFunc(eras, func(e *era) bool { return e.ignorance < lease }):
+		return &j.Outlasted
+	}
+	return nil
 }
 
 // checkAwake holds a process that has just taken a step to rule 2.

@@ -63,8 +63,6 @@ type term struct {
 	// era is the one in which the store granted it.
 	era                                int
 	stopped, overran, expired, excused bool
-	// overlapped has the tokens of the earlier terms that it was excused for overlapping.
-	overlapped []int64
 	// working is set while its work runs, and held while a job has a hold.
 	working, held bool
 	// draining is set once holds are no longer given.

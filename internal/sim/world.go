@@ -99,7 +99,7 @@ func (w *world) faulty() bool { return w.now < w.healAt }
 
 func (w *world) after(delay time.Duration, do func()) {
 	w.enqueued++
-	heap.Push(&w.queue, event{at: w.now + delay, order: w.enqueued, do: do})
+	heap.Push(&w.queue, &event{at: w.now + delay, order: w.enqueued, do: do})
 }
 
 // mend schedules the end of a fault, at the healing at the latest.
@@ -118,7 +118,7 @@ func (w *world) runWhile(end time.Duration, waiting func() bool) {
 			w.now = end
 			return
 		}
-		next := heap.Pop(&w.queue).(event)
+		next := heap.Pop(&w.queue).(*event)
 		w.now = next.at
 		next.do()
 		w.judge.checkStep()
@@ -134,11 +134,11 @@ type event struct {
 	do    func()
 }
 
-type queue []event
+type queue []*event
 
 func (q queue) Len() int      { return len(q) }
 func (q queue) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
-func (q *queue) Push(x any)   { *q = append(*q, x.(event)) }
+func (q *queue) Push(x any)   { *q = append(*q, x.(*event)) }
 
 func (q queue) Less(i, j int) bool {
 	return q[i].at < q[j].at || q[i].at == q[j].at && q[i].order < q[j].order
