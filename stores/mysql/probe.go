@@ -64,9 +64,6 @@ func (c *conn) Probe(ctx context.Context) (kvstore.Server, error) {
 	if err != nil {
 		return kvstore.Server{}, explain(err)
 	}
-	if err := f.refusal(); err != nil {
-		return kvstore.Server{}, err
-	}
 	c.logs = f["log_bin"] == "ON"
 	if f["replicas_running"] == "" {
 		appliers, err := c.ask(ctx, selectAppliers)
@@ -85,7 +82,7 @@ func (c *conn) Probe(ctx context.Context) (kvstore.Server, error) {
 	uptime, err := strconv.ParseInt(f["uptime"], 10, 64)
 	replicated := sha256.Sum256([]byte(f.replicated()))
 	return kvstore.Server{
-		Standby: f.standby(c.address), ID: f["server"] + f["server_uuid"] + f["server_uid"],
+		Standby: f.standby(c.address), Refusal: f.refusal(), ID: f["server"] + f["server_uuid"] + f["server_uid"],
 		Time: now, Opaque: err != nil, Uptime: kvstore.WholeSeconds(uptime, counted),
 		Synced:   f.flushesCommits() && (!c.logs || f["sync_binlog"] == "1"),
 		Promoted: f.replicated() != "",

@@ -36,7 +36,7 @@ type Conn interface {
 	// Commit applies a batch at once, and reports which of its writes were applied. It makes what
 	// it needs on the server. A client that freezes in mid-call must block no other.
 	Commit(ctx context.Context, batch Batch) (applied []bool, err error)
-	// Probe is the first call, and is repeated now and then. It fails if the server must not be used.
+	// Probe is the first call, and is repeated now and then.
 	Probe(ctx context.Context) (Server, error)
 	// Examine describes the servers. Later commits leave nothing behind but their entries.
 	Examine(ctx context.Context, diagnosis *store.Diagnosis) error
@@ -63,6 +63,8 @@ var ErrLockWait = errors.New("the wait for a lock has timed out")
 type Server struct {
 	// Standby is why it takes no writes, or nil for a primary.
 	Standby error
+	// Refusal, if set, is why it must not be used. It is no error of Probe, because the server may still take others' writes.
+	Refusal error
 	// ID is the same at all its addresses, and differs from that of any other server. It is empty if the server hides it.
 	ID string
 	// Time is its wall clock.

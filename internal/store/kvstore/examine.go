@@ -21,7 +21,7 @@ func (d *driver) Examine(ctx context.Context, _ time.Duration) (diagnosis store.
 	// Its commits do not go through checkAlone, because an examination must mark no server.
 	conn := hosts.own.conn
 	server, err := conn.Probe(ctx)
-	if err := cmp.Or(err, server.Standby); err != nil {
+	if err := cmp.Or(err, server.Refusal, server.Standby); err != nil {
 		return store.Diagnosis{Failure: err}
 	}
 	if diagnosis.Failure = conn.Examine(ctx, &diagnosis); diagnosis.Failure != nil {

@@ -89,6 +89,9 @@ func (hs *hosts) choose() (*host, error) {
 	}
 	newest := slices.MaxFunc(primaries, func(a, b *host) int { return cmp.Compare(a.TimelineNumber, b.TimelineNumber) })
 	for _, h := range primaries {
+		if h.Refusal != nil {
+			return nil, fmt.Errorf("%s: %w", h.Address, h.Refusal)
+		}
 		if h.ID != newest.ID && (h.TimelineNumber == newest.TimelineNumber || h.TimelineNumber == 0) {
 			return nil, fmt.Errorf("%s and %s both take writes; stop the one that is not the primary, or make it read-only", newest.Address, h.Address)
 		}

@@ -102,4 +102,7 @@ func TestGaleraIsRefused(t *testing.T) {
 	t.Parallel()
 	server := testenv.StartMariaDB(t, testenv.Galera(t)...)
 	assertRefused(t, open(t, "mysql://root@"+server.Address+"/test"), "Galera")
+	// Members that reach only that node could be active there, so it must not pass for a host that is down.
+	plain := testenv.StartMariaDB(t)
+	assertRefused(t, open(t, "mysql://root@"+plain.Address+","+server.Address+"/test"), "Galera")
 }

@@ -41,7 +41,7 @@ type probe struct {
 
 func (c *connection) learn(ctx context.Context) error {
 	server, err := c.Probe(ctx)
-	if err := cmp.Or(err, server.Standby); err != nil {
+	if err := cmp.Or(err, server.Refusal, server.Standby); err != nil {
 		return err
 	}
 	p := probe{Server: server}

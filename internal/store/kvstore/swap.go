@@ -94,7 +94,7 @@ func (d *driver) swapAll(ctx context.Context, c *connection, swaps []swap) (map[
 	return results, err
 }
 
-var errRecordLocked = errors.New("another SQL session keeps the group's record locked; end its transaction")
+var errRecordLocked = errors.New("another SQL session keeps the group's record locked, or has just deleted it; end its transaction")
 
 // lockedRecords returns those that the writes would replace, and that stay locked.
 // It looks several times, because each fenced write locks a record for a moment.
