@@ -245,7 +245,9 @@ func (j *judge) expectRecovery() {
 	if slices.Contains(j.plan.faults, "hand over") || j.plan.preemptAfter > 0 {
 		from += j.plan.longest
 	}
-	j.runWhile(from+2*j.plan.longest, func() bool { return j.leader() == nil })
+	// A member that does not watch may find a loss a lease late, and start the wait anew. Both leases
+	// can pass on slow clocks.
+	j.runWhile(from+2*j.plan.longest*10/9, func() bool { return j.leader() == nil })
 	j.Recovery = float64(j.now-from) / float64(j.plan.longest)
 	if j.leader() == nil {
 		j.fail("no leader two leases after healing")
