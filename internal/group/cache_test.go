@@ -15,15 +15,19 @@ import (
 	"github.com/baton-ha/baton/internal/store/memstore"
 )
 
-// tapped counts full listings, and can list the last two members in the other order.
+// tapped counts full listings and watches, and can list the last two members in the other order.
 type tapped struct {
 	store.Driver
 	listings atomic.Int64
+	watches  atomic.Int64
 	swapLast atomic.Bool
 	delay    time.Duration
 }
 
 func (d *tapped) Members(ctx context.Context, group string, query store.MemberQuery) (store.Members, error) {
+	if query.Watch {
+		d.watches.Add(1)
+	}
 	found, err := d.Driver.Members(ctx, group, query)
 	if list := found.Registrations; query.Only == nil {
 		time.Sleep(d.delay)
@@ -99,6 +103,20 @@ func TestALongListIsFollowedButNotPolled(t *testing.T) {
 		}
 		if time.Sleep(time.Hour); c.driver.listings.Load() > 10 {
 			c.Errorf("the list was read %d times", c.driver.listings.Load())
+		}
+	})
+}
+
+func TestAMemberAtTheBackLeavesNoWatchOnTheFront(t *testing.T) {
+	inCrowd(t, func(c crowd) {
+		driver := &tapped{Driver: c.theirs.Driver()}
+		h, _ := c.join(New(driver), "last", nil)
+		for range 2 {
+			_, err := h.Candidates(c.Context(), false)
+			c.must(err)
+		}
+		if listings, watches := driver.listings.Load(), driver.watches.Load(); listings != 1 || watches != 0 {
+			c.Errorf("%d listings and %d watches, not one and none", listings, watches)
 		}
 	})
 }

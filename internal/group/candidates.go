@@ -18,7 +18,7 @@ func (h *Handle) Candidates(ctx context.Context, watch bool) ([]format.Registrat
 	if watch {
 		h.watch(format.MembersChanged)
 	}
-	list, err := h.cached(ctx)
+	list, err := h.cached(ctx, watch)
 	if list == nil && err == nil {
 		query := store.MemberQuery{Watch: watch}
 		if h.options.Lease > 0 {
@@ -77,7 +77,7 @@ func (g *shared) list(ctx context.Context, queries []store.MemberQuery) []listin
 
 // cached returns the cache's list, or nil if there is none. It asks the store only about the
 // other clients' members among the first few, whose turn could be next.
-func (h *Handle) cached(ctx context.Context) ([]format.Registration, error) {
+func (h *Handle) cached(ctx context.Context, watch bool) ([]format.Registration, error) {
 	for {
 		h.mu.Lock()
 		list, foreign := h.cache.read()
@@ -85,7 +85,7 @@ func (h *Handle) cached(ctx context.Context) ([]format.Registration, error) {
 		if len(foreign) == 0 {
 			return list, nil
 		}
-		found, err := h.find(ctx, foreign)
+		found, err := h.find(ctx, foreign, watch)
 		if err != nil || len(found.Registrations) == len(foreign) {
 			return list, err
 		}
@@ -96,9 +96,9 @@ func (h *Handle) cached(ctx context.Context) ([]format.Registration, error) {
 	}
 }
 
-// find watches those of the registrations that exist, and takes the others out of the cache.
-func (h *Handle) find(ctx context.Context, wanted []format.Registration) (store.Members, error) {
-	found, err := h.driver.Members(ctx, h.name, store.MemberQuery{Only: wanted, Watch: true})
+// find returns those of the registrations that exist, and takes the others out of the cache.
+func (h *Handle) find(ctx context.Context, wanted []format.Registration, watch bool) (store.Members, error) {
+	found, err := h.driver.Members(ctx, h.name, store.MemberQuery{Only: wanted, Watch: watch})
 	if err != nil {
 		return found, err
 	}
@@ -120,7 +120,7 @@ func (h *Handle) Watch(ctx context.Context, targets format.Targets) (format.Pres
 		wanted = append(wanted, store.Marker)
 	}
 	h.watch(format.PolicyChanged, wanted...)
-	found, err := h.find(ctx, wanted)
+	found, err := h.find(ctx, wanted, true)
 	return format.Presence{Present: err == nil && len(found.Registrations) == len(wanted), Session: found.Session}, err
 }
 
