@@ -1,6 +1,7 @@
 package zk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -201,15 +203,21 @@ func (s *session) prepare(library *zk.Conn) (string, error) {
 		}
 		s.authenticated.Store(true)
 	}
-	// This watch never fires. It makes restoring the first step of every reconnect.
+	// The two share a round trip, for which a dead member's guard is waiting.
+	var watch errgroup.Group
 	if !s.watching.Load() {
-		if _, _, _, err := library.ExistsW(voidPath); err != nil {
-			return "", err
-		}
-		s.watching.Store(true)
+		// This watch never fires. It makes restoring the first step of every reconnect.
+		watch.Go(func() error {
+			_, _, _, err := library.ExistsW(voidPath)
+			if err == nil {
+				s.watching.Store(true)
+			}
+			return err
+		})
 	}
 	// A server that lags would show older data than the last one did.
-	return library.Sync("/")
+	_, err := library.Sync("/")
+	return "", cmp.Or(watch.Wait(), err)
 }
 
 // connDied starts the session's own clock: no server tells a client that it
