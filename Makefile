@@ -11,8 +11,9 @@ TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 .PHONY: build dist test sim mutants model soak lint api api-snapshot cross bench screenshot
 
+# The tag leaves out text/template, whose use of reflection makes the linker keep every method.
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/baton ./cmd/baton
+	CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_template -o bin/baton ./cmd/baton
 
 dist:
 	scripts/dist dist $(TARGETS)

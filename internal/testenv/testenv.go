@@ -152,6 +152,9 @@ func Build(t testing.TB, pkg string, flags ...string) string {
 		program := filepath.Join(scratch, strconv.Itoa(len(programs)), filepath.Base(pkg))
 		build := exec.Command("go", append([]string{"build", "-o", program}, flags...)...)
 		// As a release is built, so that the two share the compiler's cache.
+		if pkg == "cmd/baton" {
+			build.Args = append(build.Args, "-tags=urfave_cli_no_template")
+		}
 		if !slices.Contains(flags, "-race") {
 			build.Args, build.Env = append(build.Args, "-trimpath"), append(os.Environ(), "CGO_ENABLED=0")
 		}
