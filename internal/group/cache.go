@@ -85,18 +85,27 @@ func (c *cache) fill(list []format.Registration) {
 func (c *cache) usable() bool { return len(c.list) > 0 && time.Now().Before(c.expires) }
 
 // read returns the list unless it has expired, and the other clients' registrations at its head.
-func (c *cache) read() (list, foreign []format.Registration) {
+// Those behind all of this client's are left out. They cannot delay it, and a watch on one would outlast its turn.
+// atHead is set if one of this client's is at the head.
+func (c *cache) read() (list, foreign []format.Registration, atHead bool) {
 	if !c.usable() {
-		return nil, nil
+		return nil, nil, false
 	}
+	own := 0
 	for i, healthy := 0, 0; i < len(c.list) && healthy < headLength; i++ {
-		if r := c.list[i]; !r.Unhealthy {
-			if healthy++; !c.own[r.Key] {
-				foreign = append(foreign, r)
+		r := c.list[i]
+		if !r.Unhealthy {
+			healthy++
+		}
+		if c.own[r.Key] {
+			if own++; own == len(c.own) {
+				break
 			}
+		} else if !r.Unhealthy {
+			foreign = append(foreign, r)
 		}
 	}
-	return slices.Clip(c.list), foreign
+	return slices.Clip(c.list), foreign, own > 0
 }
 
 func (c *cache) index(key string) int {

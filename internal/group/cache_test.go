@@ -110,13 +110,29 @@ func TestALongListIsFollowedButNotPolled(t *testing.T) {
 func TestAMemberAtTheBackLeavesNoWatchOnTheFront(t *testing.T) {
 	inCrowd(t, func(c crowd) {
 		driver := &tapped{Driver: c.theirs.Driver()}
-		h, _ := c.join(New(driver), "last", nil)
-		for range 2 {
-			_, err := h.Candidates(c.Context(), false)
+		h, _ := c.join(New(driver), "last", func(format.Change) {})
+		for _, watch := range []bool{false, false, true} {
+			_, err := h.Candidates(c.Context(), watch)
 			c.must(err)
 		}
 		if listings, watches := driver.listings.Load(), driver.watches.Load(); listings != 1 || watches != 0 {
 			c.Errorf("%d listings and %d watches, not one and none", listings, watches)
+		}
+	})
+}
+
+func TestAMemberAtTheFrontLeavesNoWatchOnThoseBehind(t *testing.T) {
+	inCrowd(t, func(c crowd) {
+		driver := &tapped{Driver: c.theirs.Driver()}
+		h := New(driver).Group("g", Options{Lease: time.Second, Notify: func(format.Change) {}})
+		_, err := h.Register(c.Context(), format.Member{ID: "first", Process: "first", Lease: 1000, Priority: 1})
+		c.must(err)
+		for range 2 {
+			_, err := h.Candidates(c.Context(), true)
+			c.must(err)
+		}
+		if watches := driver.watches.Load(); watches != 1 {
+			c.Errorf("%d watches, and not the listing's alone", watches)
 		}
 	})
 }

@@ -80,12 +80,13 @@ func (g *shared) list(ctx context.Context, queries []store.MemberQuery) []listin
 func (h *Handle) cached(ctx context.Context, watch bool) ([]format.Registration, error) {
 	for {
 		h.mu.Lock()
-		list, foreign := h.cache.read()
+		list, foreign, atHead := h.cache.read()
 		h.mu.Unlock()
 		if len(foreign) == 0 {
 			return list, nil
 		}
-		found, err := h.find(ctx, foreign, watch)
+		// A holder that has just gone to the back still asks for a watch, which would wake it at the next six handovers.
+		found, err := h.find(ctx, foreign, watch && atHead)
 		if err != nil || len(found.Registrations) == len(foreign) {
 			return list, err
 		}
