@@ -4,9 +4,11 @@ package e2e
 
 import (
 	"flag"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -33,6 +35,12 @@ type soak struct {
 	admin    testenv.Admin
 	relays   map[string][]*testenv.Relay
 	ids      []string
+	// history is shown after a failure.
+	history []string
+}
+
+func (s *soak) note(format string, args ...any) {
+	s.history = append(s.history, time.Now().Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
 }
 
 // A fault is dealt to a member, and returns what mends it, or nil.
@@ -47,10 +55,7 @@ var memberFaults = map[string]soakFault{
 	"kill the member": {4, func(s *soak, id string) func() { return s.end(id, syscall.SIGKILL) }},
 	"stop the member": {3, func(s *soak, id string) func() { return s.end(id, syscall.SIGTERM) }},
 	"kill the host":   {2, func(s *soak, id string) func() { s.KillHost(id); return s.end(id, syscall.SIGKILL) }},
-	"kill the guard": {3, func(s *soak, id string) func() {
-		_ = syscall.Kill(s.Guard(id), syscall.SIGKILL)
-		return s.end(id, 0)
-	}},
+	"kill the guard":  {3, (*soak).killGuard},
 	"freeze the member": {4, func(s *soak, id string) func() {
 		s.Members[id].Signal(syscall.SIGSTOP)
 		return func() { s.Members[id].Signal(syscall.SIGCONT) }
@@ -114,6 +119,18 @@ func (s *soak) end(id string, sig syscall.Signal) func() {
 	}
 }
 
+// killGuard ends the member, unless an earlier fault has let the term's deadline pass. Then it gets a new guard.
+func (s *soak) killGuard(id string) func() {
+	member := s.Members[id]
+	replaced := func() int { return strings.Count(member.Stderr(), "started another guard") }
+	before := replaced()
+	_ = syscall.Kill(s.Guard(id), syscall.SIGKILL)
+	return func() {
+		testenv.Wait(s.t, id+" to exit or to replace its guard", func() bool { return member.Exited() || replaced() > before })
+		s.end(id, syscall.SIGTERM)()
+	}
+}
+
 func (s *soak) dealToMember() string {
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(memberFaults)) {
@@ -124,7 +141,9 @@ func (s *soak) dealToMember() string {
 		id = s.ids[s.IntN(len(s.ids))]
 	}
 	mend := memberFaults[name].deal(s, id)
-	time.Sleep(time.Duration(s.Int64N(int64(soakLease * 3 / 2))))
+	lasts := time.Duration(s.Int64N(int64(soakLease * 3 / 2)))
+	s.note("%s %s, for %v", name, id, lasts)
+	time.Sleep(lasts)
 	if mend != nil {
 		mend()
 	}
@@ -138,6 +157,11 @@ func TestSoak(t *testing.T) {
 	}
 	t.Logf("seed %d", seed)
 	s := &soak{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, ids: []string{"a", "b", "c", "d"}, relays: make(map[string][]*testenv.Relay)}
+	defer func() {
+		if t.Failed() {
+			t.Logf("the last faults:\n%s", strings.Join(s.history[max(len(s.history)-10, 0):], "\n"))
+		}
+	}()
 	s.ensemble = testenv.StartEnsemble(t, 3, 1)
 	s.zoo = zooCluster{chroot: testenv.Chroot()}
 	s.Cluster = cluster.New(t, testenv.Build(t, "cmd/baton"), s.zoo.url(s.ensemble.Addresses()...), soakLease)
@@ -172,6 +196,7 @@ func TestSoak(t *testing.T) {
 		if s.IntN(3) == 0 {
 			server = s.ensemble.InMode(t, "leader")
 		}
+		s.note("%s at %s", name, server.Address)
 		mend := serverFaults[name](s, server)
 		dealt[name]++
 		count++

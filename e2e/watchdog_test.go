@@ -100,6 +100,23 @@ func TestAMemberFrozenWithItsGuardRunsItsStandbyHookAndStandsAgain(t *testing.T)
 	assertEqual(t, "who is active next", c.AwaitNext(second).ID, "a")
 }
 
+// The member cannot tell that from the kernel's kill of a guard that was frozen too.
+func TestAGuardThatIsKilledAfterItsDeadlineIsReplaced(t *testing.T) {
+	t.Parallel()
+	c := onFiles(t, sturdy)
+	a := c.Join("a")
+	term := awaitSettled(t, c)
+	b, guard := c.Join("b"), c.Guard("a")
+	a.Signal(syscall.SIGSTOP)
+	second := c.AwaitWhole(term)
+	testenv.Must(t, syscall.Kill(guard, syscall.SIGKILL))
+	awaitGone(t, guard)
+	a.Signal(syscall.SIGCONT)
+	a.AwaitLog("started another guard")
+	b.Signal(syscall.SIGTERM)
+	assertEqual(t, "who is active next", c.AwaitNext(second).ID, "a")
+}
+
 func TestTheKernelSparesTheNeighboursInATerminalsPipeline(t *testing.T) {
 	t.Parallel()
 	c := onFiles(t, endless)

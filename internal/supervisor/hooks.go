@@ -114,6 +114,10 @@ func (s *Supervisor) endTerm(term *baton.Term, outcome baton.Outcome) baton.Outc
 	if !s.progress.finished {
 		_ = s.finish(term) // No hook is due.
 	}
+	// It may have died just after its last report, where no step would find it gone until the next term.
+	if conn := s.guard.Load(); s.failure == nil && conn.Process.HasExited() && conn.TimedOut() {
+		_ = s.replaceSilent(conn, term)
+	}
 	if s.progress.unclean != "" {
 		outcome.Clean, outcome.Reason = false, s.progress.unclean
 	}
