@@ -26,6 +26,7 @@ linters:
             - github.com/baton-ha/baton/internal/format
             - github.com/baton-ha/baton/internal/support
             - github.com/baton-ha/baton/internal/store/storeurl
+            - github.com/baton-ha/baton/internal/zk/
         # The pure machines. Of package store they use only the errors.
         machines:
           list-mode: lax

@@ -66,8 +66,13 @@ func TestMultiIsAtomic(t *testing.T) {
 	results, err := c.Multi(s.ctx, ops[:2]...)
 	s.must(err)
 	equal(t, "the results", fmt.Sprint(results[0].Stat.Version, results[1].Path), "1/a/n0000000000")
-	_, err = c.Multi(s.ctx, zookeeper.CreateOp("/c", nil, zookeeper.Container))
-	equal(t, "that a container is refused", strings.Contains(fmt.Sprint(err), "cannot make a container"), true)
+	results, err = c.Multi(s.ctx, zookeeper.CreateOp("/c", nil, zookeeper.Container), zookeeper.CreateOp("/c/n", nil, zookeeper.Persistent))
+	s.must(err)
+	s.must(c.Delete(s.ctx, results[1].Path, zookeeper.AnyVersion))
+	testenv.Wait(t, "the container to be reaped", func() bool {
+		_, exists, err := c.Exists(s.ctx, results[0].Path)
+		return err == nil && !exists
+	})
 }
 
 func TestACLs(t *testing.T) {

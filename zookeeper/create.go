@@ -80,13 +80,7 @@ func (c *Client) Create(ctx context.Context, path string, data []byte, options C
 
 func createOn(ctx context.Context, conn *zk.Conn, name string, data []byte, options CreateOptions) (string, error) {
 	for parent := path.Dir(name); ; {
-		var err error
-		results := []Result{{Path: name}}
-		if options.Mode == Container {
-			err = conn.CreateContainer(ctx, name, data, rawACL(options.ACL))
-		} else {
-			results, err = commitOn(ctx, conn, CreateOp(name, data, options.Mode, options.ACL...))
-		}
+		results, err := commitOn(ctx, conn, CreateOp(name, data, options.Mode, options.ACL...))
 		// This goes round again if the server has reaped a container meanwhile.
 		switch {
 		case err == nil:

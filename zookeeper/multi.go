@@ -20,13 +20,9 @@ type Op struct {
 	fault   error
 }
 
-// CreateOp makes a node whose parent exists. It cannot make a container.
+// CreateOp makes a node whose parent exists.
 func CreateOp(path string, data []byte, mode Mode, acl ...ACL) Op {
-	op := Op{zk.Create(path, data, zk.Mode(mode)).WithACL(rawACL(acl)), path, true, mode.check(path)}
-	if mode == Container {
-		op.fault = errors.New("a transaction cannot make a container; create it beforehand")
-	}
-	return op
+	return Op{zk.Create(path, data, zk.Mode(mode)).WithACL(rawACL(acl)), path, true, mode.check(path)}
 }
 
 // SetOp replaces a node's data if it has that version.

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"net"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -112,7 +113,7 @@ func (r *Relay) Connections() (count int) {
 	return count
 }
 
-// LoseReply lets the next ZooKeeper transaction that holds all of the texts reach
+// LoseReply lets the next ZooKeeper write that holds all of the texts reach
 // the server, and drops its reply, and then the client's next request too. The
 // channel is closed when the transaction has been sent.
 func (r *Relay) LoseReply(texts ...string) <-chan struct{} {
@@ -120,8 +121,8 @@ func (r *Relay) LoseReply(texts ...string) <-chan struct{} {
 	r.update(func() {
 		r.sprung = sprung
 		r.trap = func(request []byte) bool {
-			const multi = 14
-			matches := len(request) >= 12 && binary.BigEndian.Uint32(request[8:]) == multi
+			const remove, setData, multi, create2 = 2, 5, 14, 15
+			matches := len(request) >= 12 && slices.Contains([]uint32{remove, setData, multi, create2}, binary.BigEndian.Uint32(request[8:]))
 			for _, text := range texts {
 				matches = matches && bytes.Contains(request, []byte(text))
 			}

@@ -3,11 +3,16 @@ package zk
 import (
 	"context"
 
-	"github.com/go-zookeeper/zk"
+	"github.com/baton-ha/baton/internal/zk/proto"
 )
 
 // ACL is one entry of a node's access list.
-type ACL = zk.ACL
+type ACL = proto.ACL
+
+// permAll is read, write, create, delete and admin.
+const permAll = 31
+
+var openACL = []ACL{{Perms: permAll, Scheme: "world", ID: "anyone"}}
 
 // acl returns the given list or, if that is empty, the default for new nodes, which learnDigest must precede.
 func (conn *Conn) acl(given []ACL) []ACL {
@@ -17,7 +22,25 @@ func (conn *Conn) acl(given []ACL) []ACL {
 	case config.User != "":
 		return *conn.session.ownACL.Load()
 	}
-	return zk.WorldACL(zk.PermAll)
+	return openACL
+}
+
+// aclSize returns a little more than the bytes of a list.
+func aclSize(acl []ACL) (size int) {
+	const fields = 32
+	for _, entry := range acl {
+		size += fields + len(entry.Scheme) + len(entry.ID)
+	}
+	return size
+}
+
+// defaultACLSize does not need learnDigest.
+func (conn *Conn) defaultACLSize() int {
+	const longestDigest = 88
+	if user := conn.session.client.config.User; user != "" {
+		return aclSize([]ACL{{Scheme: "digest:", ID: user}}) + longestDigest
+	}
+	return aclSize(openACL)
 }
 
 // ACL reads a node's access list, and its version.
@@ -27,16 +50,9 @@ func (conn *Conn) ACL(ctx context.Context, name string) ([]ACL, int32, error) {
 }
 
 func (conn *Conn) readACL(ctx context.Context, name string) ([]ACL, Stat, error) {
-	type answer struct {
-		acl  []ACL
-		stat *zk.Stat
-	}
 	name = conn.Abs(name)
-	got, err := call(ctx, conn, func(library *zk.Conn) (a answer, err error) {
-		a.acl, a.stat, err = library.GetACL(name)
-		return a, err
-	})
-	return got.acl, statOf(got.stat), conn.explain("read the ACL of", name, err)
+	reply, err := conn.do(ctx, proto.GetACL(name))
+	return reply.ACL, statOf(reply.Stat), conn.explain("read the ACL of", name, err)
 }
 
 // SetACL replaces a node's access list.
@@ -46,11 +62,7 @@ func (conn *Conn) SetACL(ctx context.Context, name string, acl []ACL, version in
 }
 
 func (conn *Conn) setACL(ctx context.Context, name string, acl []ACL, version int32) (Stat, error) {
-	const verb = "set the ACL of"
-	if err := conn.checkSize(Op{verb: verb, path: name, acl: acl}); err != nil {
-		return Stat{}, err
-	}
 	name = conn.Abs(name)
-	stat, err := call(ctx, conn, func(library *zk.Conn) (*zk.Stat, error) { return library.SetACL(name, acl, version) })
-	return statOf(stat), conn.explain(verb, name, err)
+	reply, err := conn.do(ctx, proto.SetACL(name, acl, version))
+	return statOf(reply.Stat), conn.explain("set the ACL of", name, err)
 }

@@ -1,5 +1,4 @@
-// Package zk is baton's only ZooKeeper client. It wraps go-zookeeper/zk and
-// mends what an election cannot live with:
+// Package zk is baton's ZooKeeper client, for servers from 3.5 on. It is made for what an election needs:
 //
 //   - A call belongs to one connection, a Conn. It is never sent on a later one,
 //     so neither a new session nor a restored server gets an old write.
@@ -7,7 +6,7 @@
 //     wiped server refuses it without saying that it has expired.
 //   - A silent server is left in a fraction of the caller's deadline.
 //   - Names are resolved on every round, and one that fails does not matter.
-//   - Calls take a context and a chroot, and share one watch per path.
+//   - One-time watches are restored before any call, so a reconnect loses no event.
 package zk
 
 import (
@@ -24,9 +23,6 @@ import (
 	"time"
 )
 
-// ErrClosed is returned after Close.
-var ErrClosed = errors.New("the ZooKeeper client is closed")
-
 const (
 	// A shorter session would only end terms that the lease could have kept.
 	minSessionTimeout = 4 * time.Second
@@ -42,6 +38,8 @@ type Config struct {
 	TLS *tls.Config
 	// FollowConfig replaces the servers with those of the ensemble's own configuration.
 	FollowConfig bool
+	// ReadOnly lets Reader use a server that has no quorum.
+	ReadOnly bool
 	// SessionTimeout, if set, is what to ask for. Otherwise that follows from the leases served.
 	SessionTimeout time.Duration
 	// Lookup resolves host names. The default is the system's resolver.
@@ -60,12 +58,17 @@ type Client struct {
 	session  *session
 	sessions uint64
 	conns    uint64
-	// conn is the last connection that opened. opened is closed when the next does.
-	conn   *Conn
-	opened chan struct{}
+	// conn is the last connection that opened.
+	conn     *Conn
+	fallback fallback
+	// changed is closed when those who wait for a connection have something to look at.
+	changed chan struct{}
 	// failure is why the last attempt to connect failed, and failedRound the round of the first.
-	failure           error
-	failedRound       uint64
+	failure     error
+	failedRound uint64
+	// denial is a server's refusal of a client that has never connected. It is final once all have been tried.
+	denial            error
+	denialFinal       bool
 	shortest, longest time.Duration
 	// warnedOf is the longest lease known to exceed the granted session timeout.
 	warnedOf  time.Duration
@@ -79,7 +82,7 @@ func New(config Config) *Client {
 	}
 	return &Client{
 		config: config, servers: newRotation(config),
-		opened: make(chan struct{}), listeners: make(map[*Watcher]bool),
+		changed: make(chan struct{}), listeners: make(map[*Watcher]bool),
 	}
 }
 
@@ -129,27 +132,46 @@ func (c *Client) renewalInterval() time.Duration {
 	return c.shortest / 4
 }
 
-// Conn waits for a live connection.
-func (c *Client) Conn(ctx context.Context) (*Conn, error) {
+// Conn waits for a live connection to a server that has a quorum. Until there has been one, it
+// fails with ErrDenied if the servers refuse the client. Later, that is an outage like any other.
+func (c *Client) Conn(ctx context.Context) (*Conn, error) { return c.await(ctx, false) }
+
+func (c *Client) await(ctx context.Context, staleWillDo bool) (*Conn, error) {
 	for {
-		c.mu.Lock()
-		if c.session == nil && !c.closed {
-			c.startSession()
-		}
-		closed, conn, opened := c.closed, c.conn, c.opened
-		c.mu.Unlock()
-		switch {
-		case closed:
-			return nil, ErrClosed
-		case conn != nil && conn.Alive():
-			return conn, nil
+		conn, changed, err := c.current(staleWillDo)
+		if conn != nil || err != nil {
+			return conn, err
 		}
 		select {
-		case <-opened:
+		case <-changed:
 		case <-ctx.Done():
 			return nil, c.unreachable(ctx)
 		}
 	}
+}
+
+func (c *Client) current(staleWillDo bool) (*Conn, <-chan struct{}, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch stale := c.fallback.conn; {
+	case c.closed:
+		return nil, nil, ErrClosed
+	case c.session == nil:
+		c.startSession()
+	case c.conn != nil && c.conn.Alive():
+		return c.conn, nil, nil
+	case staleWillDo && stale != nil && stale.Alive():
+		return stale, nil, nil
+	case c.denialFinal:
+		return nil, nil, fmt.Errorf("connect to %w", c.denial)
+	}
+	return nil, c.changed, nil
+}
+
+// wake needs c.mu.
+func (c *Client) wake() {
+	close(c.changed)
+	c.changed = make(chan struct{})
 }
 
 func (c *Client) unreachable(ctx context.Context) error {
@@ -161,19 +183,30 @@ func (c *Client) unreachable(ctx context.Context) error {
 	return fmt.Errorf("cannot reach ZooKeeper: %w", c.failure)
 }
 
-func (c *Client) noteFailure(err error) {
+// noteFailure takes in the end of a connection that was open, or of an attempt at one.
+func (c *Client) noteFailure(err error, wasOpen bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.failure == nil {
 		c.failedRound = c.servers.rounds.Load()
 	}
-	c.failure = err
+	if c.failure = err; c.conns == 0 && errors.Is(err, ErrDenied) {
+		c.denial = err
+	}
+	// Another server may be set up differently, and take the client.
+	if c.denial != nil && c.servers.roundOver() {
+		c.denialFinal = true
+		c.wake()
+	}
+	if !wasOpen && c.session != nil {
+		c.startFallback()
+	}
 }
 
 // startSession needs c.mu.
 func (c *Client) startSession() {
 	c.sessions++
-	c.session = newSession(c, c.sessions, cmp.Or(c.config.SessionTimeout, max(c.longest, minSessionTimeout)))
+	c.session = newSession(c, c.servers, c.sessions, cmp.Or(c.config.SessionTimeout, max(c.longest, minSessionTimeout)))
 	c.running.Go(c.session.run)
 }
 
@@ -182,7 +215,9 @@ func (c *Client) replace(ended *session) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.session == ended && !c.closed {
-		c.config.Logger.Warn("the ZooKeeper session has expired; opening a new one", "store", c.config.String())
+		if ended.lastOpen != nil {
+			c.config.Logger.Warn("the ZooKeeper session has expired; opening a new one", "store", c.config.String())
+		}
 		// The ensemble may have been built anew where it first was.
 		c.servers.set(slices.Concat(c.servers.list(), c.config.Servers))
 		c.startSession()
@@ -193,18 +228,22 @@ func (c *Client) replace(ended *session) {
 func (c *Client) publish(conn *Conn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed || c.session != conn.session {
+	if c.closed || conn.session != c.session && conn.session != c.fallback.session {
 		return
 	}
 	c.conns++
-	conn.Number = c.conns
-	// One server that is down is no outage, so a whole round must have failed.
-	conn.afterOutage = c.failure != nil && c.servers.rounds.Load() > c.failedRound+1
-	c.conn, c.failure = conn, nil
-	close(c.opened)
-	c.opened = make(chan struct{})
-	c.warnOfShortSession()
-	c.config.Logger.Debug("connected to ZooKeeper", "server", conn.Server, "session_timeout", conn.Timeout)
+	if conn.Number = c.conns; conn.ReadOnly {
+		c.fallback.conn = conn
+	} else {
+		// One server that is down is no outage, so a whole round must have failed.
+		conn.afterOutage = c.failure != nil && c.servers.rounds.Load() > c.failedRound+1
+		c.conn, c.failure = conn, nil
+		c.stopFallback()
+		c.warnOfShortSession()
+	}
+	c.denial, c.denialFinal = nil, false
+	c.wake()
+	c.config.Logger.Debug("connected to ZooKeeper", "server", conn.Server, "session_timeout", conn.Timeout, "read_only", conn.ReadOnly)
 	c.notifyListeners()
 }
 
@@ -224,15 +263,17 @@ func (c *Client) OnConnect(w *Watcher) {
 	c.listeners[w] = true
 }
 
-// Forget stops firing the watchers.
+// Forget stops firing the watchers, and removes the watches that no other needs.
 func (c *Client) Forget(watchers ...*Watcher) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, w := range watchers {
 		delete(c.listeners, w)
 	}
-	if c.session != nil {
-		c.session.watches.forget(watchers)
+	for _, s := range []*session{c.session, c.fallback.session} {
+		if s != nil {
+			s.watches.forget(watchers)
+		}
 	}
 }
 
@@ -241,7 +282,8 @@ func (c *Client) Close() {
 	c.mu.Lock()
 	if !c.closed {
 		c.closed = true
-		close(c.opened)
+		c.wake()
+		c.stopFallback()
 		c.notifyListeners()
 		if c.session != nil {
 			c.session.end()

@@ -5,9 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-zookeeper/zk"
-
 	"github.com/baton-ha/baton/internal/support/clock"
+	"github.com/baton-ha/baton/internal/zk/proto"
 )
 
 // contacts works out since when the quorum is sure to have heard of the session.
@@ -61,13 +60,10 @@ func (conn *Conn) committed(sent time.Duration) {
 // expire. Commits on any of its connections move it, as far as earlier requests allow.
 func (conn *Conn) SafeUntil() time.Duration { return time.Duration(conn.session.safeUntil.Load()) }
 
-// Ping makes a read that a later commit can confirm.
+// Ping makes a request that a later commit can confirm.
 func (conn *Conn) Ping(ctx context.Context) error {
 	sent := clock.Now()
-	_, err := call(ctx, conn, func(library *zk.Conn) (bool, error) {
-		exists, _, err := library.Exists(voidPath)
-		return exists, err
-	})
+	_, err := conn.do(ctx, proto.Request{Op: proto.OpPing})
 	if err == nil {
 		conn.contacts.note(sent, conn.Timeout, false)
 	}

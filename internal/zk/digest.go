@@ -9,11 +9,10 @@ import (
 	_ "crypto/sha3"
 	_ "crypto/sha512"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"path"
 
-	"github.com/go-zookeeper/zk"
+	"github.com/baton-ha/baton/internal/zk/proto"
 )
 
 // digestAlgorithms are values of the server's digestAlg, the default first.
@@ -39,7 +38,7 @@ func (conn *Conn) learnDigest(ctx context.Context, parent string) error {
 		return nil
 	}
 	for _, algorithm := range digestAlgorithms {
-		acl := []ACL{{Perms: zk.PermAll, Scheme: "digest", ID: digest(algorithm, config.User, config.Password)}}
+		acl := []ACL{{Perms: permAll, Scheme: "digest", ID: digest(algorithm, config.User, config.Password)}}
 		if admitted, err := conn.admits(ctx, parent, acl); err != nil {
 			return err
 		} else if admitted {
@@ -47,21 +46,21 @@ func (conn *Conn) learnDigest(ctx context.Context, parent string) error {
 			return nil
 		}
 	}
-	conn.session.ownACL.Store(new(zk.AuthACL(zk.PermAll)))
+	conn.session.ownACL.Store(&[]ACL{{Perms: permAll, Scheme: "auth"}})
 	return nil
 }
 
 // admits tries an ACL in a transaction whose last step must fail, so that no client sees a change.
 func (conn *Conn) admits(ctx context.Context, parent string, acl []ACL) (bool, error) {
-	create := &zk.CreateRequest{Path: path.Join(parent, "acl-"+rand.Text()), Acl: acl}
-	steps, err := conn.multi(ctx, 0, create, &zk.CheckVersionRequest{Path: create.Path, Version: AnyVersion}, create)
+	create := Create(path.Join(parent, "acl-"+rand.Text()), nil, Persistent).WithACL(acl).write
+	steps, err := conn.transact(ctx, create, Check(create.Path, AnyVersion).write, create)
 	switch {
-	case len(steps) < 3 && Passing(err):
+	case Passing(err):
 		return false, fmt.Errorf("%w, so %w", err, ErrNotSent)
-	case len(steps) < 3:
+	case err != nil:
 		return false, err
-	case steps[0].Error != nil:
-		return false, &Refusal{Err: steps[0].Error}
+	case steps[0].Code != proto.OK:
+		return false, &Refusal{Err: steps[0].Code}
 	}
-	return !errors.Is(steps[1].Error, zk.ErrNoAuth), nil
+	return steps[1].Code != proto.NoAuth, nil
 }

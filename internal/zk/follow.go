@@ -38,7 +38,7 @@ func (c *Client) followConfig(conn *Conn) {
 		select {
 		case <-again:
 		case <-changed:
-		case <-conn.dead:
+		case <-conn.Dead():
 		}
 	}
 }

@@ -2,27 +2,10 @@ package zk
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"path"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/go-zookeeper/zk"
-)
-
-// The server's answers that callers branch on.
-var (
-	ErrNoNode     = zk.ErrNoNode
-	ErrNodeExists = zk.ErrNodeExists
-	ErrBadVersion = zk.ErrBadVersion
-	ErrNotEmpty   = zk.ErrNotEmpty
-	// ErrTooLarge is the client's own refusal: the server would only hang up.
-	ErrTooLarge = errors.New("the request is too large")
-	// ErrDenied and ErrQuota last until someone changes a setting.
-	ErrDenied = errors.New("permission denied")
-	ErrQuota  = errors.New("a hard quota is used up")
+	"github.com/baton-ha/baton/internal/zk/proto"
 )
 
 // AnyVersion matches every version of a node.
@@ -39,8 +22,8 @@ type Stat struct {
 	Size, Children int32
 }
 
-func statOf(stat *zk.Stat) Stat {
-	if stat == nil {
+func statOf(stat proto.Stat) Stat {
+	if stat == (proto.Stat{}) {
 		return Stat{}
 	}
 	return Stat{
@@ -56,7 +39,7 @@ type Node struct {
 	Stat
 }
 
-func nodeOf(data []byte, stat *zk.Stat) Node { return Node{data, statOf(stat)} }
+func nodeOf(reply proto.Reply) Node { return Node{reply.Data, statOf(reply.Stat)} }
 
 // Abs returns a path as the server knows it.
 func (conn *Conn) Abs(name string) string { return path.Join(conn.session.client.config.Chroot, name) }
@@ -67,94 +50,31 @@ func (conn *Conn) Get(ctx context.Context, name string, w *Watcher) (Node, error
 }
 
 func (conn *Conn) get(ctx context.Context, name string, w *Watcher) (Node, error) {
-	node, err := call(ctx, conn, func(library *zk.Conn) (Node, error) {
-		var data []byte
-		var stat *zk.Stat
-		err := conn.session.watches.read(watchKey{path: name}, w, func(arm bool) (err error) {
-			if arm {
-				data, stat, _, err = library.GetW(name)
-			} else {
-				data, stat, err = library.Get(name)
-			}
-			return err
-		})
-		return nodeOf(data, stat), err
-	})
-	return node, conn.explain("read", name, err)
+	reply, err := conn.read(ctx, proto.OpGetData, name, w)
+	return nodeOf(reply), conn.explain("read", name, err)
 }
 
 // Exists reads a node's state. A watcher is fired by its next change, or its creation.
 func (conn *Conn) Exists(ctx context.Context, name string, w *Watcher) (Stat, bool, error) {
 	name = conn.Abs(name)
-	stat, err := call(ctx, conn, func(library *zk.Conn) (stat *zk.Stat, err error) {
-		var exists bool
-		err = conn.session.watches.read(watchKey{path: name}, w, func(arm bool) (err error) {
-			if arm {
-				exists, stat, _, err = library.ExistsW(name)
-			} else {
-				exists, stat, err = library.Exists(name)
-			}
-			return err
-		})
-		if !exists {
-			stat = nil
-		}
-		return stat, err
-	})
-	return statOf(stat), stat != nil, conn.explain("read", name, err)
-}
-
-// Unwatch undoes Get's or Exists' watcher, at less cost than the client's Forget.
-func (conn *Conn) Unwatch(name string, w *Watcher) {
-	conn.session.watches.forgetAt(watchKey{path: conn.Abs(name)}, w)
+	reply, err := conn.read(ctx, proto.OpExists, name, w)
+	return statOf(reply.Stat), err == nil, conn.explain("read", name, ignoreMissing(err))
 }
 
 // Children lists a node's children. A watcher is fired when they next change.
 func (conn *Conn) Children(ctx context.Context, name string, w *Watcher) ([]string, error) {
 	name = conn.Abs(name)
-	children, err := call(ctx, conn, func(library *zk.Conn) (children []string, err error) {
-		err = conn.session.watches.read(watchKey{path: name, children: true}, w, func(arm bool) (err error) {
-			if arm {
-				children, _, _, err = library.ChildrenW(name)
-			} else {
-				children, _, err = library.Children(name)
-			}
-			return err
-		})
-		return children, err
-	})
-	return children, conn.explain("list", name, err)
+	reply, err := conn.read(ctx, proto.OpGetChildren, name, w)
+	return reply.Children, conn.explain("list", name, err)
 }
 
-var errThrottled = errors.New("the server is overloaded and is dropping requests")
-
-// Passing reports whether a call failed for the sake of its connection or its
-// session, and not for what it asked.
-func Passing(err error) bool {
-	return slices.ContainsFunc([]error{
-		ErrLinkLost, errThrottled, zk.ErrConnectionClosed, zk.ErrNoServer, zk.ErrSessionExpired, zk.ErrSessionMoved, zk.ErrClosing,
-	}, func(passing error) bool { return errors.Is(err, passing) })
-}
-
-// explain puts an error in an operator's words.
-func (conn *Conn) explain(verb, name string, err error) error {
-	user := conn.session.client.config.User
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, zk.ErrNoAuth) && user == "":
-		return fmt.Errorf("%s %s: %w; give the credentials that its ACL asks for", verb, name, ErrDenied)
-	case errors.Is(err, zk.ErrNoAuth):
-		return fmt.Errorf("%s %s: %w for user %s; check the password and the node's ACL", verb, name, ErrDenied, user)
-	// The library has no names for the newer codes.
-	case strings.HasSuffix(err.Error(), "unknown error: -124"):
-		return fmt.Errorf("%s %s: %w, because the server demands an authentication scheme that this client did not use; give digest credentials or a client certificate", verb, name, ErrDenied)
-	case strings.HasSuffix(err.Error(), "unknown error: -125"):
-		return fmt.Errorf("%s %s: %w; raise it with ZooKeeper's setquota", verb, name, ErrQuota)
-	case strings.HasSuffix(err.Error(), "unknown error: -127"):
-		return fmt.Errorf("%s %s: %w", verb, name, errThrottled)
-	case strings.HasSuffix(err.Error(), fmt.Sprint("unknown error: ", codeTooLarge)):
-		return fmt.Errorf("%s %s: the reply has more than %d bytes; remove some of the node's children", verb, name, maxReply)
+func (conn *Conn) read(ctx context.Context, op proto.Op, name string, w *Watcher) (proto.Reply, error) {
+	if w == nil {
+		return conn.do(ctx, proto.Read(op, name, false))
 	}
-	return fmt.Errorf("%s %s: %w", verb, name, err)
+	watch := &watchRequest{op: op, path: name, kind: dataWatch, watcher: w}
+	if op == proto.OpGetChildren {
+		watch.kind = childWatch
+	}
+	return conn.watch(ctx, watch)
 }

@@ -21,14 +21,14 @@ func LowPriority(ctx context.Context) context.Context {
 
 func isLowPriority(ctx context.Context) bool { return ctx.Value(lowPriorityKey{}) != nil }
 
-// takeSlot makes a request of low priority wait for its turn.
-func (conn *Conn) takeSlot(ctx context.Context, size int) (release func(), err error) {
+// takeSlots makes a request of low priority wait for its turn, and returns how many it has taken.
+func (conn *Conn) takeSlots(ctx context.Context, size int) (int64, error) {
 	if !isLowPriority(ctx) {
-		return func() {}, nil
+		return 0, nil
 	}
 	weight := int64(min(max(size, lowPriorityBytes/lowPriorityRequests), lowPriorityBytes))
 	if err := conn.slots.Acquire(ctx, weight); err != nil {
-		return nil, fmt.Errorf("%s has not answered earlier requests: %w", conn.Server, err)
+		return 0, fmt.Errorf("%s has not answered earlier requests: %w", conn.Server, err)
 	}
-	return func() { conn.slots.Release(weight) }, nil
+	return weight, nil
 }

@@ -1,10 +1,8 @@
 package zk
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"io"
 	"net"
@@ -14,14 +12,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-zookeeper/zk"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/baton-ha/baton/internal/zk/proto"
 )
 
-const (
-	probeTimeout   = 1500 * time.Millisecond
-	opCloseSession = -11
-)
+const probeTimeout = 1500 * time.Millisecond
 
 // Sighting is what one address said of itself.
 type Sighting struct {
@@ -70,13 +66,8 @@ func (c *Client) MarkStrangers(ctx context.Context, conn *Conn, folder string, s
 	var witness string
 	err := ErrNoNode
 	for folder = conn.Abs(folder); errors.Is(err, ErrNoNode); folder = path.Dir(folder) {
-		name := path.Join(folder, ".baton-doctor-"+rand.Text())
-		if err = conn.learnDigest(ctx, folder); err == nil {
-			witness, err = call(ctx, conn, func(library *zk.Conn) (string, error) {
-				return library.Create(name, nil, zk.FlagEphemeral, conn.acl(nil))
-			})
-		}
-		err = conn.explain("create", name, err)
+		witness = path.Join(folder, ".baton-doctor-"+rand.Text())
+		err = conn.createAt(ctx, witness, Ephemeral)
 	}
 	if err != nil {
 		return err
@@ -89,7 +80,7 @@ func (c *Client) MarkStrangers(ctx context.Context, conn *Conn, folder string, s
 		checks.Go(func() error {
 			config := c.config
 			host, _, _ := net.SplitHostPort(seen.Address)
-			config.Servers, config.FollowConfig = []string{seen.Server}, false
+			config.Servers, config.FollowConfig, config.ReadOnly = []string{seen.Server}, false, false
 			config.Lookup = func(context.Context, string) ([]string, error) { return []string{host}, nil }
 			other := New(config)
 			defer other.Close()
@@ -138,45 +129,14 @@ func (c *Client) probe(ctx context.Context, to endpoint) Sighting {
 	return sighting
 }
 
-// shakeHands opens and closes a session by hand, because the library cannot say
-// that it accepts a read-only server. A session's ID starts with its server's.
+// shakeHands opens and closes a session. A session's ID starts with its server's.
 func (s *Sighting) shakeHands(conn net.Conn) error {
-	request := struct {
-		Length, Protocol int32
-		LastZxid         int64
-		Timeout          int32
-		Session          int64
-		PasswordLength   int32
-		Password         [16]byte
-		ReadOnly         bool
-	}{Length: 45, Timeout: int32(minSessionTimeout.Milliseconds()), PasswordLength: 16, ReadOnly: true}
-	var reply struct {
-		Length, Protocol, Timeout int32
-		Session                   uint64
-		PasswordLength            int32
-		Password                  [16]byte
-		ReadOnly                  bool
+	granted, err := proto.Connect(conn, proto.Session{Timeout: minSessionTimeout, ReadOnly: true}, 0)
+	if err != nil {
+		return explainHangUp(err)
 	}
-	if err := binary.Write(conn, binary.BigEndian, request); err != nil {
-		return err
-	}
-	data := make([]byte, binary.Size(reply))
-	n, err := io.ReadFull(conn, data)
-	switch timeout, _ := errors.AsType[net.Error](err); {
-	case n >= 4 && !bytes.HasPrefix(data, []byte{0, 0, 0}):
-		return errNotZooKeeper
-	case timeout != nil && timeout.Timeout():
-		return errSilent
-	case errors.Is(err, io.EOF):
-		return errHungUp
-	case err != nil:
-		return err
-	}
-	if _, err := binary.Decode(data, binary.BigEndian, &reply); err != nil {
-		return err
-	}
-	s.ID, s.ReadOnly = byte(reply.Session>>56), reply.ReadOnly
+	s.ID, s.ReadOnly = byte(granted.ID>>56), granted.ReadOnly
 	// If this is lost, the session expires by itself.
-	_ = binary.Write(conn, binary.BigEndian, [3]int32{8, 1, opCloseSession})
+	_, _ = conn.Write(proto.Request{Op: proto.OpCloseSession}.AppendFrame(nil, 1))
 	return nil
 }

@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-zookeeper/zk"
-
 	"github.com/baton-ha/baton/internal/support/retry"
 )
 
@@ -87,7 +85,7 @@ func (r *restriction) try(ctx context.Context, conn *Conn) error {
 func (r *restriction) awaitSiblings(ctx context.Context, conn *Conn) (bool, error) {
 	watcher, woken := NewWatcher()
 	parent, own := path.Split(r.registration)
-	defer conn.session.watches.forgetAt(watchKey{path: conn.Abs(parent), children: true}, watcher)
+	defer conn.Unwatch(parent, watcher)
 	for {
 		names, err := conn.Children(ctx, parent, watcher)
 		if err != nil {
@@ -180,11 +178,4 @@ func (conn *Conn) isOpen(ctx context.Context, name string) (Stat, bool, error) {
 	return stat, isOpen(acl), ignoreMissing(err)
 }
 
-func isOpen(acl []ACL) bool { return slices.Equal(acl, zk.WorldACL(zk.PermAll)) }
-
-func ignoreMissing(err error) error {
-	if errors.Is(err, ErrNoNode) {
-		return nil
-	}
-	return err
-}
+func isOpen(acl []ACL) bool { return slices.Equal(acl, openACL) }

@@ -54,6 +54,13 @@ func (r *rotation) set(servers []string) bool {
 	return true
 }
 
+// roundOver reports whether every address of this round has been tried.
+func (r *rotation) roundOver() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.waiting) == 0
+}
+
 // shuffled spreads clients over the servers.
 func shuffled(items []string) []string {
 	items = slices.Clone(items)

@@ -43,34 +43,35 @@ func liveConn(t *testing.T, client *Client) *Conn {
 
 func nextConn(t *testing.T, client *Client, old *Conn) *Conn {
 	t.Helper()
-	testenv.Receive(t, "the connection to die", old.dead)
+	testenv.Receive(t, "the connection to die", old.Dead())
 	return liveConn(t, client)
 }
 
-func TestAWriteQueuedForADeadConnectionIsNeverSent(t *testing.T) {
+func TestAWriteIsNeverSentOnALaterConnection(t *testing.T) {
 	relay := testenv.NewRelay(t, testenv.SharedZooKeeper(t).Address)
 	client := connect(t, target(relay.Address))
 	client.Serve(30 * time.Second)
 	first := liveConn(t, client)
 	testenv.Must(t, first.MakePath(testenv.Context(t), "/"))
 
-	// A caller passes the check of its connection, and is descheduled until the connection has died.
-	first.enter()
+	// A caller has enqueued its write, and is descheduled until there is another connection.
+	late, err := first.newCall(t.Context(), 0)
+	testenv.Must(t, err)
+	late.request = first.resolve(Create("/late", nil, Persistent)).Request()
+	first.enqueue(late)
 	relay.Reset()
-	testenv.Receive(t, "the connection to die", first.dead)
-	testenv.Wait(t, "the library to dial again", func() bool { return relay.Connections() == 1 })
-	var err error
-	testenv.Await(t, "the write", func() {
-		_, err = first.session.library.Multi(first.request(Create("", nil, Persistent), first.Abs("/late")))
-	})
-	first.calls.Done()
+	second := nextConn(t, client, first)
+	first.send()
 
-	second := liveConn(t, client)
-	if _, readErr := second.Get(testenv.Context(t), "/late", nil); err == nil || !errors.Is(readErr, ErrNoNode) || second.Session != first.Session {
-		t.Fatalf("the write returned %v, and a read %v, in session %d", err, readErr, second.Session)
+	if _, err := first.await(testenv.Context(t), late); !errors.Is(err, ErrLinkLost) || errors.Is(err, ErrNotSent) {
+		t.Errorf("the write returned %v", err)
 	}
-	if _, err := first.Commit(testenv.Context(t), Create("/late", nil, Persistent)); err == nil {
-		t.Fatal("a dead connection took a call")
+	if _, err := first.Commit(testenv.Context(t), Create("/late", nil, Persistent)); !errors.Is(err, ErrNotSent) {
+		t.Errorf("a write on the dead connection returned %v", err)
+	}
+	testenv.Must(t, second.Touch(testenv.Context(t)))
+	if _, err := second.Get(testenv.Context(t), "/late", nil); !errors.Is(err, ErrNoNode) || second.Session != first.Session {
+		t.Fatalf("a read returned %v, in session %d", err, second.Session)
 	}
 }
 

@@ -60,7 +60,7 @@ func NewChanges() *Changes {
 	return c
 }
 
-// Take returns the changes since the last call. Their Deleted is never set.
+// Take returns the changes since the last call. Their Created and Deleted are never set.
 func (c *Changes) Take() (fired map[Change]bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -1,125 +1,237 @@
 package zk
 
 import (
+	"errors"
+	"path"
 	"slices"
 	"sync"
+	"time"
 
-	"github.com/go-zookeeper/zk"
+	"github.com/baton-ha/baton/internal/zk/proto"
 )
 
-// Watcher is told when something that it watched has changed. Fire must not
-// block or call the client.
-type Watcher struct {
-	Fire func()
-	// Tell, if set, is called in place of Fire for a change to a node.
-	Tell func(Change)
-}
+// watchKind is a set of them.
+type watchKind uint8
 
-// Change is what fired a watch.
-type Change struct {
-	// Path is as the server knows it.
-	Path string
-	// Children tells a listing's watch from that on the data.
-	Children, Deleted bool
-}
+const (
+	dataWatch watchKind = 1 << iota
+	childWatch
+	persistentWatch
+	recursiveWatch
 
-// watchTable shares one server-side watch per path and kind. The library cannot
-// remove a watch, and keeps memory for each time that one was set.
+	oneTime = dataWatch | childWatch
+	lasting = persistentWatch | recursiveWatch
+)
+
+// maxSetWatches is the bytes of paths in one request that restores watches.
+const maxSetWatches = 128 << 10
+
+// watchTable shares the server's watches among a session's watchers.
+//
+// Before 3.9, a server keeps one kind of watch for a path and a connection, so a read with a watch
+// would silently end a persistent watch. So only the widest kind is set, and its events serve the others.
 type watchTable struct {
-	mu      sync.Mutex
-	entries map[watchKey]*watchEntry
-}
-
-type watchKey struct {
-	path     string
-	children bool
+	// mu is held while a request about a watch is enqueued, so that the server gets them in the table's order.
+	mu    sync.Mutex
+	conn  *Conn
+	paths map[string]*watchEntry
 }
 
 type watchEntry struct {
-	// armed is set once the server is known to hold the watch.
-	armed bool
-	// reading counts the reads under way, any of which may yet set it.
-	reading  int
-	watchers []*Watcher
+	subscribers []subscriber
+	// requests counts the calls under way, any of which may yet set a watch.
+	requests int32
+	// held is what the server is known to have. asked has the lasting kinds that it has, or is about to.
+	held, asked watchKind
+	// missing is set if the data watch is on a node that does not exist.
+	missing bool
 }
 
-// read subscribes w and calls read, which must set the watch if arm is set.
-func (t *watchTable) read(key watchKey, w *Watcher, read func(arm bool) error) error {
-	if w == nil {
-		return read(false)
-	}
+type subscriber struct {
+	watcher *Watcher
+	kind    watchKind
+}
+
+// watchRequest is the watch that a call is to set.
+type watchRequest struct {
+	op   proto.Op
+	path string
+	kind watchKind
+	// watcher is nil once the caller has left.
+	watcher *Watcher
+}
+
+// enqueue makes the request of a call that has a watch.
+func (t *watchTable) enqueue(conn *Conn, c *call) bool {
 	t.mu.Lock()
-	entry := t.entries[key]
+	defer t.mu.Unlock()
+	watch, entry := c.watch, t.paths[c.watch.path]
 	if entry == nil {
-		if t.entries == nil {
-			t.entries = make(map[watchKey]*watchEntry)
-		}
 		entry = new(watchEntry)
-		t.entries[key] = entry
 	}
-	if !slices.Contains(entry.watchers, w) {
-		entry.watchers = append(entry.watchers, w)
+	asked := entry.asked | watch.kind&lasting
+	if watch.op == proto.OpAddWatch {
+		c.request = proto.AddWatch(watch.path, asked&recursiveWatch != 0)
+	} else {
+		c.request = proto.Read(watch.op, watch.path, asked == 0)
 	}
-	arm := !entry.armed
-	entry.reading++
-	t.mu.Unlock()
-
-	err := read(arm)
-
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	// If the watch has already fired, entry is out of the table and this is moot.
-	entry.armed = entry.armed || err == nil
-	if entry.reading--; !entry.armed && entry.reading == 0 && t.entries[key] == entry {
-		delete(t.entries, key)
+	if !conn.enqueue(c) {
+		return false
 	}
-	return err
+	entry.requests++
+	entry.asked, t.paths[watch.path] = asked, entry
+	return true
 }
 
-func (t *watchTable) fire(event zk.Event) {
-	switch event.Type {
-	case zk.EventNodeCreated, zk.EventNodeDataChanged:
-		t.notify(Change{Path: event.Path})
-	case zk.EventNodeChildrenChanged:
-		t.notify(Change{Path: event.Path, Children: true})
-	case zk.EventNodeDeleted:
-		t.notify(Change{Path: event.Path, Deleted: true})
-		t.notify(Change{Path: event.Path, Children: true, Deleted: true})
+func (t *watchTable) abandon(watch *watchRequest) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	watch.watcher = nil
+}
+
+// answered takes in the end of a call, whose watch may be nil.
+func (t *watchTable) answered(watch *watchRequest, err error) {
+	if watch == nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	entry := t.paths[watch.path]
+	entry.requests--
+	switch missing := watch.op == proto.OpExists && errors.Is(err, ErrNoNode); {
+	case err == nil || missing:
+		if entry.held |= watch.kind; watch.kind == dataWatch {
+			entry.missing = missing
+		}
+		if s := (subscriber{watch.watcher, watch.kind}); s.watcher != nil && !slices.Contains(entry.subscribers, s) {
+			entry.subscribers = append(entry.subscribers, s)
+		}
+	case watch.op == proto.OpAddWatch:
+		// Reads that came after it have relied on it, and set no watches of their own.
+		t.conn.cut(err)
+	}
+	t.tidy(watch.path, entry)
+}
+
+// tidy takes a path that nobody watches out of the table, and off the server.
+func (t *watchTable) tidy(name string, entry *watchEntry) {
+	// A removal must not follow a read whose reply will add a subscriber.
+	if len(entry.subscribers) > 0 || entry.requests > 0 {
+		return
+	}
+	delete(t.paths, name)
+	if entry.held != 0 {
+		t.conn.post(proto.RemoveWatches(name), 2*t.conn.pingInterval())
 	}
 }
 
-func (t *watchTable) notify(change Change) {
+func (t *watchTable) fire(event proto.EventType, name string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	key := watchKey{change.Path, change.Children}
-	if entry := t.entries[key]; entry != nil {
-		delete(t.entries, key)
-		for _, w := range entry.watchers {
-			if w.Tell != nil {
-				w.Tell(change)
-			} else {
-				w.Fire()
-			}
+	change := Change{Path: name, Created: event == proto.NodeCreated, Deleted: event == proto.NodeDeleted}
+	switch event {
+	case proto.NodeCreated, proto.NodeDataChanged:
+		t.notify(name, dataWatch|lasting, change)
+	case proto.NodeDeleted:
+		t.notify(name, dataWatch|lasting, change)
+		t.notify(name, childWatch, Change{Path: name, Children: true, Deleted: true})
+	case proto.NodeChildrenChanged:
+		if !t.isRecursive(name) {
+			t.notify(name, childWatch|persistentWatch, Change{Path: name, Children: true})
+		}
+		return
+	default:
+		return
+	}
+	for below, parent := name, path.Dir(name); parent != below; below, parent = parent, path.Dir(parent) {
+		if !t.isRecursive(parent) {
+			continue
+		}
+		t.notify(parent, recursiveWatch, change)
+		// A recursive watch has no event for a list of children, and may have replaced a watch that had.
+		if below == name && event != proto.NodeDataChanged {
+			t.notify(parent, childWatch|persistentWatch, Change{Path: parent, Children: true})
 		}
 	}
 }
 
-func (e *watchEntry) drop(watchers ...*Watcher) {
-	e.watchers = slices.DeleteFunc(e.watchers, func(w *Watcher) bool { return slices.Contains(watchers, w) })
+func (t *watchTable) isRecursive(name string) bool {
+	entry := t.paths[name]
+	return entry != nil && entry.held&recursiveWatch != 0
 }
 
-func (t *watchTable) forgetAt(key watchKey, w *Watcher) {
+// notify tells a path's subscribers of the given kinds, and uses up those that are one-time.
+func (t *watchTable) notify(name string, kinds watchKind, change Change) {
+	entry := t.paths[name]
+	if entry == nil {
+		return
+	}
+	for _, s := range entry.subscribers {
+		if s.kind&kinds != 0 {
+			s.watcher.notify(change)
+		}
+	}
+	entry.held &^= kinds & oneTime
+	t.drop(name, entry, func(s subscriber) bool { return s.kind&kinds&oneTime != 0 })
+}
+
+func (t *watchTable) drop(name string, entry *watchEntry, which func(subscriber) bool) {
+	entry.subscribers = slices.DeleteFunc(entry.subscribers, which)
+	t.tidy(name, entry)
+}
+
+func (t *watchTable) forgetAt(name string, w *Watcher) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if entry := t.entries[key]; entry != nil {
-		entry.drop(w)
+	if entry := t.paths[name]; entry != nil {
+		t.drop(name, entry, func(s subscriber) bool { return s.watcher == w })
 	}
 }
 
 func (t *watchTable) forget(watchers []*Watcher) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, entry := range t.entries {
-		entry.drop(watchers...)
+	for name, entry := range t.paths {
+		t.drop(name, entry, func(s subscriber) bool { return slices.Contains(watchers, s.watcher) })
 	}
+}
+
+// moveTo sets the one-time watches again on a new connection, whose server fires those that
+// have missed a change since zxid. It returns the calls.
+func (t *watchTable) moveTo(conn *Conn, zxid int64, timeout time.Duration) (calls []*call) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.conn = conn; t.paths == nil {
+		t.paths = make(map[string]*watchEntry)
+	}
+	var data, missing, children []string
+	size := 0
+	post := func() {
+		calls = append(calls, conn.post(proto.SetWatches(zxid, data, missing, children), timeout))
+		data, missing, children, size = nil, nil, nil, 0
+	}
+	for name, entry := range t.paths {
+		entry.held, entry.asked = 0, 0
+		t.drop(name, entry, func(s subscriber) bool { return s.kind&lasting != 0 })
+		for _, s := range entry.subscribers {
+			if entry.held&s.kind != 0 {
+				continue
+			}
+			if size > 0 && size+len(name) > maxSetWatches {
+				post()
+			}
+			switch entry.held, size = entry.held|s.kind, size+4+len(name); {
+			case s.kind == childWatch:
+				children = append(children, name)
+			case entry.missing:
+				missing = append(missing, name)
+			default:
+				data = append(data, name)
+			}
+		}
+	}
+	if size > 0 {
+		post()
+	}
+	return calls
 }
