@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [bench, soak]
+  build-tags: [bench, interop, soak]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, misspell, nilerr, nolintlint, revive, unconvert, unparam, usetesting]

@@ -1,5 +1,6 @@
 # The race detector needs a C compiler.
-TEST_PACKAGES := git gcc libc6-dev zookeeper nginx haproxy chromium postgresql mariadb-server redis-server redis-sentinel libpostgresql-jdbc-java default-jdk-headless libcurator-recipes-java
+TEST_PACKAGES := git gcc libc6-dev zookeeper nginx haproxy chromium postgresql mariadb-server redis-server redis-sentinel libpostgresql-jdbc-java default-jdk-headless libcurator-recipes-java libcurator-discovery-java
+INTEROP_PACKAGES := $(TEST_PACKAGES) krb5-kdc krb5-admin-server krb5-user
 BENCH_PACKAGES := $(TEST_PACKAGES) python3-kazoo etcd-server
 SEEDS := 10000
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
@@ -9,7 +10,7 @@ OTHER_TESTS = ./zookeeper $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles
 
 TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build dist test sim mutants model soak lint api api-snapshot cross bench screenshot
+.PHONY: build dist test interop sim mutants model soak lint api api-snapshot cross bench screenshot
 
 # The tag leaves out text/template, whose use of reflection makes the linker keep every method.
 build:
@@ -27,6 +28,11 @@ test:
 	go test -race -count=1 -p 2 -parallel 5 $(OTHER_TESTS)
 	$(MAKE) sim SEEDS=1000
 
+# These need a KDC, an ensemble to partition or a Java client, and wait for tickets and sessions to expire.
+interop:
+	@scripts/need-packages $(INTEROP_PACKAGES)
+	go test -tags interop -race -count=1 -timeout 20m -p 1 -parallel 4 -run Interop ./internal/zk/... ./zookeeper ./e2e
+
 # The simulator has one goroutine a seed, so the race detector would only slow it.
 sim:
 	GOGC=800 go test -count=1 -timeout 0 -v ./internal/sim -seeds $(SEEDS)
@@ -42,7 +48,7 @@ soak:
 	go test -tags soak -count=1 -timeout 1h -v -run 'Soak|TestEnsemble|ManyJoins' ./e2e -thorough
 
 lint:
-	go vet -tags bench,soak ./...
+	go vet -tags bench,interop,soak ./...
 	go run $(LINTER) run
 	@scripts/need-packages flake8 mypy shellcheck default-jdk-headless libcurator-recipes-java prometheus
 	/usr/bin/flake8 --max-line-length 100 bench/peers

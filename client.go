@@ -55,6 +55,10 @@ func WithFollowConfig() Option {
 	return Option{func(o *storeurl.Options) { o.FollowConfig = true }}
 }
 
+// WithReadOnly lets a group's status come from a ZooKeeper server that has lost its quorum, while no
+// other is in reach. Such a status says that it may be stale. Members never use such a server.
+func WithReadOnly() Option { return Option{func(o *storeurl.Options) { o.ReadOnly = true }} }
+
 // Open returns a client for a store:
 //
 //	zk://zk1,zk2,zk3/chroot        ZooKeeper; a bare connect string works too

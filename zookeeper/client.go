@@ -2,14 +2,12 @@ package zookeeper
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/support/logqueue"
 	"github.com/baton-ha/baton/internal/zk"
 )
@@ -36,40 +34,6 @@ type Client struct {
 	// registered has the paths of the registrations.
 	registered sync.Map
 }
-
-type settings struct {
-	storeurl.Options
-	timeout time.Duration
-}
-
-// Option changes how [Open] connects.
-type Option struct{ apply func(*settings) }
-
-// WithSessionTimeout sets the session timeout to ask for, from 100 ms to an hour. A stock
-// server grants from 4 s to 40 s.
-func WithSessionTimeout(timeout time.Duration) Option {
-	return Option{func(s *settings) { s.timeout = timeout }}
-}
-
-// WithLogger sends the log to logger rather than [slog.Default].
-func WithLogger(logger *slog.Logger) Option { return Option{func(s *settings) { s.Logger = logger }} }
-
-// WithCredentials authenticates with the digest scheme. New nodes can then be used
-// with these credentials only, unless they are given an ACL.
-func WithCredentials(user, password string) Option {
-	return Option{func(s *settings) { s.User, s.Password = user, password }}
-}
-
-// WithTLS connects over TLS. A nil config trusts the system's roots.
-func WithTLS(config *tls.Config) Option {
-	if config == nil {
-		config = new(tls.Config)
-	}
-	return Option{func(s *settings) { s.TLS = config }}
-}
-
-// WithFollowConfig follows the ensemble through a reconfig, by the addresses in /zookeeper/config.
-func WithFollowConfig() Option { return Option{func(s *settings) { s.FollowConfig = true }} }
 
 // Open returns a client for a connect string, such as "zk1,zk2,zk3/chroot" or the
 // same after "zk://". It connects in the background. All paths are below the chroot,

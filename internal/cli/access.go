@@ -14,6 +14,7 @@ import (
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/support/secrets"
+	"github.com/baton-ha/baton/zookeeper"
 )
 
 const authVariable = secrets.AuthVariable
@@ -59,7 +60,7 @@ func storeSettings(c *cli.Command) (storeurl.Settings, error) {
 	}
 	settings := storeurl.Settings{
 		URL: c.String("store"), TLS: c.Bool("tls"), FollowConfig: c.Bool("follow-config"), ServerName: text(c, "tls-server-name"),
-		CAFile: text(c, "tls-ca"), CertFile: text(c, "tls-cert"), KeyFile: text(c, "tls-key"),
+		CAFile: text(c, "tls-ca"), CertFile: text(c, "tls-cert"), KeyFile: text(c, "tls-key"), ReadOnly: c.Bool("read-only"),
 	}
 	// A variable that was left empty must not drop a safeguard.
 	for _, flag := range []string{"auth-file", "tls", "tls-ca", "tls-cert", "tls-key", "tls-server-name"} {
@@ -109,8 +110,28 @@ func openClient(c *cli.Command, log *slog.Logger) (*baton.Client, storeurl.Setti
 	if settings.FollowConfig {
 		options = append(options, baton.WithFollowConfig())
 	}
+	if settings.ReadOnly {
+		options = append(options, baton.WithReadOnly())
+	}
 	client, err := baton.Open(settings.URL, options...)
 	return client, settings, badUsage(err)
+}
+
+func openEnsemble(settings storeurl.Settings, log *slog.Logger, options ...zookeeper.Option) (*zookeeper.Client, error) {
+	options = append(options, zookeeper.WithLogger(log), zookeeper.WithCredentials(settings.User, settings.Password))
+	if config, err := settings.TLSConfig(); err != nil {
+		return nil, badUsage(err)
+	} else if config != nil {
+		options = append(options, zookeeper.WithTLS(config))
+	}
+	if settings.FollowConfig {
+		options = append(options, zookeeper.WithFollowConfig())
+	}
+	if settings.ReadOnly {
+		options = append(options, zookeeper.WithReadOnly())
+	}
+	client, err := zookeeper.Open(settings.URL, options...)
+	return client, badUsage(err)
 }
 
 // storeVariables returns the environment that gives another baton the same access.

@@ -5,12 +5,10 @@ package cli
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"strings"
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
@@ -38,20 +36,6 @@ func requireEnsemble(flags []cli.Flag) []cli.Flag {
 		}
 	}
 	return flags
-}
-
-func openEnsemble(settings storeurl.Settings, log *slog.Logger, options ...zookeeper.Option) (*zookeeper.Client, error) {
-	options = append(options, zookeeper.WithLogger(log), zookeeper.WithCredentials(settings.User, settings.Password))
-	if config, err := settings.TLSConfig(); err != nil {
-		return nil, badUsage(err)
-	} else if config != nil {
-		options = append(options, zookeeper.WithTLS(config))
-	}
-	if settings.FollowConfig {
-		options = append(options, zookeeper.WithFollowConfig())
-	}
-	client, err := zookeeper.Open(settings.URL, options...)
-	return client, badUsage(err)
 }
 
 // nodePath forgives the final slash that people and shells add.

@@ -125,5 +125,5 @@ func NewConfig(text string, options storeurl.Options) (none Config, err error) {
 	if len(options.Servers) > 0 {
 		target.Servers = options.Servers
 	}
-	return Config{Target: target, Logger: options.Logger, TLS: options.TLS, FollowConfig: options.FollowConfig}, nil
+	return Config{Target: target, Logger: options.Logger, TLS: options.TLS, FollowConfig: options.FollowConfig, ReadOnly: options.ReadOnly}, nil
 }

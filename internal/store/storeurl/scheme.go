@@ -36,8 +36,8 @@ type Options struct {
 	Logger         *slog.Logger
 	User, Password string
 	// TLS is nil for plain TCP.
-	TLS          *tls.Config
-	FollowConfig bool
+	TLS                    *tls.Config
+	FollowConfig, ReadOnly bool
 	// Servers, if any, replace those of the URL.
 	Servers []string
 }

@@ -22,7 +22,7 @@ type Settings struct {
 	TLS                       bool
 	CAFile, CertFile, KeyFile string
 	ServerName                string
-	FollowConfig              bool
+	FollowConfig, ReadOnly    bool
 	Servers                   []string
 }
 
@@ -34,7 +34,7 @@ func (s Settings) HasSecret() bool {
 // Options loads all that is not in the URL.
 func (s Settings) Options(logger *slog.Logger) (Options, error) {
 	config, err := s.TLSConfig()
-	return Options{Logger: logger, User: s.User, Password: s.Password, TLS: config, FollowConfig: s.FollowConfig, Servers: s.Servers}, err
+	return Options{Logger: logger, User: s.User, Password: s.Password, TLS: config, FollowConfig: s.FollowConfig, ReadOnly: s.ReadOnly, Servers: s.Servers}, err
 }
 
 // TLSConfig loads the certificates. It returns nil for plain TCP.
