@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/support/retry"
+	"github.com/baton-ha/baton/internal/zk"
 )
 
 // Counter is a number that Curator's DistributedAtomicLong can share. A missing or
@@ -21,7 +22,11 @@ type Counter struct {
 func (c *Client) Counter(path string) *Counter { return &Counter{c, path} }
 
 func (c *Counter) read(ctx context.Context) (value int64, version int32, exists bool, err error) {
-	node, err := c.client.Get(ctx, c.path)
+	var node zk.Node
+	err = c.client.read(ctx, c.path, func(ctx context.Context, conn *zk.Conn) (err error) {
+		node, err = conn.Get(ctx, c.path, nil)
+		return err
+	})
 	switch {
 	case err != nil:
 		return 0, 0, false, ignore(err, ErrNoNode)

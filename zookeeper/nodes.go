@@ -43,10 +43,18 @@ func (c *Client) read(ctx context.Context, path string, try attempt) error {
 	return c.repeat(ctx, try)
 }
 
+// readAny is read for what only shows data, and so may use a server without a quorum.
+func (c *Client) readAny(ctx context.Context, path string, try attempt) error {
+	if err := checkPath(path); err != nil {
+		return err
+	}
+	return c.repeatRead(ctx, try)
+}
+
 // Get reads a node. Like every read, it may be a moment behind other clients'
 // writes, unless it follows [Client.Sync].
 func (c *Client) Get(ctx context.Context, path string) (node Node, err error) {
-	err = c.read(ctx, path, func(ctx context.Context, conn *zk.Conn) error {
+	err = c.readAny(ctx, path, func(ctx context.Context, conn *zk.Conn) error {
 		found, err := conn.Get(ctx, path, nil)
 		node = Node{path, found.Data, Stat(found.Stat)}
 		return err
@@ -56,7 +64,7 @@ func (c *Client) Get(ctx context.Context, path string) (node Node, err error) {
 
 // Exists reports whether there is a node, and its state.
 func (c *Client) Exists(ctx context.Context, path string) (stat Stat, exists bool, err error) {
-	err = c.read(ctx, path, func(ctx context.Context, conn *zk.Conn) (err error) {
+	err = c.readAny(ctx, path, func(ctx context.Context, conn *zk.Conn) (err error) {
 		var found zk.Stat
 		found, exists, err = conn.Exists(ctx, path, nil)
 		stat = Stat(found)
@@ -67,7 +75,7 @@ func (c *Client) Exists(ctx context.Context, path string) (stat Stat, exists boo
 
 // Children returns the sorted names of a node's children.
 func (c *Client) Children(ctx context.Context, path string) (names []string, err error) {
-	err = c.read(ctx, path, func(ctx context.Context, conn *zk.Conn) (err error) {
+	err = c.readAny(ctx, path, func(ctx context.Context, conn *zk.Conn) (err error) {
 		names, err = conn.Children(ctx, path, nil)
 		return err
 	})

@@ -17,12 +17,22 @@ var reloadBackoff = retry.Backoff{First: time.Second, Max: time.Second}
 type attempt func(context.Context, *zk.Conn) error
 
 // repeat makes an attempt, on one connection after another, until the server has answered it.
+// That server has a quorum.
 func (c *Client) repeat(ctx context.Context, try attempt) error {
+	return c.repeatOn(ctx, c.session.Conn, try)
+}
+
+// repeatRead is repeat for what only shows data. With WithReadOnly, its connection may be ReadOnly.
+func (c *Client) repeatRead(ctx context.Context, try attempt) error {
+	return c.repeatOn(ctx, c.session.Reader, try)
+}
+
+func (c *Client) repeatOn(ctx context.Context, connect func(context.Context) (*zk.Conn, error), try attempt) error {
 	ctx, cancel := c.bind(ctx)
 	defer cancel()
 	backoff := retry.Backoff{First: 2 * time.Millisecond, Max: time.Second}
 	for ; ctx.Err() == nil; retry.Sleep(ctx, backoff.Next()) {
-		conn, err := c.session.Conn(ctx)
+		conn, err := connect(ctx)
 		if err != nil {
 			// Its own error may only say that the context is done.
 			if errors.Is(err, context.Canceled) || errors.Is(err, ErrClosed) {
