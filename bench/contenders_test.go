@@ -28,10 +28,10 @@ type contender struct {
 	command func(address, path, id, acts string, warmUp int) *exec.Cmd
 }
 
-func batonContender(t *testing.T, zookeeper string) contender {
+func batonContender(t *testing.T, zookeeper string, lease time.Duration) contender {
 	program := testenv.Build(t, "internal/testenv/libmember", "-tags=bench")
 	return contender{"baton", zookeeper, func(address, path, id, acts string, _ int) *exec.Cmd {
-		return cluster.Command(program, address+path, shortLease.String(), id, acts)
+		return cluster.Command(program, address+path, lease.String(), id, acts)
 	}}
 }
 

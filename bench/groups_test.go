@@ -22,7 +22,7 @@ import (
 	_ "github.com/baton-ha/baton/stores/redis"
 )
 
-var hold = flag.Duration("hold", 10*time.Minute, "how long 10,000 groups are held; 1,000 are held for a tenth of it")
+var hold = flag.Duration("hold", 10*time.Minute, "how long the shortest lease and 10,000 groups are held; 1,000 are held for a tenth of it")
 
 // durableServer starts a server that syncs each commit. It returns its URL, and its own count of commits.
 func durableServer(t *testing.T, kind string) (url string, commits func() int64) {

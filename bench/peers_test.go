@@ -57,7 +57,7 @@ func reportOverlaps(fault, contender string, overlaps samples) {
 func TestPeers(t *testing.T) {
 	server := stockZooKeeper(t)
 	contenders := []contender{
-		batonContender(t, server.Address), curatorContender(t, server.Address), kazooContender(server.Address), etcdContender(t),
+		batonContender(t, server.Address, shortLease), curatorContender(t, server.Address), kazooContender(server.Address), etcdContender(t),
 	}
 	times := make(results)
 	t.Run(resigned, func(t *testing.T) {
@@ -181,7 +181,7 @@ func measureFaults(t *testing.T, c contender, times results) {
 func TestCutOff(t *testing.T) {
 	const fault = "Leader's server cut off"
 	ensemble := testenv.StartEnsemble(t, 3, 0)
-	for _, c := range []contender{batonContender(t, ""), curatorContender(t, ""), kazooContender("")} {
+	for _, c := range []contender{batonContender(t, "", shortLease), curatorContender(t, ""), kazooContender("")} {
 		var overlaps samples
 		for range 3 {
 			t.Run(c.name, func(t *testing.T) {

@@ -100,8 +100,12 @@ func TestTasks(t *testing.T) {
 	ofKazoo := max(alone, together)
 	for _, s := range []shape{{4, 8}, pool, {1, 256}} {
 		ofBaton, ofCurator := inTurn(ours(s), peer(curator, 3000, s))
-		judge(fmt.Sprintf("Tasks, %v: 5 times the faster peer", s), ofBaton >= 5*max(ofCurator, ofKazoo),
-			"%.0f a second; Curator %.0f, kazoo %.0f", ofBaton, ofCurator, ofKazoo)
+		target, speedUp := 10.0, ofBaton/max(ofCurator, ofKazoo)
+		if s.concurrency == 8 {
+			target = 5
+		}
+		judge(fmt.Sprintf("Tasks, %v: %v times the faster peer", s, target), speedUp >= target,
+			"%.1f times; %.0f a second; Curator %.0f, kazoo %.0f", speedUp, ofBaton, ofCurator, ofKazoo)
 	}
 	// Both are filled before either is measured, so that both meet the garbage of the filling.
 	var times [2]samples

@@ -58,13 +58,14 @@ func TestToolkit(t *testing.T) {
 	for _, measure := range []struct {
 		name, title string
 		count       int
-	}{{"mutex", "Mutex hand-off among 4 clients", 1000}, {"latch", "Latch handover", 100}, {"cache", "Loading 10,000 children", 10_000}} {
+		target      float64
+	}{{"mutex", "Mutex hand-off among 4 clients", 1000, 1.5}, {"latch", "Latch handover", 100, 1}, {"cache", "Loading 10,000 children", 10_000, 3}} {
 		t.Run(measure.name, func(t *testing.T) {
 			peers := []measurer{
 				startMeasurer(t, exec.Command(testenv.Build(t, "bench/peers/toolkit", "-tags=bench"), server.Address)),
 				startMeasurer(t, exec.Command("java", append(testenv.Curator(t, "bench/peers/CuratorToolkit.java"), server.Address)...)),
 			}
-			var times [2]samples
+			var costs [2]cost
 			var memory [2]float64
 			for run := range warmUps + runs {
 				for i, peer := range peers {
@@ -73,18 +74,17 @@ func TestToolkit(t *testing.T) {
 					if measure.name == "cache" {
 						path = fill(t, client, measure.count)
 					}
-					if took := peer.take(t, measure.name, path, measure.count); run >= warmUps {
-						times[i] = append(times[i], took)
-					}
+					costs[i].add(t, run >= warmUps, peer, server, measure.name, path, measure.count)
 					// The JVM is at its smallest after the first run.
 					if run == 0 {
 						memory[i] = pss(t, peer.PID())
 					}
 				}
 			}
-			ours, theirs := times[0].median(), times[1].median()
-			judge(measure.title+": as fast as Curator", ours <= theirs, "median %v against %v, %.2f times the speed",
+			ours, theirs := costs[0].times.median(), costs[1].times.median()
+			judge(fmt.Sprintf("%s: %v times as fast as Curator", measure.title, measure.target), float64(ours)*measure.target <= float64(theirs), "median %v against %v, %.2f times the speed",
 				ours.Round(time.Microsecond), theirs.Round(time.Microsecond), float64(theirs)/float64(ours))
+			report(measure.title+", processor time for each", costs[0].processor(measure.count)+"; Curator "+costs[1].processor(measure.count))
 			judge(measure.title+": half of Curator's memory", memory[0] <= memory[1]/2, "%.1f MiB against %.1f MiB; at the end %.1f against %.1f",
 				memory[0], memory[1], pss(t, peers[0].PID()), pss(t, peers[1].PID()))
 		})
