@@ -9,10 +9,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/go-zookeeper/zk"
-
 	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/internal/testenv/cluster"
+	"github.com/baton-ha/baton/internal/zk/proto"
 )
 
 func TestCredentialsCloseAnOpenGroupOnceEveryMemberHasThem(t *testing.T) {
@@ -22,7 +21,7 @@ func TestCredentialsCloseAnOpenGroupOnceEveryMemberHasThem(t *testing.T) {
 	testenv.Must(t, owner.AddAuth("digest", []byte("billing:"+password)))
 	open := func() (nodes []string) {
 		for node := range owner.Tree(z.node("")) {
-			if _, _, err := stranger.Get(node); !errors.Is(err, zk.ErrNoAuth) {
+			if _, _, err := stranger.Get(node); !errors.Is(err, proto.NoAuth) {
 				nodes = append(nodes, node)
 			}
 		}

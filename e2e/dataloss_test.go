@@ -15,8 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-zookeeper/zk"
-
 	"github.com/baton-ha/baton/internal/support/clock"
 	"github.com/baton-ha/baton/internal/testenv"
 )
@@ -120,7 +118,7 @@ func TestMembersJoinInOrderWhenTheSequenceCounterIsExhausted(t *testing.T) {
 	server.Await(t)
 	z := onServer(t, server, endless)
 	assertEqual(t, "the exit code", z.Baton("run", "--group=billing", "true").ExitCode(), 0)
-	_, err := server.Admin(t).Create(z.node("members/preset"), nil, 0, zk.WorldACL(zk.PermAll))
+	_, err := server.Admin(t).Create(z.node("members/preset"), nil, 0, testenv.WorldACL(testenv.PermAll))
 	testenv.Must(t, err)
 	server.Kill()
 	presetSequence(t, server, z.node("members/preset"), math.MaxInt32-1)

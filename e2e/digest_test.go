@@ -5,10 +5,9 @@ package e2e
 import (
 	"testing"
 
-	"github.com/go-zookeeper/zk"
-
 	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/internal/testenv/cluster"
+	"github.com/baton-ha/baton/internal/zk/proto"
 )
 
 func TestCredentialsWorkWithAnotherDigestAndAdmitNoCertificate(t *testing.T) {
@@ -32,7 +31,7 @@ func TestCredentialsWorkWithAnotherDigestAndAdmitNoCertificate(t *testing.T) {
 				assertEqual(t, "the exit code with credentials", run(cluster.Group, auth), 0)
 			}
 			_, _, err = stranger.Get(z.node("lease"))
-			assertEqual(t, "a stranger's read", err, zk.ErrNoAuth)
+			assertEqual(t, "a stranger's read", err, error(proto.NoAuth))
 			assertEqual(t, "the exit code with their certificate alone", run(cluster.Group), certificateAlone)
 			z.Store, z.Env = z.url(server.Address), nil
 			assertEqual(t, "the exit code with the credentials alone", run(cluster.Group, auth), 0)

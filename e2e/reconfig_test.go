@@ -45,7 +45,7 @@ func TestALiveReconfigReplacesEveryServerWithNoFailover(t *testing.T) {
 			if err == nil && strings.Contains(string(config), fresh.Address) {
 				return true
 			}
-			_, _ = admin.Reconfig(voters, -1)
+			_ = admin.Reconfig(voters)
 			return false
 		})
 		for _, member := range z.Members {

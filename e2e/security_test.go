@@ -11,10 +11,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/go-zookeeper/zk"
-
 	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/internal/testenv/cluster"
+	"github.com/baton-ha/baton/internal/zk/proto"
 )
 
 const password = "hunter2:with a colon"
@@ -47,7 +46,7 @@ func TestDigestCredentialsLockEveryNodeAndOutliveReconnectsAndExpiry(t *testing.
 	nodes := owner.Tree(z.chroot)
 	assertEqual(t, "the number of nodes", len(nodes), 9)
 	for node := range nodes {
-		if _, err := stranger.Set(node, nil, -1); !errors.Is(err, zk.ErrNoAuth) {
+		if _, err := stranger.Set(node, nil, -1); !errors.Is(err, proto.NoAuth) {
 			t.Errorf("a stranger's write of %s returned %v", node, err)
 		}
 	}
@@ -217,7 +216,7 @@ func TestAUsedUpQuotaIsExplained(t *testing.T) {
 	z.AwaitWhole(testenv.Term{})
 	// These are the nodes that "setquota -N 1" makes.
 	admin.Put("/zookeeper/quota"+z.chroot+"/zookeeper_limits", "count=-1,bytes=-1=;byteHardLimit=-1;countHardLimit=1")
-	_, err := admin.Create("/zookeeper/quota"+z.chroot+"/zookeeper_stats", []byte("count=0,bytes=0"), 0, zk.WorldACL(zk.PermAll))
+	_, err := admin.Create("/zookeeper/quota"+z.chroot+"/zookeeper_stats", []byte("count=0,bytes=0"), 0, testenv.WorldACL(testenv.PermAll))
 	testenv.Must(t, err)
 	assertOneLine(t, z.Baton("run", "--group", cluster.Group, "true"), 1, "a hard quota is used up; raise it")
 }

@@ -15,9 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-zookeeper/zk"
-
 	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/zk/proto"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
@@ -176,7 +175,7 @@ func TestCachesEqualTheServerAfterRandomChanges(t *testing.T) {
 				node += fmt.Sprint("/", random.IntN(4))
 			}
 			data := []byte(fmt.Sprint(changes))
-			open := zk.WorldACL(zk.PermAll)
+			open := testenv.WorldACL(testenv.PermAll)
 			var err error
 			switch choice := random.IntN(100); {
 			case !exists[node] && !exists[path.Dir(node)]:
@@ -195,7 +194,7 @@ func TestCachesEqualTheServerAfterRandomChanges(t *testing.T) {
 				err = admin.Delete(node, -1)
 				delete(exists, node)
 			default:
-				_, err = admin.Multi(&zk.DeleteRequest{Path: node, Version: -1}, &zk.CreateRequest{Path: node, Data: data, Acl: open})
+				err = admin.Multi(proto.Write{Op: proto.OpDelete, Path: node, Version: -1}, proto.Write{Op: proto.OpCreate, Path: node, Data: data, ACL: open})
 			}
 			s.must(err)
 			changes++

@@ -13,8 +13,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/go-zookeeper/zk"
 )
 
 // Backup is an empty store whose data can be saved to a folder, or restored from one, without baton's help.
@@ -119,7 +117,7 @@ func zooKeeperBackup(t testing.TB) Backup {
 		return nodes
 	}, func(path, data string) {
 		// Put would raise the node's version.
-		_, err := admin.Create(place.Name+path, []byte(data), 0, zk.WorldACL(zk.PermAll))
+		_, err := admin.Create(place.Name+path, []byte(data), 0, WorldACL(PermAll))
 		Must(t, err)
 	})
 }

@@ -27,6 +27,8 @@ type Relay struct {
 	// redialFor is how long to wait for a target that is not listening.
 	redialFor time.Duration
 	edit      func([]byte) []byte
+	// old is set by NewOldRelay.
+	old bool
 	// trap picks the request whose reply is lost; sprung is closed when one was.
 	trap     func(request []byte) bool
 	sprung   chan struct{}
@@ -39,6 +41,20 @@ type Relay struct {
 func NewRelay(t testing.TB, target string) *Relay {
 	t.Helper()
 	return NewRelayAt(t, FreeAddress(t), target)
+}
+
+// addedAfter35 are multiRead, getEphemerals, getAllChildrenNumber, setWatches2, addWatch and whoAmI.
+var addedAfter35 = []uint32{22, 103, 104, 105, 106, 107}
+
+const unknownOpcode = 9999
+
+// NewOldRelay makes a ZooKeeper server look like 3.5. It renumbers the requests that 3.5 lacks, and
+// so the server does what 3.5 does with them: it answers Unimplemented, out of turn, and hangs up.
+func NewOldRelay(t testing.TB, target string) *Relay {
+	t.Helper()
+	r := NewRelay(t, target)
+	r.update(func() { r.old = true })
+	return r
 }
 
 // NewRelayAt is NewRelay on a given loopback address.
@@ -263,6 +279,8 @@ func (e *exchange) request(data []byte) []byte {
 	case first && e.edit != nil:
 		return e.edit(data)
 	case first || !e.framed || e.doomed:
+	case e.old && slices.Contains(addedAfter35, binary.BigEndian.Uint32(data[8:])):
+		binary.BigEndian.PutUint32(data[8:], unknownOpcode)
 	case e.dropNext && bytes.Contains(data, []byte("/baton/")):
 		e.dropNext = false
 		return nil

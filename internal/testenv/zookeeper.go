@@ -4,7 +4,6 @@ package testenv
 
 import (
 	"crypto/rand"
-	"fmt"
 	"io"
 	"net"
 	"os"
@@ -16,8 +15,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/go-zookeeper/zk"
 )
 
 // Jars returns a class path of Debian's Java libraries.
@@ -177,77 +174,4 @@ func (z *ZooKeeper) Metric(t testing.TB, name string) int {
 	value, err := strconv.Atoi(match[1])
 	Must(t, err)
 	return value
-}
-
-// Admin is a plain client, standing in for an operator at zkCli.
-type Admin struct {
-	*zk.Conn
-	t testing.TB
-}
-
-type quiet struct{}
-
-func (quiet) Printf(string, ...any) {}
-
-// Admin connects to the server until the test ends.
-func (z *ZooKeeper) Admin(t testing.TB) Admin {
-	t.Helper()
-	conn, _, err := zk.Connect([]string{z.Address}, 30*time.Second, zk.WithLogger(quiet{}))
-	Must(t, err)
-	t.Cleanup(conn.Close)
-	Wait(t, "a session", func() bool { return conn.State() == zk.StateHasSession })
-	return Admin{conn, t}
-}
-
-// Tree returns the data and version of a node and of all below it.
-func (a Admin) Tree(path string) map[string]string {
-	a.t.Helper()
-	tree := make(map[string]string)
-	for _, node := range a.walk(path) {
-		if data, stat, err := a.Get(node); err == nil {
-			tree[node] = fmt.Sprintf("%s (version %d, children's %d)", data, stat.Version, stat.Cversion)
-		}
-	}
-	return tree
-}
-
-// walk lists children before their parents.
-func (a Admin) walk(path string) []string {
-	children, _, err := a.Children(path)
-	if err != nil {
-		return nil
-	}
-	var nodes []string
-	for _, child := range children {
-		nodes = append(nodes, a.walk(path+"/"+child)...)
-	}
-	return append(nodes, path)
-}
-
-// DeleteTree deletes a node and all below it at one stroke.
-func (a Admin) DeleteTree(path string) {
-	a.t.Helper()
-	Wait(a.t, "the deletion of "+path, func() bool { return a.TryDeleteTree(path) })
-}
-
-// TryDeleteTree is one attempt at DeleteTree.
-func (a Admin) TryDeleteTree(path string) bool {
-	var ops []any
-	for _, node := range a.walk(path) {
-		ops = append(ops, &zk.DeleteRequest{Path: node, Version: -1})
-	}
-	_, err := a.Multi(ops...)
-	return len(ops) > 0 && err == nil
-}
-
-// Put creates or overwrites a node, with any missing parents.
-func (a Admin) Put(path, data string) {
-	a.t.Helper()
-	for i := range path + "/" {
-		if i > 0 && (i == len(path) || path[i] == '/') {
-			_, _ = a.Create(path[:i], nil, 0, zk.WorldACL(zk.PermAll))
-		}
-	}
-	_, err := a.Set(path, []byte(data), -1)
-	Must(a.t, err)
 }

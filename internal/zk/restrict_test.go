@@ -8,9 +8,8 @@ import (
 	"path"
 	"testing"
 
-	"github.com/go-zookeeper/zk"
-
 	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/zk/proto"
 )
 
 func TestRestrictWaitsForStrangersAndKeepsChosenACLs(t *testing.T) {
@@ -24,7 +23,7 @@ func TestRestrictWaitsForStrangersAndKeepsChosenACLs(t *testing.T) {
 	for _, name := range append(open, "/g/chosen", "/other") {
 		admin.Put(config.Chroot+name, "")
 	}
-	chosen := zk.WorldACL(zk.PermRead | zk.PermAdmin)
+	chosen := testenv.WorldACL(testenv.PermRead | testenv.PermAdmin)
 	_, err := admin.SetACL(config.Chroot+"/g/chosen", chosen, AnyVersion)
 	testenv.Must(t, err)
 	register := func(name, user string) (*Client, *Conn) {
@@ -37,7 +36,7 @@ func TestRestrictWaitsForStrangersAndKeepsChosenACLs(t *testing.T) {
 	}
 	denied := func(name string) bool {
 		_, _, err := admin.Get(path.Join(config.Chroot, name))
-		return errors.Is(err, zk.ErrNoAuth)
+		return errors.Is(err, proto.NoAuth)
 	}
 	for _, user := range []string{"", "other"} {
 		stranger, _ := register("stranger", user)

@@ -12,8 +12,6 @@ import (
 	"testing"
 	"time"
 
-	gozk "github.com/go-zookeeper/zk"
-
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/testenv"
@@ -77,7 +75,7 @@ func TestAGroupThatIsDeniedFailsNoOtherOfItsBatch(t *testing.T) {
 	mustSwap(t, s, loadBatch(t, s, false)[:6])
 	admin.Put(chroot+"/baton/g7", "")
 	for _, node := range []string{"g2/lease", "g7"} {
-		_, err := admin.SetACL(chroot+"/baton/"+node, gozk.WorldACL(gozk.PermRead), -1)
+		_, err := admin.SetACL(chroot+"/baton/"+node, testenv.WorldACL(testenv.PermRead), -1)
 		testenv.Must(t, err)
 	}
 	for i, result := range s.Swap(testenv.Context(t), loadBatch(t, s, false)[:10]) {

@@ -105,6 +105,8 @@ func (d *decoder) reply(op Op) (r Reply) {
 		r.Data, r.Stat = d.buffer(), d.stat()
 	case OpGetChildren:
 		r.Children = d.strings()
+	case OpGetChildren2:
+		r.Children, r.Stat = d.strings(), d.stat()
 	case OpGetACL:
 		r.ACL, r.Stat = d.acl(), d.stat()
 	case OpSASL:

@@ -19,9 +19,11 @@ const (
 	OpGetChildren     Op = 8
 	OpSync            Op = 9
 	OpPing            Op = 11
+	OpGetChildren2    Op = 12
 	OpCheck           Op = 13
 	OpMulti           Op = 14
 	OpCreate2         Op = 15
+	OpReconfig        Op = 16
 	OpRemoveWatches   Op = 18
 	OpCreateContainer Op = 19
 	OpCreateTTL       Op = 21
@@ -80,6 +82,12 @@ func SetACL(path string, acl []ACL, version int32) Request {
 
 // Sync makes a server catch up with its leader.
 func Sync() Request { return Request{Op: OpSync, body: withPath("/")} }
+
+// Reconfig replaces the ensemble's members, which are server lines with commas between them.
+func Reconfig(members string) Request {
+	const anyVersion = -1
+	return Request{Op: OpReconfig, body: encoder{}.buffer(nil).buffer(nil).string(members).int64(anyVersion)}
+}
 
 // Auth adds credentials to the connection.
 func Auth(scheme string, credentials []byte) Request {
