@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/baton-ha/baton/internal/zk"
 )
@@ -16,6 +17,8 @@ import (
 // Cache is a copy of some nodes that follows the server, through lost connections and
 // sessions. It may skip a state that lasts only briefly. Do not change its nodes' data.
 // What their [Stat] says of children and ACLs may be out of date.
+//
+// It costs the server one watch, or before ZooKeeper 3.6 up to two for each node.
 type Cache struct {
 	client *Client
 	root   string
@@ -23,11 +26,13 @@ type Cache struct {
 	top, bottom int
 	life        context.Context
 	stop        context.CancelFunc
+	recheck     *time.Ticker
 
 	mu    sync.RWMutex
 	nodes map[string]*Node
-	// synced is the connection on which the cache has last caught up.
-	synced *zk.Conn
+	// source is the connection whose server has nothing newer to tell. Nothing in nodes is later than zxid.
+	source *zk.Conn
+	zxid   int64
 	// failure is why the root cannot be read.
 	failure error
 	readers map[*cacheReader]bool
@@ -48,20 +53,13 @@ func (c *Client) newCache(root string, top, bottom int) (*Cache, error) {
 	}
 	cache := &Cache{client: c, root: root, top: top, bottom: bottom, nodes: make(map[string]*Node), readers: make(map[*cacheReader]bool)}
 	cache.life, cache.stop = context.WithCancel(c.life)
-	loader := &cacheLoader{Cache: cache, changes: zk.NewChanges(), known: make(map[string]int64)}
-	c.spawn(loader.run)
+	cache.recheck = time.NewTicker(recheckInterval)
+	c.spawn((&cacheLoader{Cache: cache}).run)
 	return cache, nil
 }
 
 // Close stops following the server, and ends the iterators. The last view stays readable, and is stale.
 func (c *Cache) Close() { c.stop() }
-
-func (c *Cache) level(path string) int {
-	if path == c.root {
-		return 0
-	}
-	return strings.Count(path[len(c.root)-1:], "/")
-}
 
 // Get returns the node with a full path.
 func (c *Cache) Get(path string) (Node, bool) {
@@ -86,24 +84,28 @@ func (c *Cache) Nodes() []Node {
 	return nodes
 }
 
-// Stale reports whether the cache is loading, or cut off and answering from its last view.
+// Stale reports whether the cache is loading, is cut off and answers from its last view,
+// or has only a server without a quorum.
 func (c *Cache) Stale() bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return c.stale()
 }
 
-func (c *Cache) stale() bool { return c.synced == nil || !c.synced.Alive() || c.life.Err() != nil }
+func (c *Cache) stale() bool { return !c.ready() || c.source.ReadOnly }
 
-// Ready waits until the cache is not stale. It fails if the cache's path cannot be read.
+func (c *Cache) ready() bool { return c.source != nil && c.source.Alive() && c.life.Err() == nil }
+
+// Ready waits until the cache is not stale. With [WithReadOnly] it also returns once the cache has all
+// that a server without a quorum can tell, and is then still stale. It fails if the cache's path cannot be read.
 func (c *Cache) Ready(ctx context.Context) error {
 	r := &cacheReader{woken: zk.NewSignal()}
 	defer c.subscribe(r)()
 	for {
 		c.mu.RLock()
-		stale, failure := c.stale(), c.failure
+		ready, failure := c.ready(), c.failure
 		c.mu.RUnlock()
-		if !stale || failure != nil {
+		if ready || failure != nil {
 			return failure
 		}
 		select {
@@ -129,7 +131,7 @@ func (c *Cache) update(change func()) {
 // put needs c.mu. A nil node is one that has gone.
 func (c *Cache) put(path string, node *Node) {
 	old := c.nodes[path]
-	if c.level(path) < c.top || sameNode(old, node) {
+	if level(c.root, path) < c.top || sameNode(old, node) {
 		return
 	}
 	if node == nil {

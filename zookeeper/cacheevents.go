@@ -19,7 +19,8 @@ const (
 	Removed EventKind = "removed"
 	// Synced follows the events of the first load, and those of each catch-up after an outage.
 	Synced EventKind = "synced"
-	// Stale means that the cache has lost its connection.
+	// Stale means that the cache has lost its connection. It also follows a first load from a
+	// server without a quorum, in place of Synced.
 	Stale EventKind = "stale"
 )
 
@@ -35,7 +36,9 @@ type Event struct {
 type cacheReader struct {
 	// delivered is nil for a reader that wants no events. Its nil values are nodes that were absent.
 	delivered map[string]*Node
-	woken     zk.Signal
+	// state is the last of Synced and Stale that was delivered, if any.
+	state EventKind
+	woken zk.Signal
 }
 
 func (r *cacheReader) note(path string, old, node *Node) {
@@ -73,12 +76,8 @@ func (c *Cache) Events(ctx context.Context) iter.Seq[Event] {
 	return func(yield func(Event) bool) {
 		r := &cacheReader{delivered: make(map[string]*Node), woken: zk.NewSignal()}
 		defer c.subscribe(r)()
-		for wasStale := true; ; {
-			events, stale := c.collect(r)
-			if stale != wasStale {
-				events, wasStale = append(events, Event{Kind: map[bool]EventKind{true: Stale, false: Synced}[stale]}), stale
-			}
-			for _, event := range events {
+		for {
+			for _, event := range c.collect(r) {
 				if ctx.Err() != nil || c.life.Err() != nil || !yield(event) {
 					return
 				}
@@ -94,8 +93,8 @@ func (c *Cache) Events(ctx context.Context) iter.Seq[Event] {
 	}
 }
 
-// collect returns the events that bring a reader up to date: removals from the leaves up, and then the rest.
-func (c *Cache) collect(r *cacheReader) (events []Event, stale bool) {
+// collect returns the events that bring a reader up to date: removals from the leaves up, the other changes, and the state.
+func (c *Cache) collect(r *cacheReader) (events []Event) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var removals []Event
@@ -113,6 +112,13 @@ func (c *Cache) collect(r *cacheReader) (events []Event, stale bool) {
 		}
 	}
 	r.delivered = make(map[string]*Node)
+	state := Synced
+	if c.stale() {
+		state = Stale
+	}
+	if state != r.state && (r.state != "" || state == Synced || c.ready()) {
+		events, r.state = append(events, Event{Kind: state}), state
+	}
 	slices.Reverse(removals)
-	return append(removals, events...), c.stale()
+	return append(removals, events...)
 }

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/baton-ha/baton/internal/zk"
 )
@@ -41,6 +42,17 @@ func (m Mode) check(path string) error {
 	return checkPath(path)
 }
 
+func (m Mode) checkTTL(ttl time.Duration) error {
+	switch {
+	case ttl == 0:
+	case m != Persistent && m != Sequential:
+		return errors.New("only a persistent or a sequential node can have a TTL; leave it out, or change the mode")
+	case ttl < time.Millisecond || ttl > zk.MaxTTL:
+		return fmt.Errorf("a TTL of %v is out of range; choose one from 1ms to 34 years", ttl)
+	}
+	return nil
+}
+
 // CreateOptions describe a new node. The zero value is a persistent one.
 type CreateOptions struct {
 	Mode Mode
@@ -54,11 +66,18 @@ type CreateOptions struct {
 	// has deleted the first. If the context ends first, the outcome is unknown, and the client
 	// deletes the node if it stays open for long enough.
 	Protected bool
+	// TTL, unless it is zero, lets the server delete a [Persistent] or [Sequential] node that has no children and has
+	// not been written for so long. A server without extendedTypesEnabled=true answers [ErrUnsupported].
+	TTL time.Duration
+}
+
+func (o CreateOptions) op(path string, data []byte) Op {
+	return CreateOp(path, data, o.Mode, o.ACL...).WithTTL(o.TTL)
 }
 
 // Create makes a node, and returns its path.
 func (c *Client) Create(ctx context.Context, path string, data []byte, options CreateOptions) (created string, err error) {
-	if err := options.Mode.check(path); err != nil {
+	if err := options.op(path, data).fault; err != nil {
 		return "", err
 	}
 	if options.Protected {
@@ -80,7 +99,7 @@ func (c *Client) Create(ctx context.Context, path string, data []byte, options C
 
 func createOn(ctx context.Context, conn *zk.Conn, name string, data []byte, options CreateOptions) (string, error) {
 	for parent := path.Dir(name); ; {
-		results, err := commitOn(ctx, conn, CreateOp(name, data, options.Mode, options.ACL...))
+		results, err := commitOn(ctx, conn, options.op(name, data))
 		// This goes round again if the server has reaped a container meanwhile.
 		switch {
 		case err == nil:

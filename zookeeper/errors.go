@@ -18,6 +18,15 @@ var (
 	ErrNotEmpty   = zk.ErrNotEmpty
 	// ErrDenied means that an ACL forbids the call.
 	ErrDenied = zk.ErrDenied
+	// ErrAuthRequired means that the server serves only clients that have authenticated, as
+	// with SASL. The error matches [ErrDenied] too.
+	ErrAuthRequired = zk.ErrAuthRequired
+	// ErrQuota means that a hard quota forbids the write.
+	ErrQuota = zk.ErrQuota
+	// ErrThrottled means that an overloaded server dropped the request, each time until the context was done.
+	ErrThrottled = zk.ErrThrottled
+	// ErrUnsupported means that the server is too old for the call, or has that feature switched off.
+	ErrUnsupported = zk.ErrUnsupported
 	// ErrTooLarge means that a request was not sent, because it is over 1,023 KiB.
 	ErrTooLarge = zk.ErrTooLarge
 	// ErrClosed means that the client, or the cache or registration, is closed.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/baton-ha/baton/internal/zk"
 )
@@ -15,14 +16,24 @@ import (
 type Op struct {
 	step zk.Op
 	path string
-	// creates is set for a create, and fault if the step cannot be sent.
+	// creates and mode are set for a create, and fault if the step cannot be sent.
 	creates bool
+	mode    Mode
 	fault   error
 }
 
 // CreateOp makes a node whose parent exists.
 func CreateOp(path string, data []byte, mode Mode, acl ...ACL) Op {
-	return Op{zk.Create(path, data, zk.Mode(mode)).WithACL(rawACL(acl)), path, true, mode.check(path)}
+	return Op{zk.Create(path, data, zk.Mode(mode)).WithACL(rawACL(acl)), path, true, mode, mode.check(path)}
+}
+
+// WithTTL gives the node of a [CreateOp] a TTL, as [CreateOptions] does.
+func (op Op) WithTTL(ttl time.Duration) Op {
+	if !op.creates {
+		op.fault = cmp.Or(op.fault, errors.New("only a create can have a TTL; call WithTTL on a CreateOp"))
+	}
+	op.step, op.fault = op.step.WithTTL(ttl), cmp.Or(op.fault, op.mode.checkTTL(ttl))
+	return op
 }
 
 // SetOp replaces a node's data if it has that version.
