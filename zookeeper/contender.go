@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -18,65 +17,15 @@ import (
 	"github.com/baton-ha/baton/internal/zk"
 )
 
-// waitQueue is Curator's queue of ephemeral sequential nodes. The owner of the first one has the hold.
-type waitQueue struct {
-	client *Client
-	path   string
-	// kind is what Curator puts before the sequence number.
-	kind    string
-	payload []byte
-	// eager contenders wake one turn early, so that their own turn needs no listing.
-	eager bool
-}
-
-const (
-	latchKind, lockKind = "latch-", "lock-"
-	// lastSequence is where the server's counter sticks.
-	lastSequence = "2147483647"
-)
-
 var errNodeLost = errors.New("the contender's node is gone")
 
-func (q waitQueue) rank(name string) string {
-	if i := strings.LastIndex(name, q.kind); i >= 0 {
-		return name[i+len(q.kind):]
-	}
-	return name
+// leaveBriefly gives a node a moment to be deleted, so that a process that exits
+// right after does not leave it behind. The deletion goes on in the background.
+func leaveBriefly(leave func(context.Context) error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 250*time.Millisecond)
+	defer cancel()
+	_ = leave(ctx)
 }
-
-// list sorts as Curator does, which takes every child for a contender.
-func (q waitQueue) list(ctx context.Context, conn *zk.Conn) ([]string, error) {
-	names, err := conn.Children(ctx, q.path, nil)
-	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(q.rank(a), q.rank(b)) })
-	return names, ignore(err, ErrNoNode)
-}
-
-// acquire joins the queue and waits to be first. It joins again whenever its node is lost.
-func (q waitQueue) acquire(ctx context.Context, wait bool) (*Hold, error) {
-	if err := checkPath(q.path); err != nil {
-		return nil, err
-	}
-	for {
-		c, err := q.join(ctx)
-		if err != nil {
-			return nil, err
-		}
-		err = q.client.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error { return c.await(ctx, conn, wait) })
-		if err == nil {
-			return newHold(c), nil
-		}
-		// A process that exits right after must not leave its node in the queue.
-		leaving, cancel := context.WithTimeout(context.Background(), leaveTimeout)
-		_ = c.leave(leaving)
-		cancel()
-		if !errors.Is(err, errNodeLost) {
-			return nil, err
-		}
-	}
-}
-
-// leaveTimeout is how long a failed call waits for its node to be deleted.
-const leaveTimeout = 250 * time.Millisecond
 
 // contender is one node in a waitQueue.
 type contender struct {
@@ -86,13 +35,11 @@ type contender struct {
 	conn  *zk.Conn
 	token int64
 
-	// watcher follows the node, and the one ahead of it.
+	// watcher follows the node.
 	watcher *zk.Watcher
 	woken   zk.Signal
 	// touched is set when the node's watch has fired and must be set again, and deleted when the node has gone.
 	touched, deleted atomic.Bool
-	// gone is the last other node that was deleted.
-	gone atomic.Pointer[string]
 }
 
 func (q waitQueue) join(ctx context.Context) (*contender, error) {
@@ -102,16 +49,12 @@ func (q waitQueue) join(ctx context.Context) (*contender, error) {
 	}
 	q.client.contenders.Add(1)
 	c := &contender{waitQueue: q, node: node, conn: conn, woken: zk.NewSignal()}
-	own := conn.Abs(node)
 	c.touched.Store(true)
 	c.watcher = &zk.Watcher{Tell: func(change zk.Change) {
-		switch {
-		case change.Path == own && change.Deleted:
+		if change.Deleted {
 			c.deleted.Store(true)
-		case change.Path == own:
+		} else {
 			c.touched.Store(true)
-		case change.Deleted:
-			c.gone.Store(&change.Path)
 		}
 		c.woken.Send()
 	}}
@@ -144,42 +87,46 @@ func (c *contender) watchOwn(ctx context.Context, conn *zk.Conn) error {
 	return err
 }
 
-// await returns nil once the node is first, and the quorum has confirmed its session.
+// await returns nil once it is the node's turn, and the quorum has confirmed its session.
 func (c *contender) await(ctx context.Context, conn *zk.Conn, wait bool) error {
 	if rank := c.rank(c.node); rank >= lastSequence || rank < "0" {
 		return fmt.Errorf("the sequence numbers of %s are used up; stop its users, and delete it", c.path)
 	}
 	c.touched.Store(true)
-	ahead, err := c.listAhead(ctx, conn)
-	for err == nil && len(ahead) > 0 {
-		if !wait {
-			return ErrLocked
-		}
-		watched := len(ahead) - 1
-		if c.eager {
-			watched = max(watched-1, 0)
-		}
-		var deleted bool
-		switch deleted, err = c.awaitChange(ctx, conn, path.Join(c.path, ahead[watched])); {
-		case err != nil:
-		case deleted && watched == 0:
-			// Nobody can have joined ahead, so there is no need to look again.
-			ahead = ahead[1:]
-		default:
-			ahead, err = c.listAhead(ctx, conn)
-		}
+	awaitTurn := c.awaitTurn
+	if c.kind == leaseKind {
+		awaitTurn = c.awaitLease
 	}
-	if err != nil {
+	if err := awaitTurn(ctx, conn, wait); err != nil {
 		return err
 	}
 	return c.confirm(ctx, conn)
 }
 
-// listAhead returns the names that are ahead in the queue.
-func (c *contender) listAhead(ctx context.Context, conn *zk.Conn) ([]string, error) {
+func (c *contender) awaitTurn(ctx context.Context, conn *zk.Conn, wait bool) error {
+	for {
+		ahead, err := c.listAhead(ctx, conn, nil)
+		blockers := c.blockers(ahead)
+		if err != nil || len(blockers) == 0 {
+			return err
+		} else if !wait {
+			return ErrLocked
+		}
+		watched := c.toWatch(blockers)
+		deleted, err := c.awaitDeletion(ctx, conn, watched)
+		// Nobody can have joined ahead, so there is no need to look again. A writer must, because in
+		// later Curators a writer that goes on to read gives its read node the number of its write node.
+		if err != nil || deleted && len(watched) == len(blockers) && c.kind != writeKind {
+			return err
+		}
+	}
+}
+
+// listAhead returns the names that are ahead in the queue. w, if any, is fired when the queue changes.
+func (c *contender) listAhead(ctx context.Context, conn *zk.Conn, w *zk.Watcher) ([]string, error) {
 	var own errgroup.Group
 	own.Go(func() error { return c.watchOwn(ctx, conn) })
-	names, err := c.list(ctx, conn)
+	names, err := c.list(ctx, conn, w)
 	if err := cmp.Or(own.Wait(), err); err != nil {
 		return nil, err
 	}
@@ -187,33 +134,35 @@ func (c *contender) listAhead(ctx context.Context, conn *zk.Conn) ([]string, err
 	if i < 0 {
 		return nil, errNodeLost
 	}
-	// Curator sorts the other kind's nodes last, so each kind would have its own holder.
-	other := map[string]string{latchKind: lockKind, lockKind: latchKind}[c.kind]
-	for _, name := range names {
-		if _, number, found := strings.Cut(name, "-"+other); found && number < c.rank(c.node) {
-			return nil, fmt.Errorf("%s has the node %s, and latches do not exclude selectors or mutexes; use the recipe that the others do", c.path, name)
-		}
-	}
-	return names[:i], nil
+	return names[:i], c.checkUnmixed(ctx, conn, names, c.node)
 }
 
-// awaitChange waits until the node ahead or this one changes, and reports whether the node ahead has gone.
-func (c *contender) awaitChange(ctx context.Context, conn *zk.Conn, ahead string) (deleted bool, err error) {
-	_, err = conn.Get(ctx, ahead, c.watcher)
-	if err != nil {
-		return errors.Is(err, ErrNoNode), ignore(err, ErrNoNode)
+// awaitDeletion waits until the named nodes have all gone, and reports that, or until one of them or this one changes.
+func (c *contender) awaitDeletion(ctx context.Context, conn *zk.Conn, names []string) (deleted bool, err error) {
+	var gone atomic.Int64
+	watcher := &zk.Watcher{Tell: func(change zk.Change) {
+		if !change.Deleted || gone.Add(1) == int64(len(names)) {
+			c.woken.Send()
+		}
+	}}
+	err = zk.Each(len(names), names, func(_ int, name string) error {
+		_, err := conn.Get(ctx, path.Join(c.path, name), watcher)
+		if errors.Is(err, ErrNoNode) {
+			watcher.Tell(zk.Change{Deleted: true})
+		}
+		return ignore(err, ErrNoNode)
+	})
+	if err == nil {
+		err = c.woken.Await(ctx, conn, nil)
 	}
-	// Its signal may have been taken while another node was being watched.
-	if c.deleted.Load() {
-		return false, errNodeLost
+	if gone.Load() == int64(len(names)) {
+		// On a new connection, the node's own deletion may be notified later than these.
+		return conn.Alive(), err
 	}
-	_ = c.woken.Await(ctx, conn, nil) // The next call fails for the same reason.
-	if gone := c.gone.Load(); gone != nil && *gone == conn.Abs(ahead) {
-		// On a new connection, the node's own deletion may be notified later than this one.
-		return conn.Alive(), nil
+	for _, name := range names {
+		conn.Unwatch(path.Join(c.path, name), watcher)
 	}
-	conn.Unwatch(ahead, c.watcher)
-	return false, nil
+	return false, err
 }
 
 // confirm waits until the hold would last beyond the next heartbeat. The heartbeats usually

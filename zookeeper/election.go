@@ -67,7 +67,7 @@ func runHeld(ctx context.Context, hold *Hold, work func(context.Context, *Hold) 
 func (e *Election) Participants(ctx context.Context) (ids []string, err error) {
 	q := e.queue
 	err = q.client.read(ctx, q.path, func(ctx context.Context, conn *zk.Conn) error {
-		names, err := q.list(ctx, conn)
+		names, err := q.list(ctx, conn, nil)
 		ids = nil
 		for i := 0; i < len(names) && err == nil; i++ {
 			var node zk.Node

@@ -15,7 +15,7 @@ import (
 var (
 	// ErrHoldLost matches every cause with which a hold ends, including its release.
 	ErrHoldLost = errors.New("the hold is lost")
-	// ErrLocked means that [Mutex.TryLock] found another holder or waiter.
+	// ErrLocked means that a call such as [Mutex.TryLock] would have had to wait.
 	ErrLocked = errors.New("the mutex is held")
 
 	errUnconfirmed = fmt.Errorf("%w: the quorum has not confirmed the session in time", ErrHoldLost)
@@ -24,7 +24,7 @@ var (
 	errReleased    = fmt.Errorf("%w: it was released", ErrHoldLost)
 )
 
-// Hold is one period as the leader of an election, or as the holder of a mutex.
+// Hold is one period as the leader of an election, or as a holder of a lock or of a semaphore's lease.
 // Release it even after it is lost, or its node may block the queue. It is safe for concurrent use.
 type Hold struct {
 	contender *contender
@@ -112,8 +112,12 @@ func (h *Hold) Left() (untilStop, untilLost time.Duration) {
 	return max(h.contender.stopAt()-now, 0), max(h.contender.expireAt()-now, 0)
 }
 
-// Token returns the node's czxid, which is higher than that of every earlier holder,
-// in Java too. It falls if the ensemble is wiped or restored, and may exceed 2^53.
+// Token returns the node's czxid. That of a leader, a mutex's holder or a writer is higher than
+// that of every earlier holder, in Java too. A reader's is between those of the writers before and after it.
+// Readers, and holders of leases, act side by side with different tokens, so a resource must not refuse
+// one of them for having seen another's.
+//
+// Tokens fall if the ensemble is wiped or restored, and may exceed 2^53.
 func (h *Hold) Token() int64 { return h.contender.token }
 
 // Path returns the path of the hold's node.

@@ -10,12 +10,15 @@ import (
 // reentrant: each call waits its turn, as another process would.
 type Mutex struct{ queue waitQueue }
 
-var hostName = sync.OnceValues(os.Hostname)
+// hostName only tells people who holds, so it may be empty.
+var hostName = sync.OnceValue(func() []byte {
+	host, _ := os.Hostname()
+	return []byte(host)
+})
 
 // Mutex returns the mutex at a path. Keep nothing else below it.
 func (c *Client) Mutex(path string) *Mutex {
-	host, _ := hostName() // It only tells people who holds.
-	return &Mutex{waitQueue{client: c, path: path, kind: lockKind, payload: []byte(host), eager: true}}
+	return &Mutex{waitQueue{client: c, path: path, kind: lockKind, payload: hostName(), eager: true}}
 }
 
 // WithID returns the same mutex, for a user whose nodes show id rather than the host's name.

@@ -47,9 +47,7 @@ func (c *Client) Register(ctx context.Context, path string, data []byte) (*Regis
 	stored := r.setData(data)
 	c.spawn(func() { r.maintain(keeping) })
 	if err := r.await(ctx, stored); err != nil {
-		leaving, cancel := context.WithTimeout(context.Background(), leaveTimeout)
-		defer cancel()
-		_ = r.Close(leaving) // It goes on in the background.
+		leaveBriefly(r.Close)
 		return nil, err
 	}
 	return r, nil

@@ -19,7 +19,8 @@ import (
 func Curator(t testing.TB, source string) []string {
 	t.Helper()
 	NeedServer(t)
-	jars := Jars(t, "curator-recipes", "curator-framework", "curator-client", "guava", "zookeeper", "slf4j-nop")
+	jars := Jars(t, "curator-recipes", "curator-framework", "curator-client", "curator-x-discovery",
+		"jackson-databind", "jackson-core", "jackson-annotations", "guava", "zookeeper", "slf4j-nop")
 	class := strings.TrimSuffix(filepath.Base(source), ".java")
 	mu.Lock()
 	defer mu.Unlock()
