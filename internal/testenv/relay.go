@@ -10,6 +10,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/baton-ha/baton/internal/zk/proto"
 )
 
 // Relay forwards TCP connections to one address, and fails on demand.
@@ -33,6 +35,9 @@ type Relay struct {
 	trap     func(request []byte) bool
 	sprung   chan struct{}
 	dropNext bool
+	// lastOp is the type of the request after whose reply a connection is dropped, and dropped is closed then.
+	lastOp  proto.Op
+	dropped chan struct{}
 	// detour may take a request. Its keep is given the connection to the server once the relay has let go of that.
 	detour func(request []byte) (keep func(server net.Conn))
 }
@@ -148,6 +153,14 @@ func (r *Relay) LoseReply(texts ...string) <-chan struct{} {
 	return sprung
 }
 
+// DropAfterReply makes the next ZooKeeper request of a type its connection's last. Its reply
+// arrives, and then a frame at which the client has to hang up. The channel is closed at that.
+func (r *Relay) DropAfterReply(op proto.Op) <-chan struct{} {
+	dropped := make(chan struct{})
+	r.update(func() { r.lastOp, r.dropped = op, dropped })
+	return dropped
+}
+
 // HoldBack keeps the next request that holds a text, as a slow network might even after its client
 // has hung up. deliver sends it on, and returns once the server has answered.
 func (r *Relay) HoldBack(text string) (held func() bool, deliver func()) {
@@ -242,7 +255,9 @@ type exchange struct {
 	// doomed is set once the request xid has sprung the trap.
 	doomed bool
 	xid    uint32
-	keep   func(server net.Conn)
+	// last is set once the request xid has been the one of DropAfterReply.
+	last bool
+	keep func(server net.Conn)
 }
 
 func (e *exchange) requestLength(data []byte) int {
@@ -279,6 +294,10 @@ func (e *exchange) request(data []byte) []byte {
 	case first && e.edit != nil:
 		return e.edit(data)
 	case first || !e.framed || e.doomed:
+	case e.last:
+		return []byte{}
+	case e.lastOp != 0 && proto.Op(binary.BigEndian.Uint32(data[8:])) == e.lastOp:
+		e.last, e.xid, e.lastOp = true, binary.BigEndian.Uint32(data[4:]), 0
 	case e.old && slices.Contains(addedAfter35, binary.BigEndian.Uint32(data[8:])):
 		binary.BigEndian.PutUint32(data[8:], unknownOpcode)
 	case e.dropNext && bytes.Contains(data, []byte("/baton/")):
@@ -293,6 +312,9 @@ func (e *exchange) request(data []byte) []byte {
 
 func (e *exchange) reply(data []byte) []byte {
 	switch {
+	case e.last && binary.BigEndian.Uint32(data[4:]) == e.xid:
+		close(e.dropped)
+		return slices.Concat(data, make([]byte, 20))
 	case !e.doomed:
 		return data
 	case len(data) >= 8 && binary.BigEndian.Uint32(data[4:]) == e.xid:

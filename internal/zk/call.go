@@ -143,9 +143,18 @@ func (conn *Conn) writeRequests() {
 func (conn *Conn) await(ctx context.Context, c *call) (proto.Reply, error) {
 	select {
 	case <-c.done:
+		return conn.result(c)
 	case <-ctx.Done():
-		return proto.Reply{}, fmt.Errorf("%s has not answered: %w", conn.Server, ctx.Err())
+		return proto.Reply{}, conn.unanswered(ctx)
 	}
+}
+
+func (conn *Conn) unanswered(ctx context.Context) error {
+	return fmt.Errorf("%s has not answered: %w", conn.Server, ctx.Err())
+}
+
+// result is for a call that is done.
+func (conn *Conn) result(c *call) (proto.Reply, error) {
 	if c.err != nil {
 		return proto.Reply{}, c.err
 	}
@@ -196,7 +205,7 @@ func (conn *Conn) readReply(replies *bufio.Reader) error {
 		}
 		return err
 	}
-	c := conn.takePending(frame.Xid)
+	c := conn.takePending(frame)
 	if c == nil {
 		return proto.ErrMalformed
 	}
@@ -212,12 +221,14 @@ func (conn *Conn) readReply(replies *bufio.Reader) error {
 	return nil
 }
 
-// takePending nearly always finds the first. A server refuses some requests out of turn.
-func (conn *Conn) takePending(xid int32) *call {
+// takePending nearly always finds the first. A server refuses some requests out of turn. But one that
+// serves a request out of turn has dropped another, which would wait for as long as the connection lasts.
+func (conn *Conn) takePending(frame proto.Frame) *call {
 	conn.mu.Lock()
 	defer conn.mu.Unlock()
-	i := slices.IndexFunc(conn.pending, func(c *call) bool { return c.xid == xid })
-	if i < 0 {
+	inTurn := frame.Xid > 0 && frame.Code == proto.OK
+	i := slices.IndexFunc(conn.pending, func(c *call) bool { return c.xid == frame.Xid || inTurn && c.xid > 0 })
+	if i < 0 || conn.pending[i].xid != frame.Xid {
 		return nil
 	}
 	c := conn.pending[i]

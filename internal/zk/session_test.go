@@ -21,7 +21,10 @@ import (
 	"github.com/baton-ha/baton/internal/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	testenv.ConfigureShared([]string{"forceSync=no", "minSessionTimeout=1000"}, "-Dzookeeper.enforceQuota=true")
+	testenv.Main(m)
+}
 
 func connect(t *testing.T, config Config) *Client {
 	config.Logger = slog.New(slog.DiscardHandler)

@@ -44,7 +44,13 @@ func (conn *Conn) AddWatch(ctx context.Context, name string, recursive bool, w *
 	if conn.Old {
 		return fmt.Errorf("watch %s: %w: persistent watches need ZooKeeper 3.6 or later", watch.path, ErrUnsupported)
 	}
-	_, err := conn.watch(ctx, watch)
+	err, refused := ErrUnsupported, &conn.session.watches.noLasting
+	if !refused.Load() {
+		_, err = conn.watch(ctx, watch)
+	}
+	if err != nil && refused.Load() {
+		err = fmt.Errorf("%w: persistent watches need the default watchManagerName", ErrUnsupported)
+	}
 	return conn.explain("watch", watch.path, err)
 }
 
@@ -61,9 +67,14 @@ func (conn *Conn) watch(ctx context.Context, watch *watchRequest) (proto.Reply, 
 	if c.watch = watch; table.enqueue(conn, c) {
 		conn.send()
 	}
-	reply, err := conn.await(ctx, c)
-	if ctx.Err() != nil && err != nil {
-		table.abandon(watch)
+	select {
+	case <-c.done:
+	case <-ctx.Done():
+		if table.abandon(watch) {
+			return proto.Reply{}, conn.unanswered(ctx)
+		}
+		// The watcher counts already, so the caller must not hear that it has failed.
+		<-c.done
 	}
-	return reply, err
+	return conn.result(c)
 }

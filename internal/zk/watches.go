@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/baton-ha/baton/internal/zk/proto"
@@ -30,11 +31,18 @@ const maxSetWatches = 128 << 10
 //
 // Before 3.9, a server keeps one kind of watch for a path and a connection, so a read with a watch
 // would silently end a persistent watch. So only the widest kind is set, and its events serve the others.
+// The exception is a list of children beside a recursive watch, which needs only the server's table of
+// watches on data. That list has a watch of its own, since the recursive one misses children that an ACL hides.
 type watchTable struct {
 	// mu is held while a request about a watch is enqueued, so that the server gets them in the table's order.
 	mu    sync.Mutex
 	conn  *Conn
 	paths map[string]*watchEntry
+	// unwanted are the paths that wait for their removal from the server, and removing counts those under way.
+	unwanted []string
+	removing int
+	// noLasting is set once a server has said that it has no persistent watches.
+	noLasting atomic.Bool
 }
 
 type watchEntry struct {
@@ -45,6 +53,8 @@ type watchEntry struct {
 	held, asked watchKind
 	// missing is set if the data watch is on a node that does not exist.
 	missing bool
+	// unwanted is set while the path is in that list.
+	unwanted bool
 }
 
 type subscriber struct {
@@ -58,7 +68,8 @@ type watchRequest struct {
 	path string
 	kind watchKind
 	// watcher is nil once the caller has left.
-	watcher *Watcher
+	watcher  *Watcher
+	answered bool
 }
 
 // enqueue makes the request of a call that has a watch.
@@ -73,7 +84,7 @@ func (t *watchTable) enqueue(conn *Conn, c *call) bool {
 	if watch.op == proto.OpAddWatch {
 		c.request = proto.AddWatch(watch.path, asked&recursiveWatch != 0)
 	} else {
-		c.request = proto.Read(watch.op, watch.path, asked == 0)
+		c.request = proto.Read(watch.op, watch.path, asked == 0 || watch.kind == childWatch && asked&recursiveWatch != 0)
 	}
 	if !conn.enqueue(c) {
 		return false
@@ -83,10 +94,12 @@ func (t *watchTable) enqueue(conn *Conn, c *call) bool {
 	return true
 }
 
-func (t *watchTable) abandon(watch *watchRequest) {
+// abandon keeps a call from adding its watcher, and reports whether it has come in time for that.
+func (t *watchTable) abandon(watch *watchRequest) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	watch.watcher = nil
+	return !watch.answered
 }
 
 // answered takes in the end of a call, whose watch may be nil.
@@ -96,7 +109,13 @@ func (t *watchTable) answered(watch *watchRequest, err error) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if watch.op == proto.OpRemoveWatches {
+		t.removing--
+		t.removeUnwanted()
+		return
+	}
 	entry := t.paths[watch.path]
+	watch.answered = true
 	entry.requests--
 	switch missing := watch.op == proto.OpExists && errors.Is(err, ErrNoNode); {
 	case err == nil || missing:
@@ -106,24 +125,69 @@ func (t *watchTable) answered(watch *watchRequest, err error) {
 		if s := (subscriber{watch.watcher, watch.kind}); s.watcher != nil && !slices.Contains(entry.subscribers, s) {
 			entry.subscribers = append(entry.subscribers, s)
 		}
+		if watch.op == proto.OpAddWatch && entry.held&recursiveWatch != 0 && entry.held&childWatch != 0 {
+			// It has replaced the watch on the children.
+			t.conn.post(proto.SetWatches(t.conn.Zxid(), nil, nil, []string{watch.path}), 2*t.conn.pingInterval())
+		}
+	case errors.Is(err, proto.ErrTooLarge):
+		entry.held |= watch.kind
 	case watch.op == proto.OpAddWatch:
-		// Reads that came after it have relied on it, and set no watches of their own.
-		t.conn.cut(err)
+		t.refused(entry, err)
 	}
 	t.tidy(watch.path, entry)
 }
 
-// tidy takes a path that nobody watches out of the table, and off the server.
-func (t *watchTable) tidy(name string, entry *watchEntry) {
-	// A removal must not follow a read whose reply will add a subscriber.
-	if len(entry.subscribers) > 0 || entry.requests > 0 {
-		return
+// refused takes in a persistent watch that has failed.
+func (t *watchTable) refused(entry *watchEntry, err error) {
+	// The first is how WatchManagerOptimized says it.
+	if errors.Is(err, proto.MarshallingError) || errors.Is(err, proto.Unimplemented) {
+		t.noLasting.Store(true)
 	}
-	delete(t.paths, name)
-	if entry.held != 0 {
-		t.conn.post(proto.RemoveWatches(name), 2*t.conn.pingInterval())
+	// Reads that came after it have relied on it, and set no watches of their own.
+	if entry.asked = entry.held & lasting; entry.requests > 0 {
+		t.conn.cut(errWatchRefused)
 	}
 }
+
+// errWatchRefused does not wrap the server's code, which other calls would take for an answer to them.
+var errWatchRefused = errors.New("the server has refused a persistent watch")
+
+// tidy takes a path that nobody watches out of the table, and off the server.
+func (t *watchTable) tidy(name string, entry *watchEntry) {
+	switch {
+	case entry.wanted() || entry.unwanted:
+	case entry.held == 0:
+		delete(t.paths, name)
+	default:
+		entry.unwanted, t.unwanted = true, append(t.unwanted, name)
+		t.removeUnwanted()
+	}
+}
+
+// wanted counts requests too: a removal must not follow a read whose reply will add a subscriber.
+func (e *watchEntry) wanted() bool { return len(e.subscribers) > 0 || e.requests > 0 }
+
+// removeUnwanted sends a few removals at a time, or closing a large cache would put thousands ahead of a renewal.
+func (t *watchTable) removeUnwanted() {
+	for len(t.unwanted) > 0 && t.removing < lowPriorityRequests {
+		name := t.unwanted[0]
+		t.unwanted = t.unwanted[1:]
+		entry := t.paths[name]
+		if entry.unwanted = false; entry.wanted() {
+			continue
+		}
+		if delete(t.paths, name); entry.held == 0 {
+			continue
+		}
+		c := &call{request: proto.RemoveWatches(name), timeout: 2 * t.conn.pingInterval(), watch: removal, done: make(chan struct{})}
+		if t.conn.enqueue(c) {
+			t.removing++
+			t.conn.flush.Send()
+		}
+	}
+}
+
+var removal = &watchRequest{op: proto.OpRemoveWatches}
 
 func (t *watchTable) fire(event proto.EventType, name string) {
 	t.mu.Lock()
@@ -136,9 +200,11 @@ func (t *watchTable) fire(event proto.EventType, name string) {
 		t.notify(name, dataWatch|lasting, change)
 		t.notify(name, childWatch, Change{Path: name, Children: true, Deleted: true})
 	case proto.NodeChildrenChanged:
+		kinds := childWatch
 		if !t.isRecursive(name) {
-			t.notify(name, childWatch|persistentWatch, Change{Path: name, Children: true})
+			kinds |= persistentWatch // Otherwise the child's own event has told them.
 		}
+		t.notify(name, kinds, Change{Path: name, Children: true})
 		return
 	default:
 		return

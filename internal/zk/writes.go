@@ -53,7 +53,7 @@ func (op Op) WithACL(acl []ACL) Op {
 // it has not been written for so long. Zero changes nothing.
 func (op Op) WithTTL(ttl time.Duration) Op {
 	mode, known := map[Mode]Mode{Persistent: persistentTTL, Sequential: sequentialTTL}[Mode(op.write.Mode)]
-	if known && ttl != 0 {
+	if op.creates() && known && ttl != 0 {
 		op.write.Op, op.write.Mode, op.write.TTL = proto.OpCreateTTL, int32(mode), ttl
 	}
 	return op
@@ -109,6 +109,9 @@ func (r *Refusal) Unwrap() error { return r.Err }
 // Commit applies all the steps or none. After any error but a *Refusal, the
 // outcome is unknown.
 func (conn *Conn) Commit(ctx context.Context, ops ...Op) ([]Result, error) {
+	if len(ops) == 0 {
+		return nil, nil
+	}
 	if size := conn.Size(ops...); size > MaxRequest {
 		return nil, conn.explain(ops[0].verb(), conn.Abs(ops[0].write.Path), tooLarge(size))
 	}
@@ -134,7 +137,8 @@ func (conn *Conn) Commit(ctx context.Context, ops ...Op) ([]Result, error) {
 		if step.Code != proto.OK {
 			return nil, conn.refusal(ops, i, step.Code)
 		}
-		results[i] = Result{Name: path.Base(step.Path), Node: nodeOf(step)}
+		_, name := path.Split(step.Path)
+		results[i] = Result{Name: name, Node: nodeOf(step)}
 	}
 	return results, nil
 }
