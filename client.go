@@ -98,6 +98,7 @@ func (c *Client) Group(name string) *Group { return &Group{store: c.store, log: 
 
 // Groups lists the store's groups by name. It waits for the store until ctx is done.
 func (c *Client) Groups(ctx context.Context) ([]string, error) {
+	ctx = c.store.AllowStale(ctx)
 	return group.Retry(ctx, c.store, func() ([]string, error) { return c.store.Groups(ctx) })
 }
 

@@ -53,9 +53,14 @@ type NoGroupError struct {
 	Store, Group string
 	// Nearest is empty if the store has no groups.
 	Nearest string
+	// Stale is set if a server without a quorum has answered, as in [Status].
+	Stale bool
 }
 
 func (e *NoGroupError) Error() string {
+	if e.Stale {
+		return fmt.Sprintf("%s has no group %q, but the server has no quorum, so that may be stale", e.Store, e.Group)
+	}
 	if e.Nearest == "" {
 		return fmt.Sprintf("%s has no group %q, nor any other; check the store, or start a member", e.Store, e.Group)
 	}
@@ -64,6 +69,10 @@ func (e *NoGroupError) Error() string {
 
 // CheckExists returns a *NoGroupError unless the group has a record, or had one, or has tasks.
 func (g *Group) CheckExists(ctx context.Context) error {
+	return g.checkExists(g.store.AllowStale(ctx))
+}
+
+func (g *Group) checkExists(ctx context.Context) error {
 	seen, err := observe(ctx, g, func(h *group.Handle) (format.Snapshot, error) { return h.Read(ctx, false) })
 	if err != nil || seen.Record != nil || seen.Remnant {
 		return err
@@ -75,5 +84,5 @@ func (g *Group) CheckExists(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	return &NoGroupError{g.store.Name(), g.name, spelling.Nearest(g.name, names)}
+	return &NoGroupError{g.store.Name(), g.name, spelling.Nearest(g.name, names), store.IsStale(ctx)}
 }

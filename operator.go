@@ -77,7 +77,7 @@ func (g *Group) checkEnd(ctx context.Context, term *Active, now Status) error {
 	if now.Active != nil {
 		outcome = fmt.Sprintf("%s is active, with token %d", now.Active.ID, now.Active.Token)
 	}
-	history, err := g.History(ctx)
+	history, err := g.history(ctx)
 	if err != nil {
 		return fmt.Errorf("%s, but how %s's term ended could not be read; see the history (%w)", outcome, term.ID, err)
 	}

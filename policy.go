@@ -92,7 +92,7 @@ func (g *Group) inspectForChange(ctx context.Context) (inspection, error) {
 	if err != nil || seen.Record != nil {
 		return seen, err
 	}
-	if missing, ok := errors.AsType[*NoGroupError](g.CheckExists(ctx)); ok {
+	if missing, ok := errors.AsType[*NoGroupError](g.checkExists(ctx)); ok {
 		return seen, refusal(missing.Error())
 	}
 	return seen, refuse("%s has no record of a member of %s; start one first", g.store.Name(), g.Name())
@@ -100,7 +100,7 @@ func (g *Group) inspectForChange(ctx context.Context) (inspection, error) {
 
 // await returns the first status that is done.
 func (g *Group) await(ctx context.Context, what string, done func(Status) bool) (Status, error) {
-	for status, err := range g.Watch(ctx) {
+	for status, err := range g.watch(ctx, false) {
 		if store.Permanent(err) || err == nil && done(status) {
 			return status, err
 		}

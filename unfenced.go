@@ -24,7 +24,7 @@ func (g *Group) MarkFenced(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	unfenced := unfencedIn(seen.Inspection)
+	unfenced := seen.unfenced()
 	safe := slices.DeleteFunc(slices.Clone(unfenced), func(h format.Holder) bool { return h.ID != id })
 	if len(safe) == 0 {
 		return refuse("no fence is owed for %q in %s; check the ID in the status", id, g.Name())

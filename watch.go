@@ -31,7 +31,11 @@ const (
 // sooner if the term last seen is about to run out: before a successor could take
 // over from a holder that is cut off too. It is yielded once for each outage. If the
 // loop goes on, the status is yielded again when the store is back.
-func (g *Group) Watch(ctx context.Context) iter.Seq2[Status, error] {
+//
+// With [WithReadOnly], a status that is [Status.Stale] may come in between.
+func (g *Group) Watch(ctx context.Context) iter.Seq2[Status, error] { return g.watch(ctx, true) }
+
+func (g *Group) watch(ctx context.Context, staleWillDo bool) iter.Seq2[Status, error] {
 	return func(yield func(Status, error) bool) {
 		changed := make(chan struct{}, 1)
 		handle, err := g.open(changed)
@@ -40,7 +44,7 @@ func (g *Group) Watch(ctx context.Context) iter.Seq2[Status, error] {
 			return
 		}
 		defer handle.Close()
-		w := watcher{group: g, handle: handle}
+		w := watcher{group: g, handle: handle, staleWillDo: staleWillDo}
 		var last Status
 		for failing := false; ; {
 			more := true
@@ -74,10 +78,11 @@ func (g *Group) Watch(ctx context.Context) iter.Seq2[Status, error] {
 // watcher inspects a group only when more has happened than a renewal, because
 // an inspection may cost a write.
 type watcher struct {
-	group      *Group
-	handle     *group.Handle
-	seen       inspection
-	candidates []format.Registration
+	group       *Group
+	handle      *group.Handle
+	staleWillDo bool
+	seen        inspection
+	candidates  []format.Registration
 	// asked is when the last read was sent. A renewal that it did not show came later.
 	asked time.Time
 	// lapses is the earliest that the term that was seen can end, or zero if none is valid.
@@ -123,6 +128,9 @@ func (w *watcher) lookInTime(ctx context.Context, overdue func(error) bool) (sta
 func (w *watcher) look(ctx context.Context) (Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, watchTimeout)
 	defer cancel()
+	if w.staleWillDo {
+		ctx = w.group.store.AllowStale(ctx)
+	}
 	var candidates []format.Registration
 	var asked time.Time
 	now, err := group.Retry(ctx, w.group.store, func() (snapshot format.Snapshot, err error) {
@@ -135,7 +143,11 @@ func (w *watcher) look(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	switch same := slices.Equal(candidates, w.candidates); {
+	stale := store.IsStale(ctx)
+	switch same := slices.Equal(candidates, w.candidates) && stale == w.seen.stale; {
+	case stale && w.seen.Record != nil && (now.Record == nil || now.Record.OlderThan(*w.seen.Record)):
+		// This server was cut off before the last look, so that is still the last that is known.
+		w.seen.stale, w.lapses = true, time.Time{}
 	case same && now.Revision == w.seen.Revision && !w.lapsed():
 		w.asked = asked
 	case same && w.renewedBy(now):
@@ -161,7 +173,7 @@ func (w *watcher) inspect(ctx context.Context) error {
 		return err
 	}
 	w.seen, w.asked, w.lapses = seen, asked, time.Time{}
-	if left := election.TimeLeft(seen.Inspection); left > 0 {
+	if left := election.TimeLeft(seen.Inspection); left > 0 && !seen.stale {
 		w.lapses = asked.Add(left)
 	}
 	return nil

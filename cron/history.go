@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
 // ErrNoJob means that the group has had no job of the name.
@@ -59,14 +60,14 @@ type Entry struct {
 // it keeps fewer, but at least 20. History waits for the store until ctx is done.
 func History(ctx context.Context, group *baton.Group, job string) ([]Entry, error) {
 	// The status comes first, or a run that finished in between would look interrupted.
-	status, err := group.Status(ctx)
+	status, err := freshStatus(ctx, group)
 	if err != nil {
 		return nil, err
 	}
 	records, err := selectRecords(ctx, group, job)
 	if err == nil && status.Active == nil {
 		// A term may have begun, and claimed a run, since the status was read.
-		status, err = group.Status(ctx)
+		status, err = freshStatus(ctx, group)
 	}
 	if err != nil {
 		return nil, err
@@ -136,4 +137,17 @@ func Jobs(ctx context.Context, group *baton.Group) (jobs []JobStatus, err error)
 		}
 	}
 	return jobs, nil
+}
+
+// freshStatus waits for the quorum. A stale status names no active member, so every run would look interrupted.
+func freshStatus(ctx context.Context, group *baton.Group) (baton.Status, error) {
+	for {
+		status, err := group.Status(ctx)
+		if err != nil || !status.Stale {
+			return status, err
+		}
+		if !retry.Sleep(ctx, 100*time.Millisecond) {
+			return baton.Status{}, fmt.Errorf("%s has no quorum: %w", group.Store(), ctx.Err())
+		}
+	}
 }

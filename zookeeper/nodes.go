@@ -34,6 +34,8 @@ type Node struct {
 	Path string
 	Data []byte
 	Stat
+	// Stale is set by [Client.Get] if a server without a quorum has answered. See [WithReadOnly].
+	Stale bool
 }
 
 func (c *Client) read(ctx context.Context, path string, try attempt) error {
@@ -48,7 +50,13 @@ func (c *Client) readAny(ctx context.Context, path string, try attempt) error {
 	if err := checkPath(path); err != nil {
 		return err
 	}
-	return c.repeatRead(ctx, try)
+	return c.repeatRead(ctx, func(ctx context.Context, conn *zk.Conn) error {
+		err := try(ctx, conn)
+		if conn.ReadOnly && errors.Is(err, ErrNoNode) {
+			return fmt.Errorf("%w, but %s has no quorum, so that may be stale", err, conn.Server)
+		}
+		return err
+	})
 }
 
 // Get reads a node. Like every read, it may be a moment behind other clients'
@@ -56,7 +64,7 @@ func (c *Client) readAny(ctx context.Context, path string, try attempt) error {
 func (c *Client) Get(ctx context.Context, path string) (node Node, err error) {
 	err = c.readAny(ctx, path, func(ctx context.Context, conn *zk.Conn) error {
 		found, err := conn.Get(ctx, path, nil)
-		node = Node{path, found.Data, Stat(found.Stat)}
+		node = Node{Path: path, Data: found.Data, Stat: Stat(found.Stat), Stale: conn.ReadOnly}
 		return err
 	})
 	return node, err
@@ -85,6 +93,7 @@ func (c *Client) Children(ctx context.Context, path string) (names []string, err
 
 // Sync makes later reads show all that was committed before it. Unlike ZooKeeper's
 // own sync it goes through the quorum, so a server that is cut off cannot answer it.
+// With [WithReadOnly], a later read may still come from such a server.
 func (c *Client) Sync(ctx context.Context) error {
 	return c.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error { return conn.Touch(ctx) })
 }

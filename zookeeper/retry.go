@@ -31,6 +31,7 @@ func (c *Client) repeatOn(ctx context.Context, connect func(context.Context) (*z
 	ctx, cancel := c.bind(ctx)
 	defer cancel()
 	backoff := retry.Backoff{First: 2 * time.Millisecond, Max: time.Second}
+	throttled := false
 	for ; ctx.Err() == nil; retry.Sleep(ctx, backoff.Next()) {
 		conn, err := connect(ctx)
 		if err != nil {
@@ -43,6 +44,10 @@ func (c *Client) repeatOn(ctx context.Context, connect func(context.Context) (*z
 		if err = try(ctx, conn); !zk.Passing(err) && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
 			return err
 		}
+		throttled = throttled || errors.Is(err, zk.ErrThrottled)
+	}
+	if throttled {
+		return fmt.Errorf("stopped waiting on %s: %w (%w)", c.name, zk.ErrThrottled, context.Cause(ctx))
 	}
 	return fmt.Errorf("stopped waiting on %s: %w", c.name, context.Cause(ctx))
 }
@@ -56,7 +61,8 @@ func (e beforeWrite) Unwrap() error { return e.error }
 func inDoubt(err error) bool {
 	_, refused := errors.AsType[*zk.Refusal](err)
 	_, early := errors.AsType[beforeWrite](err)
-	return !refused && !early && !errors.Is(err, zk.ErrNotSent) && (zk.Passing(err) || errors.Is(err, context.Canceled))
+	dropped := errors.Is(err, zk.ErrNotSent) || errors.Is(err, zk.ErrThrottled)
+	return !refused && !early && !dropped && (zk.Passing(err) || errors.Is(err, context.Canceled))
 }
 
 // write repeats an attempt only while it is known not to have been applied. Even a

@@ -2,11 +2,13 @@ package zookeeper
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/baton-ha/baton/internal/support/retry"
 	"github.com/baton-ha/baton/internal/zk"
 )
 
@@ -24,6 +26,9 @@ const (
 	Reconnected State = "reconnected"
 	// Lost means that the session has expired, or has been out of reach for its timeout.
 	Lost State = "lost"
+	// ReadOnly comes only with [WithReadOnly], during Connecting, Suspended or Lost. Reads then come from
+	// a server without a quorum, and all else waits. If that server goes too, the state before comes again.
+	ReadOnly State = "read-only"
 )
 
 // maxUnread is how many states are kept for a slow reader before older ones are dropped.
@@ -96,7 +101,7 @@ func (c *Client) States(ctx context.Context) iter.Seq[State] {
 
 // trackState follows the connection for the client's life.
 func (c *Client) trackState() {
-	conn, err := c.session.Conn(c.life)
+	conn, err := c.awaitQuorum(c.life, Connecting)
 	for state := Connected; err == nil; state = Reconnected {
 		c.states.set(state)
 		c.heartbeat(conn)
@@ -142,9 +147,35 @@ func (c *Client) reconnect(last *zk.Conn) (*zk.Conn, error) {
 		case <-ctx.Done():
 		}
 	}()
-	if conn, err := c.session.Conn(ctx); err == nil && conn.Session == last.Session || c.life.Err() != nil {
+	if conn, err := c.awaitQuorum(ctx, Suspended); err == nil && conn.Session == last.Session || c.life.Err() != nil {
 		return conn, context.Cause(c.life)
 	}
 	c.states.set(Lost)
-	return c.session.Conn(c.life)
+	return c.awaitQuorum(c.life, Lost)
+}
+
+// awaitQuorum fails only when ctx is done. Until it returns, the state is meanwhile or ReadOnly.
+func (c *Client) awaitQuorum(ctx context.Context, meanwhile State) (*zk.Conn, error) {
+	for {
+		conn, err := c.session.Reader(ctx)
+		// The session goes on trying, and the servers may yet be set up to take it.
+		if errors.Is(err, ErrDenied) && retry.Sleep(ctx, 100*time.Millisecond) {
+			continue
+		}
+		if err != nil || !conn.ReadOnly {
+			return conn, err
+		}
+		c.states.set(ReadOnly)
+		select {
+		case <-conn.Dead():
+		case <-conn.SessionOver():
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		select {
+		case <-conn.SessionOver(): // The quorum is back.
+		default:
+			c.states.set(meanwhile)
+		}
+	}
 }

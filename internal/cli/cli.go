@@ -26,6 +26,7 @@ const (
 	exitFailure  = 1
 	exitUsage    = 2
 	exitNoActive = 3
+	exitStale    = 4
 )
 
 // version is set by the linker in a release.
@@ -138,7 +139,7 @@ func root() *cli.Command {
    baton run --store zk://zk1,zk2,zk3/prod --group billing -- ./billing-server
    baton status --store zk://zk1,zk2,zk3/prod
 
-Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member.`,
+Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member, 4 a stale status.`,
 		Commands: []*cli.Command{
 			runCommand(), lockCommand(), cronCommand(), taskCommand(), statusCommand(), historyCommand(), watchCommand(), uiCommand(),
 			handoverCommand(), cordonCommand(), uncordonCommand(), pauseCommand(), resumeCommand(), fencedCommand(),

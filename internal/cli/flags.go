@@ -68,6 +68,11 @@ func number(c *cli.Command, flag string) int {
 
 func argument(c *cli.Command) string { return strings.TrimSpace(c.Args().First()) }
 
+// readOnlyFlag is only for commands that just show data. All others ignore its variable and its key.
+func readOnlyFlag() cli.Flag {
+	return category("Store", boolFlag("read-only", "while no ZooKeeper server with a quorum is in reach, show the data of one without, which may be stale"))[0]
+}
+
 func logFlags() []cli.Flag {
 	return category("Log",
 		checkedFlag("log-format", oneOf("text", "json"), "text", "the log's `FORMAT`: text or json"),

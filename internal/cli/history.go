@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/store"
 )
 
 func historyCommand() *cli.Command {
@@ -20,7 +21,7 @@ the last renewal.
 
 Example:
    baton history --store zk://zk1/prod --group billing`,
-		Flags: []cli.Flag{boolFlag("json", "print JSON")},
+		Flags: []cli.Flag{boolFlag("json", "print JSON"), readOnlyFlag()},
 	}, history)
 }
 
@@ -28,10 +29,12 @@ func history(ctx context.Context, c *cli.Command, group *baton.Group) error {
 	if err := requireGroup(ctx, group); err != nil {
 		return err
 	}
-	terms, err := ask(ctx, group.History)
+	reading, stale := store.AllowStale(ctx)
+	terms, err := ask(reading, group.History)
 	if err != nil {
 		return err
 	}
+	warnIfStale(stale.Load())
 	return show(c, terms, func(out *table) {
 		if len(terms) == 0 {
 			out.line("%s has had no terms.", group.Name())
@@ -40,6 +43,9 @@ func history(ctx context.Context, c *cli.Command, group *baton.Group) error {
 		out.row("STARTED", "ID", "TOKEN", "GAP", "LASTED", "END", "REASON")
 		for _, term := range terms {
 			lasted, end := "", "active"
+			if term.Stale {
+				end = "unknown"
+			}
 			if term.Ended != nil {
 				lasted, end = term.Ended.Sub(term.Started).String(), map[bool]string{true: "clean", false: "unclean"}[term.Clean]
 			}

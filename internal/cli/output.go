@@ -64,6 +64,14 @@ func printJSON(value any) error {
 	return encoder.Encode(value)
 }
 
+const staleNotice = "the ZooKeeper server has no quorum, so this data may be stale"
+
+func warnIfStale(stale bool) {
+	if stale {
+		warn(staleNotice)
+	}
+}
+
 func timestamp(t time.Time) string { return t.Local().Format(time.RFC3339) }
 
 // milliseconds is empty for a length of time that is not known.

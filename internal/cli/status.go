@@ -26,7 +26,8 @@ func statusCommand() *cli.Command {
 		Name:  "status",
 		Usage: "show who is active and who stands by",
 		Description: `With --group, the exit code is 3 if no member is active, and 1 if there is no such
-group. Without it, every group is listed, and --json prints an array.
+group. It is 4 if --read-only has found only a server without a quorum. Without
+--group, every group is listed, and --json prints an array.
 
 Examples:
    baton status --store zk://zk1,zk2,zk3/prod
@@ -34,6 +35,7 @@ Examples:
 		Flags: slices.Concat(storeFlags(""), []cli.Flag{
 			stringFlag("group", "", "the `NAME` of the group to show"),
 			boolFlag("json", "print JSON"),
+			readOnlyFlag(),
 		}),
 		Action: status,
 	}
@@ -48,7 +50,12 @@ func statusOfOne(ctx context.Context, c *cli.Command, group *baton.Group) error 
 		return err
 	}
 	err = show(c, status, func(out *table) { statusTable(out, group.Store(), status) })
-	if err == nil && status.Active == nil {
+	warnIfStale(status.Stale)
+	switch {
+	case err != nil:
+	case status.Stale:
+		return exit{code: exitStale}
+	case status.Active == nil:
 		return exit{code: exitNoActive}
 	}
 	return err
@@ -63,7 +70,8 @@ func status(ctx context.Context, c *cli.Command) error {
 		return err
 	}
 	defer client.Close()
-	names, err := ask(ctx, client.Groups)
+	listing, stale := store.AllowStale(ctx)
+	names, err := ask(listing, client.Groups)
 	if err != nil {
 		return err
 	}
@@ -82,6 +90,7 @@ func status(ctx context.Context, c *cli.Command) error {
 		}
 	}
 	err = show(c, statuses, func(out *table) { statusTable(out, client.Store(), statuses...) })
+	warnIfStale(stale.Load() || slices.ContainsFunc(statuses, func(s baton.Status) bool { return s.Stale }))
 	return errors.Join(err, failures)
 }
 
@@ -111,6 +120,11 @@ func statusTable(out *table, store string, statuses ...baton.Status) {
 			}
 			if !slices.ContainsFunc(status.Members, func(m baton.MemberStatus) bool { return m.Role == baton.RoleActive }) {
 				out.line("        not registered, but its lease is valid: if it has died, that must run out first")
+			}
+		} else if status.Stale {
+			out.line("Active: unknown; %s", staleNotice)
+			if last := status.LastActive; last != nil {
+				out.line("        last known: %s, token %d, since %s, renewed %s", last.ID, last.Token, timestamp(last.Since), timestamp(last.Renewed))
 			}
 		} else {
 			out.line("Active: none")

@@ -27,6 +27,7 @@ func uiCommand() *cli.Command {
    baton ui --store zk://zk1,zk2,zk3/prod`,
 		Flags: slices.Concat(storeFlags(""), []cli.Flag{address,
 			boolFlag("tree", "show ZooKeeper's nodes and their data even on an address that is not loopback"),
+			readOnlyFlag(),
 		}),
 		Action: serveDashboard,
 	}

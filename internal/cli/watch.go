@@ -36,7 +36,8 @@ BATON_ACTIVE_ADDRESS and BATON_ACTIVE_TOKEN, which are empty until a member has
 started. A command that fails is run again.
 
 When the store is out of reach, nobody is known to be active: the line then has an
-error and no active member, and the variables are empty.
+error and no active member, and the variables are empty. With --read-only, a server
+without a quorum gives a line that is stale instead, and names the last_active member.
 
 Examples:
    baton watch --store zk://zk1/prod --group billing | jq -r .active.id
@@ -45,6 +46,7 @@ Examples:
 			stringFlag("exec", "", "a shell `COMMAND` to run for each change, one at a time"),
 			checkedFlag("hook-timeout", positiveDuration, baton.DefaultHookTimeout.String(), "the `TIME` after which that command gets TERM, and 5 s later KILL"),
 			boolFlag("json", "print JSON, as it does anyway"),
+			readOnlyFlag(),
 		},
 	}, watch)
 }
@@ -64,6 +66,7 @@ func watch(ctx context.Context, c *cli.Command, group *baton.Group) error {
 		Store: group.Store(), Group: group.Name(), Cordoned: []string{}, Members: []baton.MemberStatus{},
 	}}
 	for status, outage := range group.Watch(ctx) {
+		wasStale := seen.Stale && seen.Error == ""
 		switch {
 		case outage == nil:
 			seen = sighting{Status: status}
@@ -82,6 +85,7 @@ func watch(ctx context.Context, c *cli.Command, group *baton.Group) error {
 		} else if err := seen.write(os.Stdout); err != nil {
 			return err
 		}
+		warnIfStale(status.Stale && !wasStale)
 		if outage != nil {
 			complain(fmt.Errorf("cannot follow the group, and trying again: %w", outage))
 		} else if !began && status.Active == nil {
@@ -103,8 +107,10 @@ type sighting struct {
 // the members does not drop them all.
 func (s sighting) outdatedBy(outage error) sighting {
 	s.Error, s.Active, s.Members = maskCredentials(outage.Error()), nil, slices.Clone(s.Members)
-	for i := range s.Members {
-		s.Members[i].Role = baton.RoleStandby
+	for i, m := range s.Members {
+		if m.Role == baton.RoleActive {
+			s.Members[i].Role = baton.RoleStandby
+		}
 	}
 	return s
 }

@@ -55,7 +55,7 @@ func blamePath(err error) error {
 
 // nodeCommand completes a command that reads at one path, which is optional if its usage says so.
 func nodeCommand(command *cli.Command, act func(context.Context, *cli.Command, *zookeeper.Client, string) error) *cli.Command {
-	command.Flags = append(append(ensembleFlags(), command.Flags...), boolFlag("json", "print JSON"))
+	command.Flags = append(append(ensembleFlags(), command.Flags...), boolFlag("json", "print JSON"), readOnlyFlag())
 	command.Action = func(ctx context.Context, c *cli.Command) error {
 		path := "/"
 		if c.Args().Present() {

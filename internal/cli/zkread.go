@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -54,6 +55,7 @@ Example:
    baton zk get --store zk1,zk2,zk3/prod /baton/billing/active`,
 	}, func(ctx context.Context, c *cli.Command, client *zookeeper.Client, path string) error {
 		node, err := getNode(ctx, client, path)
+		warnIfStale(err == nil && node.Stale)
 		switch {
 		case err != nil:
 		case c.Bool("json"):
@@ -96,6 +98,7 @@ func zkTree(ctx context.Context, c *cli.Command, client *zookeeper.Client, root 
 	if err := walk.visit(ctx, []string{root}, 0); err != nil {
 		return err
 	}
+	warnIfStale(slices.ContainsFunc(walk.nodes, func(node listed) bool { return node.Stale }))
 	return show(c, walk.nodes, func(out *table) {
 		for _, node := range walk.nodes {
 			out.line("%s", node.line)
@@ -194,6 +197,11 @@ func zkWatch(ctx context.Context, c *cli.Command, client *zookeeper.Client, root
 	}
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
+	go func() {
+		for state := range client.States(ctx) {
+			warnIfStale(state == zookeeper.ReadOnly)
+		}
+	}()
 	for event := range cache.Events(ctx) {
 		line := struct {
 			Time  time.Time           `json:"time"`

@@ -18,6 +18,12 @@ func (h *Handle) Candidates(ctx context.Context, watch bool) ([]format.Registrat
 	if watch {
 		h.watch(format.MembersChanged)
 	}
+	// Members share the cache and the listings, so what may be stale stays out of both.
+	if store.StaleFlag(ctx) != nil {
+		members, err := h.driver.Members(ctx, h.name, store.MemberQuery{Watch: watch})
+		slices.SortStableFunc(members.Registrations, format.ByPriority)
+		return members.Registrations, err
+	}
 	list, err := h.cached(ctx, watch)
 	if list == nil && err == nil {
 		query := store.MemberQuery{Watch: watch}

@@ -27,7 +27,8 @@ const (
 
 // Client is a connection to a store, shared by any number of groups. It is safe for concurrent use.
 type Client struct {
-	driver store.Driver
+	driver   store.Driver
+	readOnly bool
 	// Renewals have a queue of their own, or thousands of groups that start at once would cost the first their terms.
 	renewals, otherSwaps batch.Queue[store.Swap, store.Result]
 	// open is done once the client is closed.
@@ -41,7 +42,7 @@ type Client struct {
 
 // New returns a client, which takes over the closing of the driver.
 func New(driver store.Driver) *Client {
-	c := &Client{driver: driver, groups: make(map[string]*shared), removals: make(map[process]*removal)}
+	c := &Client{driver: driver, readOnly: driver.Info().ReadOnly, groups: make(map[string]*shared), removals: make(map[process]*removal)}
 	c.renewals.Run, c.renewals.Limit, c.renewals.Linger = c.commit, maxBatch, linger
 	c.otherSwaps.Run, c.otherSwaps.Limit, c.otherSwaps.Linger = c.commit, maxBatch, linger
 	c.open, c.close = context.WithCancel(context.Background())
@@ -71,6 +72,14 @@ func (c *Client) Driver() store.Driver { return c.driver }
 
 // Name identifies the store to people. It holds no secret.
 func (c *Client) Name() string { return c.driver.Info().Name }
+
+// AllowStale is store.AllowStale, if the client was opened for that.
+func (c *Client) AllowStale(ctx context.Context) context.Context {
+	if c.readOnly {
+		ctx, _ = store.AllowStale(ctx)
+	}
+	return ctx
+}
 
 // Examine checks the store's fitness for a lease, and stores nothing.
 func (c *Client) Examine(ctx context.Context, lease time.Duration) store.Diagnosis {

@@ -48,7 +48,9 @@ func (h *Handle) load(ctx context.Context, query store.Query) (store.Record, err
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.cache.checkAgainst(found.Snapshot)
+	if !store.IsStale(ctx) {
+		h.cache.checkAgainst(found.Snapshot)
+	}
 	return found, nil
 }
 

@@ -79,6 +79,8 @@ type Info struct {
 	OneHost bool
 	// Now is set by a store that brings its own clock, so that tests can use virtual time.
 	Now func() time.Duration
+	// ReadOnly is set if reads under AllowStale may come from a server that is cut off.
+	ReadOnly bool
 	// Servers is where a store is now that can move from where it was opened.
 	Servers []string
 }

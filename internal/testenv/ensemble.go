@@ -34,6 +34,27 @@ func StartEnsemble(t testing.TB, voters, observers int, lines ...string) *Ensemb
 	return e
 }
 
+// StartReadOnlyEnsemble starts three voters that serve reads without a quorum, and soon notice its loss.
+func StartReadOnlyEnsemble(t testing.TB) *Ensemble {
+	t.Helper()
+	e := NewEnsemble(t, 3, 0, "tickTime=500", "initLimit=40", "syncLimit=8", "maxSessionTimeout=600000",
+		"localSessionsEnabled=true", "localSessionsUpgradingEnabled=true")
+	for _, server := range e.Servers {
+		server.JavaFlags = append(server.JavaFlags, "-Dreadonlymode.enabled=true")
+		server.Start(t)
+	}
+	e.AwaitQuorum(t)
+	return e
+}
+
+// AwaitQuorum waits until every server serves, and none is read-only.
+func (e *Ensemble) AwaitQuorum(t testing.TB) {
+	t.Helper()
+	Wait(t, "every server to be in the quorum", func() bool {
+		return !slices.ContainsFunc(e.Servers, func(z *ZooKeeper) bool { return slices.Contains([]string{"", "read-only"}, z.Mode()) })
+	})
+}
+
 // NewEnsemble configures the servers without starting them.
 func NewEnsemble(t testing.TB, voters, observers int, lines ...string) *Ensemble {
 	t.Helper()

@@ -123,9 +123,21 @@ func (r *rotation) pop(pause time.Duration) (next endpoint, wait time.Duration) 
 
 // resolve returns one of a server's addresses, and puts the others next in turn.
 func (r *rotation) resolve(ctx context.Context, server string, timeout time.Duration) (endpoint, error) {
+	endpoints, err := r.endpoints(ctx, server, timeout)
+	if len(endpoints) == 0 {
+		return endpoint{}, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.waiting = slices.Concat(endpoints[1:], r.waiting)
+	return endpoints[0], nil
+}
+
+// endpoints returns a server's addresses, in random order.
+func (r *rotation) endpoints(ctx context.Context, server string, timeout time.Duration) ([]endpoint, error) {
 	host, port, err := net.SplitHostPort(server)
 	if err != nil {
-		return endpoint{}, err
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -136,12 +148,11 @@ func (r *rotation) resolve(ctx context.Context, server string, timeout time.Dura
 	if len(addresses) > 0 {
 		r.known[host] = addresses
 	} else if len(r.known[host]) == 0 {
-		return endpoint{}, err
+		return nil, err
 	}
 	var endpoints []endpoint
 	for _, address := range shuffled(r.known[host]) {
 		endpoints = append(endpoints, endpoint{server, net.JoinHostPort(address, port)})
 	}
-	r.waiting = slices.Concat(endpoints[1:], r.waiting)
-	return endpoints[0], nil
+	return endpoints, nil
 }

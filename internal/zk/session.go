@@ -76,7 +76,7 @@ func (s *session) run() {
 			conn := newConn(s, raw, server)
 			err, wasOpen = fmt.Errorf("%s: %w", server, s.serve(conn, timeout)), conn.open.Load()
 		}
-		if denied = errors.Is(err, ErrDenied); s.ctx.Err() == nil && !s.readOnly {
+		if denied = errors.Is(err, ErrDenied); s.ctx.Err() == nil {
 			s.client.noteFailure(err, wasOpen)
 		}
 	}

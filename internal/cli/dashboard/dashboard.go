@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/support/retry"
 	"github.com/baton-ha/baton/tasks"
 	"github.com/baton-ha/baton/zookeeper"
@@ -35,6 +36,8 @@ type Dashboard struct {
 	mu        sync.Mutex
 	groups    map[string]*group
 	listError string
+	// stale is set while the list comes from a server without a quorum.
+	stale bool
 }
 
 type group struct {
@@ -60,13 +63,14 @@ func (d *Dashboard) Run(ctx context.Context) {
 	}
 	for ctx.Err() == nil {
 		listing, cancel := context.WithTimeout(ctx, readTimeout)
+		listing, stale := store.AllowStale(listing)
 		names, err := d.client.Groups(listing)
 		cancel()
 
 		d.mu.Lock()
-		d.listError = describe(err)
+		d.listError, d.stale = describe(err), stale.Load()
 		for name, g := range d.groups {
-			if _, listed := slices.BinarySearch(names, name); err == nil && !listed {
+			if _, listed := slices.BinarySearch(names, name); err == nil && !listed && !d.stale {
 				g.stop()
 				delete(d.groups, name)
 			}
@@ -80,7 +84,9 @@ func (d *Dashboard) Run(ctx context.Context) {
 			}
 		}
 		d.mu.Unlock()
-		d.countTasks(ctx, queues, names)
+		if !stale.Load() {
+			d.countTasks(ctx, queues, names)
+		}
 		retry.Sleep(ctx, listInterval)
 	}
 }
@@ -145,11 +151,12 @@ func (d *Dashboard) state(w http.ResponseWriter, _ *http.Request) {
 		Store  string    `json:"store"`
 		Now    time.Time `json:"now"`
 		Error  string    `json:"error,omitempty"`
+		Stale  bool      `json:"stale,omitempty"`
 		Tree   bool      `json:"tree"`
 		Groups []group   `json:"groups"`
 	}{Store: d.client.Store(), Now: time.Now(), Tree: d.tree != nil, Groups: []group{}}
 	d.mu.Lock()
-	state.Error = d.listError
+	state.Error, state.Stale = d.listError, d.stale
 	for _, name := range slices.Sorted(maps.Keys(d.groups)) {
 		state.Groups = append(state.Groups, *d.groups[name])
 	}

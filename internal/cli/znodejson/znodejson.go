@@ -28,13 +28,15 @@ type Node struct {
 	Mzxid    string    `json:"mzxid"`
 	// Owner is the session of an ephemeral node.
 	Owner string `json:"owner,omitempty"`
+	// Stale is set if a server without a quorum has answered.
+	Stale bool `json:"stale,omitempty"`
 }
 
 // Of describes a node, with no more than limit bytes of its data.
 func Of(node zookeeper.Node, limit int) Node {
 	view := Node{
 		Path: node.Path, Size: node.Size, Version: node.Version, Children: node.Children, Created: node.Created, Modified: node.Modified,
-		Czxid: fmt.Sprintf("%#x", node.CreatedZxid), Mzxid: fmt.Sprintf("%#x", node.ModifiedZxid),
+		Czxid: fmt.Sprintf("%#x", node.CreatedZxid), Mzxid: fmt.Sprintf("%#x", node.ModifiedZxid), Stale: node.Stale,
 	}
 	if node.Owner != 0 {
 		view.Owner = fmt.Sprintf("%#x", uint64(node.Owner))

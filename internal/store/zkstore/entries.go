@@ -15,14 +15,14 @@ func folderPath(folder store.Folder) string { return path.Join(root, folder.Grou
 
 // List implements store.Driver.
 func (s *Store) List(ctx context.Context, folder store.Folder) ([]string, error) {
-	return withConn(ctx, s, func(ctx context.Context, conn *zk.Conn) ([]string, error) {
+	return withReader(ctx, s, func(ctx context.Context, conn *zk.Conn) ([]string, error) {
 		return children(ctx, conn, folderPath(folder), nil)
 	})
 }
 
 // Get implements store.Driver.
 func (s *Store) Get(ctx context.Context, folder store.Folder, names []string) (map[string][]byte, error) {
-	return withConn(ctx, s, func(ctx context.Context, conn *zk.Conn) (map[string][]byte, error) {
+	return withReader(ctx, s, func(ctx context.Context, conn *zk.Conn) (map[string][]byte, error) {
 		paths, found := make([]string, len(names)), make(map[string][]byte)
 		for i, name := range names {
 			paths[i] = folderPath(folder) + "/" + name

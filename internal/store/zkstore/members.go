@@ -64,7 +64,7 @@ func registrationPath(group, key string) string {
 
 // Members implements store.Driver.
 func (s *Store) Members(ctx context.Context, group string, query store.MemberQuery) (store.Members, error) {
-	return withConn(ctx, s, func(ctx context.Context, conn *zk.Conn) (store.Members, error) {
+	return withReader(ctx, s, func(ctx context.Context, conn *zk.Conn) (store.Members, error) {
 		if query.Only != nil {
 			return find(ctx, conn, group, query.Only, query.Describe, s.watcherIf(query.Watch))
 		}

@@ -29,13 +29,13 @@ func (s *Store) Load(ctx context.Context, group string, query store.Query) (stor
 		return record, err
 	}
 	if query.Lease == 0 {
-		return withConn(ctx, s, read)
+		return withReader(ctx, s, read)
 	}
 	s.client.Serve(query.Lease)
 	if query.Holder {
-		return inTurn(ctx, s, s.holders, read)
+		return inTurn(ctx, s.client.Conn, s.holders, read)
 	}
-	return inTurn(ctx, s, s.standbys, read)
+	return inTurn(ctx, s.client.Conn, s.standbys, read)
 }
 
 func load(ctx context.Context, conn *zk.Conn, group string, w *zk.Watcher) (store.Record, error) {

@@ -9,6 +9,7 @@
 //
 // A store has one session, because a second could be on a server that lags, and read
 // an old checkpoint. All calls but swaps and the members' loads have low priority on it.
+// Only reads under store.AllowStale may use the client's read-only session instead.
 package zkstore
 
 import (
@@ -96,11 +97,15 @@ func (s *Store) connected() {
 
 // Info implements store.Driver.
 func (s *Store) Info() store.Info {
-	return store.Info{Name: s.config.String(), Servers: s.client.Servers()}
+	return store.Info{Name: s.config.String(), Servers: s.client.Servers(), ReadOnly: s.config.ReadOnly}
 }
 
-// Config returns the settings for another session with the same ensemble.
-func (s *Store) Config() zk.Config { return s.config }
+// Config returns the settings for another session with the same ensemble, which needs the quorum.
+func (s *Store) Config() zk.Config {
+	config := s.config
+	config.ReadOnly = false
+	return config
+}
 
 // Close implements store.Driver.
 func (s *Store) Close() error {
@@ -141,13 +146,29 @@ func (s *Store) nodeChanged(change zk.Change) {
 
 // withConn runs all of an operation on one connection, at low priority.
 func withConn[T any](ctx context.Context, s *Store, do func(context.Context, *zk.Conn) (T, error)) (T, error) {
-	return inTurn(zk.LowPriority(ctx), s, s.others, do)
+	return inTurn(zk.LowPriority(ctx), s.client.Conn, s.others, do)
+}
+
+// withReader is withConn for an operation that only reads, and so may be under store.AllowStale.
+func withReader[T any](ctx context.Context, s *Store, do func(context.Context, *zk.Conn) (T, error)) (T, error) {
+	stale := store.StaleFlag(ctx)
+	if stale == nil {
+		return withConn(ctx, s, do)
+	}
+	return inTurn(zk.LowPriority(ctx), s.client.Reader, s.others, func(ctx context.Context, conn *zk.Conn) (T, error) {
+		if conn.ReadOnly {
+			stale.Store(true)
+		}
+		return do(ctx, conn)
+	})
 }
 
 // inTurn runs an operation once it has one of the slots. Without them, 10,000 members that
 // start at once would each queue every request behind all the others', and all time out.
-func inTurn[T any](ctx context.Context, s *Store, slots chan struct{}, do func(context.Context, *zk.Conn) (T, error)) (value T, err error) {
-	conn, err := s.client.Conn(ctx)
+func inTurn[T any](
+	ctx context.Context, connect func(context.Context) (*zk.Conn, error), slots chan struct{}, do func(context.Context, *zk.Conn) (T, error),
+) (value T, err error) {
+	conn, err := connect(ctx)
 	if err != nil {
 		return value, classify(err)
 	}

@@ -1,17 +1,17 @@
 // @ts-check
 
-import {byID, element, table} from "./elements.js";
+import {byID, element, noQuorum, table} from "./elements.js";
 
 /**
  * @typedef {{id: string, role: string, healthy: boolean, cordoned: boolean, address: string,
  *   priority: number, metadata?: Record<string, string>}} Member
  * @typedef {{id: string, token: number, started: string, ended: string | null, reason: string,
- *   clean: boolean, gap_ms: number | null}} Term
+ *   clean: boolean, gap_ms: number | null, stale?: boolean}} Term
  * @typedef {{backlog: number, workers: {id: string, capacity: number, running: number}[]}} Tasks
  * @typedef {{group: string, paused: boolean, cordoned: string[] | null, members: Member[] | null,
  *   active: {id: string, token: number, starting: boolean} | null, history: Term[] | null,
- *   unfenced?: {id: string}[], tasks?: Tasks, error?: string}} Group
- * @typedef {{store: string, now: string, error?: string, tree: boolean, groups: Group[]}} State
+ *   unfenced?: {id: string}[], tasks?: Tasks, error?: string, stale?: boolean, last_active?: {id: string}}} Group
+ * @typedef {{store: string, now: string, error?: string, stale?: boolean, tree: boolean, groups: Group[]}} State
  */
 
 const refreshMs = 500;
@@ -26,9 +26,10 @@ function duration(ms) {
 }
 
 /** @param {Group} group */
-function heading({group, active, paused, cordoned, members, unfenced, error}) {
+function heading({group, active, paused, cordoned, members, unfenced, error, stale, last_active: last}) {
   const parts = [element("h2", "", group)];
   if (error) parts.push(element("span", "bad", error));
+  else if (stale) parts.push(element("span", "badge warn", last ? `${last.id} was last known to be active` : "no member is known to be active"));
   else if (!active) parts.push(element("span", "badge bad", "no active member"));
   else if (active.starting) parts.push(element("span", "badge warn", `${active.id} is starting`));
   else parts.push(element("span", "badge good", `${active.id} is active`));
@@ -65,7 +66,7 @@ function timeline(terms, now) {
   const lanes = [...new Set(terms.map(term => term.id))].sort().flatMap(id => [
     element("span", "", id),
     element("div", "lane", ...terms.filter(term => term.id === id).map(term => {
-      const bar = element("span", `term ${!term.ended ? "present" : term.clean ? "" : "unclean"}`);
+      const bar = element("span", `term ${!term.ended ? term.stale ? "" : "present" : term.clean ? "" : "unclean"}`);
       bar.style.left = `${share(Date.parse(term.started))}%`;
       bar.style.right = `${100 - share(term.ended ? Date.parse(term.ended) : now)}%`;
       return bar;
@@ -82,7 +83,8 @@ function historyTable(history) {
     term.id,
     term.gap_ms === null ? "" : duration(term.gap_ms),
     term.ended ? duration(Date.parse(term.ended) - Date.parse(term.started)) : "",
-    term.ended ? element("span", term.clean ? "" : "bad", `${term.clean ? "clean" : "unclean"}: ${term.reason}`) : element("span", "good", "in progress"),
+    term.ended ? element("span", term.clean ? "" : "bad", `${term.clean ? "clean" : "unclean"}: ${term.reason}`)
+      : term.stale ? element("span", "warn", "unknown") : element("span", "good", "in progress"),
   ]));
 }
 
@@ -136,7 +138,7 @@ async function refresh() {
     /** @type {State} */
     const state = await (await fetch("state.json", {signal: AbortSignal.timeout(5000)})).json();
     render(state);
-    trouble = state.error;
+    trouble = state.error ?? (state.stale ? noQuorum : "");
   } catch {
     trouble = "baton ui does not answer";
   }

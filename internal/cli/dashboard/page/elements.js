@@ -24,3 +24,5 @@ export function table(headings, rows) {
 
 /** @param {string} id */
 export const byID = id => /** @type {HTMLElement} */ (document.getElementById(id));
+
+export const noQuorum = "the ZooKeeper server has no quorum";

@@ -1,10 +1,10 @@
 // @ts-check
 
-import {byID, element, table} from "./elements.js";
+import {byID, element, noQuorum, table} from "./elements.js";
 
 /**
  * @typedef {{path: string, data?: string, data_base64?: string, size: number, version: number,
- *   created: string, modified: string, czxid: string, owner?: string, children: number}} ZNode
+ *   created: string, modified: string, czxid: string, owner?: string, children: number, stale?: boolean}} ZNode
  * @typedef {{store: string, error?: string, node?: ZNode, names?: string[], cut?: boolean}} Answer
  */
 
@@ -61,7 +61,8 @@ async function refresh() {
   shown = latest;
   byID("store").textContent = answer.store;
   byID("path").replaceChildren(...trail(path));
-  Object.assign(byID("trouble"), {hidden: !answer.error, textContent: answer.error ?? ""});
+  const trouble = answer.error ?? (answer.node?.stale ? `This may be out of date: ${noQuorum}` : "");
+  Object.assign(byID("trouble"), {hidden: !trouble, textContent: trouble});
   byID("node").replaceChildren(...describe(answer));
 }
 
