@@ -4,14 +4,17 @@ package zookeeper_test
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"fmt"
 	"iter"
 	"maps"
 	"math/rand/v2"
 	"path"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,7 +28,46 @@ var seed = flag.Uint64("seed", 0, "picks the changes of the property test; zero 
 func (s site) cache(cache *zookeeper.Cache, err error) *zookeeper.Cache {
 	s.must(err)
 	s.must(cache.Ready(s.ctx))
+	// Its checks would make up for a lost event.
+	cache.RecheckEvery(endless)
 	return cache
+}
+
+// awaitView waits for a cache to have just these nodes, each a path and the first byte of its data.
+func (s site) awaitView(cache *zookeeper.Cache, want string) {
+	s.Helper()
+	testenv.Wait(s, "the view "+want, func() bool {
+		var view []string
+		for _, node := range cache.Nodes() {
+			view = append(view, fmt.Sprintf("%s%.1s", node.Path, node.Data))
+		}
+		return strings.Join(view, " ") == want
+	})
+}
+
+// fill makes a node with so many children, each of which has so many.
+func (s site) fill(c *zookeeper.Client, root string, children, grandchildren int) {
+	s.create(c, root, "")
+	var ops []zookeeper.Op
+	for i := range children {
+		child := fmt.Sprint(root, "/", i)
+		ops = append(ops, zookeeper.CreateOp(child, []byte(child), zookeeper.Persistent))
+		for j := range grandchildren {
+			name := fmt.Sprint(child, "/", j)
+			ops = append(ops, zookeeper.CreateOp(name, []byte(name), zookeeper.Persistent))
+		}
+	}
+	for batch := range slices.Chunk(ops, 250) {
+		_, err := c.Multi(s.ctx, batch...)
+		s.must(err)
+	}
+}
+
+// countSent returns how often a text has been in a request.
+func countSent(relay *testenv.Relay, text string) *atomic.Int64 {
+	var count atomic.Int64
+	relay.Observe(func(request []byte) { count.Add(int64(strings.Count(string(request), text))) })
+	return &count
 }
 
 func describe(event zookeeper.Event) string {
@@ -104,13 +146,78 @@ func TestACacheLeavesOutWhatItMayNotRead(t *testing.T) {
 	s.create(c, "/t/open", "")
 	owner := s.client(zookeeper.WithCredentials("app", "secret"))
 	s.create(owner, "/t/private", "")
-	tree := s.cache(c.TreeCache("/"))
+	tree, err := c.TreeCache("/")
+	s.must(errors.Join(err, tree.Ready(s.ctx)))
 	equal(t, "the number of nodes", len(tree.Nodes()), 3)
 	cache, err := c.NodeCache("/t/private")
 	s.must(err)
 	s.is(cache.Ready(s.ctx), zookeeper.ErrDenied)
 	s.must(owner.SetACL(s.ctx, "/t/private", []zookeeper.ACL{zookeeper.Anyone(zookeeper.PermRead)}, 0))
 	testenv.Wait(t, "the opened node", func() bool { return len(tree.Nodes()) == 4 && len(cache.Nodes()) == 1 })
+}
+
+func TestACacheFindsWhatNoWatchReports(t *testing.T) {
+	onBothVersions(t, func(s site, newRelay relayMaker) {
+		c, _ := s.through(newRelay, endless)
+		owner := s.client(zookeeper.WithCredentials("app", "secret"))
+		private := zookeeper.Digest(zookeeper.PermAll, "app", "secret")
+		allow := func(path string, acl zookeeper.ACL) {
+			s.must(owner.SetACL(s.ctx, path, []zookeeper.ACL{acl}, zookeeper.AnyVersion))
+		}
+		everyone, large := zookeeper.Anyone(zookeeper.PermAll), strings.Repeat("1", 2000)
+		for path, data := range map[string]string{"/t/gone": "", "/t/large": large, "/t/leaf": "", "/t/shut/in": "", "/t/small": "1"} {
+			s.create(c, path, data)
+		}
+		tree, children, late := s.cache(c.TreeCache("/t")), s.cache(c.ChildrenCache("/t")), s.cache(c.NodeCache("/late"))
+
+		for _, path := range []string{"/late", "/t/large/new", "/t/leaf/new", "/t/new"} {
+			s.create(owner, path, "")
+			allow(path, everyone)
+		}
+		for _, path := range []string{"/t/large", "/t/small"} {
+			allow(path, private)
+			_, err := owner.Set(s.ctx, path, []byte("2"), 0)
+			s.must(err)
+			allow(path, everyone)
+		}
+		allow("/t/shut", private)
+		allow("/t/gone", private)
+		s.must(owner.Delete(s.ctx, "/t/gone", 0))
+		for _, cache := range []*zookeeper.Cache{tree, children, late} {
+			cache.RecheckEvery(20 * time.Millisecond)
+		}
+		s.awaitView(tree, "/t /t/large2 /t/large/new /t/leaf /t/leaf/new /t/new /t/small2")
+		s.awaitView(children, "/t/large2 /t/leaf /t/new /t/small2")
+		s.awaitView(late, "/late")
+
+		allow("/t/shut", everyone)
+		s.awaitView(tree, "/t /t/large2 /t/large/new /t/leaf /t/leaf/new /t/new /t/shut /t/shut/in /t/small2")
+		allow("/late", private)
+		testenv.Wait(s, "the root to be denied", func() bool { return errors.Is(late.Ready(s.ctx), zookeeper.ErrDenied) })
+	})
+}
+
+func TestACacheSetsOneWatchAndIgnoresWhatIsBelowItsLevel(t *testing.T) {
+	s := newSite(t)
+	c, relay := s.relayed(endless)
+	writer := s.client()
+	s.fill(writer, "/t", 2, 50)
+	tree := s.cache(c.TreeCache("/t"))
+	equal(t, "the number of nodes", len(tree.Nodes()), 103)
+	s.awaitWatches("/t")
+	tree.Close()
+	s.awaitWatches()
+
+	children, node := s.cache(c.ChildrenCache("/t")), s.cache(c.NodeCache("/t/0"))
+	sent := countSent(relay, s.chroot)
+	s.fill(writer, "/t/0/deep", 5, 5)
+	s.create(writer, "/t/last", "")
+	s.awaitView(children, "/t/0/ /t/1/ /t/last")
+	_, err := writer.Set(s.ctx, "/t/0", []byte("x"), 0)
+	s.must(err)
+	s.awaitView(children, "/t/0x /t/1/ /t/last")
+	s.awaitView(node, "/t/0x")
+	equal(t, "the number of reads", sent.Load(), 3)
 }
 
 // mirror is a cache, and the view that its events alone give.
@@ -151,11 +258,15 @@ func (m *mirror) equals(truth map[string]string) bool {
 }
 
 func TestCachesEqualTheServerAfterRandomChanges(t *testing.T) {
-	s := newSite(t)
+	onBothVersions(t, func(s site, newRelay relayMaker) { changeAtRandom(s, newRelay, 5_000) })
+}
+
+func changeAtRandom(s site, newRelay relayMaker, total int) {
+	t := s.T
 	seed := cmp.Or(*seed, rand.Uint64N(1<<32))
 	t.Logf("-seed %d", seed)
 	random := rand.New(rand.NewPCG(seed, 0))
-	c, relay := s.relayed(time.Second)
+	c, relay := s.through(newRelay, time.Second)
 	admin := s.server.Admin(t)
 	admin.Put(s.chroot, "")
 	mirrors := []*mirror{
@@ -201,7 +312,7 @@ func TestCachesEqualTheServerAfterRandomChanges(t *testing.T) {
 		}
 	}
 	// A round ends with changes, so that a fault's own catching up cannot hide a lost watch.
-	for round := 0; changes < 10_000; round++ {
+	for round := 0; changes < total; round++ {
 		switch {
 		case round%25 == 10:
 			relay.BlackHole()

@@ -75,6 +75,46 @@ func TestMultiIsAtomic(t *testing.T) {
 	})
 }
 
+func TestNodesWithATTLAreDeleted(t *testing.T) {
+	s := newSite(t)
+	c := s.client()
+	_, err := c.Create(s.ctx, "/t/kept", nil, zookeeper.CreateOptions{Parents: true, TTL: time.Hour})
+	s.must(err)
+	made, err := c.Create(s.ctx, "/t/n", nil, zookeeper.CreateOptions{Mode: zookeeper.Sequential, TTL: time.Millisecond})
+	equal(t, "the create", fmt.Sprint(made, err), "/t/n0000000001<nil>")
+	_, err = c.Create(s.ctx, "/t/p", nil, zookeeper.CreateOptions{Protected: true, TTL: time.Millisecond})
+	s.must(err)
+	results, err := c.Multi(s.ctx,
+		zookeeper.CreateOp("/t/m", nil, zookeeper.Sequential).WithTTL(time.Millisecond),
+		zookeeper.CreateOp("/t/too", nil, zookeeper.Persistent).WithTTL(time.Hour))
+	s.must(err)
+	equal(t, "the path", results[0].Path, "/t/m0000000003")
+	equal(t, "what is left", strings.Join(s.awaitChildren(c, "/t", 2), " "), "kept too")
+
+	for _, options := range []zookeeper.CreateOptions{
+		{Mode: zookeeper.Ephemeral, TTL: time.Hour}, {Mode: zookeeper.Container, TTL: time.Hour},
+		{TTL: -time.Hour}, {TTL: 60}, {TTL: 35 * 365 * 24 * time.Hour},
+	} {
+		_, err := c.Create(s.ctx, "/t/bad", nil, options)
+		equal(t, fmt.Sprintf("that %q is about the TTL", err), strings.Contains(fmt.Sprint(err), "a TTL"), true)
+	}
+	_, err = c.Multi(s.ctx, zookeeper.SetOp("/t", nil, zookeeper.AnyVersion).WithTTL(time.Hour))
+	equal(t, "that a set takes no TTL", strings.Contains(fmt.Sprint(err), "only a create"), true)
+}
+
+func TestAHardQuotaHasItsOwnError(t *testing.T) {
+	s := newSite(t)
+	c, admin := s.client(), s.server.Admin(t)
+	s.create(c, "/q", "")
+	quota := "/zookeeper/quota" + s.chroot + "/q"
+	admin.Put(quota+"/zookeeper_limits", "count=-1,bytes=-1=;byteHardLimit=-1;countHardLimit=2")
+	_, err := admin.Create(quota+"/zookeeper_stats", []byte("count=0,bytes=0"), 0, testenv.WorldACL(testenv.PermAll))
+	s.must(err)
+	s.create(c, "/q/fits", "")
+	_, err = c.Create(s.ctx, "/q/over", nil, zookeeper.CreateOptions{})
+	s.is(err, zookeeper.ErrQuota)
+}
+
 func TestACLs(t *testing.T) {
 	s := newSite(t)
 	stranger, owner := s.client(), s.client(zookeeper.WithCredentials("app", "secret"))

@@ -27,6 +27,25 @@ func ExampleMutex() {
 	log.Print(hold.Release(ctx))
 }
 
+func ExampleClient_WatchTree() {
+	client, err := zookeeper.Open("localhost/prod")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+
+	for event, err := range client.WatchTree(context.Background(), "/config") {
+		switch {
+		case err != nil:
+			log.Print(err)
+		case event.Kind == zookeeper.Watching:
+			fmt.Println("anything may have changed, so read it all")
+		case event.Kind != zookeeper.Missed:
+			fmt.Println(event.Kind, event.Path)
+		}
+	}
+}
+
 // Each instance registers itself, and follows the others.
 func ExampleClient_Register() {
 	ctx := context.Background()

@@ -5,7 +5,9 @@ package zookeeper_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -17,7 +19,8 @@ import (
 
 func TestMain(m *testing.M) {
 	// Short ticks allow short sessions, and containers are reaped at once. This server never crashes.
-	testenv.ConfigureShared([]string{"tickTime=200", "maxSessionTimeout=600000", "forceSync=no"}, "-Dznode.container.checkIntervalMs=20", "-Dznode.container.maxPerMinute=6000000")
+	testenv.ConfigureShared([]string{"tickTime=200", "maxSessionTimeout=600000", "forceSync=no"}, "-Dznode.container.checkIntervalMs=20", "-Dznode.container.maxPerMinute=6000000",
+		"-Dzookeeper.extendedTypesEnabled=true", "-Dzookeeper.enforceQuota=true")
 	testenv.Main(m)
 }
 
@@ -59,7 +62,21 @@ func (s site) client(options ...zookeeper.Option) *zookeeper.Client {
 }
 
 func (s site) relayed(timeout time.Duration) (*zookeeper.Client, *testenv.Relay) {
-	relay := testenv.NewRelay(s, s.server.Address)
+	return s.through(testenv.NewRelay, timeout)
+}
+
+// relayMaker is testenv.NewRelay, or NewOldRelay for the ways of ZooKeeper 3.5.
+type relayMaker func(testing.TB, string) *testenv.Relay
+
+// onBothVersions runs a test with a server of today, and with one that has no persistent watches.
+func onBothVersions(t *testing.T, test func(site, relayMaker)) {
+	t.Parallel()
+	t.Run("3.8", func(t *testing.T) { test(newSite(t), testenv.NewRelay) })
+	t.Run("3.5", func(t *testing.T) { test(newSite(t), testenv.NewOldRelay) })
+}
+
+func (s site) through(newRelay relayMaker, timeout time.Duration) (*zookeeper.Client, *testenv.Relay) {
+	relay := newRelay(s, s.server.Address)
 	client := s.open(relay.Address, timeout)
 	s.must(client.Sync(s.ctx))
 	return client, relay
@@ -100,6 +117,22 @@ func (s site) awaitChildren(client *zookeeper.Client, path string, count int) (n
 		return len(names) == count
 	})
 	return names
+}
+
+// awaitWatches waits until the server lists just these paths below the chroot as having watches on their data.
+func (s site) awaitWatches(want ...string) {
+	s.Helper()
+	testenv.Wait(s, fmt.Sprint("the server's watches to be ", want), func() bool {
+		var paths []string
+		answer := s.server.Ask("wchp")
+		for line := range strings.Lines(answer) {
+			if path, ours := strings.CutPrefix(line, s.chroot); ours {
+				paths = append(paths, strings.TrimSpace(path))
+			}
+		}
+		slices.Sort(paths)
+		return answer != "" && slices.Equal(paths, want)
+	})
 }
 
 func (s site) awaitState(client *zookeeper.Client, state zookeeper.State) {

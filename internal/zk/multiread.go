@@ -3,7 +3,9 @@ package zk
 import (
 	"context"
 	"errors"
+	"time"
 
+	"github.com/baton-ha/baton/internal/support/retry"
 	"github.com/baton-ha/baton/internal/zk/proto"
 )
 
@@ -54,7 +56,7 @@ func (conn *Conn) readBatch(ctx context.Context, op proto.Op, verb string, paths
 	var all proto.Reply
 	if request := proto.MultiRead(op, paths); len(paths) > 1 && request.Size() <= MaxRequest {
 		var err error
-		if all, err = conn.do(ctx, request); err != nil && !errors.Is(err, proto.ErrTooLarge) {
+		if all, err = conn.doPatiently(ctx, request); err != nil && !errors.Is(err, proto.ErrTooLarge) {
 			return conn.explain(verb, paths[0], err)
 		}
 	}
@@ -63,7 +65,7 @@ func (conn *Conn) readBatch(ctx context.Context, op proto.Op, verb string, paths
 		var err error
 		if all.Steps != nil {
 			reply, err = all.Steps[i], all.Steps[i].Code.Err()
-		} else if reply, err = conn.read(ctx, op, path, nil); Passing(err) || err != nil && ctx.Err() != nil {
+		} else if reply, err = conn.doPatiently(ctx, proto.Read(op, path, false)); Passing(err) || err != nil && ctx.Err() != nil {
 			return conn.explain(verb, path, err)
 		}
 		if err := found(i, reply, conn.explain(verb, path, err)); err != nil {
@@ -71,4 +73,14 @@ func (conn *Conn) readBatch(ctx context.Context, op proto.Op, verb string, paths
 		}
 	}
 	return nil
+}
+
+// doPatiently repeats a read that the server has throttled. A long job that began again each time might never end.
+func (conn *Conn) doPatiently(ctx context.Context, request proto.Request) (reply proto.Reply, err error) {
+	final := func(err error) bool { return !errors.Is(err, ErrThrottled) }
+	err = retry.Do(ctx, retry.Backoff{First: 2 * time.Millisecond, Max: time.Second}, final, func() (err error) {
+		reply, err = conn.do(ctx, request)
+		return err
+	})
+	return reply, err
 }
