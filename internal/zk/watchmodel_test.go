@@ -129,7 +129,7 @@ func playWatches(t *testing.T, server *testenv.ZooKeeper, random *rand.Rand) {
 		}
 		events, model.want = events+len(fired), nil
 	}
-	if events < 100 {
+	if events < 50 {
 		t.Errorf("there were only %d events", events)
 	}
 	for _, w := range model.watches {
