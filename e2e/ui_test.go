@@ -26,8 +26,8 @@ type browser struct {
 }
 
 // openDashboard starts baton ui, and opens it in Chromium.
-func openDashboard(t *testing.T, c *cluster.Cluster) (browser, *testenv.Process) {
-	server := testenv.Start(t, cluster.Command(c.Binary, "ui", "--store", c.Store, "--listen", "127.0.0.1:0"))
+func openDashboard(t *testing.T, c *cluster.Cluster, flags ...string) (browser, *testenv.Process) {
+	server := testenv.Start(t, cluster.Command(c.Binary, append([]string{"ui", "--store", c.Store, "--listen", "127.0.0.1:0"}, flags...)...))
 	awaitOutput(t, server, "/\n")
 	// chromedp passes --no-sandbox by itself, and only as root.
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
