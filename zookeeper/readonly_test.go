@@ -24,6 +24,9 @@ func TestInteropReadsAndCachesOutlastAPartitionButRecipesWait(t *testing.T) {
 	_, err := far.Counter("/counter").Add(s.ctx, 1)
 	s.must(err)
 
+	credentials := zookeeper.WithCredentials("user", "secret")
+	s.create(s.open(lone.Address, endless, credentials), "/private", "hidden")
+
 	early := s.open(lone.Address, 2*brief, zookeeper.WithReadOnly())
 	hold, err := early.Mutex("/mutex").Lock(s.ctx)
 	s.must(err)
@@ -53,7 +56,7 @@ func TestInteropReadsAndCachesOutlastAPartitionButRecipesWait(t *testing.T) {
 	relay.BlackHole()
 	s.awaitState(ahead, zookeeper.ReadOnly)
 
-	late := s.open(lone.Address+","+relay.Address, 2*brief, zookeeper.WithReadOnly())
+	late := s.open(lone.Address+","+relay.Address, 2*brief, zookeeper.WithReadOnly(), credentials)
 	lateCache := s.cache(late.TreeCache("/config"))
 	caches := map[*zookeeper.Cache]string{earlyCache: "1", lateCache: "1", aheadCache: "2"}
 	for cache, want := range caches {
@@ -74,6 +77,9 @@ func TestInteropReadsAndCachesOutlastAPartitionButRecipesWait(t *testing.T) {
 			t.Errorf("a node that the server has not heard of gave %v", err)
 		}
 	}
+	equal(t, "a private node", s.data(late, "/private"), "hidden")
+	_, err = early.Get(s.ctx, "/private")
+	s.is(err, zookeeper.ErrDenied)
 	assertAllElseWaits(s, late, s.open(lone.Address, 2*brief))
 	s.is(hold.Check(), zookeeper.ErrHoldLost)
 
@@ -113,6 +119,7 @@ func assertAllElseWaits(s site, client, plain *zookeeper.Client) {
 		"a latch":                   func() error { return errorOf(client.LeaderLatch("/latch", "x").Lead(ctx)) },
 		"the participants":          func() error { return errorOf(client.LeaderLatch("/latch", "x").Participants(ctx)) },
 		"a barrier":                 func() error { return client.Barrier("/barrier").Wait(ctx) },
+		"the ACL":                   func() error { _, _, err := client.ACL(ctx, "/config"); return err },
 		"a counter":                 func() error { return errorOf(client.Counter("/counter").Get(ctx)) },
 	} {
 		calls.Go(func() {
