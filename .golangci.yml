@@ -17,10 +17,10 @@ linters:
           allow:
             - github.com/baton-ha/baton/internal/support
             - github.com/baton-ha/baton/internal/store/storeurl
-        # The store contract and the ZooKeeper client.
+        # The store contract, and the ZooKeeper client with its Kerberos.
         contracts:
           list-mode: lax
-          files: ["${base-path}/internal/store/*.go", "${base-path}/internal/zk/**", "!$test"]
+          files: ["${base-path}/internal/store/*.go", "${base-path}/internal/zk/**", "${base-path}/kerberos/*", "!$test"]
           deny: *others
           allow:
             - github.com/baton-ha/baton/internal/format

@@ -1,11 +1,11 @@
 # The race detector needs a C compiler.
 TEST_PACKAGES := git gcc libc6-dev zookeeper nginx haproxy chromium postgresql mariadb-server redis-server redis-sentinel libpostgresql-jdbc-java default-jdk-headless libcurator-recipes-java libcurator-discovery-java
-INTEROP_PACKAGES := $(TEST_PACKAGES) krb5-kdc krb5-admin-server krb5-user
+INTEROP_PACKAGES := $(TEST_PACKAGES) krb5-kdc krb5-admin-server krb5-user libfaketime
 BENCH_PACKAGES := $(TEST_PACKAGES) python3-kazoo etcd-server
 SEEDS := 10000
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
-LIBRARY := . ./batonhttp ./batontest ./cron ./fence/... ./stores/... ./tasks ./zookeeper ./examples/...
+LIBRARY := . ./batonhttp ./batontest ./cron ./fence/... ./kerberos ./stores/... ./tasks ./zookeeper ./examples/...
 OTHER_TESTS = ./zookeeper $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -vE '/(e2e|zookeeper|internal/sim)$$')
 
 TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -31,7 +31,7 @@ test:
 # These need a KDC, an ensemble to partition or a Java client, and wait for tickets and sessions to expire.
 interop:
 	@scripts/need-packages $(INTEROP_PACKAGES)
-	go test -tags interop -race -count=1 -timeout 20m -p 1 -parallel 4 -run Interop ./internal/zk/... ./zookeeper ./e2e
+	go test -tags interop -race -count=1 -timeout 20m -p 1 -parallel 4 -run Interop ./internal/zk/... ./kerberos ./zookeeper ./e2e
 
 # The simulator has one goroutine a seed, so the race detector would only slow it.
 sim:

@@ -38,6 +38,30 @@ func WithCredentials(user, password string) Option {
 	return Option{func(o *storeurl.Options) { o.User, o.Password = user, password }}
 }
 
+// SASL says how to log in to ZooKeeper.
+type SASL struct {
+	// Mechanism is "digest-md5", which uses the password of [WithCredentials], or "kerberos",
+	// which needs import _ "github.com/baton-ha/baton/kerberos".
+	Mechanism string
+	// Keytab is the file of the client's keys. Without one, the ticket cache is used.
+	Keytab string
+	// Principal is the client's. It may be empty unless the keytab has several.
+	Principal string
+	// ServerPrincipal is zookeeper/_HOST if empty. _HOST stands for each server's name.
+	ServerPrincipal string
+}
+
+// WithSASL logs in to ZooKeeper with SASL. New nodes then admit only this client's identity, or those of [WithACL].
+func WithSASL(sasl SASL) Option {
+	return Option{func(o *storeurl.Options) { o.SASL = storeurl.SASL(sasl) }}
+}
+
+// WithACL names all the identities that new ZooKeeper nodes admit, such as "sasl:billing/host1@EXAMPLE.COM"
+// or "x509:CN=host1,O=Example". The client's own must be among them.
+func WithACL(identities ...string) Option {
+	return Option{func(o *storeurl.Options) { o.ACL = append(o.ACL, identities...) }}
+}
+
 // WithTLS connects over TLS; with a certificate in config, mutual TLS. A nil
 // config trusts the system's roots. Each server is checked against its own name,
 // unless config names one.
@@ -69,7 +93,7 @@ func WithReadOnly() Option { return Option{func(o *storeurl.Options) { o.ReadOnl
 //	file:///var/lib/baton          a folder, for the processes of one host
 //	local                          the same, in the user's state folder
 //
-// Open only checks the URL. The client connects when it is first used, and
+// Open only checks the URL and the options. The client connects when it is first used, and
 // reconnects by itself.
 func Open(storeURL string, options ...Option) (*Client, error) {
 	var settings storeurl.Options

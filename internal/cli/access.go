@@ -31,6 +31,11 @@ func storeFlags(defaultText string) []cli.Flag {
 		stringFlag("config", "", "a YAML `FILE` of settings, which flags and variables override"),
 		store,
 		stringFlag("auth-file", "", "a `FILE` that holds user:password for the store; or put that text in "+authVariable),
+		checkedFlag("sasl", oneOf(storeurl.DigestMD5, storeurl.Kerberos), "", "log in to ZooKeeper with this `MECHANISM`: digest-md5 or kerberos"),
+		fallback("the ticket cache", stringFlag("keytab", "", "the `FILE` of this client's Kerberos keys")),
+		fallback("the only one in the keytab or the cache", stringFlag("principal", "", "this client's Kerberos `PRINCIPAL`")),
+		fallback("zookeeper/_HOST", stringFlag("server-principal", "", "the servers' Kerberos `PRINCIPAL`, where _HOST is each one's name")),
+		listFlag("acl", "an `IDENTITY` that new ZooKeeper nodes admit, such as sasl:NAME or x509:SUBJECT; repeat it for every member"),
 		boolFlag("tls", "connect over TLS; any other --tls flag implies it"),
 		stringFlag("tls-ca", "", "a PEM `FILE` of the CAs to trust instead of the system's"),
 		stringFlag("tls-cert", "", "a PEM `FILE` with this client's certificate"),
@@ -61,12 +66,14 @@ func storeSettings(c *cli.Command) (storeurl.Settings, error) {
 	settings := storeurl.Settings{
 		URL: c.String("store"), TLS: c.Bool("tls"), FollowConfig: c.Bool("follow-config"), ServerName: text(c, "tls-server-name"),
 		CAFile: text(c, "tls-ca"), CertFile: text(c, "tls-cert"), KeyFile: text(c, "tls-key"), ReadOnly: c.Bool("read-only"),
+		SASL: storeurl.SASL{Mechanism: text(c, "sasl"), Keytab: text(c, "keytab"), Principal: text(c, "principal"), ServerPrincipal: text(c, "server-principal")},
+		ACL:  c.StringSlice("acl"),
 	}
 	// A variable that was left empty must not drop a safeguard.
-	for _, flag := range []string{"auth-file", "tls", "tls-ca", "tls-cert", "tls-key", "tls-server-name"} {
+	for _, flag := range []string{"auth-file", "sasl", "keytab", "principal", "server-principal", "acl", "tls", "tls-ca", "tls-cert", "tls-key", "tls-server-name"} {
 		value, given := os.LookupEnv(variable(flag))
 		if c.IsSet(flag) && (flag != "tls" || c.Bool(flag)) {
-			value, given = fmt.Sprint(c.Value(flag)), true
+			value, given = variableValue(c, flag), true
 		}
 		if given && strings.TrimSpace(value) == "" {
 			return settings, usagef("--%s or %s is empty; give it a value, or unset it", flag, variable(flag))
@@ -101,7 +108,9 @@ func openClient(c *cli.Command, log *slog.Logger) (*baton.Client, storeurl.Setti
 	if err != nil {
 		return nil, settings, err
 	}
-	options := []baton.Option{baton.WithLogger(log), baton.WithCredentials(settings.User, settings.Password)}
+	options := []baton.Option{
+		baton.WithLogger(log), baton.WithCredentials(settings.User, settings.Password), baton.WithSASL(baton.SASL(settings.SASL)), baton.WithACL(settings.ACL...),
+	}
 	if config, err := settings.TLSConfig(); err != nil {
 		return nil, settings, badUsage(err)
 	} else if config != nil {
@@ -118,7 +127,8 @@ func openClient(c *cli.Command, log *slog.Logger) (*baton.Client, storeurl.Setti
 }
 
 func openEnsemble(settings storeurl.Settings, log *slog.Logger, options ...zookeeper.Option) (*zookeeper.Client, error) {
-	options = append(options, zookeeper.WithLogger(log), zookeeper.WithCredentials(settings.User, settings.Password))
+	options = append(options, zookeeper.WithLogger(log), zookeeper.WithCredentials(settings.User, settings.Password),
+		zookeeper.WithSASL(zookeeper.SASL(settings.SASL)), zookeeper.WithACL(settings.ACL...))
 	if config, err := settings.TLSConfig(); err != nil {
 		return nil, badUsage(err)
 	} else if config != nil {
@@ -142,10 +152,18 @@ func storeVariables(c *cli.Command, settings storeurl.Settings) []string {
 	}
 	for _, flag := range storeFlags("") {
 		if name := flag.Names()[0]; c.IsSet(name) && name != "config" && name != "auth-file" {
-			env = append(env, variable(name)+"="+fmt.Sprint(c.Value(name)))
+			env = append(env, variable(name)+"="+variableValue(c, name))
 		}
 	}
 	return env
+}
+
+// variableValue returns a flag's value as its variable would have it.
+func variableValue(c *cli.Command, flag string) string {
+	if list, ok := c.Value(flag).([]string); ok {
+		return strings.Join(list, ",")
+	}
+	return fmt.Sprint(c.Value(flag))
 }
 
 // publicEnvironment is this process's, without the store's secrets or systemd's notification socket.

@@ -21,6 +21,7 @@ func (q *Queue) OpenToolkit(sessionTimeout time.Duration) (*zookeeper.Client, er
 	config := q.store.Config()
 	options := []zookeeper.Option{
 		zookeeper.WithLogger(q.log), zookeeper.WithCredentials(config.User, config.Password), zookeeper.WithSessionTimeout(sessionTimeout),
+		zookeeper.WithSASL(zookeeper.SASL(config.SASL)), zookeeper.WithACL(zk.Identities(config.ACL)...),
 	}
 	if config.TLS != nil {
 		options = append(options, zookeeper.WithTLS(config.TLS))

@@ -33,6 +33,9 @@ func open(text string, options storeurl.Options) (Driver, error) {
 	if err != nil {
 		return nil, err
 	}
+	if scheme != storeurl.ZooKeeper && (options.SASL != storeurl.SASL{} || len(options.ACL) > 0) {
+		return nil, fmt.Errorf("SASL, Kerberos and ACLs are only for ZooKeeper; remove those settings for a %s store", scheme)
+	}
 	if opener, ok := registered.Load(scheme); ok {
 		return opener.(Opener)(rest, options)
 	}

@@ -2,6 +2,9 @@ package zk
 
 import (
 	"context"
+	"crypto/rand"
+	"fmt"
+	"path"
 
 	"github.com/baton-ha/baton/internal/zk/proto"
 )
@@ -14,15 +17,57 @@ const permAll = 31
 
 var openACL = []ACL{{Perms: permAll, Scheme: "world", ID: "anyone"}}
 
+// setsACL reports whether new nodes are closed. A certificate alone leaves them open.
+func (config *Config) setsACL() bool {
+	return config.User != "" || config.SASL.Mechanism != "" || len(config.ACL) > 0
+}
+
 // acl returns the given list or, if that is empty, the default for new nodes, which learnDigest must precede.
 func (conn *Conn) acl(given []ACL) []ACL {
-	switch config := conn.session.client.config; {
+	switch {
 	case len(given) > 0:
 		return given
-	case config.User != "":
+	case conn.session.client.config.setsACL():
 		return *conn.session.ownACL.Load()
 	}
 	return openACL
+}
+
+// learnDigest finds the default ACL, before the session's first node needs it. That node
+// is to be a child of parent, and an error is one that its creation would meet.
+func (conn *Conn) learnDigest(ctx context.Context, parent string) error {
+	client := conn.session.client
+	if !client.config.setsACL() || conn.session.ownACL.Load() != nil {
+		return nil
+	}
+	find := conn.digestACL
+	if len(client.config.ACL) > 0 {
+		find = conn.checkedACL
+	} else if client.mechanism != nil {
+		find = conn.saslACL
+	}
+	acl, err := find(ctx, path.Clean(parent))
+	if err == nil {
+		conn.session.ownACL.Store(&acl)
+	}
+	return err
+}
+
+// admits tries an ACL in a transaction whose last step must fail, so that no client sees a change.
+func (conn *Conn) admits(ctx context.Context, parent string, acl []ACL) (bool, error) {
+	create := Create(path.Join(parent, "acl-"+rand.Text()), nil, Persistent).WithACL(acl).write
+	steps, err := conn.transact(ctx, create, Check(create.Path, AnyVersion).write, create)
+	switch {
+	case Passing(err):
+		return false, fmt.Errorf("%w, so %w", err, ErrNotSent)
+	case err != nil:
+		return false, err
+	case steps[0].Code == proto.InvalidACL:
+		return false, &Refusal{Err: fmt.Errorf("%w, because %w; check each identity, and that the server has an authProvider for its scheme, such as SASLAuthenticationProvider", ErrDenied, steps[0].Code)}
+	case steps[0].Code != proto.OK:
+		return false, &Refusal{Err: steps[0].Code}
+	}
+	return steps[1].Code != proto.NoAuth, nil
 }
 
 // aclSize returns a little more than the bytes of a list.
@@ -37,8 +82,13 @@ func aclSize(acl []ACL) (size int) {
 // defaultACLSize does not need learnDigest.
 func (conn *Conn) defaultACLSize() int {
 	const longestDigest = 88
-	if user := conn.session.client.config.User; user != "" {
-		return aclSize([]ACL{{Scheme: "digest:", ID: user}}) + longestDigest
+	switch client := conn.session.client; {
+	case len(client.config.ACL) > 0:
+		return aclSize(client.config.ACL)
+	case client.mechanism != nil:
+		return aclSize([]ACL{{Scheme: "sasl", ID: client.mechanism.Name()}})
+	case client.config.User != "":
+		return aclSize([]ACL{{Scheme: "digest:", ID: client.config.User}}) + longestDigest
 	}
 	return aclSize(openACL)
 }

@@ -21,6 +21,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/baton-ha/baton/internal/store/storeurl"
+	"github.com/baton-ha/baton/internal/zk/sasl"
 )
 
 const (
@@ -36,6 +39,10 @@ type Config struct {
 	Logger *slog.Logger
 	// TLS is nil for plain TCP.
 	TLS *tls.Config
+	// SASL, if it names a mechanism, takes the place of the digest scheme.
+	SASL storeurl.SASL
+	// ACL, if set, is that of new nodes. Otherwise they admit the client's own credentials.
+	ACL []ACL
 	// FollowConfig replaces the servers with those of the ensemble's own configuration.
 	FollowConfig bool
 	// ReadOnly lets Reader use a server that has no quorum.
@@ -52,6 +59,9 @@ type Client struct {
 	servers        *rotation
 	running        sync.WaitGroup
 	warnedOfConfig atomic.Bool
+	// mechanism is nil without SASL.
+	mechanism  sasl.Mechanism
+	warnOfHost sync.Once
 
 	mu       sync.Mutex
 	closed   bool
@@ -80,10 +90,12 @@ func New(config Config) *Client {
 	if config.Lookup == nil {
 		config.Lookup = net.DefaultResolver.LookupHost
 	}
-	return &Client{
+	c := &Client{
 		config: config, servers: newRotation(config),
 		changed: make(chan struct{}), listeners: make(map[*Watcher]bool),
 	}
+	c.mechanism = sasl.New(config.sasl(c.Servers))
+	return c
 }
 
 // Serve tells the client of a lease that depends on it. Sessions are asked to
@@ -291,4 +303,7 @@ func (c *Client) Close() {
 	}
 	c.mu.Unlock()
 	c.running.Wait()
+	if c.mechanism != nil {
+		c.mechanism.Close()
+	}
 }

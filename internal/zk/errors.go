@@ -71,11 +71,9 @@ func (conn *Conn) explain(verb, name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	switch user := conn.session.client.config.User; {
-	case errors.Is(err, proto.NoAuth) && user == "":
-		return fmt.Errorf("%s %s: %w; give the credentials that its ACL asks for", verb, name, ErrDenied)
+	switch {
 	case errors.Is(err, proto.NoAuth):
-		return fmt.Errorf("%s %s: %w for user %s; check the password and the node's ACL", verb, name, ErrDenied, user)
+		return fmt.Errorf("%s %s: %w", verb, name, conn.explainNoAuth())
 	case errors.Is(err, ErrQuota):
 		return fmt.Errorf("%s %s: %w; raise it with ZooKeeper's setquota", verb, name, err)
 	case errors.Is(err, ErrTooLarge):

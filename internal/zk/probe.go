@@ -32,6 +32,9 @@ type Sighting struct {
 	Stranger bool
 	// Mode is from the four-letter word srvr, and empty if that got no answer.
 	Mode string
+	// Demand is not to be trusted if there is a DemandErr.
+	Demand    Demand
+	DemandErr error
 }
 
 // Probe asks every address of every server, each on a connection of its own.
@@ -104,17 +107,8 @@ var modeLine = regexp.MustCompile(`(?m)^Mode: ([a-z-]+)`)
 
 func (c *Client) probe(ctx context.Context, to endpoint) Sighting {
 	sighting := Sighting{Server: to.server, Address: to.address}
-	converse := func(talk func(net.Conn) error) error {
-		conn, err := c.servers.dial(ctx, to, probeTimeout)
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		_ = conn.SetDeadline(time.Now().Add(probeTimeout)) // It fails only on a closed connection.
-		return talk(conn)
-	}
-	sighting.Err = converse(sighting.shakeHands)
-	_ = converse(func(conn net.Conn) error { // Without an answer the mode stays unknown.
+	sighting.Err = c.converse(ctx, to, sighting.shakeHands)
+	_ = c.converse(ctx, to, func(conn net.Conn) error { // Without an answer the mode stays unknown.
 		_, err := io.WriteString(conn, "srvr")
 		answer, _ := io.ReadAll(io.LimitReader(conn, 4096))
 		if match := modeLine.FindSubmatch(answer); match != nil {
@@ -126,7 +120,20 @@ func (c *Client) probe(ctx context.Context, to endpoint) Sighting {
 	if sighting.Mode == "read-only" {
 		sighting.ReadOnly = true
 	}
+	if sighting.Err == nil && !sighting.ReadOnly {
+		sighting.Demand, sighting.DemandErr = c.findDemand(ctx, to)
+	}
 	return sighting
+}
+
+func (c *Client) converse(ctx context.Context, to endpoint, talk func(net.Conn) error) error {
+	conn, err := c.servers.dial(ctx, to, probeTimeout)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(probeTimeout)) // It fails only on a closed connection.
+	return talk(conn)
 }
 
 // shakeHands opens and closes a session. A session's ID starts with its server's.

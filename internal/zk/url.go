@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/baton-ha/baton/internal/store/storeurl"
+	"github.com/baton-ha/baton/internal/zk/sasl"
 )
 
 var form = storeurl.Form{Product: "ZooKeeper", Port: 2181, Example: "zk://zk1:2181,zk2:2181,zk3:2181/chroot"}
@@ -125,5 +126,10 @@ func NewConfig(text string, options storeurl.Options) (none Config, err error) {
 	if len(options.Servers) > 0 {
 		target.Servers = options.Servers
 	}
-	return Config{Target: target, Logger: options.Logger, TLS: options.TLS, FollowConfig: options.FollowConfig, ReadOnly: options.ReadOnly}, nil
+	config := Config{Target: target, Logger: options.Logger, TLS: options.TLS, SASL: options.SASL, FollowConfig: options.FollowConfig, ReadOnly: options.ReadOnly}
+	config.SASL.Mechanism = strings.ToLower(config.SASL.Mechanism)
+	if config.ACL, err = parseIdentities(options.ACL); err != nil {
+		return none, err
+	}
+	return config, sasl.Check(config.sasl(nil))
 }

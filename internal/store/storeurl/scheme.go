@@ -38,6 +38,9 @@ type Options struct {
 	// TLS is nil for plain TCP.
 	TLS                    *tls.Config
 	FollowConfig, ReadOnly bool
+	SASL                   SASL
+	// ACL names the identities that new nodes admit, as scheme:id.
+	ACL []string
 	// Servers, if any, replace those of the URL.
 	Servers []string
 }

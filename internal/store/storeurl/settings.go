@@ -24,17 +24,22 @@ type Settings struct {
 	ServerName                string
 	FollowConfig, ReadOnly    bool
 	Servers                   []string
+	SASL                      SASL
+	ACL                       []string
 }
 
-// HasSecret reports whether a process that uses the settings holds a password or a key.
+// HasSecret reports whether a process that uses the settings holds a password, a key or a ticket.
 func (s Settings) HasSecret() bool {
-	return s.Password != "" || s.KeyFile != "" || WithoutSecrets(s.URL) != s.URL
+	return s.Password != "" || s.KeyFile != "" || s.SASL != SASL{} || WithoutSecrets(s.URL) != s.URL
 }
 
 // Options loads all that is not in the URL.
 func (s Settings) Options(logger *slog.Logger) (Options, error) {
 	config, err := s.TLSConfig()
-	return Options{Logger: logger, User: s.User, Password: s.Password, TLS: config, FollowConfig: s.FollowConfig, ReadOnly: s.ReadOnly, Servers: s.Servers}, err
+	return Options{
+		Logger: logger, User: s.User, Password: s.Password, TLS: config, SASL: s.SASL, ACL: s.ACL,
+		FollowConfig: s.FollowConfig, ReadOnly: s.ReadOnly, Servers: s.Servers,
+	}, err
 }
 
 // TLSConfig loads the certificates. It returns nil for plain TCP.

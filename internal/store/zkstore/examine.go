@@ -43,6 +43,10 @@ func (s *Store) Examine(ctx context.Context, lease time.Duration) (d store.Diagn
 		}
 	}
 	describeServers(&d, sightings, ensemble)
+	demanding := slices.IndexFunc(sightings, func(s zk.Sighting) bool { return s.Demand.Required && s.DemandErr == nil })
+	if demanding >= 0 && errors.Is(d.Failure, zk.ErrAuthRequired) {
+		d.Failure = fmt.Errorf("%w, because %s %s", zk.ErrDenied, sightings[demanding].Server, sightings[demanding].Demand)
+	}
 	if i := slices.IndexFunc(sightings, func(s zk.Sighting) bool { return s.Stranger }); i >= 0 && d.Failure == nil {
 		d.Failure = fmt.Errorf("%s and %s are not of one ensemble, so members that reach different ones would both be active; list the servers of one", conn.Server, sightings[i].Address)
 	}
@@ -134,6 +138,11 @@ func describeServers(d *store.Diagnosis, sightings []zk.Sighting, ensemble *zk.E
 		if i >= 0 {
 			id := peers[i].ID
 			server.ID, listed[id], up[id] = strconv.FormatInt(id, 10), true, up[id] || seen.Err == nil && !seen.ReadOnly
+		}
+		if seen.DemandErr != nil {
+			d.Miss("which authentication %s demands: %v", server.Address, seen.DemandErr)
+		} else if seen.Err == nil {
+			server.Note = seen.Demand.String()
 		}
 		if seen.Stranger {
 			server.Note = "of another ensemble"
