@@ -110,11 +110,7 @@ func TestABarrierHoldsAndReleasesBothSides(t *testing.T) {
 	var passed journal
 	wait := func(watchers int) {
 		go func() { passed.add(fmt.Sprint(s.client().Barrier("/shared").Wait(s.ctx))) }()
-		testenv.Wait(t, "the waiters", func() bool {
-			_, rest, _ := strings.Cut(s.server.Ask("wchp"), s.chroot+"/shared\n")
-			block, _, _ := strings.Cut("\n"+rest, "\n/")
-			return strings.Count(block, "\t") >= watchers
-		})
+		testenv.Wait(t, "the waiters", func() bool { return s.watchers("/shared") >= watchers })
 		passed.add("waiting")
 	}
 	java := s.peer(true, "barrier")

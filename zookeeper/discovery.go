@@ -205,22 +205,30 @@ func (c *ServiceCache) Instances() []Instance {
 // done or the cache is closed. A slow reader skips to the latest.
 func (c *ServiceCache) Watch(ctx context.Context) iter.Seq[[]Instance] {
 	return func(yield func([]Instance) bool) {
+		// Events would cost a pass over all the instances for each one that has changed.
+		r := &cacheReader{woken: zk.NewSignal()}
+		defer c.nodes.subscribe(r)()
 		var last []Instance
-		loaded := false
-		for event := range c.nodes.Events(ctx) {
-			if !loaded && event.Kind != Synced {
-				continue
-			}
-			if now := c.Instances(); !loaded || !slices.EqualFunc(now, last, sameInstance) {
-				if loaded, last = true, now; !yield(slices.Clone(now)) {
-					return
+		for ctx.Err() == nil && c.nodes.life.Err() == nil {
+			c.nodes.mu.RLock()
+			ready := c.nodes.ready()
+			c.nodes.mu.RUnlock()
+			if ready {
+				// Even an empty view differs from nil.
+				if now := c.Instances(); !reflect.DeepEqual(now, last) {
+					if last = now; !yield(slices.Clone(now)) {
+						return
+					}
 				}
+			}
+			select {
+			case <-r.woken:
+			case <-ctx.Done():
+			case <-c.nodes.life.Done():
 			}
 		}
 	}
 }
-
-func sameInstance(a, b Instance) bool { return reflect.DeepEqual(a, b) }
 
 // Ready waits until the cache has loaded, as [Cache.Ready] does.
 func (c *ServiceCache) Ready(ctx context.Context) error { return c.nodes.Ready(ctx) }

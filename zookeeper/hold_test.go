@@ -38,6 +38,43 @@ func (s site) held(holds <-chan *zookeeper.Hold) *zookeeper.Hold {
 	return hold
 }
 
+// watchers counts the sessions that watch a node's data.
+func (s site) watchers(node string) int {
+	_, rest, _ := strings.Cut(s.server.Ask("wchp"), s.chroot+node+"\n")
+	block, _, _ := strings.Cut("\n"+rest, "\n/")
+	return strings.Count(block, "\t")
+}
+
+func TestAHandOffCostsTheNextHolderNoRequest(t *testing.T) {
+	t.Parallel()
+	for kind, length := range map[string]int{"latch": 1, "mutex": 3} {
+		t.Run(kind, func(t *testing.T) {
+			s := newSite(t)
+			c := s.client()
+			var ahead []string
+			for range length {
+				node, err := c.Create(s.ctx, map[string]string{"latch": "/shared/latch-", "mutex": "/shared/lock-"}[kind], nil,
+					zookeeper.CreateOptions{Mode: zookeeper.EphemeralSequential, Parents: true})
+				s.must(err)
+				ahead = append(ahead, node)
+			}
+			waiter, relay := s.relayed(endless)
+			next := s.queue(s.ctx, waiter, kind)
+			for _, node := range ahead {
+				testenv.Wait(t, "a watch on "+node, func() bool { return s.watchers(node) == 1 })
+			}
+			asked, _ := relay.HoldBack(s.chroot)
+			for _, node := range slices.Backward(ahead) {
+				s.must(errors.Join(c.Sync(s.ctx), c.Sync(s.ctx)))
+				equal(t, "the waiters that hold too early", len(next), 0)
+				s.must(c.Delete(s.ctx, node, zookeeper.AnyVersion))
+			}
+			s.must(s.held(next).Check())
+			equal(t, "that it asked the server", asked(), false)
+		})
+	}
+}
+
 func TestAMutexExcludesAndItsTokensRise(t *testing.T) {
 	s := newSite(t)
 	var inside, token atomic.Int64

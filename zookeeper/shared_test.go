@@ -217,17 +217,12 @@ func TestAWriterWaitsForAReadNodeThatTookAWritersNumber(t *testing.T) {
 	c := s.client()
 	first := s.take(c, "write")
 	next := s.queue(s.ctx, s.client(), "write")
-	watchers := func(node string) int {
-		_, rest, _ := strings.Cut(s.server.Ask("wchp"), s.chroot+node+"\n")
-		block, _, _ := strings.Cut("\n"+rest, "\n/")
-		return strings.Count(block, "\t")
-	}
-	testenv.Wait(t, "the next writer's watch", func() bool { return watchers(first.Path()) == 2 })
+	testenv.Wait(t, "the next writer's watch", func() bool { return s.watchers(first.Path()) == 2 })
 	// This is how later Curators go from writing to reading.
 	reading := strings.Replace(first.Path(), "__WRIT__", "__READ__", 1)
 	s.create(c, reading, "")
 	s.must(first.Release(s.ctx))
-	testenv.Wait(t, "the next writer to wait for the reader", func() bool { return watchers(reading) == 1 })
+	testenv.Wait(t, "the next writer to wait for the reader", func() bool { return s.watchers(reading) == 1 })
 	equal(t, "the writers that hold", len(next), 0)
 	s.must(c.Delete(s.ctx, reading, zookeeper.AnyVersion))
 	s.must(s.held(next).Check())
