@@ -85,7 +85,7 @@ func (c *Cache) Nodes() []Node {
 }
 
 // Stale reports whether the cache is loading, is cut off and answers from its last view,
-// or has only a server without a quorum.
+// or has only a server without a quorum. It does not set the Stale of its nodes.
 func (c *Cache) Stale() bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
