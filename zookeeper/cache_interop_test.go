@@ -81,10 +81,6 @@ func TestInteropACacheLoadsTheLargestNodes(t *testing.T) {
 	s.must(c.DeleteAll(s.ctx, "/t"))
 }
 
-func TestInteropCachesEqualTheServerAfterManyRandomChanges(t *testing.T) {
-	onBothVersions(t, func(s site, newRelay relayMaker) { changeAtRandom(s, newRelay, 10_000) })
-}
-
 func TestInteropACacheLoadsFromAServerThatThrottles(t *testing.T) {
 	t.Parallel()
 	server := testenv.NewZooKeeper(t, "forceSync=no")

@@ -258,10 +258,10 @@ func (m *mirror) equals(truth map[string]string) bool {
 }
 
 func TestCachesEqualTheServerAfterRandomChanges(t *testing.T) {
-	onBothVersions(t, func(s site, newRelay relayMaker) { changeAtRandom(s, newRelay, 5_000) })
+	onBothVersions(t, changeAtRandom)
 }
 
-func changeAtRandom(s site, newRelay relayMaker, total int) {
+func changeAtRandom(s site, newRelay relayMaker) {
 	t := s.T
 	seed := cmp.Or(*seed, rand.Uint64N(1<<32))
 	t.Logf("-seed %d", seed)
@@ -312,7 +312,7 @@ func changeAtRandom(s site, newRelay relayMaker, total int) {
 		}
 	}
 	// A round ends with changes, so that a fault's own catching up cannot hide a lost watch.
-	for round := 0; changes < total; round++ {
+	for round := 0; changes < 5_000; round++ {
 		switch {
 		case round%25 == 10:
 			relay.BlackHole()
