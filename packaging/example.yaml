@@ -1,6 +1,9 @@
 # Copy this to /etc/baton/GROUP.yaml. Each key is a flag of baton run.
 # Put BATON_AUTH=user:password in /etc/baton/GROUP.env.
 store: zk://zk1,zk2,zk3/prod
+# For a ZooKeeper that demands Kerberos:
+# sasl: kerberos
+# keytab: /etc/baton/billing.keytab
 group: billing
 lease: 10s
 http: 127.0.0.1:8008
