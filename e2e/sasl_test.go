@@ -117,7 +117,7 @@ func TestInteropFailoverWithDigestMD5(t *testing.T) {
 	kdc := testenv.StartKDC(t, realm)
 	kdc.Keytab("zookeeper/127.0.0.1")
 	z.Env = []string{"KRB5_CONFIG=" + kdc.Config}
-	assertDenied(t, z.join(withKeytab(kdc.Keytab("a"))...), "check that it uses Kerberos")
+	assertDenied(t, z.join(withKeytab(kdc.Keytab("a"))...), "try --sasl digest-md5")
 }
 
 func TestInteropFailoverWithKerberos(t *testing.T) {
@@ -195,7 +195,7 @@ func TestInteropALenientServerGivesNoSilentSession(t *testing.T) {
 	kdc.Keytab("zookeeper/127.0.0.1")
 	keytab := withKeytab(kdc.Keytab("a"))
 	z.Env = []string{"KRB5_CONFIG=" + kdc.Config}
-	assertDenied(t, z.join(keytab...), "check that it uses Kerberos")
+	assertDenied(t, z.join(keytab...), "try --sasl digest-md5")
 
 	plain := onZooKeeper(t, endless)
 	plain.Env = z.Env
