@@ -25,7 +25,7 @@ const (
 
 func onDigestMD5(t *testing.T, lease time.Duration, lines ...string) zooCluster {
 	server := testenv.NewZooKeeper(t, lines...)
-	server.UseDigestMD5(t, password, "a", "b", "c")
+	server.UseDigestMD5(t, password, "a", "b", "c", "é", "ж")
 	server.Start(t)
 	server.Await(t)
 	return onServer(t, server, lease)
@@ -147,7 +147,8 @@ func TestInteropFailoverWithKerberos(t *testing.T) {
 func TestInteropKerberosMistakesAndOutages(t *testing.T) {
 	t.Parallel()
 	kdc := testenv.StartKDC(t, realm)
-	z := onKerberos(t, kdc, sturdy, "kerberos.removeHostFromPrincipal=true", "kerberos.removeRealmFromPrincipal=true")
+	z := onKerberos(t, kdc, sturdy, "kerberos.removeHostFromPrincipal=true", "kerberos.removeRealmFromPrincipal=true",
+		"security.auth_to_local=RULE:[1:$1](nn)s/nn/hdfs/ DEFAULT")
 	assertContains(t, z.Baton("doctor").Stdout(), "offers Kerberos")
 	a, b := withKeytab(kdc.Keytab("billing/a", "+requires_preauth")), withKeytab(kdc.Keytab("billing/b"))
 
@@ -177,6 +178,9 @@ func TestInteropKerberosMistakesAndOutages(t *testing.T) {
 	kdc.Keytab("other/host")
 	assertDenied(t, z.join(append(a, "--server-principal=other/host")...), "has not taken the ticket for other/host@"+realm)
 	assertDenied(t, z.join(append(a, "--acl=sasl:billing/a@"+realm)...), "would lock this client out", "add sasl:billing\n")
+	mapped := append(withKeytab(kdc.Keytab("nn")), "--store=zk://"+z.server.Address+"/mapped")
+	assertDenied(t, z.join(mapped...), "give that name with --acl")
+	assertAdmitted(t, z.join(append(mapped, "--acl=sasl:hdfs")...))
 	cache := filepath.Join(t.TempDir(), "cache")
 	kdc.Kinit(cache, kdc.Keytab("operator"), "operator")
 	z.Env = append(z.Env, "KRB5CCNAME="+cache)
@@ -190,6 +194,10 @@ func TestInteropALenientServerGivesNoSilentSession(t *testing.T) {
 	t.Parallel()
 	z := onDigestMD5(t, endless, lenient)
 	assertContains(t, z.Baton("doctor").Stdout(), "offers DIGEST-MD5")
+	// One is hashed as Latin-1, and the other as UTF-8.
+	for _, user := range []string{"é", "ж"} {
+		assertAdmitted(t, z.join(append(asUser(t, user), "--store=zk://"+z.server.Address+"/"+user)...))
+	}
 	assertDenied(t, z.join("--sasl=digest-md5", "--auth-file="+writeFile(t, "a:hunter3")), "refused the password of a")
 	kdc := testenv.StartKDC(t, realm)
 	kdc.Keytab("zookeeper/127.0.0.1")
@@ -201,6 +209,7 @@ func TestInteropALenientServerGivesNoSilentSession(t *testing.T) {
 	plain.Env = z.Env
 	assertDenied(t, plain.join(asUser(t, "a")...), "does not offer DIGEST-MD5")
 	assertDenied(t, plain.join(keytab...), "check that it uses Kerberos")
+	assertDenied(t, plain.join("--acl=x509:CN=a"), "has an authProvider for its scheme")
 	if report := plain.Baton("doctor").Stdout(); strings.Contains(report, "--sasl") || strings.Contains(report, "demands") {
 		t.Errorf("a server without SASL is reported as:\n%s", report)
 	}
