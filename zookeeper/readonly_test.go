@@ -141,13 +141,7 @@ func TestInteropAReaderIsToldWhatTheServerLacks(t *testing.T) {
 			server.Await(t)
 		}
 		s := siteOn(t, server)
-		client := s.open(server.Address, brief, zookeeper.WithReadOnly())
-		testenv.Wait(t, "the hint "+hint, func() bool {
-			ctx, cancel := context.WithTimeout(s.ctx, 200*time.Millisecond)
-			defer cancel()
-			_, err := client.Get(ctx, "/")
-			return errors.Is(err, context.DeadlineExceeded) && strings.Contains(err.Error(), hint)
-		})
+		awaitHint(s, s.open(server.Address, brief, zookeeper.WithReadOnly()), hint)
 		server.Kill()
 	}
 }
@@ -163,4 +157,33 @@ func TestInteropTheStateIsTrackedAfterARefusal(t *testing.T) {
 	s.is(client.Sync(s.ctx), zookeeper.ErrDenied)
 	relay.Redirect(s.server.Address)
 	s.awaitState(client, zookeeper.Connected)
+}
+
+func TestInteropAReadOnlySessionLogsInWithSASL(t *testing.T) {
+	t.Parallel()
+	server := testenv.NewEnsemble(t, 2, 0, "localSessionsEnabled=true").Servers[0]
+	server.JavaFlags = append(server.JavaFlags, "-Dreadonlymode.enabled=true", "-Dzookeeper.sessionRequireClientSASLAuth=true")
+	server.UseDigestMD5(t, "secret", "user")
+	server.Start(t)
+	server.Await(t)
+	s := siteOn(t, server)
+	s.chroot = ""
+	open := func(password string) *zookeeper.Client {
+		return s.open(server.Address, brief, zookeeper.WithReadOnly(),
+			zookeeper.WithSASL(zookeeper.SASL{Mechanism: "digest-md5"}), zookeeper.WithCredentials("user", password))
+	}
+	node, err := open("secret").Get(s.ctx, "/zookeeper")
+	s.must(err)
+	equal(t, "whether the data is stale", node.Stale, true)
+	awaitHint(s, open("wrong"), "password")
+}
+
+func awaitHint(s site, client *zookeeper.Client, hint string) {
+	s.Helper()
+	testenv.Wait(s, "the hint "+hint, func() bool {
+		ctx, cancel := context.WithTimeout(s.ctx, 200*time.Millisecond)
+		defer cancel()
+		_, err := client.Get(ctx, "/")
+		return errors.Is(err, context.DeadlineExceeded) && strings.Contains(err.Error(), hint)
+	})
 }
