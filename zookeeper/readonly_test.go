@@ -154,7 +154,9 @@ func TestInteropTheStateIsTrackedAfterARefusal(t *testing.T) {
 	strict.Await(t)
 	relay := testenv.NewRelay(t, strict.Address)
 	client := s.open(relay.Address, endless)
-	s.is(client.Sync(s.ctx), zookeeper.ErrDenied)
+	if err := client.Sync(s.ctx); !errors.Is(err, zookeeper.ErrDenied) || strings.Contains(err.Error(), "%!") {
+		t.Errorf("the refusal is %v", err)
+	}
 	relay.Redirect(s.server.Address)
 	s.awaitState(client, zookeeper.Connected)
 }

@@ -39,6 +39,9 @@ func (c *Client) repeatOn(ctx context.Context, connect func(context.Context) (*z
 			if errors.Is(err, context.Canceled) || errors.Is(err, ErrClosed) {
 				return fmt.Errorf("%s has not answered: %w", c.name, context.Cause(ctx))
 			}
+			if ctx.Err() == nil {
+				return err
+			}
 			return fmt.Errorf("%w (%w)", err, context.Cause(ctx))
 		}
 		if err = try(ctx, conn); !zk.Passing(err) && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
