@@ -22,7 +22,7 @@ func (config *Config) setsACL() bool {
 	return config.User != "" || config.SASL.Mechanism != "" || len(config.ACL) > 0
 }
 
-// acl returns the given list or, if that is empty, the default for new nodes, which learnDigest must precede.
+// acl returns the given list or, if that is empty, the default for new nodes, which learnACL must precede.
 func (conn *Conn) acl(given []ACL) []ACL {
 	switch {
 	case len(given) > 0:
@@ -33,9 +33,9 @@ func (conn *Conn) acl(given []ACL) []ACL {
 	return openACL
 }
 
-// learnDigest finds the default ACL, before the session's first node needs it. That node
+// learnACL finds the default ACL, before the session's first node needs it. That node
 // is to be a child of parent, and an error is one that its creation would meet.
-func (conn *Conn) learnDigest(ctx context.Context, parent string) error {
+func (conn *Conn) learnACL(ctx context.Context, parent string) error {
 	client := conn.session.client
 	if !client.config.setsACL() || conn.session.ownACL.Load() != nil {
 		return nil
@@ -79,7 +79,7 @@ func aclSize(acl []ACL) (size int) {
 	return size
 }
 
-// defaultACLSize does not need learnDigest.
+// defaultACLSize does not need learnACL.
 func (conn *Conn) defaultACLSize() int {
 	const longestDigest = 88
 	switch client := conn.session.client; {

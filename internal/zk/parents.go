@@ -50,7 +50,7 @@ func (conn *Conn) makePath(ctx context.Context, name string) error {
 
 // createAt makes an empty node at a path that may be outside the chroot.
 func (conn *Conn) createAt(ctx context.Context, name string, mode Mode) error {
-	err := conn.learnDigest(ctx, path.Dir(name))
+	err := conn.learnACL(ctx, path.Dir(name))
 	if err == nil {
 		var steps []proto.Reply
 		if steps, err = conn.transact(ctx, Create(name, nil, mode).WithACL(conn.acl(nil)).write); err == nil {

@@ -106,6 +106,9 @@ func TestRestrictAddsNamedIdentitiesOnceEveryMemberHasThem(t *testing.T) {
 	if _, err := unlisted.Commit(ctx, Create("/baton/g/members/unlisted", nil, Ephemeral)); !errors.Is(err, ErrDenied) {
 		t.Errorf("a client that its own list leaves out got %v", err)
 	}
+	// A node with an ACL of its own does not depend on the list.
+	_, err = unlisted.Commit(ctx, Create("/baton/own", nil, Ephemeral).WithACL(digestsOf("a")))
+	testenv.Must(t, err)
 	_, second := as("a", digestsOf("a", "b"))
 	_, err = second.Commit(ctx, Create("/baton/g/members/new", nil, Ephemeral))
 	testenv.Must(t, err)

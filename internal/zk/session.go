@@ -32,7 +32,7 @@ type session struct {
 	end     context.CancelFunc
 	watches watchTable
 	latency latency
-	// ownACL admits the credentials alone, once learnDigest has found it.
+	// ownACL admits the credentials alone, once learnACL has found it.
 	ownACL    atomic.Pointer[[]ACL]
 	safeUntil atomic.Int64
 

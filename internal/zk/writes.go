@@ -88,6 +88,9 @@ func (op Op) verb() string {
 
 func (op Op) creates() bool { return op.verb() == "create" }
 
+// needsACL reports whether the step takes the client's default ACL.
+func (op Op) needsACL() bool { return op.creates() && len(op.write.ACL) == 0 }
+
 // Result is what one step did: the name that a Create made, and the node's state
 // after a Set, or after a Create that is the only step.
 type Result struct {
@@ -115,9 +118,9 @@ func (conn *Conn) Commit(ctx context.Context, ops ...Op) ([]Result, error) {
 	if size := conn.Size(ops...); size > MaxRequest {
 		return nil, conn.explain(ops[0].verb(), conn.Abs(ops[0].write.Path), tooLarge(size))
 	}
-	if i := slices.IndexFunc(ops, Op.creates); i >= 0 {
+	if i := slices.IndexFunc(ops, Op.needsACL); i >= 0 {
 		parent, _ := path.Split(ops[i].write.Path)
-		err := conn.learnDigest(ctx, conn.Abs(parent))
+		err := conn.learnACL(ctx, conn.Abs(parent))
 		if refusal, refused := errors.AsType[*Refusal](err); refused {
 			return nil, conn.refusal(ops, i, refusal.Err)
 		} else if err != nil {
@@ -208,7 +211,7 @@ func (conn *Conn) Size(ops ...Op) (size int) {
 	chroot, defaultACL := conn.session.client.config.Chroot, conn.defaultACLSize()
 	for _, op := range ops {
 		size += fields + len(chroot) + len(op.write.Path) + len(op.write.Data) + aclSize(op.write.ACL)
-		if op.creates() && len(op.write.ACL) == 0 {
+		if op.needsACL() {
 			size += defaultACL
 		}
 	}
