@@ -50,10 +50,10 @@ soak:
 lint:
 	go vet -tags bench,interop,soak ./...
 	go run $(LINTER) run
-	@scripts/need-packages flake8 mypy shellcheck default-jdk-headless libcurator-recipes-java prometheus
+	@scripts/need-packages flake8 mypy shellcheck default-jdk-headless libcurator-recipes-java libcurator-discovery-java prometheus
 	/usr/bin/flake8 --max-line-length 100 bench/peers
 	/usr/bin/mypy --strict --ignore-missing-imports --cache-dir /dev/null bench/peers
-	javac -Xlint:all,-classfile,-path -Werror -cp '/usr/share/java/curator-recipes.jar:/usr/share/java/curator-framework.jar:/usr/share/java/curator-client.jar' -d bin/classes bench/peers/*.java internal/testenv/curator/*.java
+	javac -Xlint:all,-classfile,-path -Werror -cp '/usr/share/java/curator-recipes.jar:/usr/share/java/curator-framework.jar:/usr/share/java/curator-client.jar:/usr/share/java/curator-x-discovery.jar' -d bin/classes bench/peers/*.java internal/testenv/curator/*.java
 	javac -Xlint:all -Werror -d bin/classes examples/billing/*.java
 	shellcheck .ci/run scripts/* packaging/postinst packaging/prepare-user
 	promtool check rules packaging/alerts.yml
