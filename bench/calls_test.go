@@ -4,6 +4,7 @@ package bench
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os/exec"
 	"strings"
 	"testing"
@@ -35,32 +36,35 @@ func (c *cost) processor(calls int) string {
 }
 
 func TestCalls(t *testing.T) {
-	const warmUps, runs = 4, 15
+	const warmUps, runs = 8, 40
 	server, program := stockZooKeeper(t), testenv.Build(t, "bench/peers/calls", "-tags=bench")
-	names := []string{"baton", "Java", "go-zookeeper"}
+	names := []string{"baton", "Java", "go-zookeeper", "a bare socket"}
 	peers := []measurer{
 		startMeasurer(t, exec.Command(program, "baton", server.Address)),
 		startMeasurer(t, exec.Command("java", append(testenv.Curator(t, "bench/peers/JavaCalls.java"), server.Address)...)),
 		startMeasurer(t, exec.Command(program, "go-zookeeper", server.Address)),
+		startMeasurer(t, exec.Command(program, "bare", server.Address)),
 	}
+	order := rand.New(rand.NewPCG(1, 1))
 	server.Admin(t).Put("/node", strings.Repeat("x", 100))
 	for _, measure := range []struct {
 		kind            string
 		count, inFlight int
-	}{{"read", 80 * 256, 256}, {"write", 40 * 256, 256}, {"read", 3000, 1}, {"write", 500, 1}} {
-		costs := make([]cost, len(peers))
-		for run := range warmUps + runs {
-			// Each has its turn at following each other's garbage.
-			for turn := range peers {
-				i := (run + turn) % len(peers)
-				costs[i].add(t, run >= warmUps, peers[i], server, measure.kind, "/node", measure.count, measure.inFlight)
+	}{{"read", 20 * 256, 256}, {"write", 20 * 256, 256}, {"read", 500, 1}, {"write", 200, 1}} {
+		t.Run(fmt.Sprint(measure.kind, measure.inFlight), func(t *testing.T) {
+			costs := make([]cost, len(peers))
+			for run := range warmUps + runs {
+				// The runs are short and shuffled, so that all meet the same noise and follow each other's garbage.
+				for _, i := range order.Perm(len(peers)) {
+					costs[i].add(t, run >= warmUps, peers[i], server, measure.kind, "/node", measure.count, measure.inFlight)
+				}
 			}
-		}
-		title := fmt.Sprintf("%ss, %d in flight", measure.kind, measure.inFlight)
-		for i, c := range costs {
-			report(title+", "+names[i], fmt.Sprintf("%.0f a second; each takes %s", float64(measure.count)/c.times.median().Seconds(), c.processor(measure.count)))
-		}
-		ours, best := costs[0].times.median(), min(costs[1].times.median(), costs[2].times.median())
-		judge(title+": level with the faster peer", ours <= best, "%.2f times its speed", float64(best)/float64(ours))
+			title := fmt.Sprintf("%ss, %d in flight", measure.kind, measure.inFlight)
+			for i, c := range costs {
+				report(title+", "+names[i], fmt.Sprintf("%.0f a second; each takes %s", float64(measure.count)/c.times.median().Seconds(), c.processor(measure.count)))
+			}
+			ours, best := costs[0].times.median(), min(costs[1].times.median(), costs[2].times.median())
+			judge(title+": level with the faster peer", ours <= best, "%.2f times its speed", float64(best)/float64(ours))
+		})
 	}
 }

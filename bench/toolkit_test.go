@@ -50,7 +50,7 @@ func fill(t *testing.T, client *zookeeper.Client, children int) string {
 }
 
 func TestToolkit(t *testing.T) {
-	const warmUps, runs = 4, 7
+	const warmUps, runs = 4, 15
 	server := stockZooKeeper(t)
 	client, err := zookeeper.Open(server.Address)
 	testenv.Must(t, err)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
 	"time"
 
@@ -132,9 +133,11 @@ func (conn *Conn) writeRequests() {
 		case <-conn.Dead():
 			return
 		}
+		// Callers that one read has woken go first, so that their requests share a write.
+		runtime.Gosched()
 		conn.mu.Lock()
-		for len(conn.unsent) > 0 && !conn.writing {
-			conn.write()
+		if conn.write(); len(conn.unsent) > 0 && !conn.writing {
+			conn.flush.Send()
 		}
 		conn.mu.Unlock()
 	}
@@ -179,6 +182,8 @@ func (conn *Conn) readReplies() {
 	for conn.life.Err() == nil {
 		if err := conn.readReply(replies); err != nil {
 			conn.cut(explainHangUp(err))
+		} else if replies.Buffered() == 0 {
+			time.Sleep(conn.coalescingDelay())
 		}
 	}
 	conn.mu.Lock()
@@ -191,6 +196,19 @@ func (conn *Conn) readReplies() {
 		conn.session.watches.answered(c.watch, lost)
 		conn.finish(c, lost)
 	}
+}
+
+// coalescingDelay lets the replies to a long backlog gather, since a server writes each by itself. They
+// then share a read, and the next requests share a write and the server's fsync.
+func (conn *Conn) coalescingDelay() time.Duration {
+	const longBacklog, longestDelay = 64, 2 * time.Millisecond
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	if len(conn.pending) < longBacklog {
+		return 0
+	}
+	// A fast server must not run out of work meanwhile.
+	return min((conn.age()-conn.pending[0].sent)/4, longestDelay)
 }
 
 func (conn *Conn) readReply(replies *bufio.Reader) error {

@@ -1,8 +1,8 @@
 //go:build bench
 
-// Command calls takes the measures of JavaCalls.java, with package zookeeper or with go-zookeeper.
+// Command calls takes the measures of JavaCalls.java, with package zookeeper, with go-zookeeper or with no library.
 //
-//	calls baton|go-zookeeper SERVER
+//	calls baton|go-zookeeper|bare SERVER
 package main
 
 import (
@@ -25,8 +25,12 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+var data = make([]byte, 100)
+
+// measure makes count calls of a kind.
+type measure func(kind, path string, count, inFlight int)
+
 func connect(library, server string) map[string]func(path string) {
-	data := make([]byte, 100)
 	if library == "baton" {
 		// Programs pass a context that can end, which costs more than the background one.
 		ctx, cancel := context.WithCancel(context.Background())
@@ -48,13 +52,9 @@ func connect(library, server string) map[string]func(path string) {
 	}
 }
 
-func main() {
-	calls := connect(os.Args[1], os.Args[2])
-	for {
-		var kind, path string
-		var count, inFlight int
-		must(fmt.Scanln(&kind, &path, &count, &inFlight))
-		began, call := time.Now(), calls[kind]
+func concurrently(calls map[string]func(path string)) measure {
+	return func(kind, path string, count, inFlight int) {
+		call := calls[kind]
 		var callers sync.WaitGroup
 		for range inFlight {
 			callers.Go(func() {
@@ -64,6 +64,22 @@ func main() {
 			})
 		}
 		callers.Wait()
+	}
+}
+
+func main() {
+	var take measure
+	if library, server := os.Args[1], os.Args[2]; library == "bare" {
+		take = bare(server)
+	} else {
+		take = concurrently(connect(library, server))
+	}
+	for {
+		var kind, path string
+		var count, inFlight int
+		must(fmt.Scanln(&kind, &path, &count, &inFlight))
+		began := time.Now()
+		take(kind, path, count, inFlight)
 		fmt.Println(time.Since(began).Nanoseconds())
 	}
 }
