@@ -18,14 +18,15 @@ import (
 // backlog is a queue that has been filled, and has no worker yet.
 type backlog struct {
 	*tasks.Queue
-	t     *testing.T
-	group *baton.Group
-	store string
-	ids   []string
+	t      *testing.T
+	group  *baton.Group
+	store  string
+	ids    []string
+	server *testenv.ZooKeeper
 }
 
 func newBacklog(t *testing.T, server *testenv.ZooKeeper, count int) backlog {
-	b := backlog{t: t, store: server.Address + testenv.Chroot()}
+	b := backlog{t: t, server: server, store: server.Address + testenv.Chroot()}
 	client, err := baton.Open(b.store, quiet)
 	testenv.Must(t, err)
 	b.group = client.Group("tasks")
@@ -55,13 +56,18 @@ const measured = 10_000
 
 // drain returns the time from the workers' start until the measured tasks have
 // been handled. A peer's time likewise ends with its last handler.
-func (b backlog) drain(s shape) time.Duration {
+func (b backlog) drain(s shape, c *cost) time.Duration {
 	testenv.Build(b.t, "internal/testenv/taskworker")
+	serverBefore := processorTime(b.t, b.server.Process().PID())
 	began, workers := time.Now(), b.workers(s)
 	// Tasks are assigned in order, so the last few hundred are the last to end.
 	var took time.Duration
 	for _, id := range slices.Backward(b.ids[measured-2*s.workers*s.concurrency : measured]) {
 		task, err := b.Wait(b.t.Context(), id)
+		if took == 0 {
+			c.client += processorTime(b.t, workers.PID())
+			c.server += processorTime(b.t, b.server.Process().PID()) - serverBefore
+		}
 		if task.State != tasks.Done {
 			b.t.Fatalf("%+v: %v", task, err)
 		}
@@ -69,6 +75,7 @@ func (b backlog) drain(s shape) time.Duration {
 	}
 	workers.Signal(syscall.SIGTERM)
 	workers.ExitCode()
+	c.times = append(c.times, took)
 	return took
 }
 
@@ -90,29 +97,31 @@ func TestTasks(t *testing.T) {
 			return float64(count) / peer.take(t, testenv.Chroot(), count, s.workers, s.concurrency).Seconds()
 		}
 	}
-	ours := func(s shape) func() float64 {
-		return func() float64 { return measured / newBacklog(t, server, measured).drain(s).Seconds() }
+	ours := func(s shape, c *cost) func() float64 {
+		return func() float64 { return measured / newBacklog(t, server, measured).drain(s, c).Seconds() }
 	}
 	// This warms up the JVMs.
-	inTurn(ours(pool), peer(curator, 3000, shape{1, 256}))
+	inTurn(ours(pool, new(cost)), peer(curator, 3000, shape{1, 256}))
 	// kazoo's consumers only get in each other's way, so it has the shape that suits it.
 	alone, together := inTurn(peer(kazoo, 300, shape{1, 1}), peer(kazoo, 300, shape{4, 1}))
 	ofKazoo := max(alone, together)
 	for _, s := range []shape{{4, 8}, pool, {1, 256}} {
-		ofBaton, ofCurator := inTurn(ours(s), peer(curator, 3000, s))
+		var c cost
+		ofBaton, ofCurator := inTurn(ours(s, &c), peer(curator, 3000, s))
 		target, speedUp := 10.0, ofBaton/max(ofCurator, ofKazoo)
 		if s.concurrency == 8 {
 			target = 5
 		}
 		judge(fmt.Sprintf("Tasks, %v: %v times the faster peer", s, target), speedUp >= target,
 			"%.1f times; %.0f a second; Curator %.0f, kazoo %.0f", speedUp, ofBaton, ofCurator, ofKazoo)
+		report(fmt.Sprintf("Tasks, %v: processor time for each", s), c.processor(measured))
 	}
 	// Both are filled before either is measured, so that both meet the garbage of the filling.
 	var times [2]samples
 	for round := range 6 {
 		pair := [2]backlog{newBacklog(t, server, measured), newBacklog(t, server, 100_000)}
 		for _, i := range []int{round % 2, 1 - round%2} {
-			times[i] = append(times[i], pair[i].drain(pool))
+			times[i] = append(times[i], pair[i].drain(pool, new(cost)))
 		}
 	}
 	short, behind := measured/times[0].median().Seconds(), measured/times[1].median().Seconds()

@@ -1,9 +1,11 @@
 package format
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // formatVersion is the only version that this release reads and writes.
@@ -15,32 +17,46 @@ var ErrUnreadable = errors.New("unreadable")
 // ErrUnknownFormat marks unreadable data that is not damaged, but of another release.
 var ErrUnknownFormat = errors.New("unknown format version")
 
+// prefix is how all that Encode writes begins.
+var prefix = fmt.Appendf(nil, `{"version":%d,`, formatVersion)
+
 // Encode turns a struct into a JSON object that starts with the format version.
 func Encode(value any) []byte {
 	fields, err := json.Marshal(value)
 	if err != nil {
 		panic("baton: encode stored data: " + err.Error())
 	}
-	return fmt.Appendf(nil, `{"version":%d,%s`, formatVersion, fields[1:])
+	return slices.Concat(prefix, fields[1:])
 }
 
 // Decode reads what Encode wrote. Its errors name place, and are ErrUnreadable.
 func Decode(place string, data []byte, value interface{ Validate() error }) error {
 	// The version comes first, because another format may type its fields otherwise.
-	var header struct {
-		Version *int `json:"version"`
-	}
-	if err := json.Unmarshal(data, &header); err != nil || header.Version == nil {
-		return Unreadable(place, errors.New("it is not a JSON object with a format version"))
-	}
-	if *header.Version != formatVersion {
-		return Unreadable(place, fmt.Errorf("%w %d", ErrUnknownFormat, *header.Version))
+	if err := checkVersion(data); err != nil {
+		return Unreadable(place, err)
 	}
 	if err := json.Unmarshal(data, value); err != nil {
 		return Unreadable(place, err)
 	}
 	if err := value.Validate(); err != nil {
 		return Unreadable(place, err)
+	}
+	return nil
+}
+
+func checkVersion(data []byte) error {
+	// This saves parsing nearly everything twice.
+	if bytes.HasPrefix(data, prefix) {
+		return nil
+	}
+	var header struct {
+		Version *int `json:"version"`
+	}
+	if err := json.Unmarshal(data, &header); err != nil || header.Version == nil {
+		return errors.New("it is not a JSON object with a format version")
+	}
+	if *header.Version != formatVersion {
+		return fmt.Errorf("%w %d", ErrUnknownFormat, *header.Version)
 	}
 	return nil
 }

@@ -75,11 +75,26 @@ func (b *batch) Validate() error {
 	return nil
 }
 
-func (b *batch) load(ctx context.Context, conn *zk.Conn) (err error) {
-	if b.Assignments == nil {
-		_, err = readNode(ctx, conn, b.path(), nil, b)
+func (b *batch) decode(conn *zk.Conn, node zk.Node) error {
+	return format.Decode("the node "+conn.Abs(b.path()), node.Data, b)
+}
+
+// load reads those of the batches that are unread.
+func load(ctx context.Context, conn *zk.Conn, batches ...*batch) error {
+	unread := slices.DeleteFunc(slices.Clone(batches), func(b *batch) bool { return b.Assignments != nil })
+	return conn.GetEach(ctx, pathsOf(unread), func(i int, node zk.Node, err error) error {
+		if err != nil {
+			return err
+		}
+		return unread[i].decode(conn, node)
+	})
+}
+
+func pathsOf(batches []*batch) (paths []string) {
+	for _, b := range batches {
+		paths = append(paths, b.path())
 	}
-	return err
+	return paths
 }
 
 func (b *batch) create() zk.Op {

@@ -33,6 +33,9 @@ func (m *master) dispatch(ctx context.Context) error {
 			return err
 		}
 		steps, err := d.plan(ctx)
+		if err == nil && len(steps) == 0 {
+			err = d.readAhead(ctx)
+		}
 		if err == nil && len(steps) > 0 {
 			err = d.commit(ctx, steps...)
 		} else if err == nil {
@@ -68,7 +71,10 @@ func (d *dispatcher) refresh(ctx context.Context, all bool) (err error) {
 			d.workers[name] = cmp.Or(known[name], &workerNode{path: d.workersPath() + "/" + name})
 		}
 	}
-	return zk.Each(pipelined, slices.Collect(maps.Values(d.workers)), func(_ int, w *workerNode) (err error) {
+	changed := slices.DeleteFunc(slices.Collect(maps.Values(d.workers)), func(w *workerNode) bool {
+		return w.Hold != "" && !data(w.path) && !data(w.Hold) && !children(w.path)
+	})
+	return zk.Each(pipelined, changed, func(_ int, w *workerNode) (err error) {
 		unread, wasAlive := w.Hold == "", w.alive
 		if unread || data(w.path) || data(w.Hold) {
 			err = w.readState(ctx, d.conn, d.changes.Watcher)
@@ -117,7 +123,7 @@ func (d *dispatcher) takeFromDead(ctx context.Context, count int) (orphans []Ass
 	for name, w := range d.workers {
 		for i := 0; !w.alive && i < len(w.batches) && len(orphans) < count; i++ {
 			b := w.batches[i]
-			if err := b.load(ctx, d.conn); err != nil {
+			if err := load(ctx, d.conn, b); err != nil {
 				return nil, nil, err
 			}
 			taken := min(b.count, count-len(orphans))

@@ -21,7 +21,7 @@ type segment struct {
 func (d *dispatcher) takeFromQueue(ctx context.Context, count int) (due []Assignment, steps []zk.Op, err error) {
 	batches, err := d.front(ctx, count)
 	if err == nil {
-		err = zk.Each(pipelined, batches, func(_ int, b *batch) error { return b.load(ctx, d.conn) })
+		err = load(ctx, d.conn, batches...)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -38,6 +38,15 @@ func (d *dispatcher) takeFromQueue(ctx context.Context, count int) (due []Assign
 		}
 	}
 	return due, steps, nil
+}
+
+// readAhead reads the front of the queue while the workers are busy, so that they need not wait for that.
+func (d *dispatcher) readAhead(ctx context.Context) error {
+	if len(d.segments) == 0 || d.listed[d.segments[0]] == nil {
+		return nil
+	}
+	batches := d.listed[d.segments[0]].batches
+	return load(ctx, d.conn, batches[:min(len(batches), transactionLength/batchLength+1)]...)
 }
 
 // front returns the first batches that are due, until they hold count assignments. It reads a segment

@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/zk"
 	"github.com/baton-ha/baton/zookeeper"
@@ -104,14 +102,19 @@ func (in *Inbox) deliver(ctx context.Context, conn *zk.Conn, batches []*batch, s
 	if len(batches) == 0 {
 		return nil
 	}
-	var reads errgroup.Group
+	// The count of cancellations comes in the same request.
 	var cancellations int32
-	reads.Go(func() (err error) {
-		cancellations, err = in.cancellations(ctx, conn)
-		return err
+	err := conn.GetEach(ctx, append(pathsOf(batches), in.waiting.path), func(i int, node zk.Node, err error) error {
+		switch {
+		case err != nil:
+			return ignoreMissing(err)
+		case i < len(batches):
+			return batches[i].decode(conn, node)
+		}
+		cancellations = node.Version
+		return nil
 	})
-	err := zk.Each(pipelined, batches, func(_ int, b *batch) error { return ignoreMissing(b.load(ctx, conn)) })
-	if err = errors.Join(err, reads.Wait()); err != nil {
+	if err != nil {
 		return err
 	}
 	for _, b := range batches {

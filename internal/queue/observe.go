@@ -48,7 +48,7 @@ func (n *workerNode) listBatches(ctx context.Context, conn *zk.Conn, w *zk.Watch
 func (n *workerNode) readBatches(ctx context.Context, conn *zk.Conn) error {
 	return zk.Each(pipelined, n.batches, func(_ int, b *batch) error {
 		for {
-			if err := b.load(ctx, conn); !errors.Is(err, zk.ErrNoNode) {
+			if err := load(ctx, conn, b); !errors.Is(err, zk.ErrNoNode) {
 				return err
 			}
 			names, err := list(ctx, conn, n.path, nil)

@@ -134,7 +134,9 @@ func (conn *Conn) writeRequests() {
 			return
 		}
 		// Callers that one read has woken go first, so that their requests share a write.
-		runtime.Gosched()
+		if conn.coalescingDelay() > 0 {
+			runtime.Gosched()
+		}
 		conn.mu.Lock()
 		if conn.write(); len(conn.unsent) > 0 && !conn.writing {
 			conn.flush.Send()
