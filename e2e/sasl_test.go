@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/internal/testenv/cluster"
+	"github.com/baton-ha/baton/zookeeper"
 )
 
 const (
@@ -68,17 +71,21 @@ func assertDenied(t *testing.T, p *testenv.Process, wants ...string) {
 	assertNoSecret(t, "the error", p.Stderr())
 }
 
+func noticePassword(relay *testenv.Relay) *atomic.Bool {
+	sent := new(atomic.Bool)
+	relay.Observe(func(request []byte) {
+		if bytes.Contains(request, []byte(password)) {
+			sent.Store(true)
+		}
+	})
+	return sent
+}
+
 // failOver takes a and b, which have an identity each, through a reconnect, a session's expiry and a crash.
 // outlive runs once both have joined.
 func failOver(t *testing.T, z zooCluster, a, b []string, outlive func()) {
-	var leaked atomic.Bool
 	relay, through := z.relayed(t)
-	relay.Edit(func(data []byte) []byte {
-		if bytes.Contains(data, []byte(password)) {
-			leaked.Store(true)
-		}
-		return data
-	})
+	leaked := noticePassword(relay)
 	z.Join("a", append(a, through)...)
 	first := z.AwaitWhole(testenv.Term{})
 	z.Join("b", b...)
@@ -111,6 +118,12 @@ func TestInteropFailoverWithDigestMD5(t *testing.T) {
 	z.Env = []string{"BATON_SASL=DIGEST-MD5", "BATON_AUTH=c:" + password, "BATON_ACL=sasl:a, sasl:b sasl:c"}
 	failOver(t, z, asUser(t, "a"), asUser(t, "b"), func() {})
 
+	// The digest scheme does send it, which shows that the relay would notice.
+	relay, through := z.relayed(t)
+	sent := noticePassword(relay)
+	z.join(through, "--sasl=").ExitCode()
+	assertEqual(t, "whether the digest scheme sent the password", sent.Load(), true)
+
 	assertAdmitted(t, z.Baton("doctor"))
 	assertDenied(t, z.join("--auth-file="+writeFile(t, "a:hunter3")), "refused the password of a")
 	assertDenied(t, z.join("--auth-file="+writeFile(t, "d:hunter4")), "has no such user")
@@ -142,6 +155,40 @@ func TestInteropFailoverWithKerberos(t *testing.T) {
 			t.Fatalf("a has got %d tickets before it needs one", issued)
 		}
 	})
+}
+
+func TestInteropKerberosOnAnEnsembleThatKnowsItselfByOtherNames(t *testing.T) {
+	t.Parallel()
+	kdc := testenv.StartKDC(t, realm)
+	var servers []*testenv.ZooKeeper
+	var lines, addresses []string
+	for id := 1; id <= 3; id++ {
+		server := testenv.NewZooKeeper(t, requireSASL)
+		server.SetID(t, id)
+		server.UseKerberos(t, kdc)
+		servers, addresses = append(servers, server), append(addresses, server.Address)
+		lines = append(lines, fmt.Sprintf("server.%d=%s:%s;localhost:%s", id, testenv.FreeAddress(t), testenv.Port(testenv.FreeAddress(t)), testenv.Port(server.Address)))
+	}
+	for _, server := range servers {
+		server.Configure(t, lines...)
+		server.Start(t)
+	}
+	for _, server := range servers {
+		server.Await(t)
+	}
+	z := onServer(t, servers[0], 10*time.Second)
+	z.Store, z.Env = z.url(addresses...), []string{"KRB5_CONFIG=" + kdc.Config, "BATON_SASL=kerberos", "BATON_KEYTAB=" + kdc.Keytab("billing")}
+	member := z.Join("a", "--follow-config")
+	term := z.AwaitWhole(testenv.Term{})
+	member.AwaitLog("cannot get a Kerberos ticket")
+	assertContains(t, member.Stderr(), "zookeeper/localhost")
+	// One of them has the member's connection.
+	for _, server := range servers {
+		server.Kill()
+		server.Start(t)
+		server.Await(t)
+	}
+	z.AssertLasts(term, 1)
 }
 
 func TestInteropKerberosMistakesAndOutages(t *testing.T) {
@@ -247,6 +294,29 @@ func TestInteropAnOperatorAdmitsMoreIdentities(t *testing.T) {
 	holder.Signal(syscall.SIGKILL)
 	holder.AwaitLog("released=true")
 	assertAdmitted(t, z.Baton(run(a, "zk", "lock", "/lock", "--", "true")...))
+
+	// A client without the list is stopped at a shared path, even if its first node was elsewhere.
+	open := func(user string, options ...zookeeper.Option) *zookeeper.Client {
+		client, err := zookeeper.Open(z.server.Address, append(options, zookeeper.WithCredentials(user, password), zookeeper.WithSASL(zookeeper.SASL{Mechanism: "digest-md5"}))...)
+		testenv.Must(t, err)
+		t.Cleanup(func() { _ = client.Close() })
+		return client
+	}
+	ctx, narrow := testenv.Context(t), open("b")
+	_, err := narrow.Create(ctx, "/elsewhere", nil, zookeeper.CreateOptions{})
+	testenv.Must(t, err)
+	if _, err := narrow.Mutex(z.chroot).Lock(ctx); !errors.Is(err, zookeeper.ErrDenied) || !strings.Contains(err.Error(), "would lock out") {
+		t.Errorf("a lock at a shared path gave %v", err)
+	}
+
+	// Services that know nothing of each other can share a registry.
+	for _, user := range []string{"a", "c"} {
+		_, err := open(user, zookeeper.WithACL("world:anyone")).Discovery("/services").Register(ctx, zookeeper.Instance{Name: user, Address: user})
+		testenv.Must(t, err)
+		found, err := narrow.Discovery("/services").Instances(ctx, user)
+		testenv.Must(t, err)
+		assertEqual(t, "the number of instances", len(found), 1)
+	}
 }
 
 func TestInteropMembersWithACertificateEach(t *testing.T) {

@@ -49,6 +49,8 @@ type service struct {
 	answered   chan struct{}
 	// needed is set by a connection, whose server a reconfig may have taken off the list.
 	needed bool
+	// warned is set once the present run of failures has been logged.
+	warned bool
 }
 
 func newMechanism(config sasl.Config) sasl.Mechanism {
@@ -241,10 +243,17 @@ func (m *mechanism) refreshTGT(p *profile) error {
 func (m *mechanism) settle(s *service, t ticket, failure error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	// Without an old ticket, the failure is a connection's to report.
-	if failure != nil && s.failure == nil && s.ticket.valid() && m.life.Err() == nil {
+	switch {
+	// Until the client has had any ticket, the failure is a connection's to report.
+	case failure == nil || s.warned || m.client == "" || m.life.Err() != nil:
+		s.warned = s.warned && failure != nil
+	case s.ticket.valid():
+		s.warned = true
 		m.config.Logger.Warn("cannot renew a Kerberos ticket; once it has expired, this client cannot reconnect to ZooKeeper",
 			"server", s.name, "expires", s.ticket.end, "error", failure)
+	default:
+		s.warned = true
+		m.config.Logger.Warn("cannot get a Kerberos ticket for a server, so this client cannot move to it", "server", s.name, "error", failure)
 	}
 	if s.asked, s.failure = time.Now(), failure; failure == nil {
 		s.ticket, s.pause, m.client = t, 0, t.client.String()

@@ -98,7 +98,13 @@ func (c *Client) Create(ctx context.Context, path string, data []byte, options C
 }
 
 func createOn(ctx context.Context, conn *zk.Conn, name string, data []byte, options CreateOptions) (string, error) {
-	for parent := path.Dir(name); ; {
+	parent := path.Dir(name)
+	if len(options.ACL) == 0 {
+		if err := conn.CheckSharing(ctx, parent); err != nil {
+			return "", beforeWrite{err}
+		}
+	}
+	for {
 		results, err := commitOn(ctx, conn, options.op(name, data))
 		// This goes round again if the server has reaped a container meanwhile.
 		switch {

@@ -202,7 +202,7 @@ func (c *ServiceCache) Instances() []Instance {
 }
 
 // Watch yields all the instances once they are loaded, and again whenever they have changed, until ctx is
-// done or the cache is closed. A slow reader skips to the latest.
+// done or the cache is closed. A slow reader skips to the latest. If the cache cannot load, only Ready says why.
 func (c *ServiceCache) Watch(ctx context.Context) iter.Seq[[]Instance] {
 	return func(yield func([]Instance) bool) {
 		// Events would cost a pass over all the instances for each one that has changed.

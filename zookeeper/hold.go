@@ -16,7 +16,7 @@ var (
 	// ErrHoldLost matches every cause with which a hold ends, including its release.
 	ErrHoldLost = errors.New("the hold is lost")
 	// ErrLocked means that a call such as [Mutex.TryLock] would have had to wait.
-	ErrLocked = errors.New("the mutex is held")
+	ErrLocked = errors.New("it is held by others")
 
 	errUnconfirmed = fmt.Errorf("%w: the quorum has not confirmed the session in time", ErrHoldLost)
 	errSessionOver = fmt.Errorf("%w: the session has ended", ErrHoldLost)

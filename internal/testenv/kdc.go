@@ -21,6 +21,8 @@ type KDC struct {
 	t       testing.TB
 	folder  string
 	process *Process
+	// serversKeytab is shared by an ensemble, whose servers all have one address.
+	serversKeytab string
 }
 
 // StartKDC takes further lines for [libdefaults].
@@ -133,9 +135,12 @@ func (k *KDC) Kinit(cache, keytab, principal string, options ...string) {
 func (z *ZooKeeper) UseKerberos(t testing.TB, k *KDC, options ...string) {
 	t.Helper()
 	const name = "zookeeper/127.0.0.1"
+	if k.serversKeytab == "" {
+		k.serversKeytab = k.Keytab(name, options...)
+	}
 	z.JavaFlags = append(z.JavaFlags, "-Djava.security.krb5.conf="+k.Config)
 	z.useSASL(t, fmt.Sprintf(`com.sun.security.auth.module.Krb5LoginModule required
-		useKeyTab=true storeKey=true isInitiator=false keyTab=%q principal="%s@%s"`, k.Keytab(name, options...), name, k.Realm))
+		useKeyTab=true storeKey=true isInitiator=false keyTab=%q principal="%s@%s"`, k.serversKeytab, name, k.Realm))
 }
 
 // UseDigestMD5 gives the server users who have one password, from its next Start.

@@ -31,7 +31,7 @@ func (d Demand) String() string {
 	case d.Digest:
 		return "demands " + digest
 	case d.Required:
-		return "demands a client certificate (--tls-cert), or a scheme that is neither SASL nor digest"
+		return "demands a client certificate (--tls-cert) or another scheme, or demands SASL but has no JAAS file"
 	case d.Mechanism != "":
 		return "offers " + sasl
 	}

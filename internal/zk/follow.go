@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/support/retry"
 )
 
@@ -20,6 +21,10 @@ func (c *Client) followConfig(conn *Conn) {
 		ensemble, err := conn.Ensemble(ctx, watcher)
 		cancel()
 		servers := ensemble.clientAddresses(c.config.TLS != nil)
+		// A ticket is for a server's name, and the ensemble may know itself by others.
+		if len(servers) > 0 && c.config.SASL.Mechanism == storeurl.Kerberos {
+			servers = append(servers, c.config.Servers...)
+		}
 		switch {
 		case !conn.Alive():
 		case len(servers) > 0 && c.servers.set(servers):

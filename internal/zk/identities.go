@@ -30,9 +30,11 @@ func parseIdentities(lists []string) (acl []ACL, err error) {
 			scheme, id, _ := strings.Cut(strings.TrimSpace(text), ":")
 			scheme, id = strings.ToLower(scheme), strings.TrimSpace(id)
 			switch {
+			case scheme == "world" && strings.EqualFold(id, "anyone"):
+				id = "anyone"
 			case !slices.Contains([]string{"sasl", "x509", "digest", "ip"}, scheme) || id == "" || strings.ContainsFunc(id, unicode.IsControl):
 				// Only the start is quoted, since the rest may be a password.
-				return nil, fmt.Errorf("the ACL's identity that starts with %.60q is malformed; write sasl:NAME, x509:SUBJECT, digest:USER:HASH or ip:ADDRESS", scheme)
+				return nil, fmt.Errorf("the ACL's identity that starts with %.60q is malformed; write sasl:NAME, x509:SUBJECT, digest:USER:HASH, ip:ADDRESS or world:anyone", scheme)
 			case scheme != "ip" && permissions.MatchString(id):
 				return nil, errors.New("an identity of the ACL ends in permissions; leave them out, since each identity gets all")
 			case scheme == "digest" && !isDigestID(id):
@@ -49,6 +51,9 @@ func parseIdentities(lists []string) (acl []ACL, err error) {
 				return nil, fmt.Errorf("the ACL names more than %d identities; let members share one", maxIdentities)
 			}
 		}
+	}
+	if len(acl) > 1 && slices.Contains(acl, openACL[0]) {
+		return nil, errors.New("the ACL has world:anyone, which admits every client; give it alone, or leave it out")
 	}
 	return acl, nil
 }
@@ -85,21 +90,39 @@ func (conn *Conn) saslACL(ctx context.Context, parent string) ([]ACL, error) {
 	if err != nil {
 		return nil, err
 	}
-	reply, err := conn.do(ctx, proto.GetACL(parent))
-	switch peers := shutOut(reply.ACL, own); {
-	case Passing(err):
-		return nil, fmt.Errorf("%w, so %w", err, ErrNotSent)
-	case err != nil && !errors.Is(err, proto.NoAuth) && !errors.Is(err, ErrNoNode):
+	if err := conn.checkSharing(ctx, parent, own); err != nil {
 		return nil, err
-	case len(peers) > 0 && slices.Contains(reply.ACL, own[0]):
-		return nil, &Refusal{Err: fmt.Errorf("%w, because a node for %s alone would lock out %q, who share %s; name all who need it with --acl",
-			ErrDenied, Identities(own)[0], peers, parent)}
-	case strings.Contains(own[0].ID, "/"):
+	}
+	if strings.Contains(own[0].ID, "/") {
 		conn.session.client.warnOfHost.Do(func() {
 			conn.session.client.config.Logger.Warn("new nodes admit only this host's principal; name those of all members with --acl", "identity", Identities(own)[0])
 		})
 	}
 	return own, nil
+}
+
+// CheckSharing fails if a child with the default ACL would shut out others who share its parent.
+// Commit sees to that only for a session's first node, so that no takeover pays for it.
+func (conn *Conn) CheckSharing(ctx context.Context, parent string) error {
+	own, client := conn.session.ownACL.Load(), conn.session.client
+	if own == nil || client.mechanism == nil || len(client.config.ACL) > 0 {
+		return nil
+	}
+	return conn.explain("create a child of", conn.Abs(parent), conn.checkSharing(ctx, conn.Abs(parent), *own))
+}
+
+func (conn *Conn) checkSharing(ctx context.Context, parent string, own []ACL) error {
+	reply, err := conn.do(ctx, proto.GetACL(parent))
+	switch peers := shutOut(reply.ACL, own); {
+	case Passing(err):
+		return fmt.Errorf("%w, so %w", err, ErrNotSent)
+	case err != nil && !errors.Is(err, proto.NoAuth) && !errors.Is(err, ErrNoNode):
+		return err
+	case len(peers) > 0 && slices.Contains(reply.ACL, own[0]):
+		return &Refusal{Err: fmt.Errorf("%w, because a node for %s alone would lock out %q, who share %s; name all who need it with --acl",
+			ErrDenied, Identities(own)[0], peers, parent)}
+	}
+	return nil
 }
 
 // shutOut returns the principals and certificates that have all permissions in one ACL, and are not in another.

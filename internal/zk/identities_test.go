@@ -29,7 +29,8 @@ func TestBadAccessSettingsNameTheirFix(t *testing.T) {
 	kerberos := storeurl.SASL{Mechanism: "Kerberos"}
 	for want, options := range map[string]storeurl.Options{
 		"write sasl:NAME":           {ACL: []string{"a/host1@R"}},
-		`"world" is malformed`:      {ACL: []string{"sasl:a,world:anyone"}},
+		`"world" is malformed`:      {ACL: []string{"world:all"}},
+		"give it alone":             {ACL: []string{"sasl:a,world:anyone"}},
 		`"" is malformed`:           {ACL: []string{""}},
 		"put sasl: before each":     {ACL: []string{"sasl:a,b"}},
 		"ends in permissions":       {ACL: []string{"sasl:a:cdrwa"}},

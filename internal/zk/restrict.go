@@ -26,7 +26,7 @@ func (conn *Conn) Restrict(root, registration string) {
 	c := conn.session.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.config.setsACL() || c.closed {
+	if !c.config.setsACL() || isOpen(c.config.ACL) || c.closed {
 		return
 	}
 	r := &restriction{client: c, root: root, registration: registration, authenticated: make(map[string]bool)}

@@ -110,7 +110,8 @@ func TestRestrictAddsNamedIdentitiesOnceEveryMemberHasThem(t *testing.T) {
 	_, err = unlisted.Commit(ctx, Create("/baton/own", nil, Ephemeral).WithACL(digestsOf("a")))
 	testenv.Must(t, err)
 	_, second := as("a", digestsOf("a", "b"))
-	_, err = second.Commit(ctx, Create("/baton/g/members/new", nil, Ephemeral))
+	_, err = second.Commit(ctx, Create("/baton/made", nil, Persistent).WithACL(openACL), Create("/baton/made/child", nil, Persistent),
+		Create("/baton/g/members/new", nil, Ephemeral))
 	testenv.Must(t, err)
 	second.Restrict("/baton/g", "/baton/g/members/new")
 	testenv.Must(t, first.MakePath(ctx, "/baton/g/members-made/late"))

@@ -118,7 +118,9 @@ func (conn *Conn) Commit(ctx context.Context, ops ...Op) ([]Result, error) {
 	if size := conn.Size(ops...); size > MaxRequest {
 		return nil, conn.explain(ops[0].verb(), conn.Abs(ops[0].write.Path), tooLarge(size))
 	}
-	if i := slices.IndexFunc(ops, Op.needsACL); i >= 0 {
+	if slices.ContainsFunc(ops, Op.needsACL) {
+		// Only the first create's parent must exist already.
+		i := slices.IndexFunc(ops, Op.creates)
 		parent, _ := path.Split(ops[i].write.Path)
 		err := conn.learnACL(ctx, conn.Abs(parent))
 		if refusal, refused := errors.AsType[*Refusal](err); refused {
