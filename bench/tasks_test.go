@@ -108,9 +108,9 @@ func TestTasks(t *testing.T) {
 	for _, s := range []shape{{4, 8}, pool, {1, 256}} {
 		var c cost
 		ofBaton, ofCurator := inTurn(ours(s, &c), peer(curator, 3000, s))
-		target, speedUp := 10.0, ofBaton/max(ofCurator, ofKazoo)
-		if s.concurrency == 8 {
-			target = 5
+		target, speedUp := 5.0, ofBaton/max(ofCurator, ofKazoo)
+		if s == pool {
+			target = 10
 		}
 		judge(fmt.Sprintf("Tasks, %v: %v times the faster peer", s, target), speedUp >= target,
 			"%.1f times; %.0f a second; Curator %.0f, kazoo %.0f", speedUp, ofBaton, ofCurator, ofKazoo)

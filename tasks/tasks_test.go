@@ -162,6 +162,22 @@ func TestTasksRunOnceWithinCapacityAndAreCleanedUp(t *testing.T) {
 	testenv.Wait(t, "all but the folders to go", func() bool { return len(admin.Tree(s.chroot+"/baton/g/tasks")) < 256+16 })
 }
 
+func TestTasksRunOnceOnAServerWithoutPersistentWatches(t *testing.T) {
+	s := newSite(t)
+	var runs atomic.Int32
+	s.work(testenv.NewOldRelay(t, s.server.Address).Address, baton.Config{}, tasks.WorkerConfig{Concurrency: 2, Handle: func(ctx context.Context, attempt tasks.Attempt) ([]byte, error) {
+		runs.Add(1)
+		return echo(ctx, attempt)
+	}})
+	// A worker that only looked every few seconds would run out of time.
+	ids, err := s.SubmitAll(s.ctx, numbered(200))
+	s.must(err)
+	for i, id := range ids {
+		s.equal("the task", s.ended(id), fmt.Sprint("done 1 ", i))
+	}
+	s.equal("the number of runs", runs.Load(), int32(200))
+}
+
 func TestAKeyOrALostReplyMakesOneTask(t *testing.T) {
 	s := newSite(t)
 	spec := tasks.Spec{Key: "k", Payload: []byte("p")}

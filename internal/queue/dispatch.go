@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"maps"
+	"path"
 	"slices"
 
 	"github.com/baton-ha/baton/internal/zk"
@@ -14,6 +15,8 @@ import (
 type dispatcher struct {
 	*master
 	changes *zk.Changes
+	// batchWatcher is for the listings of a worker's batches. It is nil if a recursive watch covers them.
+	batchWatcher *zk.Watcher
 	workers map[string]*workerNode
 
 	// segments are the paths of the queue's segments, and listed has those that have been read.
@@ -25,9 +28,18 @@ type dispatcher struct {
 	wake int64
 }
 
-func (m *master) dispatch(ctx context.Context) error {
+func (m *master) dispatch(ctx context.Context) (err error) {
 	d := &dispatcher{master: m, changes: zk.NewChanges(), listed: make(map[string]*segment)}
-	defer d.session.Forget(d.changes.Watcher)
+	// Only a deletion gives a worker room. Most creations are the master's own.
+	deletions := &zk.Watcher{Tell: func(change zk.Change) {
+		if change.Deleted {
+			d.changes.Tell(zk.Change{Path: path.Dir(change.Path), Children: true})
+		}
+	}}
+	defer d.session.Forget(d.changes.Watcher, deletions)
+	if d.batchWatcher, err = watchBelow(ctx, d.conn, d.workersPath(), deletions, d.changes.Watcher); err != nil {
+		return err
+	}
 	for first := true; ; first = false {
 		if err := d.refresh(ctx, first); err != nil {
 			return err
@@ -80,7 +92,7 @@ func (d *dispatcher) refresh(ctx context.Context, all bool) (err error) {
 			err = w.readState(ctx, d.conn, d.changes.Watcher)
 		}
 		if err == nil && (unread || children(w.path)) {
-			err = w.listBatches(ctx, d.conn, d.changes.Watcher)
+			err = w.listBatches(ctx, d.conn, d.batchWatcher)
 		}
 		if err == nil && (unread || wasAlive) && !w.alive && len(w.batches) > 0 {
 			d.log.Warn("a worker has gone; its tasks go to others", "worker", w.ID, "tasks", countAssignments(w.batches))

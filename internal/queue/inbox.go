@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
 	"path"
 	"slices"
 	"sync/atomic"
@@ -13,6 +14,8 @@ import (
 	"github.com/baton-ha/baton/internal/zk"
 	"github.com/baton-ha/baton/zookeeper"
 )
+
+const recheckInterval = 5 * time.Second
 
 // OpenToolkit returns a client of the queue's ensemble, with a session of its own.
 func (q *Queue) OpenToolkit(sessionTimeout time.Duration) (*zookeeper.Client, error) {
@@ -62,28 +65,51 @@ func (in *Inbox) Receive(ctx context.Context, start func(Delivery)) error {
 		return err
 	}
 	in.log.Info("taking tasks", "concurrency", in.node.Capacity)
-	// seen has the keys of the batches in the last listing. Only a later listing removes
-	// a key, so a listing that was sent before a batch's deletion cannot deliver it twice.
-	var seen map[string]bool
-	watcher, woken := zk.NewWatcher()
-	defer in.session.Forget(watcher)
-	return in.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error {
-		for {
-			names, err := conn.Children(ctx, in.node.path, watcher)
-			if err != nil {
+	// seen has the keys of the batches that were delivered. Only a listing without a key removes it,
+	// so neither a listing nor an event from before a batch's deletion can deliver it twice.
+	seen := make(map[string]bool)
+	return in.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error { return in.receive(ctx, conn, seen, start) })
+}
+
+func (in *Inbox) receive(ctx context.Context, conn *zk.Conn, seen map[string]bool, start func(Delivery)) error {
+	own, changes := conn.Abs(in.node.path), zk.NewChanges()
+	arrivals := &zk.Watcher{Tell: func(change zk.Change) {
+		if change.Created || change.Path == own {
+			changes.Tell(change)
+		}
+	}}
+	defer in.session.Forget(changes.Watcher, arrivals)
+	watcher, err := watchBelow(ctx, conn, in.node.path, arrivals, changes.Watcher)
+	if err != nil {
+		return err
+	}
+	// A recursive watch says nothing of a batch that an ACL hides.
+	recheck := time.NewTicker(recheckInterval)
+	defer recheck.Stop()
+	for first := true; err == nil; first = false {
+		var names []string
+		fired := changes.Take()
+		relist := first || len(fired) == 0 || len(seen) > 2*in.node.Capacity+batchLength
+		for change := range fired {
+			names, relist = append(names, path.Base(change.Path)), relist || change.Path == own
+		}
+		if relist {
+			if names, err = conn.Children(ctx, in.node.path, watcher); err != nil {
 				return ignoreMissing(err)
 			}
-			listed := make(map[string]bool, len(names))
-			fresh := slices.DeleteFunc(parseBatches(in.node.path, names), func(b *batch) bool { listed[b.key] = true; return seen[b.key] })
-			if err := in.deliver(ctx, conn, fresh, start); err != nil {
-				return err
-			}
-			seen = listed
-			if err := woken.Await(ctx, conn, nil); err != nil {
-				return err
-			}
 		}
-	})
+		present := make(map[string]bool, len(names))
+		fresh := slices.DeleteFunc(parseBatches(in.node.path, names), func(b *batch) bool { present[b.key] = true; return seen[b.key] })
+		if err := in.deliver(ctx, conn, fresh, start); err != nil {
+			return err
+		}
+		if relist {
+			clear(seen)
+		}
+		maps.Copy(seen, present)
+		err = changes.Await(ctx, conn, recheck.C)
+	}
+	return err
 }
 
 func (in *Inbox) create(ctx context.Context, conn *zk.Conn) error {

@@ -75,7 +75,7 @@ func (q *Queue) Sibling(group string) (*Queue, error) {
 // Close ends the session.
 func (q *Queue) Close() { q.session.Close() }
 
-func (q *Queue) taskPath(id string) string { return fmt.Sprintf("%s/all/%.2s/%s", q.root, id, id) }
+func (q *Queue) taskPath(id string) string { return q.root + "/all/" + id[:min(len(id), 2)] + "/" + id }
 func (q *Queue) workersPath() string       { return q.root + "/workers" }
 
 // repeat makes a try, on one connection after another, until the server has answered it.
@@ -136,6 +136,16 @@ func list(ctx context.Context, conn *zk.Conn, path string, w *zk.Watcher) ([]str
 			return nil, err
 		}
 	}
+}
+
+// watchBelow sets a recursive watch, which need not be set again after each change. If the server
+// has none, it returns fallback, for the caller to give to each listing.
+func watchBelow(ctx context.Context, conn *zk.Conn, path string, recursive, fallback *zk.Watcher) (*zk.Watcher, error) {
+	err := conn.AddWatch(ctx, path, true, recursive)
+	if errors.Is(err, zk.ErrUnsupported) {
+		return fallback, nil
+	}
+	return nil, err
 }
 
 // readNode decodes a node's data into value.
