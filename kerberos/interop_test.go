@@ -4,6 +4,7 @@ package kerberos
 
 import (
 	"context"
+	"log/slog"
 	"net"
 	"path/filepath"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/testenv"
+	"github.com/baton-ha/baton/internal/zk/sasl"
 	"github.com/baton-ha/baton/zookeeper"
 )
 
@@ -53,6 +55,29 @@ func TestInteropTheCacheIsRenewedAndReadAgainForEveryServer(t *testing.T) {
 	await("the refusal of another principal", failsWith("is for b@"+realm+", not a@"+realm))
 	kdc.Kinit(cache, a, "a")
 	await("new tickets", func(t ticket, _ error) bool { return time.Until(t.end) > time.Minute })
+}
+
+// logLines is a log that a test reads line by line.
+type logLines chan string
+
+func (l logLines) Write(line []byte) (int, error) {
+	l <- string(line)
+	return len(line), nil
+}
+
+func TestInteropTheWarningOfATicketsEndComesWhileTheKDCStillGrantsTickets(t *testing.T) {
+	kdc, cache := testenv.StartKDC(t, realm), filepath.Join(t.TempDir(), "cache")
+	t.Setenv("KRB5_CONFIG", kdc.Config)
+	t.Setenv("KRB5CCNAME", cache)
+	kdc.Keytab("zookeeper/one")
+	kdc.Kinit(cache, kdc.Keytab("a"), "a", "-l", "8s", "-r", "0")
+	log := make(logLines, 100)
+	m := newMechanism(sasl.Config{Logger: slog.New(slog.NewTextHandler(log, nil)), Servers: func() []string { return []string{"one:2181"} }}).(*mechanism)
+	m.start.Do(func() { m.running.Go(m.keepTickets) })
+	t.Cleanup(m.Close)
+	if line := testenv.Receive(t, "a warning", log); !strings.Contains(line, "the end of its life") {
+		t.Errorf("the first warning is %s", line)
+	}
 }
 
 // relayUDP passes datagrams on to a KDC that serves only TCP.

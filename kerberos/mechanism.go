@@ -243,14 +243,20 @@ func (m *mechanism) refreshTGT(p *profile) error {
 func (m *mechanism) settle(s *service, t ticket, failure error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	const cannotRenew = "cannot renew a Kerberos ticket; once it has expired, this client cannot reconnect to ZooKeeper"
 	switch {
+	// The KDC goes on granting tickets to the last moment, though none outlasts the one that it was granted for.
+	case failure == nil && s.ticket.valid() && !t.end.After(s.ticket.end):
+		if !s.warned {
+			m.config.Logger.Warn(cannotRenew, "server", s.name, "expires", t.end, "error", "it has reached the end of its life; run kinit, or give --keytab")
+		}
+		s.warned = true
 	// Until the client has had any ticket, the failure is a connection's to report.
 	case failure == nil || s.warned || m.client == "" || m.life.Err() != nil:
 		s.warned = s.warned && failure != nil
 	case s.ticket.valid():
 		s.warned = true
-		m.config.Logger.Warn("cannot renew a Kerberos ticket; once it has expired, this client cannot reconnect to ZooKeeper",
-			"server", s.name, "expires", s.ticket.end, "error", failure)
+		m.config.Logger.Warn(cannotRenew, "server", s.name, "expires", s.ticket.end, "error", failure)
 	default:
 		s.warned = true
 		m.config.Logger.Warn("cannot get a Kerberos ticket for a server, so this client cannot move to it", "server", s.name, "error", failure)

@@ -30,6 +30,9 @@ func (d *Discovery) servicePath(name string) (string, error) {
 	if name == "" {
 		return "", fmt.Errorf("%w: the service's name is empty; give it one", ErrBadPath)
 	}
+	if strings.Contains(name, "/") {
+		return "", fmt.Errorf("%w: the service's name %.200q has a slash; move its first part into the base path", ErrBadPath, name)
+	}
 	service := below(d.base, name)
 	return service, cmp.Or(checkPath(d.base), checkPath(service))
 }

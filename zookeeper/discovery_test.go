@@ -107,6 +107,7 @@ func TestABadInstanceIsNotRegistered(t *testing.T) {
 	for want, spoil := range map[string]func(*zookeeper.Instance){
 		"name is empty":    func(i *zookeeper.Instance) { i.Name = "" },
 		`without "."`:      func(i *zookeeper.Instance) { i.Name = ".." },
+		"the base path":    func(i *zookeeper.Instance) { i.Name = "a/b" },
 		"has a slash":      func(i *zookeeper.Instance) { i.ID = "a/b" },
 		"Address is empty": func(i *zookeeper.Instance) { i.Address = "" },
 		"from 1 to 65535":  func(i *zookeeper.Instance) { i.SSLPort = 65536 },

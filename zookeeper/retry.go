@@ -104,7 +104,7 @@ func (c *Client) cleanUp(ctx context.Context, try attempt) error {
 	case err := <-done:
 		return err
 	case <-ctx.Done():
-		return fmt.Errorf("the node will be deleted once %s answers: %w", c.name, ctx.Err())
+		return fmt.Errorf("the call has ended, but the node is still being deleted from %s: %w", c.name, ctx.Err())
 	}
 }
 

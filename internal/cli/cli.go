@@ -98,16 +98,20 @@ func dispatch(args []string) error {
 	return root().Run(context.Background(), args)
 }
 
+// identityForm is an identity of an ACL, whose @ does not follow a password.
+const identityForm = `[\s"](sasl|x509):[^\s"]*`
+
 var (
 	// credentials matches those of a store's URL that was given in the wrong place.
-	credentials = regexp.MustCompile(`[^\s"/:=]*:[^\s"/][^\s"]*@|\?\w+=[^\s"]*`)
+	credentials = regexp.MustCompile(identityForm + `|[^\s"/:=]*:[^\s"/][^\s"]*@|\?\w+=[^\s"]*`)
+	identity    = regexp.MustCompile(`^` + identityForm)
 	// nameOptions are those in a store's name.
 	nameOptions = regexp.MustCompile(`^([?&](prefix|replicas|schema|tls)=[^&@]*)+$`)
 )
 
 func maskCredentials(text string) string {
 	return credentials.ReplaceAllStringFunc(text, func(match string) string {
-		if nameOptions.MatchString(match) {
+		if nameOptions.MatchString(match) || identity.MatchString(match) {
 			return match
 		}
 		return "***"

@@ -100,7 +100,7 @@ func ask[T any](ctx context.Context, read func(context.Context) (T, error)) (T, 
 	defer cancel()
 	value, err := read(ctx)
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("gave up after %v on %w; check the address, and that the servers are up", storeTimeout, err)
+		err = fmt.Errorf("gave up after %v: %w; check the address, and that the servers are up", storeTimeout, err)
 	}
 	return value, err
 }

@@ -17,7 +17,7 @@ type dispatcher struct {
 	changes *zk.Changes
 	// batchWatcher is for the listings of a worker's batches. It is nil if a recursive watch covers them.
 	batchWatcher *zk.Watcher
-	workers map[string]*workerNode
+	workers      map[string]*workerNode
 
 	// segments are the paths of the queue's segments, and listed has those that have been read.
 	segments []string

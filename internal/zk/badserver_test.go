@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -236,4 +237,31 @@ func TestFewRemovalsOfWatchesAreEverAheadOfACall(t *testing.T) {
 			t.Fatalf("request %d is of type %d", i, op)
 		}
 	}
+}
+
+func TestAServerThatHangsUpIsNamedBeforeOneThatIsDown(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	testenv.Must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			scripted{conn}.next()
+			_ = conn.Close()
+		}
+	}()
+	client := connect(t, target(listener.Addr().String(), testenv.FreeAddress(t)))
+	testenv.Wait(t, "the hang-up to be named after a refused dial", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		round := client.servers.rounds.Load()
+		client.noteFailure(syscall.ECONNREFUSED, false)
+		_, err := client.Conn(ctx)
+		return round > 1 && errors.Is(err, errHungUp) && errors.Is(lastFailure(client), syscall.ECONNREFUSED)
+	})
+}
+
+func lastFailure(c *Client) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.failure
 }

@@ -76,6 +76,9 @@ type Client struct {
 	// failure is why the last attempt to connect failed, and failedRound the round of the first.
 	failure     error
 	failedRound uint64
+	// hangUp is the last failure at a server that is up, in the round hangUpRound. It says more than that of one that is down.
+	hangUp      error
+	hangUpRound uint64
 	// denial is a server's refusal of a client that has never connected. It is final once all have been tried.
 	denial            error
 	denialFinal       bool
@@ -189,8 +192,13 @@ func (c *Client) wake() {
 func (c *Client) unreachable(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.failure == nil {
+	switch {
+	case c.failure == nil:
 		return fmt.Errorf("no ZooKeeper server has answered: %w", ctx.Err())
+	case errors.Is(c.failure, ErrDenied):
+		return fmt.Errorf("connect to %w", c.failure)
+	case c.hangUp != nil && c.servers.rounds.Load() <= c.hangUpRound+1:
+		return fmt.Errorf("cannot reach ZooKeeper: %w", c.hangUp)
 	}
 	return fmt.Errorf("cannot reach ZooKeeper: %w", c.failure)
 }
@@ -204,6 +212,9 @@ func (c *Client) noteFailure(err error, wasOpen bool) {
 	}
 	if c.failure = err; c.conns == 0 && errors.Is(err, ErrDenied) {
 		c.denial = err
+	}
+	if !wasOpen && errors.Is(err, errHungUp) {
+		c.hangUp, c.hangUpRound = err, c.servers.rounds.Load()
 	}
 	// Another server may be set up differently, and take the client.
 	if c.denial != nil && c.servers.roundOver() {
@@ -249,7 +260,7 @@ func (c *Client) publish(conn *Conn) {
 	} else {
 		// One server that is down is no outage, so a whole round must have failed.
 		conn.afterOutage = c.failure != nil && c.servers.rounds.Load() > c.failedRound+1
-		c.conn, c.failure = conn, nil
+		c.conn, c.failure, c.hangUp = conn, nil, nil
 		c.stopFallback()
 		c.warnOfShortSession()
 	}

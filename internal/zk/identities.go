@@ -27,14 +27,14 @@ var (
 func parseIdentities(lists []string) (acl []ACL, err error) {
 	for _, list := range lists {
 		for text := range strings.SplitSeq(nextIdentity.ReplaceAllString(strings.Trim(list, " \t\r\n,;"), "\n$1:"), "\n") {
-			scheme, id, _ := strings.Cut(strings.TrimSpace(text), ":")
-			scheme, id = strings.ToLower(scheme), strings.TrimSpace(id)
+			start, id, _ := strings.Cut(strings.TrimSpace(text), ":")
+			scheme, id := strings.ToLower(start), strings.TrimSpace(id)
 			switch {
 			case scheme == "world" && strings.EqualFold(id, "anyone"):
 				id = "anyone"
 			case !slices.Contains([]string{"sasl", "x509", "digest", "ip"}, scheme) || id == "" || strings.ContainsFunc(id, unicode.IsControl):
 				// Only the start is quoted, since the rest may be a password.
-				return nil, fmt.Errorf("the ACL's identity that starts with %.60q is malformed; write sasl:NAME, x509:SUBJECT, digest:USER:HASH, ip:ADDRESS or world:anyone", scheme)
+				return nil, fmt.Errorf("the ACL's identity that starts with %.60q is malformed; write sasl:NAME, x509:SUBJECT, digest:USER:HASH, ip:ADDRESS or world:anyone", start)
 			case scheme != "ip" && permissions.MatchString(id):
 				return nil, errors.New("an identity of the ACL ends in permissions; leave them out, since each identity gets all")
 			case scheme == "digest" && !isDigestID(id):
