@@ -220,6 +220,9 @@ func (e *elector) call(call election.Call) election.Reply {
 }
 
 func (e *elector) allowSwap(ctx context.Context, swap format.Swap) error {
+	if swap.Takes() && e.insteadOfTakeover != nil {
+		return e.insteadOfTakeover(ctx, swap.From)
+	}
 	if swap.Takes() && e.config.Fence == nil {
 		return e.refuseUnfenced(ctx, swap)
 	}

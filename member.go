@@ -45,6 +45,8 @@ type Member struct {
 	// following is done once the member is to watch the record at all times.
 	following context.Context
 	follow    context.CancelFunc
+	// insteadOfTakeover is set for a move, which writes a seal when its turn comes. It always fails.
+	insteadOfTakeover func(context.Context, format.Snapshot) error
 }
 
 // NewMember checks config and returns a member, which joins when it is run.

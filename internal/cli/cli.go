@@ -147,7 +147,7 @@ Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member, 4
 		Commands: []*cli.Command{
 			runCommand(), lockCommand(), cronCommand(), taskCommand(), statusCommand(), historyCommand(), watchCommand(), uiCommand(),
 			handoverCommand(), cordonCommand(), uncordonCommand(), pauseCommand(), resumeCommand(), fencedCommand(),
-			zkCommand(), doctorCommand(), demoCommand(),
+			moveCommand(), removeCommand(), zkCommand(), doctorCommand(), demoCommand(),
 		},
 		EnableShellCompletion:           true,
 		ConfigureShellCompletionCommand: func(completion *cli.Command) { completion.Hidden = false },

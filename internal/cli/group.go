@@ -5,7 +5,10 @@ package cli
 import (
 	"context"
 	"errors"
+	"os/signal"
 	"slices"
+	"syscall"
+	"time"
 
 	"github.com/urfave/cli/v3"
 
@@ -44,6 +47,23 @@ func withGroup(ctx context.Context, c *cli.Command, act groupAction) error {
 func requireGroup(ctx context.Context, group *baton.Group) error {
 	_, err := ask(ctx, func(ctx context.Context) (any, error) { return nil, group.CheckExists(ctx) })
 	return err
+}
+
+// requireSealedOrGroup is requireGroup for a command that goes on where an earlier one was cut short.
+func requireSealedOrGroup(ctx context.Context, group *baton.Group) error {
+	if err := requireGroup(ctx, group); !errors.As(err, new(*format.SealedError)) {
+		return err
+	}
+	return nil
+}
+
+func isNoGroup(err error) bool { return errors.As(err, new(*baton.NoGroupError)) }
+
+// untilInterrupted lets a command clean up after Ctrl-C, as after its time limit.
+func untilInterrupted(ctx context.Context, limit time.Duration) (context.Context, func()) {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	return ctx, func() { cancel(); stop() }
 }
 
 // allowNewGroup is requireGroup for a command that may come before the group's first member.

@@ -32,7 +32,9 @@ func Encode(value any) []byte {
 // Decode reads what Encode wrote. Its errors name place, and are ErrUnreadable.
 func Decode(place string, data []byte, value interface{ Validate() error }) error {
 	// The version comes first, because another format may type its fields otherwise.
-	if err := checkVersion(data); err != nil {
+	if err := checkVersion(data); errors.As(err, new(*SealedError)) {
+		return err
+	} else if err != nil {
 		return Unreadable(place, err)
 	}
 	if err := json.Unmarshal(data, value); err != nil {
@@ -54,6 +56,9 @@ func checkVersion(data []byte) error {
 	}
 	if err := json.Unmarshal(data, &header); err != nil || header.Version == nil {
 		return errors.New("it is not a JSON object with a format version")
+	}
+	if sealed := decodeSeal(data); *header.Version == sealVersion && sealed != nil {
+		return sealed
 	}
 	if *header.Version != formatVersion {
 		return fmt.Errorf("%w %d", ErrUnknownFormat, *header.Version)

@@ -41,6 +41,8 @@ type Handle struct {
 	registered map[string]*registrations
 	// described saves Order from reading a member twice. A registration never changes.
 	described map[string]format.Member
+	// left is the seal of a group that has been seen to leave for another store.
+	left *format.SealedError
 }
 
 // shared is what the handles of one client have in common for one group.

@@ -40,7 +40,7 @@ func (h *Handle) load(ctx context.Context, query store.Query) (store.Record, err
 		return store.Record{}, err
 	}
 	record, err := decode(found.Place, found.Data)
-	if err != nil {
+	if err = h.rememberSeal(record, err); err != nil {
 		return store.Record{}, err
 	}
 	if record != nil {

@@ -19,6 +19,7 @@ package store
 
 import (
 	"context"
+	"regexp"
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
@@ -51,6 +52,12 @@ type Driver interface {
 	// Unless fence is nil, it is called with the group's record, or with nil if there is none,
 	// and Put fails with its error. No entry is applied after a later swap that has EndsPuts set.
 	Put(ctx context.Context, folder Folder, entries []format.Value, fence func(record Blob) error) error
+
+	// Contents says what a group has beside its record. Its cost may grow with all that the server holds.
+	Contents(ctx context.Context, group string) (Contents, error)
+	// Remove deletes all of a group, and its record last unless that is to be kept. Once the record
+	// has another revision it deletes no more, and fails with ErrConflict.
+	Remove(ctx context.Context, group string, from format.Revision, keepRecord bool) error
 
 	// Register adds a member at the end of a group's list, until the session ends. With
 	// replace set, it removes the process's other registrations. Without, its cost does not
@@ -143,6 +150,8 @@ type Swap struct {
 	EndsPuts bool
 	// Broadcast adds a notification of format.PolicyChanged.
 	Broadcast bool
+	// Seals is set if Data is a format.Seal or replaces one. Like a takeover, that must outlive a power cut.
+	Seals bool
 }
 
 // Result is the outcome of a Swap.
@@ -157,8 +166,21 @@ type Result struct {
 // name has at most 120 bytes, which are those of a group's name, or '~'.
 type Folder struct{ Group, Name string }
 
-// HistoryFolder is written only by swaps.
+// HistoryFolder is written only by swaps, and by a move.
 const HistoryFolder = "history"
+
+var folderName = regexp.MustCompile(`^(history|state|cron|fence|moves|space-[\w.-]+)$`)
+
+// IsFolder tells the name of a folder from whatever else a driver may find beside one.
+func IsFolder(name string) bool { return folderName.MatchString(name) }
+
+// Contents is what a group has beside its record and its members.
+type Contents struct {
+	// Folders may have other names too; see IsFolder.
+	Folders []string
+	// Tasks is set if any task is stored, and Workers if any worker is connected.
+	Tasks, Workers bool
+}
 
 // Marker stands, in MemberQuery.Only, for the public sign of who is active. An operator
 // removes it to make the holder step down. In a store that has none, it is always present.

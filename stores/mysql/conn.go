@@ -81,6 +81,12 @@ func (c *conn) List(ctx context.Context, buckets []string, withData bool) ([]kvs
 	return c.read(ctx, columns, build(`bucket IN (?)`, list(buckets)))
 }
 
+func (c *conn) Buckets(ctx context.Context, group string, _ uint64) ([]string, uint64, error) {
+	// A semicolon is the byte after a colon.
+	entries, err := c.read(ctx, `DISTINCT bucket, '', NULL, 0`, build(`bucket > ? AND bucket < ?`, group+":", group+";"))
+	return kvstore.BucketNames(entries, group), 0, err
+}
+
 func (c *conn) Commit(ctx context.Context, batch kvstore.Batch) ([]bool, error) {
 	script := c.script(batch)
 	for created := false; ; {

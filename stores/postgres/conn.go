@@ -28,6 +28,8 @@ CREATE TABLE IF NOT EXISTS %s (
 
 	selectEntries = `SELECT bucket, name, data, (extract(epoch FROM now() - written) * 1e9)::bigint FROM %s`
 	selectKeys    = `SELECT bucket, name, NULL::bytea, 0::bigint FROM %s`
+	// A semicolon is the byte after a colon.
+	selectBuckets = `SELECT DISTINCT bucket, '', NULL::bytea, 0::bigint FROM %s WHERE bucket > $1::text || ':' AND bucket < $1::text || ';'`
 
 	// This locks the records that exist, creates those that must not, and only then changes
 	// anything, each in the order of names. So two batches do not deadlock. Its result is one
@@ -111,6 +113,11 @@ func (c *conn) List(ctx context.Context, buckets []string, withData bool) ([]kvs
 		query = selectEntries
 	}
 	return c.read(ctx, query+` WHERE bucket = ANY ($1::text[])`, buckets)
+}
+
+func (c *conn) Buckets(ctx context.Context, group string, _ uint64) ([]string, uint64, error) {
+	entries, err := c.read(ctx, selectBuckets, group)
+	return kvstore.BucketNames(entries, group), 0, err
 }
 
 func (c *conn) Commit(ctx context.Context, batch kvstore.Batch) ([]bool, error) {

@@ -4,8 +4,10 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -72,6 +74,22 @@ func (c *conn) List(ctx context.Context, buckets []string, withData bool) (entri
 		}
 	}
 	return entries, err
+}
+
+// scanStep is how many keys one SCAN looks at, which keeps the server from its other clients for about a millisecond.
+const scanStep = 2000
+
+var globCharacter = regexp.MustCompile(`[*?[\]\\]`)
+
+func (c *conn) Buckets(ctx context.Context, group string, cursor uint64) (names []string, next uint64, err error) {
+	start, batch := c.hash(group+":"), c.client.Pipeline()
+	reply := batch.Scan(ctx, cursor, globCharacter.ReplaceAllString(start, `\$0`)+"*", scanStep)
+	err = c.client.send(ctx, batch)
+	keys, next := reply.Val()
+	for _, key := range keys {
+		names = append(names, strings.TrimPrefix(key, start))
+	}
+	return names, next, err
 }
 
 // read runs a command, with each bucket's names, on its data and on its times.

@@ -48,6 +48,10 @@ func (s *Store) trySwap(swap store.Swap) (version string, err error) {
 		return "", err
 	}
 	next := fields{Written: clock.Now(), Retired: current.Retired}
+	if swap.Seals {
+		// It would hide an entry of the history that a move brings.
+		next.Retired = nil
+	}
 	if next.Written == current.Written {
 		next.Written++
 	}
@@ -75,8 +79,8 @@ func (s *Store) trySwap(swap store.Swap) (version string, err error) {
 	if swap.Broadcast {
 		_ = os.WriteFile(s.path(swap.Group, membersFolder, policyFile), []byte{'\n'}, fileMode) // Members look once per lease anyway.
 	}
-	// A power cut ends every term anyway, so only a takeover's token need outlive it.
-	if swap.Marker != nil {
+	// A power cut ends every term anyway, so only a takeover's token and a seal need outlive it.
+	if swap.Marker != nil || swap.Seals {
 		err = durable.SyncFolder(s.path(swap.Group))
 	}
 	return version, err

@@ -33,6 +33,9 @@ type Conn interface {
 	Get(ctx context.Context, keys []Key) ([]Entry, error)
 	// List returns all entries of the buckets. Without withData, only their keys count.
 	List(ctx context.Context, buckets []string, withData bool) ([]Entry, error)
+	// Buckets returns some of those whose names start with a group's name and a colon, without that start.
+	// The cursor is zero for the first call, and next is zero after the last. A name may come twice.
+	Buckets(ctx context.Context, group string, cursor uint64) (names []string, next uint64, err error)
 	// Commit applies a batch at once, and reports which of its writes were applied. It makes what
 	// it needs on the server. A client that freezes in mid-call must block no other.
 	Commit(ctx context.Context, batch Batch) (applied []bool, err error)

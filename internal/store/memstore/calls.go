@@ -100,6 +100,32 @@ func (c *Client) Put(ctx context.Context, folder store.Folder, entries []format.
 	})
 }
 
+// Contents implements store.Driver.
+func (c *Client) Contents(ctx context.Context, group string) (contents store.Contents, err error) {
+	err = c.call(ctx, group, func(data *groupData) error {
+		for entry := range data.entries {
+			if !slices.Contains(contents.Folders, entry.folder) {
+				contents.Folders = append(contents.Folders, entry.folder)
+			}
+		}
+		return nil
+	})
+	return contents, err
+}
+
+// Remove implements store.Driver.
+func (c *Client) Remove(ctx context.Context, group string, from format.Revision, keepRecord bool) error {
+	return c.call(ctx, group, func(data *groupData) error {
+		if from.Version != data.version || from.Connection != c.connection {
+			return store.ErrConflict
+		}
+		if clear(data.entries); !keepRecord {
+			c.server.deleteGroup(group)
+		}
+		return nil
+	})
+}
+
 // Register implements store.Driver.
 func (c *Client) Register(ctx context.Context, group string, member format.Member, replace bool) (registered format.Registered, err error) {
 	s := c.server

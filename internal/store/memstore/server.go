@@ -132,6 +132,10 @@ func (s *Server) DeleteRecord(group string) {
 func (s *Server) DeleteGroup(group string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.deleteGroup(group)
+}
+
+func (s *Server) deleteGroup(group string) {
 	s.unregister(group, func(registration) bool { return true })
 	s.removeMarker(group)
 	delete(s.groups, group)

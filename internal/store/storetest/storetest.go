@@ -61,6 +61,8 @@ func Run(t *testing.T, newBackend func(t *testing.T) Backend) {
 		"each swap of a batch has its own result":           batchOfSwaps,
 		"one client's groups swap at once":                  concurrentGroups,
 		"a long list follows its members":                   longList,
+		"a seal ends the term and is never taken":           seal,
+		"a removal deletes one group, under its seal":       removal,
 		"groups are separate":                               separateGroups,
 		"closed stores and ended contexts do nothing":       closedAndCancelled,
 	} {
