@@ -121,7 +121,10 @@ func TestInteropFailoverWithDigestMD5(t *testing.T) {
 	// The digest scheme does send it, which shows that the relay would notice.
 	relay, through := z.relayed(t)
 	sent := noticePassword(relay)
-	z.join(through, "--sasl=").ExitCode()
+	withSASL := z.Env
+	z.Env = []string{"BATON_AUTH=c:" + password}
+	z.join(through).ExitCode()
+	z.Env = withSASL
 	assertEqual(t, "whether the digest scheme sent the password", sent.Load(), true)
 
 	assertAdmitted(t, z.Baton("doctor"))

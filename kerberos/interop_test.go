@@ -70,7 +70,7 @@ func TestInteropTheWarningOfATicketsEndComesWhileTheKDCStillGrantsTickets(t *tes
 	t.Setenv("KRB5_CONFIG", kdc.Config)
 	t.Setenv("KRB5CCNAME", cache)
 	kdc.Keytab("zookeeper/one")
-	kdc.Kinit(cache, kdc.Keytab("a"), "a", "-l", "8s", "-r", "0")
+	kdc.Kinit(cache, kdc.Keytab("a", "-allow_renewable"), "a", "-l", "8s")
 	log := make(logLines, 100)
 	m := newMechanism(sasl.Config{Logger: slog.New(slog.NewTextHandler(log, nil)), Servers: func() []string { return []string{"one:2181"} }}).(*mechanism)
 	m.start.Do(func() { m.running.Go(m.keepTickets) })
