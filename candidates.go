@@ -47,8 +47,8 @@ func (g *Group) Candidates(ctx context.Context) iter.Seq[[]Candidate] {
 	}
 }
 
-// describeCandidates returns the candidates by process. It reads only those that are
-// not known, because a process never changes its description.
+// describeCandidates returns the candidates by the keys of their registrations. It reads only
+// those that are not known, because a registration never changes.
 func describeCandidates(ctx context.Context, handle *group.Handle, known map[string]Candidate) (map[string]Candidate, error) {
 	registrations, err := handle.Candidates(ctx, true)
 	if err != nil {
@@ -57,15 +57,15 @@ func describeCandidates(ctx context.Context, handle *group.Handle, known map[str
 	latest := make(map[string]Candidate)
 	var unknown []format.Registration
 	for _, r := range registrations {
-		if candidate, ok := known[r.Process]; ok {
-			latest[r.Process] = candidate
+		if candidate, ok := known[r.Key]; ok {
+			latest[r.Key] = candidate
 		} else {
 			unknown = append(unknown, r)
 		}
 	}
 	members, err := handle.Describe(ctx, unknown)
-	for _, m := range members {
-		latest[m.Process] = candidateOf(m)
+	for key, m := range members {
+		latest[key] = candidateOf(m)
 	}
 	return latest, err
 }

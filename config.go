@@ -56,7 +56,8 @@ type Config struct {
 	// a difference can slow a takeover, but never makes two members active.
 	Order func(a, b Candidate) int
 	// PreemptAfter, if set, makes the member ask for a handover once it has stood
-	// by a holder of a lower priority for that long.
+	// by a holder of a lower priority for that long. It leaves a term
+	// alone that an operator's handover began.
 	PreemptAfter time.Duration
 	// ReclaimDelay is how much longer the member waits after an unclean end, so
 	// that the last holder can come back first. Give every member the same one.
@@ -92,6 +93,7 @@ type Config struct {
 // out unhealthy. While it is, it does not stand; if it is active, it gives way.
 type Health struct {
 	// Check returns nil if the service works. If it is nil, the member is healthy.
+	// The status shows an error's text only if it is a [PublicError].
 	Check func(ctx context.Context) error
 	// Interval is the time from one check to the next, 1 s by default. One that
 	// takes longer than Timeout, 2 s by default, has failed.

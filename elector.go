@@ -1,6 +1,7 @@
 package baton
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -23,10 +24,11 @@ type elector struct {
 	exit         context.CancelFunc
 	background   sync.WaitGroup
 
-	// mu is held for each step, and guards the election, the alarm and demotionPending.
-	mu              sync.Mutex
-	alarm           alarm
-	demotionPending bool
+	// mu is held for each step, and guards the election, the alarm and the demotion.
+	mu    sync.Mutex
+	alarm alarm
+	// demotion is the suspension for one that is pending, with its last failure.
+	demotion election.Suspend
 
 	// terms carries each term to the runner. It is closed, and err set, when the member is out.
 	terms chan *Term
@@ -46,13 +48,15 @@ func newElector(ctx context.Context, m *Member) *elector {
 		options.Order = func(a, b format.Member) int { return order(candidateOf(a), candidateOf(b)) }
 	}
 	e.handle = m.group.store.Group(m.group.name, options)
+	m.lastElector.Store(e)
+	e.describe()
 	e.startBackground()
 	return e
 }
 
 func (e *elector) startBackground() {
 	if e.config.Health.Check != nil {
-		e.send(election.Health{})
+		e.send(election.Health{Reason: "its health check has not passed yet"})
 		e.background.Go(func() { e.config.Health.check().Monitor(e.alive, health.ErrUnchecked, e.healthChanged) })
 	}
 	if e.config.Fence != nil {
@@ -120,14 +124,35 @@ func (e *elector) healthChanged(verdict error) {
 	} else {
 		e.log.Warn("unhealthy, so not standing for the role", "error", verdict)
 	}
-	e.send(election.Health{Healthy: verdict == nil})
+	e.send(election.Health{Healthy: verdict == nil, Reason: format.CheckReason(verdict)})
+}
+
+// suspension needs e.mu.
+func (e *elector) suspension() election.Suspend {
+	suspension := e.demotion
+	if e.fencePending.Load() && !suspension.Suspended {
+		return election.Suspend{Suspended: true, Reason: "a fence is owed, and it has no fence hook"}
+	}
+	suspension.Reason = cmp.Or(suspension.Reason, "the on-standby hook of its last term has yet to succeed")
+	return suspension
+}
+
+// demotionFailed gives the suspension its reason. A demotion within a term fails before that begins.
+func (e *elector) demotionFailed(err error, retryAt time.Duration) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.demotion.Reason, e.demotion.RetryAt = format.FailureReason(format.HookStandby, err), retryAt; e.demotion.Suspended {
+		e.sendLocked(e.demotion)
+	}
 }
 
 func (e *elector) step(event election.Event) {
 	// The runner suspends for a pending demotion. Its word must not end a suspension for a fence.
 	if suspend, ok := event.(election.Suspend); ok {
-		e.demotionPending = suspend.Suspended
-		event = election.Suspend{Suspended: e.demotionPending || e.fencePending.Load()}
+		if e.demotion.Suspended = suspend.Suspended; !suspend.Suspended {
+			e.demotion = election.Suspend{}
+		}
+		event = e.suspension()
 	}
 	now, lapsed := election.Now{Clock: e.clock.now(), Wall: time.Now()}, false
 	actions := e.election.Step(now, event)

@@ -3,8 +3,9 @@ package baton
 import (
 	"context"
 	"errors"
-	"maps"
 	"time"
+
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // Extension is what a package that works for a member adds to it, as package cron
@@ -41,19 +42,18 @@ func (m *Member) Extend(e Extension) error {
 	if e.Overtime < 0 {
 		return errors.New("the overtime is negative; give a length of time, or zero for none")
 	}
-	self := m.election.Self
-	self.Metadata = make(map[string]string)
-	maps.Copy(self.Metadata, m.election.Self.Metadata)
-	for key, value := range e.Metadata {
-		if _, taken := self.Metadata[key]; taken {
-			return errors.New("this member already has its jobs, or the metadata " + key + "; give it all jobs at once")
+	err := m.redescribe(func(self *format.Member) error {
+		for key, value := range e.Metadata {
+			if _, taken := self.Metadata[key]; taken {
+				return errors.New("this member already has its jobs, or the metadata " + key + "; give it all jobs at once")
+			}
+			self.Metadata[key] = value
 		}
-		self.Metadata[key] = value
-	}
-	if err := self.Validate(); err != nil {
+		return nil
+	})
+	if err != nil {
 		return err
 	}
-	m.election.Self = self
 	m.election.StopTimeout = min(m.election.StopTimeout+min(e.Overtime, forever), forever)
 	m.life.Finish = m.life.Finish || e.OnEnd != nil
 	m.extensions = append(m.extensions, e)

@@ -61,7 +61,7 @@ func (e *elector) refuseUnfenced(ctx context.Context, takeover format.Swap) erro
 func (e *elector) updateSuspension() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.sendLocked(election.Suspend{Suspended: e.demotionPending})
+	e.sendLocked(e.demotion)
 }
 
 // awaitFence returns once none of the holders is owed a fence. They were found in a record with the given serial.

@@ -3,11 +3,9 @@ package baton
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"log/slog"
 	"maps"
-	"strings"
 	"sync/atomic"
 
 	"github.com/baton-ha/baton/internal/election"
@@ -37,6 +35,9 @@ type Member struct {
 	past     past
 
 	running atomic.Bool
+	// lastElector is that of the latest Run.
+	lastElector atomic.Pointer[elector]
+	description description
 	// term is the latest, which may be over.
 	term  atomic.Pointer[Term]
 	state publishedState
@@ -55,7 +56,7 @@ func (g *Group) NewMember(config Config) (*Member, error) {
 		return nil, err
 	}
 	info := g.store.Driver().Info()
-	m := &Member{group: g, config: config, process: strings.ToLower(rand.Text()[:16]), clock: newLeaseClock(info.Now)}
+	m := &Member{group: g, config: config, process: format.NewProcess(), clock: newLeaseClock(info.Now)}
 	m.following, m.follow = context.WithCancel(context.Background())
 	if err := m.config.complete(info.OneHost); err != nil {
 		return nil, err
@@ -66,11 +67,12 @@ func (g *Group) NewMember(config Config) (*Member, error) {
 	config = m.config
 	self := format.Member{
 		ID: config.ID, Process: m.process, Address: config.Address,
-		Priority: config.Priority, Lease: format.MillisOf(config.Lease), Metadata: config.Metadata,
+		Priority: config.Priority, Lease: format.MillisOf(config.Lease), Metadata: config.Metadata, Lock: config.Once,
 	}
 	if err := self.Validate(); err != nil {
 		return nil, err
 	}
+	m.description.self = self
 	m.log = g.log.With("group", g.name, "id", config.ID)
 	m.life = role.New(role.Config{
 		Steps:         role.Steps{Fence: config.Fence != nil, Promote: config.OnActive != nil, Demote: config.OnStandby != nil},

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 )
 
 var (
@@ -34,7 +35,7 @@ func (refusal) Is(target error) bool          { return target == ErrNotEligible 
 // end clean. If ctx is done first, the request stands.
 //
 // A target that is absent, unhealthy or cordoned is refused. One that dies midway
-// holds up the group for a lease at most.
+// holds up the group for a lease at most. No member preempts the successor's term.
 func (g *Group) Handover(ctx context.Context, to string) (Active, error) {
 	before, err := g.updatePolicy(ctx, func(status Status, policy *format.Policy) (err error) {
 		switch {
@@ -77,12 +78,12 @@ func (g *Group) checkEnd(ctx context.Context, term *Active, now Status) error {
 	if now.Active != nil {
 		outcome = fmt.Sprintf("%s is active, with token %d", now.Active.ID, now.Active.Token)
 	}
-	history, err := g.history(ctx)
+	history, present, err := g.terms(ctx)
 	if err != nil {
 		return fmt.Errorf("%s, but how %s's term ended could not be read; see the history (%w)", outcome, term.ID, err)
 	}
-	switch i := slices.IndexFunc(history, func(e HistoryEntry) bool { return e.Token == term.Token }); {
-	case i < 0 || history[i].Ended == nil:
+	switch i := slices.IndexFunc(history, func(e format.HistoryEntry) bool { return e.Covers(term.ID, term.Token) }); {
+	case i < 0 || term.Token == present:
 		return fmt.Errorf("%s, but the history does not say how %s's term ended; see its log", outcome, term.ID)
 	case !history[i].Clean:
 		return fmt.Errorf("%s, but %s's term %w: %s; its work may have been cut short, so see its log", outcome, term.ID, ErrUnclean, history[i].Reason)
@@ -90,10 +91,12 @@ func (g *Group) checkEnd(ctx context.Context, term *Active, now Status) error {
 	return nil
 }
 
-// CordonOptions change what [Group.Cordon] refuses.
+// CordonOptions are those of [Group.Cordon].
 type CordonOptions struct {
 	// Force allows an ID that is absent, or whose cordon leaves no eligible member.
 	Force bool
+	// Reason is shown in the status, with who cordoned and when. It is one line of up to 500 bytes.
+	Reason string
 }
 
 // Cordon keeps the role from the member with an ID, through its restarts, until
@@ -104,13 +107,18 @@ func (g *Group) Cordon(ctx context.Context, id string, options CordonOptions) er
 	if err := format.ValidateID(id); err != nil {
 		return err
 	}
+	note, err := newNote(options.Reason)
+	if err != nil {
+		return err
+	}
+	storeNote := g.noteOnce(ctx, group.CordonNote(id), note)
 	var last bool
 	before, err := g.updatePolicy(ctx, func(status Status, policy *format.Policy) error {
 		handover, noSuccessor := handoverFrom(status, id)
 		last = noSuccessor != nil
 		switch {
 		case policy.Cordons(id):
-			return nil
+			return storeNote(true)
 		case len(policy.Cordoned) >= format.MaxCordons:
 			return fmt.Errorf("%d IDs are cordoned, which is the limit; uncordon those that are gone", format.MaxCordons)
 		case options.Force:
@@ -123,7 +131,7 @@ func (g *Group) Cordon(ctx context.Context, id string, options CordonOptions) er
 		if policy.Handover.To == id || status.Paused && status.Active != nil && status.Active.ID == id {
 			policy.Handover = handover
 		}
-		return nil
+		return storeNote(false)
 	})
 	if err != nil || before.Active == nil || before.Active.ID != id {
 		return err
@@ -146,13 +154,16 @@ func (g *Group) Cordon(ctx context.Context, id string, options CordonOptions) er
 
 // Uncordon lets the member with an ID hold the role again. It does not move the role.
 func (g *Group) Uncordon(ctx context.Context, id string) error {
-	_, err := g.updatePolicy(ctx, func(status Status, policy *format.Policy) error {
+	before, err := g.updatePolicy(ctx, func(status Status, policy *format.Policy) error {
 		if !policy.Cordons(id) && !status.has(id) {
 			return refuse("%s has no member or cordon %q; check the ID in the status", g.Name(), id)
 		}
 		policy.Cordoned = slices.DeleteFunc(slices.Clone(policy.Cordoned), func(cordoned string) bool { return cordoned == id })
 		return nil
 	})
+	if _, noted := before.CordonNotes[id]; noted && err == nil {
+		g.dropNote(ctx, group.CordonNote(id))
+	}
 	return err
 }
 
@@ -160,16 +171,31 @@ func (g *Group) Uncordon(ctx context.Context, id string) error {
 // the ID that held it last, or a handover's target. If that target's hooks fail, it
 // goes back. The lease still applies, so if the active member fails, the group
 // stays without one.
-func (g *Group) Pause(ctx context.Context) error { return g.setPaused(ctx, true) }
+func (g *Group) Pause(ctx context.Context) error { return g.PauseFor(ctx, "") }
+
+// PauseFor is [Group.Pause] with a reason, as in [CordonOptions].
+func (g *Group) PauseFor(ctx context.Context, reason string) error {
+	note, err := newNote(reason)
+	if err != nil {
+		return err
+	}
+	storeNote := g.noteOnce(ctx, group.PauseNote, note)
+	_, err = g.updatePolicy(ctx, func(status Status, policy *format.Policy) error {
+		policy.Paused = true
+		return storeNote(status.Paused)
+	})
+	return err
+}
 
 // Resume undoes [Group.Pause].
-func (g *Group) Resume(ctx context.Context) error { return g.setPaused(ctx, false) }
-
-func (g *Group) setPaused(ctx context.Context, paused bool) error {
-	_, err := g.updatePolicy(ctx, func(_ Status, policy *format.Policy) error {
-		policy.Paused = paused
+func (g *Group) Resume(ctx context.Context) error {
+	before, err := g.updatePolicy(ctx, func(_ Status, policy *format.Policy) error {
+		policy.Paused = false
 		return nil
 	})
+	if before.PauseNote != nil && err == nil {
+		g.dropNote(ctx, group.PauseNote)
+	}
 	return err
 }
 
@@ -181,7 +207,7 @@ func checkTarget(status Status, id string) error {
 		case m.Cordoned:
 			problem = refuse("%s is cordoned; uncordon it first", id)
 		case !m.Healthy:
-			problem = refuse("%s is unhealthy; see its log", id)
+			problem = refuse("%s is unhealthy (%s); mend that first", id, m.Reason)
 		default:
 			return nil
 		}

@@ -19,3 +19,12 @@ type Outcome struct {
 
 // Error returns the reason.
 func (o Outcome) Error() string { return o.Reason }
+
+// PublicError is an error whose text holds no secret. If a health check or a hook fails with one, or with
+// an error that wraps one, the status and the history show its text. That of other errors is only logged.
+type PublicError string
+
+func (e PublicError) Error() string { return string(e) }
+
+// Public returns the text.
+func (e PublicError) Public() string { return string(e) }

@@ -3,6 +3,7 @@ package baton
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/baton-ha/baton/internal/election"
@@ -124,6 +125,10 @@ func (r *runner) perform(action role.Action) role.Event {
 		}
 		return role.Returned{Outcome: role.Outcome(outcome)}
 	case role.End:
+		// Before the end, which makes every term look lost.
+		if action.Withheld != "" && !errors.Is(cmp.Or(term.Check(), context.Cause(term.ctx)), ErrTermLost) {
+			r.background.Go(func() { r.noteEnd(term.token, action.Withheld) })
+		}
 		term.end(errTermOver)
 		r.current, r.stopped, r.expired, r.drained = nil, nil, nil, nil
 	case role.Report:
@@ -132,6 +137,9 @@ func (r *runner) perform(action role.Action) role.Event {
 		// A retry is cut short when the member has left.
 		if r.alive.Err() == nil {
 			r.HookFailed(action.Hook, action.Err)
+		}
+		if action.Hook == role.HookDemote {
+			r.demotionFailed(action.Err, action.RetryAt)
 		}
 	case role.Inherited:
 		r.log.Warn("this ID's last term ended without a successful on-standby hook, so its service may still be active; running the hook")

@@ -25,6 +25,10 @@ type State struct {
 	// Healthy is false while the member fails its check, or backs off after a failure.
 	Healthy          bool
 	Cordoned, Paused bool
+	// Reason says why the member is not healthy. It, its times and Warning are as in [MemberStatus].
+	Reason         string
+	Since, NextTry time.Time
+	Warning        string
 
 	// Holds is how many calls of [Member.Hold] are under way.
 	Holds int
@@ -43,6 +47,7 @@ func (m *Member) State() State {
 	state := State{
 		Term: m.serving(), Joined: s.Joined, Holding: s.Holding, Connected: s.Connected,
 		Healthy: s.Healthy, Cordoned: s.Cordoned, Paused: s.Paused,
+		Reason: s.Obstacle.Reason, Since: s.Obstacle.Since, NextTry: s.Obstacle.NextTry, Warning: s.Warning,
 		Terms: s.terms, UncleanEnds: s.uncleanEnds, HookFailures: s.hookFailures, Renewal: s.renewal, Changed: changed,
 	}
 	if m.clock.quick() < s.HeldUntil {

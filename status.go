@@ -1,6 +1,7 @@
 package baton
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -16,10 +17,16 @@ import (
 type Status struct {
 	Store string `json:"store"`
 	Group string `json:"group"`
+	// Condition sums the group up. If it is not fine, Problem is one line on why, and what to do.
+	Condition Condition `json:"condition"`
+	Problem   string    `json:"problem,omitempty"`
 	// Paused is set while an operator holds the role in place.
 	Paused bool `json:"paused"`
 	// Cordoned are the IDs that may not hold the role, present or not.
 	Cordoned []string `json:"cordoned"`
+	// PauseNote and CordonNotes, by ID, are missing for what an older release has done.
+	PauseNote   *Note           `json:"pause_note,omitempty"`
+	CordonNotes map[string]Note `json:"cordon_notes,omitempty"`
 	// Active is nil if no term is valid, or if the status is stale.
 	Active *Active `json:"active"`
 	// Stale is set if a server without a quorum has answered, which needs [WithReadOnly]. Anything may
@@ -30,6 +37,9 @@ type Status struct {
 	// Members are those that are registered, in order of arrival. The active one is
 	// missing if it has lost its registration, which does not end its term.
 	Members []MemberStatus `json:"members"`
+	// SharedIDs are those that several members have. One that was killed and has restarted is
+	// among them until its old session expires. Callers of [Group.Lock] do not count.
+	SharedIDs []string `json:"shared_ids,omitempty"`
 	// Unfenced are those that must be fenced before any work starts. It is empty in a
 	// group that no member with a [Config.Fence] has joined. See [Group.MarkFenced].
 	Unfenced []Unfenced `json:"unfenced,omitempty"`
@@ -38,6 +48,22 @@ type Status struct {
 // has reports whether a member with the ID is registered or active.
 func (s Status) has(id string) bool {
 	return s.Active != nil && s.Active.ID == id || slices.ContainsFunc(s.Members, func(m MemberStatus) bool { return m.ID == id })
+}
+
+// Outdated returns the IDs of the members, active or not, that run baton's first release. They take
+// part in the election, but know nothing of what has been added since.
+func (s Status) Outdated() []string {
+	var ids []string
+	if s.Active != nil && s.Active.Outdated {
+		ids = append(ids, s.Active.ID)
+	}
+	for _, m := range s.Members {
+		if m.Outdated {
+			ids = append(ids, m.ID)
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
 }
 
 // Active describes the present term.
@@ -49,6 +75,8 @@ type Active struct {
 	Since time.Time `json:"since"`
 	// Starting is set until the takeover delay has passed and the hooks have succeeded.
 	Starting bool `json:"starting"`
+	// Outdated is as in [Status.Outdated].
+	Outdated bool `json:"outdated,omitempty"`
 }
 
 // LastActive describes a term that may have ended since.
@@ -80,8 +108,17 @@ type MemberStatus struct {
 	Address  string            `json:"address"`
 	Priority int               `json:"priority"`
 	Metadata map[string]string `json:"metadata,omitempty"`
-	// Joined is when the member last registered, by its clock.
+	// Joined is when the member last joined the line, by its clock.
 	Joined time.Time `json:"joined"`
+	// Reason says why a member that is unhealthy or cordoned cannot take the role, and Since from
+	// when. NextTry is set if it tries again at a set time. A health check goes on all the time.
+	Reason  string    `json:"reason,omitempty"`
+	Since   time.Time `json:"since,omitzero"`
+	NextTry time.Time `json:"next_try,omitzero"`
+	// Warning is the text of [Member.SetWarning].
+	Warning string `json:"warning,omitempty"`
+	// Outdated is as in [Status.Outdated].
+	Outdated bool `json:"outdated,omitempty"`
 }
 
 // Status reads the group's state without joining it. A holder whose lease has
@@ -95,10 +132,11 @@ func (g *Group) Status(ctx context.Context) (Status, error) {
 	return g.statusOf(seen), nil
 }
 
-// inspection adds the holders that are owed a fence.
+// inspection adds the holders that are owed a fence, and the record's notes.
 type inspection struct {
 	format.Inspection
 	owed  []format.Holder
+	notes map[string]format.Note
 	stale bool
 }
 
@@ -116,6 +154,9 @@ func (g *Group) inspect(ctx context.Context) (inspection, error) {
 		if seen.Inspection, err = handle.Inspect(ctx); err == nil {
 			seen.stale = store.IsStale(ctx)
 			seen.owed, err = handle.Fences().Owed(ctx, seen.unfenced())
+		}
+		if err == nil {
+			seen.notes, err = handle.Notes(ctx, seen.noteKeys())
 		}
 		// The quorum may have gone between any two reads.
 		seen.stale = store.IsStale(ctx)
@@ -138,11 +179,20 @@ func (g *Group) statusOf(seen inspection) Status {
 	status := Status{
 		Store: g.store.Name(), Group: g.Name(), Paused: r.Policy.Paused, Stale: seen.stale,
 		Cordoned: append([]string{}, r.Policy.Cordoned...), Members: []MemberStatus{},
+		PauseNote: seen.note(group.PauseNote), SharedIDs: sharedIDs(seen.Members),
+	}
+	for _, id := range status.Cordoned {
+		if note := seen.note(group.CordonNote(id)); note != nil {
+			if status.CordonNotes == nil {
+				status.CordonNotes = make(map[string]Note)
+			}
+			status.CordonNotes[id] = *note
+		}
 	}
 	for _, h := range seen.owed {
 		status.Unfenced = append(status.Unfenced, Unfenced{ID: h.ID, Address: h.Address})
 	}
-	switch holder := (Active{ID: r.ID, Token: r.Token, Address: r.Address, Since: r.Since, Starting: r.Starting}); {
+	switch holder := (Active{ID: r.ID, Token: r.Token, Address: r.Address, Since: r.Since, Starting: r.Starting, Outdated: format.Outdated(r.Process)}); {
 	case !seen.inTerm():
 	case seen.stale:
 		status.LastActive = &LastActive{holder, r.Updated}
@@ -156,10 +206,39 @@ func (g *Group) statusOf(seen inspection) Status {
 		} else if status.Active != nil && m.Process == r.Process {
 			role = RoleActive
 		}
-		status.Members = append(status.Members, MemberStatus{
-			ID: m.ID, Role: role, Healthy: !m.Unhealthy, Cordoned: r.Policy.Cordons(m.ID),
-			Address: m.Address, Priority: m.Priority, Metadata: m.Metadata, Joined: m.Joined,
-		})
+		status.Members = append(status.Members, seen.memberStatus(m, role, r.Policy.Cordons(m.ID)))
+	}
+	status.Condition, status.Problem = diagnosis{status, seen, r}.result()
+	return status
+}
+
+func (seen inspection) memberStatus(m format.Member, role Role, cordoned bool) MemberStatus {
+	status := MemberStatus{
+		ID: m.ID, Role: role, Healthy: !m.Unhealthy, Cordoned: cordoned, Address: m.Address, Priority: m.Priority,
+		Metadata: m.Metadata, Joined: m.Joined, Warning: m.Warning, Outdated: format.Outdated(m.Process),
+	}
+	if m.Unhealthy {
+		status.Reason, status.Since, status.NextTry = cmp.Or(m.Reason, "unhealthy, and only its log says why"), cmp.Or(m.Since, m.Joined), m.NextTry
+	} else if cordoned {
+		note := seen.note(group.CordonNote(m.ID))
+		if status.Reason = noted("cordoned", note); note != nil {
+			status.Since = note.At
+		}
 	}
 	return status
+}
+
+func sharedIDs(members []format.Member) (shared []string) {
+	processes := make(map[string]string)
+	for _, m := range members {
+		if m.Lock {
+			continue
+		}
+		if other, taken := processes[m.ID]; taken && other != m.Process {
+			shared = append(shared, m.ID)
+		}
+		processes[m.ID] = m.Process
+	}
+	slices.Sort(shared)
+	return slices.Compact(shared)
 }

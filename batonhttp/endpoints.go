@@ -106,7 +106,21 @@ func (e *endpoints) answer(w http.ResponseWriter, ok bool, state baton.State) {
 		State  string  `json:"state"`
 		Token  int64   `json:"token,omitempty"`
 		Active *holder `json:"active"`
-	}{ID: self.ID, State: stateName(state)}
+
+		Reason  string    `json:"reason,omitempty"`
+		Since   time.Time `json:"since,omitzero"`
+		NextTry time.Time `json:"next_try,omitzero"`
+		Warning string    `json:"warning,omitempty"`
+	}{ID: self.ID, State: stateName(state), Warning: state.Warning}
+	switch body.State {
+	case "unhealthy":
+		body.Reason, body.Since, body.NextTry = state.Reason, state.Since, state.NextTry
+	case "offline":
+		// The store's own error could tell a caller without a login of the store's users and hosts.
+		body.Reason = "it has not joined its group, or cannot reach the store; see its log"
+	case "cordoned":
+		body.Reason = "an operator has cordoned it; /status says who and why"
+	}
 	if term := state.Term; term != nil {
 		body.Token, body.Active = term.Token(), &self
 		w.Header().Set(fence.TokenHeader, strconv.FormatInt(term.Token(), 10))

@@ -14,6 +14,9 @@ type candidateState struct {
 	// store may have any registration of this process.
 	registered, inStore bool
 	registeredAt        time.Duration
+	// replacing is set from the sending of news until a registration is confirmed. own may have gone
+	// meanwhile, which a holder must not take for an operator's word to step down.
+	replacing bool
 
 	// list is in the order in which candidates try, with own at position. Other machines may share it.
 	list     []format.Registration
@@ -69,9 +72,23 @@ func (m *Machine) isCandidate() bool {
 
 // nextCandidateCall returns the next call that is not about the record, and when it is due.
 func (m *Machine) nextCandidateCall() (Op, time.Duration) {
+	op, at := m.nextElectionCall()
+	if news := m.newsAt(); news < at && !m.reached(at) {
+		return OpRegister, news
+	}
+	return op, at
+}
+
+// mustRegister reports whether the election needs a new registration of a member that has no term.
+func (m *Machine) mustRegister() bool {
+	c := &m.candidates
+	return !c.registered || c.own.Session < m.record.Session || c.own.Registration.Unhealthy == m.healthy()
+}
+
+// nextElectionCall is nextCandidateCall without the news.
+func (m *Machine) nextElectionCall() (Op, time.Duration) {
 	c, r, t, ready := &m.candidates, &m.record, &m.term, m.candidateSlot.readyAt()
 	holds, watchesRecord := m.holdsRecord(), m.watchesRecord()
-	outdated := !c.registered || c.own.Session < r.Session || c.own.Registration.Unhealthy == m.healthy()
 	switch {
 	case ready == Never:
 		return "", Never
@@ -80,14 +97,14 @@ func (m *Machine) nextCandidateCall() (Op, time.Duration) {
 	case holds && t.working() && c.dead != nil:
 		return OpUnregister, ready
 	case holds:
-		return OpWatch, when(t.state == running && !m.isWatching(), ready)
+		return OpWatch, when(t.state == running && !c.replacing && !m.isWatching(), ready)
 	case m.phase == leaving:
 		return OpUnregister, when(t.state == noTerm && c.inStore, ready)
 	case !r.known || r.Record == nil && m.newcomer():
 		// Joining waits for a readable record, so that a member that cannot work
 		// touches nothing, and a registration is never a group's first remnant.
 		return "", Never
-	case outdated && t.state == noTerm && !m.mayHaveTaken():
+	case m.mustRegister() && t.state == noTerm && !m.mayHaveTaken():
 		// A takeover that may yet be confirmed relies on the registration that it was sent with.
 		return OpRegister, ready
 	case !c.listed || watchesRecord && !c.watchingAll:
@@ -136,9 +153,9 @@ func (m *Machine) sendCandidateCall(op Op) {
 	c, call := &m.candidates, Call{Op: op}
 	switch {
 	case op == OpRegister:
-		call.Member = m.Self
-		call.Member.Joined, call.Member.Unhealthy = format.Stamp(m.now.Wall), !m.healthy()
-		c.registered, c.inStore = false, true
+		call.News = m.term.state != noTerm || !m.mustRegister()
+		call.Member = m.introduce(call.News)
+		c.registered, c.inStore, c.replacing = false, true, call.News
 	case op == OpUnregister && m.term.working():
 		call.Registration, c.dead = *c.dead, nil
 	case op == OpUnregister:
@@ -158,7 +175,12 @@ func (m *Machine) candidateReplied(call Call, reply Reply) {
 	case reply.Err != nil:
 		m.candidateSlot.retryAt = m.retryAt()
 	case call.Op == OpRegister:
-		c.own, c.registered, c.registeredAt = reply.Registered, true, m.now.Clock
+		c.own, c.registered, c.replacing, m.news.told = reply.Registered, true, false, m.news.sent
+		if call.News {
+			m.news.quietUntil = m.now.Clock + newsInterval
+		} else {
+			c.registeredAt = m.now.Clock
+		}
 		c.invalidate()
 		m.record.storeTime = max(m.record.storeTime, reply.Registered.Time.UnixMilli())
 		if !m.established {
@@ -182,7 +204,7 @@ func (m *Machine) watchReplied(targets format.Targets, presence format.Presence)
 		// The policy may have changed before the watch was set.
 		c.watching, m.record.recheck = &targets, true
 	case presence.Present:
-	case targets.Marker && presence.Session != c.own.Session:
+	case targets.Marker && presence.Session != m.term.session:
 		m.stopWork(lost, errSessionLost)
 	case targets.Marker:
 		// This cannot hit a later term, which first needs a new registration through this slot.

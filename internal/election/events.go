@@ -31,9 +31,22 @@ type (
 	// may still be running unseen, or that has already been told that its term expired.
 	Abandon struct{}
 	// Health says whether the member is healthy. It starts out healthy.
-	Health struct{ Healthy bool }
+	Health struct {
+		Healthy bool
+		Reason  string
+	}
 	// Suspend keeps a healthy member from taking the role.
-	Suspend struct{ Suspended bool }
+	Suspend struct {
+		Suspended bool
+		Reason    string
+		// RetryAt, unless zero, is when the driver next tries to end the suspension.
+		RetryAt time.Duration
+	}
+	// Describe changes what the member's registration says of it. The machine keeps Metadata.
+	Describe struct {
+		Metadata map[string]string
+		Warning  string
+	}
 	// Follow makes the member watch the record wherever it is among the candidates.
 	Follow struct{}
 	// Started says that the earlier holders are fenced and the hooks have succeeded.
@@ -46,6 +59,8 @@ type (
 		Reason string
 		// Idle is set if it never started.
 		Idle bool
+		// Failed is set if a hook or the work failed.
+		Failed bool
 		// Backoff is how long the member counts as unhealthy afterwards, and
 		// PreemptBackoff how long it does not preempt.
 		Backoff, PreemptBackoff time.Duration
@@ -70,6 +85,7 @@ func (Changed) event()   {}
 func (Abandon) event()   {}
 func (Health) event()    {}
 func (Suspend) event()   {}
+func (Describe) event()  {}
 func (Follow) event()    {}
 func (Started) event()   {}
 func (Resign) event()    {}
@@ -104,6 +120,8 @@ type (
 		Member       format.Member
 		Registration format.Registration
 		Targets      format.Targets
+		// News is set if a registration replaces a valid one, only to say something else.
+		News bool
 	}
 	// Begin starts the work. WorkEnded must follow.
 	Begin struct {

@@ -61,6 +61,7 @@ type Machine struct {
 	record     recordState
 	term       term
 	candidates candidateState
+	news       news
 
 	now     Now
 	actions []Action
@@ -125,11 +126,15 @@ func (m *Machine) apply(event Event) {
 	case Abandon:
 		m.expire(ErrNotRenewed)
 	case Health:
+		m.news.check = m.obstacleSince(m.news.check, m.unhealthy, event.Reason, 0)
 		if m.unhealthy = !event.Healthy; m.unhealthy {
-			m.stopWork(draining, ErrUnhealthy)
+			m.stopWork(draining, Unhealthy(event.Reason))
 		}
 	case Suspend:
+		m.news.suspension = m.obstacleSince(m.news.suspension, m.suspended, event.Reason, event.RetryAt)
 		m.suspended = event.Suspended
+	case Describe:
+		m.describe(event)
 	case Follow:
 		m.follows = true
 	case Started:

@@ -11,6 +11,7 @@ type Group interface {
 	Read(ctx context.Context, watch bool) (format.Snapshot, error)
 	Swap(ctx context.Context, swap format.Swap) (format.Revision, error)
 	Register(ctx context.Context, member format.Member) (format.Registered, error)
+	Reregister(ctx context.Context, member format.Member) (format.Registered, error)
 	Unregister(ctx context.Context, registration format.Registration) error
 	Candidates(ctx context.Context, watch bool) ([]format.Registration, error)
 	Watch(ctx context.Context, targets format.Targets) (format.Presence, error)
@@ -25,7 +26,11 @@ func (call Call) Perform(ctx context.Context, group Group) Reply {
 	case OpSwap:
 		reply.Revision, reply.Err = group.Swap(ctx, call.Swap)
 	case OpRegister:
-		reply.Registered, reply.Err = group.Register(ctx, call.Member)
+		register := group.Register
+		if call.News {
+			register = group.Reregister
+		}
+		reply.Registered, reply.Err = register(ctx, call.Member)
 	case OpUnregister:
 		reply.Err = group.Unregister(ctx, call.Registration)
 	case OpCandidates:

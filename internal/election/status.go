@@ -14,6 +14,9 @@ type Status struct {
 	// Holding is set from a takeover until the term has ended.
 	Holding                              bool
 	Connected, Healthy, Cordoned, Paused bool
+	// Obstacle is why the member is not healthy.
+	Obstacle format.Obstacle
+	Warning  string
 	// StoreError is why calls to the store fail, or empty.
 	StoreError string
 
@@ -31,6 +34,7 @@ func (m *Machine) Status() Status {
 		Joined: m.phase == inside && m.established, Holding: m.term.state != noTerm,
 		Connected: m.phase != outside && m.established && m.recordSlot.err == nil,
 		Healthy:   m.healthy(), Cordoned: m.policy().Cordons(m.Self.ID), Paused: m.policy().Paused,
+		Obstacle: m.obstacle(), Warning: m.Self.Warning,
 	}
 	if err := m.storeError(); err != nil {
 		s.StoreError = err.Error()

@@ -79,13 +79,14 @@ func (m *Machine) safeAt() time.Duration {
 }
 
 func (m *Machine) takeover() format.Record {
-	r, now := &m.record, format.Stamp(m.now.Wall)
+	r, now, last := &m.record, format.Stamp(m.now.Wall), m.record.Record.Retire()
 	next := format.Record{
 		State: format.Held, ID: m.Self.ID, Process: m.Self.Process, Address: m.Self.Address, Priority: m.Self.Priority,
 		// Rule 7. The clocks keep tokens rising after a loss that nobody remembers.
 		Token: max(r.newest.Token+1, m.now.Wall.UnixMilli(), r.storeTime),
-		Lease: m.Self.Lease, Since: now, Updated: now, Number: r.newest.Number + 1, Serial: r.newest.Serial + 1,
+		Lease: m.Self.Lease, Since: now, Updated: now, Number: last.Number, Serial: r.newest.Serial + 1,
 		Unfenced: previousOf(*r.Record).Unfenced, Policy: r.Record.Policy, Loss: r.Record.Loss,
+		Failures: last.Failures, Lock: m.Self.Lock, Chosen: m.chosen(),
 	}
 	next.Policy.Handover = format.Handover{}
 	if m.Staged {
@@ -107,7 +108,7 @@ func (m *Machine) renewal() format.Record { return m.held().Renew(m.now.Wall) }
 
 func (m *Machine) release() format.Record {
 	next := m.held().Release(m.now.Wall, m.term.ending.Clean, m.term.ending.Reason)
-	next.Idle = m.term.ending.Idle
+	next.Idle, next.Failed = m.term.ending.Idle, m.term.ending.Failed
 	return next
 }
 

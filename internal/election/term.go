@@ -26,8 +26,8 @@ type term struct {
 	state   termState
 	token   int64
 	session uint64
-	// confirmed is when the last confirmed swap was sent.
-	confirmed time.Duration
+	// began is when the takeover was sent, and confirmed when the last confirmed swap was.
+	began, confirmed time.Duration
 	// started and ending are what the driver has said of the work. They only go into the record.
 	started bool
 	ending  WorkEnded
@@ -80,7 +80,7 @@ func (m *Machine) beginTerm(token int64, taken attempt) {
 	if m.term.state != noTerm {
 		return
 	}
-	m.term = term{state: running, token: token, session: taken.session, confirmed: taken.sent}
+	m.term = term{state: running, token: token, session: taken.session, began: taken.sent, confirmed: taken.sent}
 	m.candidates.invalidate()
 	if m.phase != inside || !m.healthy() || taken.session != m.record.Session || m.reached(m.deadlines().Stop) {
 		m.term.state, m.term.ending = unused, WorkEnded{Clean: true, Idle: true, Reason: "the term never began"}
@@ -169,9 +169,7 @@ func (m *Machine) workEnded(ending WorkEnded) {
 	}
 	t.ending = ending
 	t.ending.Clean = ending.Clean && t.state < overrun
-	if ending.Reason == "" && t.cause != nil {
-		t.ending.Reason = t.cause.Error()
-	}
+	m.explainEnd()
 	m.backoffUntil, m.preemptBackoffUntil = m.now.Clock+ending.Backoff, m.now.Clock+ending.PreemptBackoff
 	if m.holdsRecord() {
 		t.state = releasing

@@ -58,11 +58,26 @@ func (m *Machine) relistAt() time.Duration {
 // preemptAt returns when a contender asks a holder of a lower priority for the role.
 func (m *Machine) preemptAt() time.Duration {
 	c := &m.candidates
-	if m.PreemptAfter == 0 || m.record.Record.Priority >= m.Self.Priority || m.heldLast() {
+	if m.PreemptAfter == 0 || m.record.Record.Priority >= m.Self.Priority || m.heldLast() || m.record.Record.Chosen {
 		return Never
 	}
 	_, ahead := m.ahead()
 	return max(c.steadySince, c.registeredAt, m.preemptBackoffUntil) + m.PreemptAfter + time.Duration(ahead)*m.lease/4
+}
+
+// chosen reports whether a takeover by this member would complete an operator's handover.
+func (m *Machine) chosen() bool {
+	r := m.record.Record
+	switch handover := r.Policy.Handover; {
+	case handover.Preempts:
+		return false
+	case handover.To != "":
+		return handover.To == m.Self.ID
+	case handover.Asked:
+		return !m.heldLast()
+	}
+	// The removal of the marker shows only in the reason.
+	return r.State == format.Released && r.Reason == ErrHandover.Error() && !m.heldLast()
 }
 
 // watchesRecord reports whether the member is among the first to try. The last holder

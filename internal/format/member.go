@@ -1,6 +1,7 @@
 package format
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"regexp"
@@ -33,7 +34,31 @@ type Member struct {
 	Joined   time.Time         `json:"joined,omitzero"`
 	// Unhealthy members are present, but do not stand.
 	Unhealthy bool `json:"unhealthy,omitempty"`
+	// Obstacle says why, unless the member is of a release that does not.
+	Obstacle
+	// Warning is a fault that does not keep the member from the role.
+	Warning string `json:"warning,omitempty"`
+	// Lock is set if the member wants one term only.
+	Lock bool `json:"lock,omitempty"`
 }
+
+// Obstacle is what keeps a member from the role. Its times are by that member's clock.
+type Obstacle struct {
+	Reason string    `json:"reason,omitempty"`
+	Since  time.Time `json:"since,omitzero"`
+	// NextTry is zero unless the member waits for a set time.
+	NextTry time.Time `json:"next_try,omitzero"`
+}
+
+// processSuffix ends the names of this release's processes. It is in the name because that
+// is in the record too, where the first release would erase a field.
+const processSuffix = "_2"
+
+// NewProcess returns a random name for a process.
+func NewProcess() string { return strings.ToLower(rand.Text()[:16]) + processSuffix }
+
+// Outdated reports whether a process is of the first release.
+func Outdated(process string) bool { return !strings.Contains(process, "_") }
 
 // Registration returns m's under the given key.
 func (m Member) Registration(key string) Registration {

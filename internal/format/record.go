@@ -34,7 +34,7 @@ type Record struct {
 	// Since and Updated are for people to read. The election trusts no wall clock.
 	Since   time.Time `json:"since,omitzero"`
 	Updated time.Time `json:"updated,omitzero"`
-	// Number counts terms, and gives each its place in the history.
+	// Number is the term's place in the history, unless it repeats one of Failures.
 	Number int64 `json:"number,omitempty"`
 	// Serial counts swaps, so that a record from a backup shows its age.
 	Serial int64 `json:"serial"`
@@ -43,6 +43,14 @@ type Record struct {
 	// Clean and Reason say how a released term ended.
 	Clean  bool   `json:"clean,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// Failed is set if its check, a hook or its work failed. It may have ended clean all the same.
+	Failed bool `json:"failed,omitempty"`
+	// Failures are the history's entries for the failed terms just before this one.
+	Failures []HistoryEntry `json:"failures,omitempty"`
+	// Lock is set if the holder wanted one term only.
+	Lock bool `json:"lock,omitempty"`
+	// Chosen is set if the term began with an operator's handover, which no member may preempt.
+	Chosen bool `json:"chosen,omitempty"`
 	// Starting is set until the holder's hooks have succeeded, and Idle on the
 	// release of a term whose work never started.
 	Starting bool `json:"starting,omitempty"`
@@ -99,6 +107,9 @@ func (r Record) SameSwap(other Record) bool {
 // Renew returns the record that extends r's term.
 func (r Record) Renew(now time.Time) Record {
 	r.Serial, r.Updated, r.Aged = r.Serial+1, Stamp(now), 0
+	if !r.HistoryEntry().brief() {
+		r.Failures = nil
+	}
 	return r
 }
 

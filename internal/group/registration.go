@@ -24,6 +24,14 @@ type registrations struct {
 // Register adds a member at the end of the list until its session ends, and removes any
 // other registration that this client has made for its process.
 func (h *Handle) Register(ctx context.Context, member format.Member) (format.Registered, error) {
+	h.mu.Lock()
+	h.holding = false
+	h.mu.Unlock()
+	return h.Reregister(ctx, member)
+}
+
+// Reregister is Register for a member whose term, if it has one, goes on.
+func (h *Handle) Reregister(ctx context.Context, member format.Member) (format.Registered, error) {
 	abandoned := h.client.reclaim(process{h.name, member.Process})
 	h.mu.Lock()
 	known, replace := h.registered[member.Process]
@@ -33,7 +41,7 @@ func (h *Handle) Register(ctx context.Context, member format.Member) (format.Reg
 	}
 	known.mayLand = known.mayLand || abandoned != nil && abandoned.mayLand
 	h.cache.remove(known.only)
-	known.only, h.holding = format.Registration{}, false
+	known.only = format.Registration{}
 	h.mu.Unlock()
 
 	registered, err := h.driver.Register(ctx, h.name, member, replace || abandoned != nil)

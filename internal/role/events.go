@@ -1,6 +1,8 @@
 package role
 
 import (
+	"time"
+
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
 )
@@ -80,13 +82,18 @@ type (
 	// Finish lets the driver clean up after the term, and amend its outcome.
 	Finish struct{ Outcome Outcome }
 	// End makes the term invalid.
-	End struct{}
+	End struct {
+		// Withheld is the reason, if the term is not to be released.
+		Withheld string
+	}
 	// Report gives events to the election, with no other between them.
 	Report struct{ Events []election.Event }
 	// Failed says that a hook has failed by its own fault.
 	Failed struct {
 		Hook string
 		Err  error
+		// RetryAt is set for a demotion.
+		RetryAt time.Duration
 	}
 	// Inherited says that the member has taken on an earlier process's demotion.
 	Inherited struct{ Token int64 }

@@ -205,7 +205,7 @@ func (m *Machine) prepared(hook string, result Done) {
 	case cause != nil:
 		m.windUp(Outcome{Reason: "the " + hook + " hook was cut short: " + cause.Error()})
 	default:
-		m.emit(Failed{hook, result.Err})
+		m.emit(Failed{Hook: hook, Err: result.Err})
 		m.windUp(Outcome{Reason: format.FailureReason(hook, result.Err), Backoff: true})
 	}
 }
@@ -254,9 +254,9 @@ func (m *Machine) demoted(result Done) bool {
 		m.pending = 0
 		return true
 	}
-	m.emit(Failed{HookDemote, result.Err})
 	m.retryPause = m.longer(m.retryPause)
 	m.retryAt = m.now + m.retryPause
+	m.emit(Failed{HookDemote, result.Err, m.retryAt})
 	return false
 }
 
@@ -279,17 +279,20 @@ func (m *Machine) end() {
 	}
 	// All of these come before WorkEnded, after which the member could release and stand again.
 	events := []election.Event{election.Suspend{Suspended: m.Pending()}}
+	var end End
 	if outcome.NoRelease {
-		events = append(events, election.Abandon{})
+		events, end.Withheld = append(events, election.Abandon{}), cmp.Or(outcome.Reason, "the work may not have stopped")
 	}
 	ended := election.WorkEnded{Clean: outcome.Clean, Reason: outcome.Reason, Idle: t.reached < promoting}
+	byItself := t.Stopped == nil || errors.Is(t.Stopped, ErrWorkEnded)
+	ended.Failed = outcome.Backoff || t.demoteFailure != "" || byItself && !outcome.Clean
 	if outcome.Leave {
 		m.leaving, events = true, append(events, election.Leave{})
 	} else if outcome.Backoff {
 		m.backoff = m.longer(m.backoff)
 		ended.Backoff, ended.PreemptBackoff = m.backoff, preemptFactor*(m.backoff-m.FirstBackoff)
 	}
-	m.begin(idle, End{})
+	m.begin(idle, end)
 	m.report(append(events, ended)...)
 }
 

@@ -6,8 +6,15 @@ import (
 	"context"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/support/retry"
 )
+
+// unhealthy is the reason for a stop that matches baton.ErrUnhealthy.
+type unhealthy string
+
+func (e unhealthy) Error() string      { return string(e) }
+func (unhealthy) Is(target error) bool { return target == baton.ErrUnhealthy }
 
 // checkCommand gives up the term if its command turns unhealthy before ctx is done.
 func (s *Supervisor) checkCommand(ctx context.Context, term *baton.Term) {
@@ -18,7 +25,7 @@ func (s *Supervisor) checkCommand(ctx context.Context, term *baton.Term) {
 	defer stop()
 	s.health.Monitor(ctx, nil, func(verdict error) {
 		s.log.Warn("the command is unhealthy", "error", verdict)
-		term.Resign(baton.ErrUnhealthy)
+		term.Resign(unhealthy(format.CheckReason(verdict)))
 		stop()
 	})
 }

@@ -20,6 +20,37 @@ const (
 // ErrUnchecked is the verdict on a service that has yet to pass.
 var ErrUnchecked = errors.New("it has not been checked yet")
 
+// Failure is an error with a summary that may go to the store: it has no secret, and nothing
+// that the service or a command has written.
+type Failure struct {
+	Summary string
+	// Err, if set, says more.
+	Err error
+}
+
+func (f Failure) Error() string {
+	if f.Err == nil {
+		return f.Summary
+	}
+	return f.Err.Error()
+}
+
+func (f Failure) Unwrap() error { return f.Err }
+
+// Public returns the summary.
+func (f Failure) Public() string { return f.Summary }
+
+// public returns what of an error may go to the store.
+func public(err error) string {
+	if public, ok := errors.AsType[interface {
+		error
+		Public() string
+	}](err); ok {
+		return public.Public()
+	}
+	return ""
+}
+
 // Probe returns nil if the service works.
 type Probe func(context.Context) error
 
@@ -43,12 +74,14 @@ func (c Check) Validate() error {
 func (c Check) Once(ctx context.Context) error { return c.probe(ctx, make(chan struct{}, 1)) }
 
 // Monitor probes until ctx is done, and reports each change from the given
-// verdict. The first failure of an unchecked service counts as a change.
+// verdict. The first failure of an unchecked service counts as a change, and so
+// does a service that has failed in another way for Fall results in a row.
 func (c Check) Monitor(ctx context.Context, verdict error, changed func(verdict error)) {
 	running := make(chan struct{}, 1)
 	ticker := time.NewTicker(cmp.Or(c.Interval, DefaultInterval))
 	defer ticker.Stop()
-	for streak := 0; ; {
+	var last error
+	for streak, alike := 0, 0; ; {
 		result := c.probe(ctx, running)
 		if ctx.Err() != nil {
 			return
@@ -60,7 +93,12 @@ func (c Check) Monitor(ctx context.Context, verdict error, changed func(verdict 
 		if streak++; (result == nil) == (verdict == nil) {
 			streak = 0
 		}
-		if streak == needed || result != nil && errors.Is(verdict, ErrUnchecked) {
+		if alike++; result == nil || last == nil || public(result) != public(last) {
+			alike = 1
+		}
+		last = result
+		newCause := result != nil && verdict != nil && (errors.Is(verdict, ErrUnchecked) || alike >= needed && public(result) != public(verdict))
+		if streak == needed || newCause {
 			verdict, streak = result, 0
 			changed(verdict)
 		}
@@ -93,5 +131,5 @@ func (c Check) probe(ctx context.Context, running chan struct{}) error {
 		}
 	case <-ctx.Done():
 	}
-	return fmt.Errorf("no answer within %v", timeout)
+	return Failure{Summary: fmt.Sprint("no answer within ", timeout)}
 }

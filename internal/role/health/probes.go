@@ -2,12 +2,14 @@ package health
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
 	"strconv"
+	"syscall"
 )
 
 // HTTP returns a probe that passes when a GET is answered with 2xx or 3xx. Its
@@ -29,11 +31,11 @@ func HTTP(address string) (Probe, error) {
 		}
 		response, err := client.Do(request)
 		if err != nil {
-			return errors.Unwrap(err)
+			return unreachable("GET from "+target.Host, errors.Unwrap(err))
 		}
 		defer response.Body.Close()
 		if response.StatusCode >= http.StatusBadRequest {
-			return fmt.Errorf("the service answered %d", response.StatusCode)
+			return Failure{Summary: fmt.Sprintf("GET from %s: the service answered %d", target.Host, response.StatusCode)}
 		}
 		return nil
 	}, nil
@@ -48,8 +50,21 @@ func TCP(address string) (Probe, error) {
 	return func(ctx context.Context) error {
 		connection, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 		if err != nil {
-			return err
+			return unreachable("connect to "+address, err)
 		}
 		return connection.Close()
 	}, nil
+}
+
+// unreachable sums up an error by its kind. Its text may quote the service, or name a port that differs each time.
+func unreachable(attempt string, err error) Failure {
+	kind := "no valid answer"
+	if number, ok := errors.AsType[syscall.Errno](err); ok {
+		kind = number.Error()
+	} else if _, ok := errors.AsType[*net.DNSError](err); ok {
+		kind = "the name was not resolved"
+	} else if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		kind = "the certificate is not trusted"
+	}
+	return Failure{Summary: attempt + ": " + kind, Err: err}
 }

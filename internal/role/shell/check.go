@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/baton-ha/baton/internal/role/health"
 	"github.com/baton-ha/baton/internal/supervisor/guard"
 	"github.com/baton-ha/baton/internal/supervisor/proc"
 )
@@ -105,7 +106,7 @@ func (r Role) Check(ctx context.Context) error {
 	}
 	select {
 	case text := <-output:
-		return fmt.Errorf("the health command exited with code %d: %s", code, text)
+		return health.Failure{Summary: fmt.Sprint("its command exited with code ", code), Err: fmt.Errorf("the health command exited with code %d: %s", code, text)}
 	case <-ctx.Done():
 		return ctx.Err()
 	}

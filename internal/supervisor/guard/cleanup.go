@@ -96,6 +96,8 @@ func (cl *cleaner) leaveGroup(c CleanUp) (released bool, err error) {
 	defer cl.handle.Close()
 	if c.Release {
 		released, err = cl.release(c)
+	} else if c.HookError != nil && clock.Now() < c.Expire {
+		err = within(CleanUpTimeout, func(ctx context.Context) error { return cl.handle.NoteEnd(ctx, c.Token, c.Reason) })
 	}
 	if released {
 		time.Sleep(takeoverTime)
