@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/role"
 )
 
 // Condition is a group's state in one word.
@@ -72,7 +73,7 @@ func (d diagnosis) outage() string {
 		return fmt.Sprintf("no member is running, and a fence is owed for %s; start one that has a fence hook", d.unfenced())
 	case len(d.Members) == 0:
 		return fmt.Sprintf("no member is running (%s); start one", d.lastTerm())
-	case len(d.Unfenced) > 0 && strings.Contains(reasons, "fence"):
+	case len(d.Unfenced) > 0 && slices.ContainsFunc(d.Members, cannotFence):
 		return fmt.Sprintf("%s is not fenced (%s); %s", d.unfenced(), reasons, d.fenceAdvice())
 	case len(eligible) == 0 && slices.ContainsFunc(d.Members, func(m MemberStatus) bool { return m.Healthy }):
 		return fmt.Sprintf("no member can take the role (%s); run baton uncordon ID", reasons)
@@ -82,6 +83,10 @@ func (d diagnosis) outage() string {
 		return fmt.Sprintf("%s is about to take the role; if this lasts, see its log", eligible[0].ID)
 	}
 	return fmt.Sprintf("a standby is about to take over (%s); if this lasts, see the log of %s", d.lastTerm(), eligible[0].ID)
+}
+
+func cannotFence(m MemberStatus) bool {
+	return m.Reason == reasonNoFence || strings.HasPrefix(m.Reason, format.FailureReason(role.HookFence, nil))
 }
 
 func (d diagnosis) lastTerm() string {

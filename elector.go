@@ -131,7 +131,7 @@ func (e *elector) healthChanged(verdict error) {
 func (e *elector) suspension() election.Suspend {
 	suspension := e.demotion
 	if e.fencePending.Load() && !suspension.Suspended {
-		return election.Suspend{Suspended: true, Reason: "a fence is owed, and it has no fence hook"}
+		return election.Suspend{Suspended: true, Reason: reasonNoFence}
 	}
 	suspension.Reason = cmp.Or(suspension.Reason, "the on-standby hook of its last term has yet to succeed")
 	return suspension

@@ -12,6 +12,8 @@ import (
 	"github.com/baton-ha/baton/internal/support/retry"
 )
 
+const reasonNoFence = "a fence is owed, and it has no fence hook"
+
 // declareFence tells the group that this member has a fence, so that one without cannot
 // skip it. It does so after each registration, since the store may have lost its data.
 func (e *elector) declareFence() {

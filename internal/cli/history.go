@@ -17,7 +17,8 @@ func historyCommand() *cli.Command {
 		Name:  "history",
 		Usage: "list the last 100 terms, and why each ended",
 		Description: `GAP is the time with no active member before a term. After a crash it counts from
-the last renewal.
+the last renewal. Terms of one member that fail alike share a line, and TIMES counts
+them. END is "failed" if a check or the work failed, but the work stopped cleanly.
 
 Example:
    baton history --store zk://zk1/prod --group billing`,
@@ -40,7 +41,7 @@ func history(ctx context.Context, c *cli.Command, group *baton.Group) error {
 			out.line("%s has had no terms.", group.Name())
 			return
 		}
-		out.row("STARTED", "ID", "TOKEN", "GAP", "LASTED", "END", "REASON")
+		out.row("STARTED", "ID", "TOKEN", "GAP", "LASTED", "TIMES", "END", "REASON")
 		for _, term := range terms {
 			lasted, end := "", "active"
 			if term.Stale {
@@ -49,7 +50,10 @@ func history(ctx context.Context, c *cli.Command, group *baton.Group) error {
 			if term.Ended != nil {
 				lasted, end = term.Ended.Sub(term.Started).String(), map[bool]string{true: "clean", false: "unclean"}[term.Clean]
 			}
-			out.row(timestamp(term.Started), term.ID, strconv.FormatInt(term.Token, 10), milliseconds(term.GapMillis), lasted, end, term.Reason)
+			if term.Failed && term.Clean {
+				end = "failed"
+			}
+			out.row(timestamp(term.Started), term.ID, strconv.FormatInt(term.Token, 10), milliseconds(term.GapMillis), lasted, strconv.Itoa(term.Count), end, term.Reason)
 		}
 	})
 }

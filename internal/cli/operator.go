@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
@@ -40,6 +41,7 @@ func handoverCommand() *cli.Command {
 		Description: `The active member drains and releases. This returns once the successor has started.
 A target that is absent, unhealthy or cordoned is refused, and nothing changes. The
 exit code is 1 if the old term ends unclean, as when its drain runs out of time.
+--preempt-after does not take the role from the successor.
 
 Example:
    baton handover --store zk://zk1/prod --group billing --to host-b`,
@@ -53,8 +55,31 @@ Example:
 		if errors.Is(err, baton.ErrNoActive) {
 			err = fmt.Errorf("%w, with --to", err)
 		}
+		if active.ID != "" {
+			warnOfPreemption(ctx, group, active)
+		}
 		return fmt.Sprintf("%s is active, with token %d.", active.ID, active.Token), err
 	})
+}
+
+// warnOfPreemption names the members that could undo a handover. The first release neither marks
+// a term as an operator's choice, nor heeds the mark.
+func warnOfPreemption(ctx context.Context, group *baton.Group, active baton.Active) {
+	status, err := ask(ctx, group.Status)
+	holder := slices.IndexFunc(status.Members, func(m baton.MemberStatus) bool { return m.Role == baton.RoleActive })
+	if err != nil || holder < 0 {
+		return
+	}
+	for _, m := range status.Members {
+		if m.Priority > status.Members[holder].Priority && !m.Cordoned && !status.Paused && (m.Outdated || active.Outdated) {
+			older := map[bool]string{true: m.ID, false: active.ID}[m.Outdated]
+			warn("%q runs an older baton, so %q takes the role back if it has --preempt-after; cordon it or pause the group to prevent that", older, m.ID)
+		}
+	}
+}
+
+func reasonFlag() cli.Flag {
+	return stringFlag("reason", "", "a line of `TEXT` for the status to show, with who and when")
 }
 
 func cordonCommand() *cli.Command {
@@ -66,10 +91,10 @@ started. The exit code is 1 if its term ends unclean. The cordon lasts through
 restarts, until baton uncordon.
 
 Example:
-   baton cordon --store zk://zk1/prod --group billing host-a && reboot`,
-		Flags: []cli.Flag{boolFlag("force", "cordon an absent member, or the last eligible one")},
+   baton cordon --store zk://zk1/prod --group billing --reason "new kernel" host-a && reboot`,
+		Flags: []cli.Flag{boolFlag("force", "cordon an absent member, or the last eligible one"), reasonFlag()},
 	}, func(ctx context.Context, c *cli.Command, group *baton.Group) (string, error) {
-		err := group.Cordon(ctx, argument(c), baton.CordonOptions{Force: c.Bool("force")})
+		err := group.Cordon(ctx, argument(c), baton.CordonOptions{Force: c.Bool("force"), Reason: text(c, "reason")})
 		if errors.Is(err, baton.ErrNotEligible) && strings.Contains(err.Error(), "force") {
 			err = fmt.Errorf("%w (--force)", err)
 		}
@@ -96,9 +121,10 @@ func pauseCommand() *cli.Command {
 target. The lease still applies: a member that cannot renew it stops.
 
 Example:
-   baton pause --store zk://zk1/prod --group billing`,
-	}, func(ctx context.Context, _ *cli.Command, group *baton.Group) (string, error) {
-		err := group.Pause(ctx)
+   baton pause --store zk://zk1/prod --group billing --reason "schema migration"`,
+		Flags: []cli.Flag{reasonFlag()},
+	}, func(ctx context.Context, c *cli.Command, group *baton.Group) (string, error) {
+		err := group.PauseFor(ctx, text(c, "reason"))
 		if err == nil {
 			warn("if the active member fails now, nobody takes over until it returns, or you run baton handover --to ID or baton resume")
 		}

@@ -74,6 +74,14 @@ func warnIfStale(stale bool) {
 
 func timestamp(t time.Time) string { return t.Local().Format(time.RFC3339) }
 
+// optionalTimestamp is empty for the zero time.
+func optionalTimestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return timestamp(t)
+}
+
 // milliseconds is empty for a length of time that is not known.
 func milliseconds(count *int64) string {
 	if count == nil {

@@ -15,7 +15,6 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/internal/store"
 )
 
 // storeTimeout leaves time to start and exit within 5 s.
@@ -24,10 +23,10 @@ const storeTimeout = 4 * time.Second
 func statusCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "status",
-		Usage: "show who is active and who stands by",
+		Usage: "show who is active, who stands by, and what is wrong",
 		Description: `With --group, the exit code is 3 if no member is active, and 1 if there is no such
 group. It is 4 if --read-only has found only a server without a quorum. Without
---group, every group is listed, and --json prints an array.
+--group, each group has one line, problems first, and --json prints an array.
 
 Examples:
    baton status --store zk://zk1,zk2,zk3/prod
@@ -49,7 +48,8 @@ func statusOfOne(ctx context.Context, c *cli.Command, group *baton.Group) error 
 	if err != nil {
 		return err
 	}
-	err = show(c, status, func(out *table) { statusTable(out, group.Store(), status) })
+	status = withJobDifference(status)
+	err = show(c, status, func(out *table) { statusTable(out, status) })
 	warnIfStale(status.Stale)
 	switch {
 	case err != nil:
@@ -65,33 +65,15 @@ func status(ctx context.Context, c *cli.Command) error {
 	if c.IsSet("group") {
 		return withGroup(ctx, c, statusOfOne)
 	}
-	client, _, err := openClient(c, warningLog())
-	if err != nil {
-		return err
+	return statusOfAll(ctx, c)
+}
+
+// withJobDifference adds a problem that only cron knows to be one.
+func withJobDifference(status baton.Status) baton.Status {
+	if difference := jobSetDifference(status); difference != "" && status.Condition == baton.ConditionOK {
+		status.Condition, status.Problem = baton.ConditionDegraded, difference
 	}
-	defer client.Close()
-	listing, stale := store.AllowStale(ctx)
-	names, err := ask(listing, client.Groups)
-	if err != nil {
-		return err
-	}
-	statuses := []baton.Status{}
-	var failures error
-	for _, name := range names {
-		status, err := ask(ctx, client.Group(name).Status)
-		switch {
-		case err == nil:
-			statuses = append(statuses, status)
-		case store.Permanent(err):
-			// One damaged or private group must not hide the others.
-			failures = errors.Join(failures, err)
-		default:
-			return err
-		}
-	}
-	err = show(c, statuses, func(out *table) { statusTable(out, client.Store(), statuses...) })
-	warnIfStale(stale.Load() || slices.ContainsFunc(statuses, func(s baton.Status) bool { return s.Stale }))
-	return errors.Join(err, failures)
+	return status
 }
 
 // ask gives up on a store that is out of reach.
@@ -105,51 +87,91 @@ func ask[T any](ctx context.Context, read func(context.Context) (T, error)) (T, 
 	return value, err
 }
 
-func statusTable(out *table, store string, statuses ...baton.Status) {
-	out.line("Store:  %s", store)
-	if len(statuses) == 0 {
-		out.line("No groups.")
+func statusTable(out *table, status baton.Status) {
+	out.line("Store:  %s", status.Store)
+	out.line("")
+	out.line("Group:  %s", status.Group)
+	if status.Problem == "" {
+		out.line("State:  %s", status.Condition)
+	} else {
+		out.line("State:  %s: %s", status.Condition, status.Problem)
 	}
-	for _, status := range statuses {
+	activeLines(out, status)
+	if status.Paused {
+		out.line("Paused: only the last holder may take over; see baton history, baton handover --to ID and baton resume")
+		if note := status.PauseNote; note != nil {
+			out.line("        since %s, %s", timestamp(note.At), note)
+		}
+	}
+	for _, u := range status.Unfenced {
+		out.line("Fence:  owed for %s; if it keeps failing, make that host safe and run: baton fenced --group %s %q",
+			cmp.Or(u.ID, "a holder that the store has forgotten"), status.Group, u.ID)
+	}
+	if len(status.Cordoned) > 0 {
+		out.line("Cordon: %s", strings.Join(status.Cordoned, ", "))
+	}
+	for _, id := range status.Cordoned {
+		if note, ok := status.CordonNotes[id]; ok {
+			out.line("        %s since %s, %s", id, timestamp(note.At), note)
+		}
+	}
+	if len(status.SharedIDs) > 0 {
+		out.line("Shared: several members have the ID %s; unless one has just restarted, give each its own --id", strings.Join(status.SharedIDs, ", "))
+	}
+	if outdated := status.Outdated(); len(outdated) > 0 {
+		out.line("Older:  an older baton runs on %s", strings.Join(outdated, ", "))
+	}
+	if difference := jobSetDifference(status); difference != "" {
+		out.line("Cron:   %s", difference)
+	}
+	if len(status.Members) == 0 {
+		out.line("No members.")
+		return
+	}
+	out.row("ID", "ROLE", "HEALTH", "PRIORITY", "ADDRESS", "JOINED", "METADATA")
+	for _, m := range status.Members {
+		role := string(m.Role) + map[bool]string{true: ", cordoned"}[m.Cordoned]
+		out.row(m.ID, role, map[bool]string{true: "healthy", false: "unhealthy"}[m.Healthy], strconv.Itoa(m.Priority), m.Address, timestamp(m.Joined), pairs(m.Metadata))
+	}
+	reasonTable(out, status.Members)
+}
+
+func activeLines(out *table, status baton.Status) {
+	switch active := status.Active; {
+	case active != nil:
+		out.line("Active: %s, token %d, since %s", active.ID, active.Token, timestamp(active.Since))
+		if active.Starting {
+			out.line("        still starting: its delay or its hooks have not finished")
+		}
+		if !slices.ContainsFunc(status.Members, func(m baton.MemberStatus) bool { return m.Role == baton.RoleActive }) {
+			out.line("        not registered, but its lease is valid: if it has died, that must run out first")
+		}
+	case status.Stale:
+		out.line("Active: unknown; %s", staleNotice)
+		if last := status.LastActive; last != nil {
+			out.line("        last known: %s, token %d, since %s, renewed %s", last.ID, last.Token, timestamp(last.Since), timestamp(last.Renewed))
+		}
+	default:
+		out.line("Active: none")
+	}
+}
+
+// reasonTable is apart from that of the members, whose lines are long already.
+func reasonTable(out *table, members []baton.MemberStatus) {
+	var rows [][]string
+	for _, m := range members {
+		if m.Reason != "" {
+			rows = append(rows, []string{m.ID, optionalTimestamp(m.Since), optionalTimestamp(m.NextTry), m.Reason})
+		}
+		if m.Warning != "" {
+			rows = append(rows, []string{m.ID, "", "", "warning: " + m.Warning})
+		}
+	}
+	if len(rows) > 0 {
 		out.line("")
-		out.line("Group:  %s", status.Group)
-		if active := status.Active; active != nil {
-			out.line("Active: %s, token %d, since %s", active.ID, active.Token, timestamp(active.Since))
-			if active.Starting {
-				out.line("        still starting: its delay or its hooks have not finished")
-			}
-			if !slices.ContainsFunc(status.Members, func(m baton.MemberStatus) bool { return m.Role == baton.RoleActive }) {
-				out.line("        not registered, but its lease is valid: if it has died, that must run out first")
-			}
-		} else if status.Stale {
-			out.line("Active: unknown; %s", staleNotice)
-			if last := status.LastActive; last != nil {
-				out.line("        last known: %s, token %d, since %s, renewed %s", last.ID, last.Token, timestamp(last.Since), timestamp(last.Renewed))
-			}
-		} else {
-			out.line("Active: none")
-		}
-		if status.Paused {
-			out.line("Paused: only the last holder may take over; see baton history, baton handover --to ID and baton resume")
-		}
-		for _, u := range status.Unfenced {
-			out.line("Fence:  owed for %s; if it keeps failing, make that host safe and run: baton fenced --group %s %q",
-				cmp.Or(u.ID, "a holder that the store has forgotten"), status.Group, u.ID)
-		}
-		if len(status.Cordoned) > 0 {
-			out.line("Cordon: %s", strings.Join(status.Cordoned, ", "))
-		}
-		if difference := jobSetDifference(status); difference != "" {
-			out.line("Cron:   %s", difference)
-		}
-		if len(status.Members) == 0 {
-			out.line("No members.")
-			continue
-		}
-		out.row("ID", "ROLE", "HEALTH", "PRIORITY", "ADDRESS", "JOINED", "METADATA")
-		for _, m := range status.Members {
-			role := string(m.Role) + map[bool]string{true: ", cordoned"}[m.Cordoned]
-			out.row(m.ID, role, map[bool]string{true: "healthy", false: "unhealthy"}[m.Healthy], strconv.Itoa(m.Priority), m.Address, timestamp(m.Joined), pairs(m.Metadata))
-		}
+		out.row("ID", "SINCE", "NEXT TRY", "REASON")
+	}
+	for _, row := range rows {
+		out.row(row...)
 	}
 }

@@ -107,6 +107,7 @@ type sighting struct {
 // the members does not drop them all.
 func (s sighting) outdatedBy(outage error) sighting {
 	s.Error, s.Active, s.Members = maskCredentials(outage.Error()), nil, slices.Clone(s.Members)
+	s.Condition, s.Problem = baton.ConditionUnknown, s.Error
 	for i, m := range s.Members {
 		if m.Role == baton.RoleActive {
 			s.Members[i].Role = baton.RoleStandby

@@ -99,6 +99,10 @@ var faults = map[string]func(w *world, host int){
 		p.setHealth(false)
 		w.mend(p.illUntil-w.now, func() { p.setHealth(true) })
 	},
+	"describe anew": func(w *world, host int) {
+		p, warning := w.hosts[host], w.now.String()
+		p.whenAwake(func() { p.step(election.Describe{Warning: warning}) })
+	},
 	"undo the next release": func(w *world, _ int) {
 		w.undoRelease = true
 		w.server.DeleteMarker(groupName)

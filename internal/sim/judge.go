@@ -17,6 +17,8 @@ type judge struct {
 	Result
 	eras      []*era
 	violation error
+	// chosen has the terms that an operator's handover began, by process and token.
+	chosen map[string]bool
 }
 
 // era is the time between two losses of data.

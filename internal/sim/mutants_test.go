@@ -47,6 +47,7 @@ var mutants = []mutant{
 	{"6: an operator's swap verifies the record", "election/record.go", "r.Snapshot = snapshot", "r.Snapshot, r.unverified = snapshot, false", "both hold"},
 	{"7: a token from the clock alone", "election/swap.go", "max(r.newest.Token+1, ", "max(", "token"},
 	{"7: no floor from the store's clock", "election/swap.go", ", r.storeTime)", ")", "below the store's clock"},
+	{"8: preempting an operator's choice", "election/turn.go", " || m.record.Record.Chosen", "", "undid an operator's handover"},
 	{"10: ignoring a pause", "election/swap.go", "!m.policy().Paused || m.exemptFromPause()", "true", "while paused"},
 	{"10: ignoring a cordon", "election/swap.go", " && m.policy().Admits(m.candidates.own.Registration)", "", "while cordoned"},
 	{"10: no reservation for a target", "election/turn.go", "!m.listedSince(steady) || m.targetListed()", "false", "was kept for|gave the role to"},

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -55,11 +56,16 @@ func (j *judge) checkPolicy(p *process, swap format.Swap) {
 		return
 	}
 	was, is := from.Policy, swap.To.Policy
+	if swap.Takes() {
+		j.noteChoice(swap)
+	}
 	switch id := p.id(); {
 	case was.Paused != is.Paused || !slices.Equal(was.Cordoned, is.Cordoned):
 		j.fail("%s changed the operator's policy", p.name)
 	case swap.UpdatesPolicy() && (was.Paused || from.Priority >= p.machine.Self.Priority):
 		j.fail("%s preempted without the right to", p.name)
+	case swap.UpdatesPolicy() && j.chosen[termName(*from)]:
+		j.fail("%s undid an operator's handover", p.name)
 	case swap.Takes() && was.Cordons(id):
 		j.fail("%s took the role while cordoned", p.name)
 	case swap.Takes() && was.Paused && from.ID != id && from.LastServed != id && was.Handover.To != id:
@@ -67,13 +73,26 @@ func (j *judge) checkPolicy(p *process, swap format.Swap) {
 	}
 }
 
-// expectPriority wants the role to settle on the highest priority, if members preempt.
+func termName(r format.Record) string { return fmt.Sprint(r.Process, " ", r.Token) }
+
+// noteChoice remembers whether a takeover gives the role to the member that an operator has asked for.
+func (j *judge) noteChoice(takeover format.Swap) {
+	from, id := takeover.From.Record, takeover.To.ID
+	handover := from.Policy.Handover
+	anyOther := handover.To == "" && (handover.Asked || from.State == format.Released && from.Reason == election.ErrHandover.Error())
+	if j.chosen == nil {
+		j.chosen = make(map[string]bool)
+	}
+	j.chosen[termName(takeover.To)] = !handover.Preempts && (handover.To == id || anyOther && from.ID != id)
+}
+
+// expectPriority wants the role to settle on the highest priority, if members preempt and no operator has chosen.
 func (j *judge) expectPriority() {
 	if j.plan.preemptAfter == 0 || j.violation != nil {
 		return
 	}
 	j.runUntil(j.now + 3*(j.plan.preemptAfter+j.plan.longest))
-	if leader := j.leader(); leader == nil || slices.ContainsFunc(j.hosts, leader.outrankedBy) {
+	if leader := j.leader(); leader == nil || !j.chosen[termName(*j.current().Record)] && slices.ContainsFunc(j.hosts, leader.outrankedBy) {
 		j.fail("the highest priority did not get the role")
 	}
 }
