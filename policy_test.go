@@ -201,7 +201,7 @@ func TestAFailingHookBacksOffAndIsUndone(t *testing.T) {
 		}, 0)
 		time.Sleep(2 * time.Minute)
 		history, _ := a.Group().History(t.Context())
-		if len(a.terms) > 0 || len(history) != 9 || undone.Load() != 9 || history[0].Clean || history[0].Reason != "the on-active hook failed" {
+		if len(a.terms) > 0 || len(history) != 1 || history[0].Count != 9 || undone.Load() != 9 || history[0].Clean || history[0].Reason != "the on-active hook failed" {
 			t.Errorf("%d calls of OnStandby for %+v", undone.Load(), history)
 		}
 	})
