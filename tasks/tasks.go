@@ -217,8 +217,10 @@ type WorkerStatus struct {
 
 // Overview counts the backlog, and lists the workers by ID.
 func (q *Queue) Overview(ctx context.Context) (Overview, error) {
-	workers := []WorkerStatus{}
-	backlog, err := q.nodes.Load(ctx, func(id string, capacity, running int) { workers = append(workers, WorkerStatus{id, capacity, running}) })
-	slices.SortFunc(workers, func(a, b WorkerStatus) int { return cmp.Compare(a.ID, b.ID) })
-	return Overview{backlog, workers}, err
+	load, err := q.nodes.Load(ctx)
+	overview := Overview{Backlog: load.Backlog, Workers: make([]WorkerStatus, len(load.Workers))}
+	for i, w := range load.Workers {
+		overview.Workers[i] = WorkerStatus(w)
+	}
+	return overview, err
 }

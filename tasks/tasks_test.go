@@ -302,9 +302,11 @@ func TestAKeyMayBeUsedAgainWhileItsOldAssignmentWaits(t *testing.T) {
 	s := newSite(t)
 	spec := tasks.Spec{Key: "k"}
 	id := s.submit(spec)
-	s.must(s.Cancel(s.ctx, id))
-	// As the clean-up would.
-	s.server.Admin(t).DeleteTree(s.chroot + "/baton/g/tasks/all/" + id[:2] + "/" + id)
+	// As a cancellation that leaves the assignment would, and then the clean-up.
+	admin := s.server.Admin(t)
+	_, err := admin.Set(s.chroot+"/baton/g/tasks/queue", nil, -1)
+	s.must(err)
+	admin.DeleteTree(s.chroot + "/baton/g/tasks/all/" + id[:2] + "/" + id)
 	s.submit(spec)
 	var runs atomic.Int32
 	stop := s.worker("a", 4, func(context.Context, tasks.Attempt) ([]byte, error) { runs.Add(1); return nil, nil })

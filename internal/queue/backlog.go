@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/baton-ha/baton/internal/zk"
@@ -22,19 +22,25 @@ type estimate struct {
 	expires time.Time
 }
 
-// backlog counts the assignments in the queue.
-func (q *Queue) backlog(ctx context.Context, conn *zk.Conn) (int, error) {
+// queued lists the batches in the queue.
+func (q *Queue) queued(ctx context.Context, conn *zk.Conn) ([]*batch, error) {
 	segments, err := q.waiting.segments(ctx, conn, nil)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	var total atomic.Int64
-	err = zk.Each(pipelined, segments, func(_ int, segment string) error {
+	batches := make([][]*batch, len(segments))
+	err = zk.Each(pipelined, segments, func(i int, segment string) error {
 		names, err := list(ctx, conn, segment, nil)
-		total.Add(int64(countAssignments(parseBatches(segment, names))))
+		batches[i] = parseBatches(segment, names)
 		return err
 	})
-	return int(total.Load()), err
+	return slices.Concat(batches...), err
+}
+
+// backlog counts the assignments in the queue.
+func (q *Queue) backlog(ctx context.Context, conn *zk.Conn) (int, error) {
+	batches, err := q.queued(ctx, conn)
+	return countAssignments(batches), err
 }
 
 func (q *Queue) checkRoom(ctx context.Context, conn *zk.Conn, tasks []Record) error {

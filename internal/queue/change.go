@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/zk"
 )
 
-// Cancel ends a task that has not ended. Its assignment stays, for a worker to throw away.
+// Cancel ends a task that has not ended. Its assignment leaves the backlog in the same transaction.
 func (q *Queue) Cancel(ctx context.Context, id string) error {
 	seen, err := q.Get(ctx, id)
 	if err != nil {
@@ -25,7 +26,7 @@ func (q *Queue) Cancel(ctx context.Context, id string) error {
 				task.Attempt, task.Worker = seen.Attempt, seen.Worker
 			}
 			task.State, task.Finished = Cancelled, format.Stamp(time.Now())
-			return []item{q.noteEnded(map[string]int32{id: task.version + 1})}, nil
+			return []item{q.noteEnded(task)}, nil
 		}
 		return nil, fmt.Errorf("%w: %s has ended as %s, so there is nothing to cancel", ErrWrongState, id, task.State)
 	})
@@ -42,12 +43,13 @@ func (q *Queue) Retry(ctx context.Context, id string) error {
 		case task.State != Failed && task.State != Cancelled:
 			return nil, fmt.Errorf("%w: %s is %s; only a failed or cancelled task can be retried", ErrWrongState, id, task.State)
 		}
+		retried := q.noteRetried(*task)
 		// An attempt that began as the task was cancelled may have had the next number.
 		if round = task.Round; task.State == Cancelled {
 			task.Attempt++
 		}
 		task.State, task.Round, task.Base, task.Failures, task.Finished = Pending, round+1, task.Attempt, 0, time.Time{}
-		return []item{q.enqueue(0, Assignment{ID: id, Round: task.Round, Attempt: task.Attempt + 1})}, nil
+		return []item{retried, q.enqueue(0, Assignment{ID: id, Round: task.Round, Attempt: task.Attempt + 1})}, nil
 	})
 }
 
@@ -65,10 +67,15 @@ func (q *Queue) change(ctx context.Context, id string, edit func(*Record) ([]ite
 			}
 			steps := []zk.Op{zk.Set(q.taskPath(id), format.Encode(task), task.version)}
 			if task.State == Cancelled {
-				steps = append(steps, q.noteCancellation())
+				withdrawal, err := q.withdraw(ctx, conn, task)
+				if err != nil {
+					return err
+				}
+				steps = slices.Concat(steps, withdrawal, []zk.Op{q.noteCancellation()})
 			}
+			// The task or its batch may have changed since it was read.
 			err = commit(ctx, conn, steps, items)
-			if refusal, refused := errors.AsType[*zk.Refusal](err); !refused || refusal.Step > 0 || !isConflict(err) {
+			if refusal, refused := errors.AsType[*zk.Refusal](err); !refused || refusal.Step >= max(len(steps)-1, 1) || !isConflict(err) {
 				return err
 			}
 		}

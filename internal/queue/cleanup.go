@@ -6,27 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/zk"
 )
-
-// endedList lists tasks that ended together, with their versions. A task with another version has been retried since.
-type endedList struct {
-	Tasks map[string]int32 `json:"tasks"`
-}
-
-func (e endedList) Validate() error {
-	for id := range e.Tasks {
-		if !idForm.MatchString(id) {
-			return errors.New("it names something that is not a task")
-		}
-	}
-	return nil
-}
-
-func (q *Queue) noteEnded(versions map[string]int32) item {
-	return item{queue: q.ended, name: "e", data: format.Encode(endedList{versions})}
-}
 
 func (m *master) cleanUp(ctx context.Context, keepFor time.Duration) error {
 	watcher, woken := zk.NewWatcher()

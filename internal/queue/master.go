@@ -39,7 +39,7 @@ func (q *Queue) Lead(ctx context.Context, fence format.Fence, keepFor time.Durat
 
 // perform starts a duty again when it loses its connection or a race. Each start reads the nodes anew.
 func (q *Queue) perform(ctx context.Context, fence format.Fence, duty func(*master, context.Context) error) error {
-	races := 0
+	races, cancelled := 0, int32(0)
 	giveUp := func(err error) bool {
 		race := errors.Is(err, zk.ErrNoNode) || errors.Is(err, zk.ErrNodeExists) || errors.Is(err, zk.ErrNotEmpty)
 		return !race || races == maxRaces
@@ -47,6 +47,13 @@ func (q *Queue) perform(ctx context.Context, fence format.Fence, duty func(*mast
 	return retry.Do(ctx, retry.Backoff{First: time.Millisecond, Max: 4 * time.Millisecond}, giveUp, func() error {
 		began := time.Now()
 		err := q.repeat(ctx, func(ctx context.Context, conn *zk.Conn) error {
+			// A cancellation takes a batch from under the master, and any number of them is no sign of damage.
+			now, err := q.cancellations(ctx, conn)
+			if err != nil {
+				return err
+			} else if now != cancelled {
+				races, cancelled = 0, now
+			}
 			return duty(&master{Queue: q, conn: conn, fence: fence}, ctx)
 		})
 		if races++; time.Since(began) > time.Minute {

@@ -71,23 +71,45 @@ func (q *Queue) workers(ctx context.Context, conn *zk.Conn) ([]workerNode, error
 	}))
 }
 
-// Load calls visit for every living worker, and returns the number of assignments that none of them has.
-func (q *Queue) Load(ctx context.Context, visit func(id string, capacity, running int)) (backlog int, err error) {
-	var workers []workerNode
+// Worker describes a living worker. One that is draining has no capacity.
+type Worker struct {
+	ID       string `json:"id"`
+	Capacity int    `json:"capacity"`
+	Running  int    `json:"running"`
+}
+
+// Load is a queue's tasks that have not ended.
+type Load struct {
+	// Backlog counts those that no living worker has.
+	Backlog int `json:"backlog"`
+	// Workers are in order of ID.
+	Workers []Worker `json:"workers"`
+}
+
+// Load counts the tasks that wait, and those that each worker has.
+func (q *Queue) Load(ctx context.Context) (load Load, err error) {
 	err = q.repeat(ctx, func(ctx context.Context, conn *zk.Conn) (err error) {
-		if backlog, err = q.backlog(ctx, conn); err == nil {
-			workers, err = q.workers(ctx, conn)
-		}
+		load, _, err = q.readLoad(ctx, conn)
 		return err
 	})
-	for _, n := range workers {
-		if n.alive {
-			visit(n.ID, n.Capacity, countAssignments(n.batches))
+	return load, err
+}
+
+func (q *Queue) readLoad(ctx context.Context, conn *zk.Conn) (load Load, queued []*batch, err error) {
+	if queued, err = q.queued(ctx, conn); err != nil {
+		return load, nil, err
+	}
+	workers, err := q.workers(ctx, conn)
+	load = Load{Backlog: countAssignments(queued), Workers: []Worker{}}
+	for _, w := range workers {
+		if count := countAssignments(w.batches); w.alive {
+			load.Workers = append(load.Workers, Worker{w.ID, w.Capacity, count})
 		} else {
-			backlog += countAssignments(n.batches)
+			load.Backlog += count
 		}
 	}
-	return backlog, err
+	slices.SortFunc(load.Workers, func(a, b Worker) int { return cmp.Compare(a.ID, b.ID) })
+	return load, queued, err
 }
 
 // showRunning marks as running the tasks that a living worker has.

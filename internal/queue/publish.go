@@ -120,7 +120,8 @@ func (o outcome) size() int {
 
 // steps also returns the outcome of each step that writes a task, by the step's index.
 func (in *Inbox) steps(updates []*batchUpdate) (steps []zk.Op, writers map[int]*outcome, items []item) {
-	ended, writers := make(map[string]int32), make(map[int]*outcome)
+	var ended []*Record
+	writers = make(map[int]*outcome)
 	for _, u := range updates {
 		steps = append(steps, u.steps...)
 		for i, o := range u.outcomes {
@@ -130,14 +131,14 @@ func (in *Inbox) steps(updates []*batchUpdate) (steps []zk.Op, writers map[int]*
 			writers[len(steps)] = &u.outcomes[i]
 			steps = append(steps, zk.Set(in.taskPath(o.ID), format.Encode(o.task), o.task.version))
 			if o.task.Ended() {
-				ended[o.ID] = o.task.version + 1
+				ended = append(ended, o.task)
 			} else {
 				items = append(items, in.enqueue(time.Now().Add(o.task.pause()).UnixMilli(), Assignment{ID: o.ID, Round: o.Round, Attempt: o.Attempt + 1}))
 			}
 		}
 	}
 	if len(ended) > 0 {
-		items = append(items, in.noteEnded(ended))
+		items = append(items, in.noteEnded(ended...))
 	}
 	return steps, writers, items
 }

@@ -5,7 +5,7 @@
 //	tasks/queue/N/BATCH      assignments that wait for a worker; N numbers a segment
 //	tasks/workers/W/BATCH    the assignments of a worker; W has its ID and capacity
 //	tasks/present/W/*        ephemeral: W's hold, without which its assignments go to others
-//	tasks/ended/N/*          the tasks that ended together, for the clean-up
+//	tasks/ended/N/*          the tasks that ended together, for the clean-up; the names count them
 package queue
 
 import (
@@ -165,6 +165,6 @@ func (q *Queue) read(ctx context.Context, conn *zk.Conn, id string, w *zk.Watche
 	if errors.Is(err, zk.ErrNoNode) {
 		return task, fmt.Errorf("%w: %s is not in %s; check the group, or keep results for longer", ErrNoTask, id, q.group)
 	}
-	task.ID, task.version = id, stat.Version
+	task.ID, task.version, task.written = id, stat.Version, stat.ModifiedZxid
 	return task, err
 }

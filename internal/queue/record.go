@@ -70,6 +70,8 @@ type Record struct {
 	Stderr   string    `json:"stderr,omitempty"`
 
 	version int32
+	// written is the transaction that last changed it.
+	written int64
 }
 
 // Ended reports whether only an operator's retry can change the task.
