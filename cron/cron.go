@@ -11,8 +11,9 @@ package cron
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/baton-ha/baton"
@@ -30,50 +31,77 @@ const (
 type Scheduler struct {
 	member  *baton.Member
 	log     *slog.Logger
-	jobs    []*parsedJob
-	digest  string
 	metrics *metrics
 	// wall reads the time of day. Tests replace it before the member runs.
 	wall func() time.Time
+
+	// replacing makes calls of Replace take turns. replaced wakes the term's runner after one.
+	replacing sync.Mutex
+	set       atomic.Pointer[jobSet]
+	replaced  chan struct{}
+	peers     peers
 }
 
 // New checks up to 5,000 jobs, and gives them to a member that is not yet running.
 // Give every member of the group the same jobs; those that differ say so in their logs.
 func New(m *baton.Member, jobs ...Job) (*Scheduler, error) {
-	if len(jobs) == 0 || len(jobs) > maxJobs {
-		return nil, fmt.Errorf("there are %d jobs; give a group from 1 to %d", len(jobs), maxJobs)
-	}
-	parsed, named := make([]*parsedJob, len(jobs)), make(map[string]bool)
-	for i, job := range jobs {
-		var err error
-		if parsed[i], err = job.parse(); err != nil {
-			return nil, fmt.Errorf("the job %.120q: %w", job.Name, err)
-		}
-		if named[job.Name] {
-			return nil, fmt.Errorf("two jobs are named %s; rename one", job.Name)
-		}
-		named[job.Name] = true
-	}
-	return newScheduler(m, parsed)
-}
-
-func newScheduler(m *baton.Member, jobs []*parsedJob) (*Scheduler, error) {
-	s := &Scheduler{member: m, log: m.Logger(), jobs: jobs, digest: digest(jobs), metrics: newMetrics(m, jobs), wall: time.Now}
-	// The lease must outlast the last run of a drain, and the OnFailure that may follow it.
-	var hookTime time.Duration
-	for _, job := range jobs {
-		if job.OnFailure != nil {
-			hookTime = max(hookTime, job.FailureTimeout+grace)
-		}
-		if job.schedule.Next(time.Now()).IsZero() {
-			s.log.Warn("a job has no more times", "job", job.Name, "schedule", job.schedule.String())
-		}
-	}
-	err := m.Extend(baton.Extension{Metadata: map[string]string{metadataKey: s.digest}, Overtime: grace + hookTime, Run: s.comparePeers})
+	set, err := parseJobs(jobs)
 	if err != nil {
 		return nil, err
 	}
+	return newScheduler(m, set)
+}
+
+func newScheduler(m *baton.Member, set *jobSet) (*Scheduler, error) {
+	s := &Scheduler{member: m, log: m.Logger(), metrics: newMetrics(m), wall: time.Now, replaced: make(chan struct{}, 1)}
+	// The lease must outlast the last run of a drain, and the OnFailure that may follow it.
+	// Any job may have one after a Replace.
+	hookTime := max(defaultFailureTimeout, m.Config().HookTimeout)
+	for _, job := range set.jobs {
+		hookTime = max(hookTime, job.FailureTimeout)
+	}
+	err := m.Extend(baton.Extension{Metadata: map[string]string{metadataKey: set.digest}, Overtime: grace + hookTime + grace, Run: s.watchPeers})
+	if err != nil {
+		return nil, err
+	}
+	s.install(set)
 	return s, nil
+}
+
+// Replace gives the scheduler other jobs, at any time. The term goes on, and so do the runs
+// under way, with their old settings, even if their jobs are gone. After an error the old jobs stay.
+func (s *Scheduler) Replace(jobs ...Job) error {
+	set, err := parseJobs(jobs)
+	if err != nil {
+		return err
+	}
+	s.replacing.Lock()
+	defer s.replacing.Unlock()
+	s.install(set)
+	s.comparePeers()
+	select {
+	case s.replaced <- struct{}{}:
+	default:
+	}
+	return nil
+}
+
+func (s *Scheduler) install(set *jobSet) {
+	for _, job := range set.jobs {
+		if job.schedule.Next(time.Now()).IsZero() {
+			s.logOf(job).Warn("a job has no more times", "schedule", job.schedule.String())
+		}
+	}
+	s.metrics.setJobs(set.jobs)
+	s.set.Store(set)
+}
+
+// logOf returns a logger that names a job.
+func (s *Scheduler) logOf(job *parsedJob) *slog.Logger {
+	if job.Label == "" {
+		return s.log.With("job", job.Name)
+	}
+	return s.log.With("job", job.Name, "label", job.Label)
 }
 
 // Work is the work to give to [baton.Member.Run], or to call from it once a term.
@@ -84,11 +112,7 @@ func newScheduler(m *baton.Member, jobs []*parsedJob) (*Scheduler, error) {
 // Work fails only if the store refuses it, or holds a job that it cannot read.
 func (s *Scheduler) Work(ctx context.Context, term *baton.Term) error {
 	// A standby must not go on reporting what it saw while active.
-	defer func() {
-		for _, job := range s.jobs {
-			s.metrics.lead.WithLabelValues(job.Name).Set(0)
-		}
-	}()
+	defer s.metrics.endTerm()
 	if err := newTermRunner(s, term).work(ctx); !errors.Is(err, baton.ErrTermLost) {
 		return err
 	}
@@ -98,25 +122,3 @@ func (s *Scheduler) Work(ctx context.Context, term *baton.Term) error {
 
 // now has no monotonic reading, which would hide the steps of the clock.
 func (s *Scheduler) now() time.Time { return s.wall().Round(0) }
-
-// comparePeers logs and counts the members whose jobs differ, until ctx is done.
-func (s *Scheduler) comparePeers(ctx context.Context) {
-	type peer struct{ id, digest string }
-	var logged map[peer]bool
-	for candidates := range s.member.Group().Candidates(ctx) {
-		differing, count := make(map[peer]bool), 0.0
-		for _, candidate := range candidates {
-			p := peer{candidate.ID, candidate.Metadata[metadataKey]}
-			if p.digest == s.digest {
-				continue
-			}
-			differing[p], count = true, count+1
-			if !logged[p] {
-				s.log.Warn("a member has other jobs, settings or time zones, so what runs depends on who is active; give all members the same",
-					"member", p.id, "its_jobs", p.digest, "own_jobs", s.digest)
-			}
-		}
-		logged = differing
-		s.metrics.differing.Set(count)
-	}
-}

@@ -28,7 +28,9 @@ func (s *termRunner) repairRecords(ctx context.Context, found *stored, now time.
 			return err
 		}
 		for _, entry := range r.entries(job, pages) {
-			r.Mark = slices.MaxFunc([]time.Time{r.Mark, entry.Scheduled, entry.Until}, time.Time.Compare)
+			if entry.Trigger == "" {
+				r.Mark = slices.MaxFunc([]time.Time{r.Mark, entry.Scheduled, entry.Until}, time.Time.Compare)
+			}
 		}
 		if r.Mark.IsZero() {
 			r.Mark = now.Truncate(time.Second)

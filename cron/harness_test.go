@@ -137,7 +137,7 @@ func (w *world) join(id string, jobs ...Job) *host {
 			parsed[i].schedule = parsed[i].schedule.In(w.zone)
 		}
 	}
-	h.Scheduler, err = newScheduler(m, parsed)
+	h.Scheduler, err = newScheduler(m, &jobSet{parsed, digest(parsed)})
 	w.must(err)
 	h.wall = func() time.Time { return time.Now().Add(time.Duration(h.offset.Load())) }
 	var ctx context.Context

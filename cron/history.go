@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/support/retry"
+	"github.com/baton-ha/baton/internal/support/spelling"
 )
 
 // ErrNoJob means that the group has had no job of the name.
@@ -19,26 +21,33 @@ var ErrNoJob = errors.New("no such job")
 // Outcome is what became of a scheduled time.
 type Outcome string
 
-// The outcomes. Nothing was started for the last three.
+// The outcomes. Nothing was started for the last three, nor for a trigger that was stopped while it waited.
 const (
 	Running     Outcome = "running"
 	Succeeded   Outcome = "succeeded"
 	Failed      Outcome = "failed"
 	TimedOut    Outcome = "timed-out"
 	Interrupted Outcome = "interrupted"
+	Stopped     Outcome = "stopped"
 	Missed      Outcome = "missed"
 	Skipped     Outcome = "skipped"
 	// Unknown is a time that may have run before the store lost data, and so was not started.
 	Unknown Outcome = "unknown"
 )
 
+// Bad reports whether the outcome calls for attention, as one that [Job.OnFailure] is told of.
+func (o Outcome) Bad() bool {
+	return slices.Contains([]Outcome{Failed, TimedOut, Interrupted, Missed, Unknown}, o)
+}
+
 // Entry is a run, or scheduled times that had none. It holds no text of a job's
 // errors, which may have secrets.
 type Entry struct {
 	Job       string    `json:"job"`
+	Label     string    `json:"label,omitzero"`
 	Scheduled time.Time `json:"scheduled"`
 	// Count is how many times the entry stands for, and Until is the last of them.
-	// If more than 60 times are missed at once, they share an entry.
+	// If more than 60 times are missed at once, they share an entry. So do those of a disabled job.
 	Count int64     `json:"count"`
 	Until time.Time `json:"until,omitzero"`
 
@@ -53,6 +62,46 @@ type Entry struct {
 	DurationMillis *int64 `json:"duration_ms"`
 	// ExitCode is set if the run failed with a [CommandError].
 	ExitCode int `json:"exit_code,omitzero"`
+
+	// Manual is set if the entry comes from a [Trigger], and Trigger is then its ID.
+	Manual  bool   `json:"manual,omitzero"`
+	Trigger string `json:"trigger,omitzero"`
+	// Disabled is set if the times were skipped because the job was disabled.
+	Disabled bool `json:"disabled,omitzero"`
+}
+
+// Describe returns the outcome and what is known of its cause, as in "failed, code 7, manual".
+func (e Entry) Describe() string {
+	text := string(e.Outcome)
+	if e.Disabled {
+		text += ", disabled"
+	}
+	if e.Count > 1 {
+		text += fmt.Sprintf(", %d times until %s", e.Count, e.Until.Format(time.RFC3339))
+	}
+	if e.ExitCode != 0 {
+		text += fmt.Sprint(", code ", e.ExitCode)
+	}
+	if e.Attempt > 1 {
+		text += fmt.Sprint(", attempt ", e.Attempt)
+	}
+	if e.Manual {
+		text += ", manual"
+	}
+	return text
+}
+
+func (r *jobRecord) entry(job string, e logEntry) Entry {
+	return Entry{
+		Job: job, Label: r.Label, Scheduled: e.Scheduled, Count: max(e.Count, 1), Until: e.Until, Outcome: e.Outcome, Member: e.Member,
+		Attempt: e.Attempt, Token: e.Token, Started: e.Started, DurationMillis: e.DurationMillis, ExitCode: e.ExitCode,
+		Manual: e.Trigger != "", Trigger: e.Trigger, Disabled: e.Disabled,
+	}
+}
+
+// orphaned reports whether a run is stored as running though its term is over.
+func (e logEntry) orphaned(status baton.Status) bool {
+	return e.Outcome == Running && (status.Active == nil || e.Token < status.Active.Token)
 }
 
 // History returns the entries of one job or, if job is empty, of all, in order of
@@ -83,13 +132,10 @@ func History(ctx context.Context, group *baton.Group, job string) ([]Entry, erro
 	entries := []Entry{}
 	for job, record := range records {
 		for _, e := range record.entries(job, pages) {
-			if e.Outcome == Running && (status.Active == nil || e.Token < status.Active.Token) {
+			if e.orphaned(status) {
 				e.Outcome = Interrupted
 			}
-			entries = append(entries, Entry{
-				Job: job, Scheduled: e.Scheduled, Count: max(e.Count, 1), Until: e.Until, Outcome: e.Outcome, Member: e.Member,
-				Attempt: e.Attempt, Token: e.Token, Started: e.Started, DurationMillis: e.DurationMillis, ExitCode: e.ExitCode,
-			})
+			entries = append(entries, record.entry(job, e))
 		}
 	}
 	slices.SortStableFunc(entries, func(a, b Entry) int {
@@ -111,9 +157,37 @@ func selectRecords(ctx context.Context, group *baton.Group, job string) (map[str
 	case job == "":
 		return found.records, nil
 	case found.records[job] == nil:
-		return nil, fmt.Errorf("%w: %s has not had %.120q; check the name in the history", ErrNoJob, group.Name(), job)
+		return nil, noJob(group, job, found.keys)
 	}
 	return map[string]*jobRecord{job: found.records[job]}, nil
+}
+
+// readRecord returns the record of one job, at the cost of one read.
+func readRecord(ctx context.Context, group *baton.Group, job string) (*jobRecord, error) {
+	space := group.Space(spaceName)
+	if format.ValidateKey("job name", job) == nil {
+		found, err := space.Get(ctx, job)
+		if err != nil {
+			return nil, err
+		}
+		if data, exists := found[job]; exists {
+			r := new(jobRecord)
+			return r, decode(job, data, r)
+		}
+	}
+	keys, err := space.Keys(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return nil, noJob(group, job, keys)
+}
+
+func noJob(group *baton.Group, job string, keys []string) error {
+	names := slices.DeleteFunc(slices.Sorted(slices.Values(keys)), func(key string) bool { _, isRecord := owner(key); return !isRecord })
+	if len(names) == 0 {
+		return fmt.Errorf("%w: %s has not had %.120q, nor any other; check the group's name", ErrNoJob, group.Name(), job)
+	}
+	return fmt.Errorf("%w: %s has not had %.120q; did you mean %q? See baton cron list", ErrNoJob, group.Name(), job, spelling.Nearest(job, names))
 }
 
 // JobStatus describes a job as the group has stored it.

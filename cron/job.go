@@ -17,12 +17,15 @@ import (
 const (
 	defaultCatchUp, maxCatchUp = time.Minute, 31 * 24 * time.Hour
 	defaultFailureTimeout      = 30 * time.Second
+	maxLabel                   = 200
 )
 
 // Job is a function and its times. Name, Schedule and Do are required.
 type Job struct {
 	// Name identifies the job in the store. It has up to 100 letters, digits, '_', '-' and '.'.
 	Name string
+	// Label, if set, is shown to people beside the name. It is stored, up to 200 bytes of it.
+	Label string
 	// Schedule is a cron expression, such as "30 2 * * *", "0/30 * * * * ?" or "@every 90s".
 	Schedule string
 	// Dialect is needed only for a schedule that Spring and Quartz read differently.
@@ -35,9 +38,9 @@ type Job struct {
 	RandomDelay time.Duration
 
 	// Do runs on a goroutine of its own, and must return once its context is done.
-	// The context ends at the time limit, when the term is lost, or when a handover has
-	// waited for the member's stop timeout. The run is then recorded as timed out or
-	// interrupted, whatever Do returns. A panic counts as a failure.
+	// The context ends at the time limit, on a [Stop], when the term is lost, or when a handover
+	// has waited for the member's stop timeout. The run is then recorded as timed out, stopped
+	// or interrupted, whatever Do returns. A panic counts as a failure.
 	Do func(ctx context.Context, run Run) error
 	// Version, if set, stands for what Do does. Members whose versions differ say so in their logs.
 	Version string
@@ -52,8 +55,12 @@ type Job struct {
 	Overlap Overlap
 	// TimeLimit, if set, ends a run's context with [ErrTimeLimit].
 	TimeLimit time.Duration
-	// OnFailure, if set, is called with Do's error or with [ErrTimeLimit]. For an
-	// interrupted run it is called in the next term, with [ErrInterrupted].
+	// KeepOutput is how many of the last bytes of [Run.Output] are stored for [Logs]. It is
+	// at most [MaxKeepOutput], and 16 MiB for all jobs together. Whoever can read the store can read them.
+	KeepOutput int
+	// OnFailure, if set, is called with Do's error, [ErrTimeLimit] or a [*MissedError]. For an
+	// interrupted run it is called in the next term, with [ErrInterrupted]. If a term ends before
+	// the call has returned, the next term repeats it, without the text of Do's error.
 	OnFailure func(ctx context.Context, run Run, err error)
 	// FailureTimeout ends the context of OnFailure. It defaults to 30 s.
 	FailureTimeout time.Duration
@@ -91,13 +98,15 @@ const (
 	OverlapAllow Overlap = "allow"
 )
 
-// Validate checks the job's catch-up, overlap policy and lengths of time, as [New] does.
+// Validate checks the job's catch-up, overlap policy, size of output and lengths of time, as [New] does.
 func (j Job) Validate() error {
 	switch {
 	case j.CatchUp < CatchUpOff || j.CatchUp > maxCatchUp:
 		return fmt.Errorf("a catch-up of %v is out of range; choose up to %v, which is 31 days", j.CatchUp, maxCatchUp)
 	case !slices.Contains([]Overlap{"", OverlapWait, OverlapSkip, OverlapAllow}, j.Overlap):
 		return fmt.Errorf("there is no overlap policy %.40q; use wait, skip or allow", j.Overlap)
+	case j.KeepOutput < 0 || j.KeepOutput > MaxKeepOutput:
+		return fmt.Errorf("%d bytes of output cannot be kept; choose up to %d KiB", j.KeepOutput, MaxKeepOutput>>10)
 	case j.TimeLimit < 0:
 		return errors.New("the time limit is negative; give a length of time, or zero for none")
 	case j.RandomDelay < 0 || j.FailureTimeout < 0:
@@ -134,10 +143,43 @@ func (j Job) parse() (*parsedJob, error) {
 	if j.Do == nil {
 		err = cmp.Or(err, errors.New("it has no function; set Do"))
 	}
+	j.Label = shorten(j.Label, maxLabel)
 	j.CatchUp = cmp.Or(j.CatchUp, defaultCatchUp)
 	j.Overlap = cmp.Or(j.Overlap, OverlapWait)
 	j.FailureTimeout = cmp.Or(j.FailureTimeout, defaultFailureTimeout)
 	return &parsedJob{j, schedule}, cmp.Or(err, format.ValidateKey("job name", j.Name))
+}
+
+// shorten cuts text to a number of bytes, and leaves no part of a character.
+func shorten(text string, limit int) string {
+	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
+}
+
+// jobSet is the jobs of one call of New or Replace. It never changes.
+type jobSet struct {
+	jobs   []*parsedJob
+	digest string
+}
+
+func parseJobs(jobs []Job) (*jobSet, error) {
+	if len(jobs) > maxJobs {
+		return nil, fmt.Errorf("there are %d jobs; give a group up to %d", len(jobs), maxJobs)
+	}
+	parsed, named, output := make([]*parsedJob, len(jobs)), make(map[string]bool), 0
+	for i, job := range jobs {
+		var err error
+		if parsed[i], err = job.parse(); err != nil {
+			return nil, fmt.Errorf("the job %.120q: %w", cmp.Or(job.Label, job.Name), err)
+		}
+		if named[job.Name] {
+			return nil, fmt.Errorf("two jobs are named %s; rename one", job.Name)
+		}
+		named[job.Name], output = true, output+job.KeepOutput
+	}
+	if output > maxGroupOutput {
+		return nil, fmt.Errorf("the jobs keep %d KiB of output in all; keep less, or for fewer jobs, to stay within %d KiB", output>>10, maxGroupOutput>>10)
+	}
+	return &jobSet{parsed, digest(parsed)}, nil
 }
 
 // digest is the same for sets of jobs that do the same, in any order. Members of
@@ -148,6 +190,9 @@ func digest(jobs []*parsedJob) string {
 		zone, _ := j.schedule.Zone()
 		lines[i] = fmt.Sprintf("%s %s %s {%v %t %s %v} %q",
 			j.Name, j.schedule.Digest(), cronexpr.ZoneName(zone), j.CatchUp, j.Rerun, j.Overlap, j.TimeLimit, j.Version)
+		if j.KeepOutput > 0 {
+			lines[i] += fmt.Sprint(" ", j.KeepOutput)
+		}
 	}
 	slices.Sort(lines)
 	return fmt.Sprintf("%d:%.6x", len(jobs), sha256.Sum256([]byte(strings.Join(lines, "\n"))))

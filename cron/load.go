@@ -50,50 +50,99 @@ func readRecords(ctx context.Context, space baton.Space) (*stored, error) {
 	return found, nil
 }
 
+// load takes up the scheduler's jobs, at the start of the term and after each Replace.
 func (s *termRunner) load(ctx context.Context) error {
+	s.loaded = s.set.Load()
+	s.keep = min(max(groupPages/int64(max(len(s.loaded.jobs), 1)), minPages), maxPages)
 	found, err := readRecords(ctx, s.space)
 	if err != nil {
 		return err
 	}
-	now, records, takeover := s.now(), found.records, s.term.Takeover()
+	requests, err := s.readRequests(ctx)
+	if err != nil {
+		return err
+	}
+	now, records := s.now(), found.records
 	if err := s.repairRecords(ctx, found, now); err != nil {
 		return err
 	}
-	var lostBy time.Time
+	lacking := make(map[string]*jobState)
+	for _, j := range s.states {
+		lacking[j.Name] = j
+		delete(records, j.Name)
+	}
+	for _, job := range s.loaded.jobs {
+		if j := lacking[job.Name]; j != nil {
+			before := j.Zone
+			j.configure(job, now, time.Time{})
+			s.logZone(j, before)
+			s.metrics.noteSuccess(j)
+		} else if found.unreadable[job.Name] == nil {
+			if err := s.adopt(ctx, job, records[job.Name], requests[job.Name], now); err != nil {
+				return err
+			}
+		}
+		delete(lacking, job.Name)
+		delete(records, job.Name)
+	}
+	// These keep their states until their runs have ended.
+	for _, j := range lacking {
+		if j.Retired.IsZero() {
+			j.Retired, j.dirty = format.Stamp(now), true
+			s.logOf(j.parsedJob).Info("a job has been removed", "schedule", j.Schedule, "runs_that_go_on", len(j.live))
+		}
+	}
+	if err := s.loadOutputs(ctx); err != nil {
+		return err
+	}
+	if err := s.obey(ctx, requests); err != nil {
+		return err
+	}
+	return s.retire(ctx, records, found.keys, requests, now)
+}
+
+// adopt gives the term a job that it has not had. The record is nil if the group has not had it either.
+func (s *termRunner) adopt(ctx context.Context, job *parsedJob, record *jobRecord, requests requests, now time.Time) error {
+	j := &jobState{parsedJob: job, member: s.member.ID(), token: s.term.Token(), began: now, onClose: s.logClosed}
+	if record != nil {
+		j.jobRecord = *record
+	}
+	takeover := s.term.Takeover()
+	check := lossCheck{loss: takeover.Loss}
 	if !takeover.Recovered.IsZero() {
 		// The member whose claim was lost may have had a clock that was ahead.
-		lostBy = now.Add(clockSlack - time.Since(takeover.Recovered))
+		check.lostBy = now.Add(clockSlack - time.Since(takeover.Recovered))
 	}
-	for _, job := range s.jobs {
-		if found.unreadable[job.Name] != nil {
-			continue
-		}
-		j := &jobState{parsedJob: job, member: s.member.ID(), token: s.term.Token(), began: now, onClose: s.logClosed}
-		if r := records[j.Name]; r != nil {
-			j.jobRecord = *r
-		}
-		delete(records, j.Name)
-		before := j.Zone
-		if j.resume(takeover.Loss, lostBy); before != "" && before != j.Zone {
-			s.log.Warn("a job's time zone has changed", "job", j.Name, "from", before, "to", j.Zone)
-		}
-		if own, _ := j.schedule.Zone(); cronexpr.ZoneName(own) != j.Zone {
-			s.log.Warn("a job runs in the time zone that the group first used, not this host's; name its zone to choose",
-				"job", j.Name, "zone", j.Zone, "host_zone", cronexpr.ZoneName(own))
-		}
-		s.metrics.noteSuccess(j)
-		s.states = append(s.states, j)
+	before := j.Zone
+	if err := s.resumeTriggers(ctx, j, requests.of(kindTrigger), check); err != nil {
+		return err
 	}
-	return s.space.Put(ctx, s.retire(records, found.keys, now)...)
+	j.noteDisabled(requests, now)
+	j.resume(check, requests)
+	s.logZone(j, before)
+	s.metrics.noteSuccess(j)
+	s.states = append(s.states, j)
+	return nil
+}
+
+func (s *termRunner) logZone(j *jobState, before string) {
+	if before != "" && before != j.Zone {
+		s.logOf(j.parsedJob).Warn("a job's time zone has changed", "from", before, "to", j.Zone)
+	}
+	if own, _ := j.schedule.Zone(); cronexpr.ZoneName(own) != j.Zone {
+		s.logOf(j.parsedJob).Warn("a job runs in the time zone that the group first used, not this host's; name its zone to choose",
+			"zone", j.Zone, "host_zone", cronexpr.ZoneName(own))
+	}
 }
 
 // retire marks the jobs that this member lacks, and drops those that are long gone.
-func (s *termRunner) retire(records map[string]*jobRecord, keys []string, now time.Time) (values []baton.Value) {
+func (s *termRunner) retire(ctx context.Context, records map[string]*jobRecord, keys []string, asked map[string]requests, now time.Time) error {
+	var values, requests, triggers []baton.Value
 	fresh := make(map[string]bool)
 	for job, r := range records {
 		if fresh[job] = r.Retired.IsZero(); fresh[job] {
 			r.Retired = format.Stamp(now)
-			s.log.Warn("a job of earlier terms is not among this member's, so it no longer runs", "job", job, "schedule", r.Schedule)
+			s.log.Warn("a job of earlier terms is not among this member's, so it no longer runs", "job", job, "label", r.Label, "schedule", r.Schedule)
 		}
 	}
 	dropped := make(map[string]bool)
@@ -107,6 +156,18 @@ func (s *termRunner) retire(records map[string]*jobRecord, keys []string, now ti
 		if !dropped[job] && (fresh[job] || r.NextPage-r.FirstPage > keep) {
 			values = append(values, r.flush(job, keep)...)
 		}
+		if dropped[job] {
+			triggers = append(triggers, baton.Value{Key: job})
+			for _, request := range asked[job] {
+				requests = append(requests, baton.Value{Key: request.key()})
+			}
+		}
+	}
+	if err := s.term.Space(requestSpace).Put(ctx, requests...); err != nil {
+		return err
+	}
+	if err := s.term.Space(triggerSpace).Put(ctx, triggers...); err != nil {
+		return err
 	}
 	// In this order records go last, so that no page is left without one.
 	for _, key := range slices.Backward(slices.Sorted(slices.Values(keys))) {
@@ -114,5 +175,5 @@ func (s *termRunner) retire(records map[string]*jobRecord, keys []string, now ti
 			values = append(values, baton.Value{Key: key})
 		}
 	}
-	return values
+	return s.space.Put(ctx, values...)
 }

@@ -2,6 +2,7 @@ package cron
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -10,8 +11,16 @@ import (
 	"github.com/baton-ha/baton/internal/format"
 )
 
-// spaceName is the group's space that holds the jobs.
-const spaceName = "cron"
+// The group's spaces.
+const (
+	// spaceName holds the jobs.
+	spaceName = "cron"
+	// requestSpace holds what operators ask of the active member.
+	requestSpace = "cron-requests"
+	// triggerSpace holds, for each job, the triggers that have been claimed.
+	triggerSpace = "cron-triggers"
+	outputSpace  = "cron-output"
+)
 
 // A job is stored as a record, which each claim and each result rewrites, and a run
 // log: pages of older entries, which never change. That keeps a claim small.
@@ -37,6 +46,31 @@ type logEntry struct {
 	Started        time.Time `json:"started,omitzero"`
 	DurationMillis *int64    `json:"duration_ms,omitempty"`
 	ExitCode       int       `json:"exit_code,omitzero"`
+
+	// Trigger is set for a manual run, and Disabled for times that were skipped for that reason.
+	Trigger  string `json:"trigger,omitzero"`
+	Disabled bool   `json:"disabled,omitzero"`
+}
+
+// id tells a run from the job's others. A rerun has the same.
+func (e logEntry) id() string {
+	if e.Trigger != "" {
+		return e.Trigger
+	}
+	return e.Scheduled.UTC().Format(time.RFC3339Nano)
+}
+
+// absorb makes the entry stand for the times of a later one too.
+func (e *logEntry) absorb(later logEntry) {
+	e.Count, e.Until = max(e.Count, 1)+max(later.Count, 1), later.last()
+}
+
+// last returns the last time that the entry stands for.
+func (e logEntry) last() time.Time {
+	if e.Until.IsZero() {
+		return e.Scheduled
+	}
+	return e.Until
 }
 
 // jobRecord is stored under the job's name.
@@ -64,6 +98,15 @@ type jobRecord struct {
 	LastSuccess time.Time `json:"last_success,omitzero"`
 	// Retired is when an active member first lacked the job.
 	Retired time.Time `json:"retired,omitzero"`
+
+	// A member of the first release erases the rest, and the last two fields of an entry.
+	// So nothing that keeps a run from starting may rest on them.
+	Label       string `json:"label,omitzero"`
+	KeepsOutput bool   `json:"keeps_output,omitzero"`
+	// Disabled has the IDs of the requests to disable the job that the active member has seen.
+	Disabled []string `json:"disabled,omitempty"`
+	// Owed are the calls of OnFailure that have not returned.
+	Owed []*report `json:"owed,omitempty"`
 }
 
 // unknownLoss differs from every term's Loss, so a record that has it is never taken to be complete.
@@ -72,6 +115,9 @@ const unknownLoss = -1
 func (r jobRecord) Validate() error {
 	if r.Mark.IsZero() || r.FirstPage < 0 || r.NextPage < r.FirstPage || r.NextPage-r.FirstPage > maxPages {
 		return errors.New("it has no mark, or its pages are out of range")
+	}
+	if slices.Contains(r.Owed, nil) {
+		return errors.New("one of its failures is null")
 	}
 	return nil
 }
@@ -105,6 +151,12 @@ func (r *jobRecord) pageKeys(job string) (keys []string) {
 	return keys
 }
 
+// newestPages returns the record as if it had no more than a number of pages.
+func (r jobRecord) newestPages(count int64) *jobRecord {
+	r.FirstPage = max(r.FirstPage, r.NextPage-count)
+	return &r
+}
+
 // flush moves full pages out of the record, and returns what to write. The record
 // comes last, so a write that is cut short loses no entry and shows none twice.
 func (r *jobRecord) flush(job string, keep int64) (values []baton.Value) {
@@ -122,14 +174,19 @@ func (r *jobRecord) flush(job string, keep int64) (values []baton.Value) {
 	return append(values, baton.Value{Key: job, Data: format.Encode(r)})
 }
 
-// entries returns all that a record and its pages hold. A page that is damaged, or
-// was dropped since the record was read, is left out.
-func (r *jobRecord) entries(job string, pages map[string][]byte) (all []logEntry) {
+// entries returns all that a record and its pages hold.
+func (r *jobRecord) entries(job string, pages map[string][]byte) []logEntry {
+	return append(r.closed(job, pages), r.Open...)
+}
+
+// closed returns the entries that will not change, in the order in which they were closed.
+// A page that is damaged, or was dropped since the record was read, is left out.
+func (r *jobRecord) closed(job string, pages map[string][]byte) (all []logEntry) {
 	for _, key := range r.pageKeys(job) {
 		var p page
 		if decode(key, pages[key], &p) == nil {
 			all = append(all, p.Entries...)
 		}
 	}
-	return append(append(all, r.Recent...), r.Open...)
+	return append(all, r.Recent...)
 }

@@ -29,11 +29,11 @@ func (s *termRunner) watchMarks(ctx context.Context, now time.Time) error {
 		if lead > 0 {
 			ahead[resetKey(j.Name)] = j
 			if !j.ahead {
-				s.log.Error("a job waits, because its mark is in the future; correct the clocks, then use baton cron reset", "job", j.Name, "mark", j.Mark)
+				s.logOf(j.parsedJob).Error("a job waits, because its mark is in the future; correct the clocks, then use baton cron reset", "mark", j.Mark)
 			}
 		}
 		if lead > 0 || j.ahead {
-			s.metrics.lead.WithLabelValues(j.Name).Set(lead.Seconds())
+			s.metrics.set(s.metrics.lead, j.Name, lead.Seconds())
 		}
 		j.ahead = lead > 0
 	}
@@ -54,7 +54,7 @@ func (s *termRunner) watchMarks(ctx context.Context, now time.Time) error {
 		if err != nil {
 			return err
 		}
-		s.log.Info("resetting a job's mark", "job", j.Name, "was", j.Mark)
+		s.logOf(j.parsedJob).Info("resetting a job's mark", "was", j.Mark)
 		j.reset(now, j.entries(j.Name, pages))
 		if err := s.space.Put(ctx, append(j.flush(j.Name, s.keep), baton.Value{Key: key})...); err != nil {
 			return err

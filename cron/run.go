@@ -13,12 +13,16 @@ import (
 
 // Run is one start of a job.
 type Run struct {
-	Job string
+	Job, Label string
 	// Scheduled is the time that the run is for, however late it is. With the
-	// job's name, it makes a key for doing the work only once.
+	// job's name, it makes a key for doing the work only once. For a manual run, it is when that was claimed.
 	Scheduled time.Time
-	// Attempt is 1, or more for a rerun.
+	// Trigger is set for a manual run, to the ID that [Trigger] returned.
+	Trigger string
+	// Attempt is 1, or more for a rerun. It is 0 for times that were missed.
 	Attempt int
+	// Output is for Do to write to. OnFailure can read its end, and so can [Logs] if the job keeps output.
+	Output *Tail
 	// Term gives the fencing token, and the group's state.
 	Term *baton.Term
 }
@@ -28,6 +32,8 @@ var (
 	ErrInterrupted = errors.New("the run was cut off by the end of its term")
 	// ErrTimeLimit means that a run has reached [Job.TimeLimit].
 	ErrTimeLimit = errors.New("the run has reached its time limit")
+	// ErrStopped means that [Stop] has ended a run.
+	ErrStopped = errors.New("an operator has stopped the run")
 )
 
 // CommandError is the failure of a job that runs a command. The history keeps its exit
@@ -43,37 +49,47 @@ func (e *CommandError) Error() string { return fmt.Sprint(e.Cause) }
 // Unwrap returns the cause.
 func (e *CommandError) Unwrap() error { return e.Cause }
 
-// result ends a run or, if it has no job, a call of OnFailure.
+// liveRun is a run whose goroutine has not yet sent its result.
+type liveRun struct {
+	claim  logEntry
+	output *Tail
+	stop   context.CancelCauseFunc
+	// saved is how much output there had been when it was last stored.
+	saved int64
+}
+
+// result ends a run or, if it has none, a call of OnFailure.
 type result struct {
 	job   *jobState
-	run   logEntry
+	run   *liveRun
+	entry logEntry
 	ended time.Time
-	// hookFollows says that OnFailure follows, with a result of its own.
-	hookFollows bool
+	// report is the call that follows the run, or that has ended. It is nil after one that was cut off.
+	report *report
 }
 
-// start follows the write of a job's record. It starts the claimed runs, and reports the interrupted ones.
-func (s *termRunner) start(j *jobState) {
-	for _, run := range j.interrupted {
-		if j.OnFailure != nil {
-			s.running++
-			go s.reportFailure(j.parsedJob, s.describe(j, run), ErrInterrupted)
-		}
-	}
-	for _, run := range j.claimed {
+// startRuns follows the write of a job's record.
+func (s *termRunner) startRuns(j *jobState) {
+	for _, claim := range j.claimed {
+		ctx, stop := context.WithCancelCause(s.runs)
+		live := &liveRun{claim: claim, output: &Tail{limit: j.KeepOutput}, stop: stop}
+		j.live = append(j.live, live)
 		s.running++
-		go s.run(j, s.describe(j, run), run)
+		go s.run(ctx, j.parsedJob, s.describe(j, claim, live.output), result{job: j, run: live, entry: claim})
 	}
 }
 
-func (s *termRunner) describe(j *jobState, run logEntry) Run {
-	zone, _ := j.times.Zone()
-	return Run{Job: j.Name, Scheduled: run.Scheduled.In(zone), Attempt: run.Attempt, Term: s.term}
+func (s *termRunner) describe(j *jobState, run logEntry, output *Tail) Run {
+	return Run{Job: j.Name, Label: j.Label, Scheduled: j.inZone(run.Scheduled), Trigger: run.Trigger, Attempt: run.Attempt, Output: output, Term: s.term}
 }
 
-// run is on its own goroutine, so of j it may read only the parsedJob.
-func (s *termRunner) run(j *jobState, run Run, entry logEntry) {
-	ctx := s.runs
+// run completes a result. It is on its own goroutine, so it may not read the job's state.
+func (s *termRunner) run(ctx context.Context, j *parsedJob, run Run, r result) {
+	defer r.run.stop(nil)
+	entry, log := &r.entry, s.logOf(j).With("scheduled", run.Scheduled)
+	if run.Trigger != "" {
+		log = log.With("trigger", run.Trigger)
+	}
 	if j.TimeLimit > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, j.TimeLimit, ErrTimeLimit)
@@ -84,7 +100,7 @@ func (s *termRunner) run(j *jobState, run Run, entry logEntry) {
 	// The process may have been frozen since the claim.
 	err := s.term.Check()
 	if err == nil {
-		s.log.Debug("a job has started", "job", run.Job, "scheduled", run.Scheduled, "attempt", run.Attempt)
+		log.Debug("a job has started", "attempt", run.Attempt)
 		err = panics.Call(func() error { return j.Do(ctx, run) })
 	}
 	command, isCommand := errors.AsType[*CommandError](err)
@@ -92,6 +108,8 @@ func (s *termRunner) run(j *jobState, run Run, entry logEntry) {
 	// A job that was told to stop may return nil with its work half done.
 	case errors.Is(context.Cause(ctx), ErrTimeLimit):
 		entry.Outcome, err = TimedOut, ErrTimeLimit
+	case errors.Is(context.Cause(ctx), ErrStopped):
+		entry.Outcome, err = Stopped, ErrStopped
 	case s.runs.Err() != nil || s.term.Check() != nil || isCommand && errors.Is(command, baton.ErrTermLost):
 		entry.Outcome, err = Interrupted, ErrInterrupted
 	case err == nil:
@@ -103,40 +121,44 @@ func (s *termRunner) run(j *jobState, run Run, entry logEntry) {
 	}
 	took := format.MillisOf(time.Since(began))
 	entry.DurationMillis = new(int64(took))
-	log := s.log.With("job", run.Job, "scheduled", run.Scheduled, "outcome", entry.Outcome, "took", took.Duration())
+	log = log.With("outcome", entry.Outcome, "took", took.Duration())
 	if err == nil {
 		log.Info("a job has ended")
 	} else {
 		log.Warn("a job has ended", "error", err)
 	}
-	hookFollows := j.OnFailure != nil && err != nil && entry.Outcome != Interrupted
-	s.results <- result{job: j, run: entry, ended: s.now(), hookFollows: hookFollows}
-	if hookFollows {
-		s.reportFailure(j.parsedJob, run, err)
+	if j.OnFailure != nil && (entry.Outcome == Failed || entry.Outcome == TimedOut) {
+		r.report = &report{logEntry: *entry, calling: true}
 	}
-}
-
-func (s *termRunner) reportFailure(job *parsedJob, run Run, failure error) {
-	ctx, cancel := context.WithTimeoutCause(s.hooks, job.FailureTimeout, fmt.Errorf("it was stopped after %v", job.FailureTimeout))
-	defer cancel()
-	if err := panics.Call(func() error { job.OnFailure(ctx, run, failure); return nil }); err != nil {
-		s.member.HookFailed("on-failure", err)
+	r.ended = s.now()
+	if s.results <- r; r.report != nil {
+		s.callOnFailure(j, run, err, result{job: r.job, report: r.report})
 	}
-	s.results <- result{}
 }
 
 // logClosed logs and counts an entry that is closed.
 func (s *termRunner) logClosed(j *jobState, entry logEntry) {
-	s.metrics.count(j, entry)
-	switch entry.Outcome {
-	case Interrupted:
-		s.log.Warn("a run was interrupted", "job", j.Name, "scheduled", entry.Scheduled, "member", entry.Member)
-	case Missed:
-		s.log.Warn("a job has missed its time", "job", j.Name, "scheduled", entry.Scheduled, "times", max(entry.Count, 1))
-	case Unknown:
-		s.log.Warn("a job may have run for a time that the store has no record of, so it is not started; check, and run it by hand if need be",
-			"job", j.Name, "scheduled", entry.Scheduled, "times", max(entry.Count, 1))
-	case Skipped:
-		s.log.Info("skipping a time, as the job is still running", "job", j.Name, "scheduled", entry.Scheduled)
+	s.metrics.count(j.Name, entry)
+	s.metrics.noteSuccess(j)
+	if entry.Attempt > 0 && entry.Outcome != Interrupted {
+		return
+	}
+	log, times := s.logOf(j.parsedJob).With("scheduled", entry.Scheduled), max(entry.Count, 1)
+	if entry.Trigger != "" {
+		log = log.With("trigger", entry.Trigger)
+	}
+	switch {
+	case entry.Outcome == Interrupted:
+		log.Warn("a run was interrupted", "member", entry.Member)
+	case entry.Outcome == Missed:
+		log.Warn("a job has missed its time", "times", times)
+	case entry.Outcome == Unknown:
+		log.Warn("a job may have run for a time that the store has no record of, so it is not started; check, and trigger it if need be", "times", times)
+	case entry.Outcome == Stopped:
+		log.Info("an operator has withdrawn a trigger")
+	case entry.Disabled:
+		log.Debug("skipping a time, as the job is disabled", "times", times)
+	default:
+		log.Info("skipping a time, as the job is still running")
 	}
 }

@@ -24,28 +24,36 @@ type termRunner struct {
 	term   *baton.Term
 	space  baton.Space
 	states []*jobState
+	// loaded is the set of jobs that states has.
+	loaded *jobSet
 	// keep is how many pages each job has.
 	keep int64
 
-	// runs ends when a drain is over. hooks outlasts that, and ends only with the lease.
-	runs, hooks context.Context
+	// stop ends when a drain begins, and runs when it is over. hooks ends only with the lease.
+	stop, runs, hooks context.Context
 	// running counts the goroutines that have yet to send on results.
 	running int
 	results chan result
 
 	// planned and plannedWall are the time of the last plan, by the monotonic clock and the wall clock.
 	planned, plannedWall time.Time
+
+	// requests are those of the last poll, by key.
+	requests map[string]request
+	// polled and savedOutput are when requests were last read, and the output of live runs was last stored.
+	polled, savedOutput time.Time
 }
 
 func newTermRunner(s *Scheduler, term *baton.Term) *termRunner {
 	return &termRunner{
 		Scheduler: s, term: term, space: term.Space(spaceName), results: make(chan result, batchLength),
-		keep: min(max(groupPages/int64(len(s.jobs)), minPages), maxPages), planned: time.Now(), plannedWall: s.now(),
+		planned: time.Now(), plannedWall: s.now(), savedOutput: time.Now(),
 	}
 }
 
 func (s *termRunner) work(stop context.Context) error {
 	var stopRuns, stopHooks context.CancelCauseFunc
+	s.stop = stop
 	s.runs, stopRuns = s.term.Drain(stop, s.member.Config().StopTimeout)
 	s.hooks, stopHooks = s.term.Drain(stop, math.MaxInt64)
 	cancel := func(cause error) { stopRuns(cause); stopHooks(cause) }
@@ -61,8 +69,14 @@ func (s *termRunner) work(stop context.Context) error {
 		if err = s.commit(writes); err == nil {
 			err = s.watchMarks(writes, now)
 		}
-		if err == nil {
-			s.await(stop.Done(), time.After(s.sleep(now)))
+		switch {
+		case err != nil:
+		case s.set.Load() != s.loaded:
+			err = s.load(writes)
+		case s.untilPoll() <= 0:
+			err = s.poll(stop)
+		default:
+			s.await(stop.Done(), time.After(min(s.sleep(now), s.untilPoll())))
 		}
 	}
 	if s.running > 0 && err == nil && s.runs.Err() == nil {
@@ -75,10 +89,18 @@ func (s *termRunner) work(stop context.Context) error {
 		if s.running == 0 {
 			return err
 		}
-		if err != nil {
+		switch {
+		case err != nil:
 			cancel(err)
+			s.await(nil, nil)
+		case s.runs.Err() != nil:
+			s.await(nil, nil)
+		case s.untilPoll() <= 0:
+			// An operator may want to stop the run that holds a handover up.
+			err = s.poll(s.runs)
+		default:
+			s.await(nil, time.After(s.untilPoll()))
 		}
-		s.await(nil, nil)
 	}
 }
 
@@ -104,24 +126,46 @@ func (s *termRunner) commit(writes context.Context) error {
 	for _, j := range s.states {
 		if len(j.claimed) > 0 {
 			claiming = append(claiming, j)
-		} else if j.dirty {
+		} else if j.dirty || len(j.served) > 0 {
 			others = append(others, j)
 		}
 	}
 	for batch := range slices.Chunk(append(claiming, others...), batchLength) {
-		var values []baton.Value
-		for _, j := range batch {
-			values = append(values, j.flush(j.Name, s.keep)...)
-		}
-		if err := s.space.Put(writes, values...); err != nil {
+		if err := s.commitBatch(writes, batch); err != nil {
 			return err
 		}
-		for _, j := range batch {
-			s.start(j)
-			j.dirty, j.claimed, j.interrupted = false, nil, nil
+	}
+	s.states = slices.DeleteFunc(s.states, func(j *jobState) bool { return !j.Retired.IsZero() && len(j.Open) == 0 && len(j.Owed) == 0 })
+	return nil
+}
+
+// commitBatch writes in an order that a successor can make sense of, wherever it is cut short.
+func (s *termRunner) commitBatch(writes context.Context, batch []*jobState) error {
+	// Whoever sees that a run has ended finds its output.
+	if err := s.storeOutputs(writes, batch); err != nil {
+		return err
+	}
+	var records, taken, served []baton.Value
+	for _, j := range batch {
+		records = append(records, j.flush(j.Name, s.keep)...)
+		taken = append(taken, j.taken.flush(j.Name)...)
+		for _, key := range j.served {
+			served = append(served, baton.Value{Key: key})
 		}
 	}
-	return nil
+	if err := s.space.Put(writes, records...); err != nil {
+		return err
+	}
+	// A trigger is claimed by this write. Until then a successor knows that it has not started.
+	if err := s.term.Space(triggerSpace).Put(writes, taken...); err != nil {
+		return err
+	}
+	for _, j := range batch {
+		s.startReports(j)
+		s.startRuns(j)
+		j.dirty, j.claimed, j.served = false, nil, nil
+	}
+	return s.term.Space(requestSpace).Put(writes, served...)
 }
 
 // sleep returns the time until a job is next due. One that was due at the last
@@ -136,12 +180,13 @@ func (s *termRunner) sleep(planned time.Time) time.Duration {
 	return min(wake.Sub(s.now()), longestSleep)
 }
 
-// await waits for a result, the stop or the timer, and then takes in every result that is ready.
+// await waits for a result, the stop, other jobs or the timer, and then takes in every result that is ready.
 func (s *termRunner) await(stop <-chan struct{}, timeUp <-chan time.Time) {
 	select {
 	case r := <-s.results:
 		s.take(r)
 	case <-stop:
+	case <-s.replaced:
 	case <-timeUp:
 	}
 	for len(s.results) > 0 {
@@ -150,10 +195,19 @@ func (s *termRunner) await(stop <-chan struct{}, timeUp <-chan time.Time) {
 }
 
 func (s *termRunner) take(r result) {
-	if r.job != nil {
-		r.job.finish(r.run, r.ended)
+	j := r.job
+	switch {
+	case r.run != nil:
+		j.live = slices.DeleteFunc(j.live, func(run *liveRun) bool { return run == r.run })
+		j.keepOutput(r.entry, r.run.output, r.ended)
+		j.finish(r.entry, r.ended)
+		if r.report != nil {
+			// The run's goroutine goes on, and sends another result.
+			j.owe(r.report)
+			return
+		}
+	case r.report != nil:
+		j.settle(r.report)
 	}
-	if !r.hookFollows {
-		s.running--
-	}
+	s.running--
 }

@@ -1,0 +1,47 @@
+package cron
+
+import (
+	"context"
+	"sync"
+
+	"github.com/baton-ha/baton"
+)
+
+// peers is what a scheduler knows of the other members' jobs.
+type peers struct {
+	mu         sync.Mutex
+	candidates []baton.Candidate
+	logged     map[peer]bool
+}
+
+type peer struct{ id, digest string }
+
+// watchPeers compares the members' jobs with this one's, until ctx is done.
+func (s *Scheduler) watchPeers(ctx context.Context) {
+	for candidates := range s.member.Group().Candidates(ctx) {
+		s.peers.mu.Lock()
+		s.peers.candidates = candidates
+		s.peers.mu.Unlock()
+		s.comparePeers()
+	}
+}
+
+// comparePeers logs and counts the members whose jobs differ.
+func (s *Scheduler) comparePeers() {
+	s.peers.mu.Lock()
+	defer s.peers.mu.Unlock()
+	own, differing, count := s.set.Load().digest, make(map[peer]bool), 0.0
+	for _, candidate := range s.peers.candidates {
+		p := peer{candidate.ID, candidate.Metadata[metadataKey]}
+		if p.digest == own {
+			continue
+		}
+		differing[p], count = true, count+1
+		if !s.peers.logged[p] {
+			s.log.Warn("a member has other jobs, settings or time zones, so what runs depends on who is active; give all members the same",
+				"member", p.id, "its_jobs", p.digest, "own_jobs", own)
+		}
+	}
+	s.peers.logged = differing
+	s.metrics.differing.Set(count)
+}
