@@ -85,7 +85,9 @@ func TestAGroupWithTasksIsNotMovedButIsRemoved(t *testing.T) {
 	worker.Signal(syscall.SIGTERM)
 	worker.ExitCode()
 	z.MustOperate("remove", "--yes")
-	assertEqual(t, "the groups' nodes", z.Baton("zk", "ls", "/baton").Stdout(), "")
+	groups, _, err := z.server.Admin(t).Children(filepath.Dir(z.node("")))
+	testenv.Must(t, err)
+	assertEqual(t, "the nodes that are left", strings.Join(groups, " "), "")
 }
 
 func TestRemoveAsksFirstAndOutwaitsADeadHolder(t *testing.T) {

@@ -34,7 +34,6 @@ func assertNoSecret(t *testing.T, where, text string) {
 func TestDigestCredentialsLockEveryNodeAndOutliveReconnectsAndExpiry(t *testing.T) {
 	t.Parallel()
 	server := testenv.SharedZooKeeper(t)
-	server.Admin(t).Put("/test", "")
 	z := onServer(t, server, sturdy)
 	relay, through := z.relayed(t)
 	z.Env = []string{"BATON_AUTH=billing:" + password}
@@ -92,7 +91,6 @@ func TestDigestCredentialsLockEveryNodeAndOutliveReconnectsAndExpiry(t *testing.
 func TestCredentialsInTheURLStayOutOfTheCommandsEnvironment(t *testing.T) {
 	t.Parallel()
 	z := onZooKeeper(t, lease)
-	z.server.Admin(t).Put("/test", "")
 	plain := z.Store
 	z.Store = strings.Replace(plain, "zk://", "zk://billing:hunter2@", 1)
 	p := z.Baton("run", "--group=g", "env")
@@ -105,7 +103,6 @@ func TestCredentialsInTheURLStayOutOfTheCommandsEnvironment(t *testing.T) {
 func TestCredentialsMayComeFromAPipe(t *testing.T) {
 	t.Parallel()
 	z := onZooKeeper(t, lease)
-	z.server.Admin(t).Put("/test", "")
 	start := func(args ...string) *testenv.Process {
 		cmd := cluster.Command(z.Binary, args...)
 		cmd.Env = append(cmd.Env, "BATON_STORE="+z.Store, "BATON_AUTH_FILE=/dev/stdin")

@@ -92,6 +92,10 @@ func SharedZooKeeper(t testing.TB) *ZooKeeper {
 		z.JavaFlags = append(z.JavaFlags, sharedJavaFlags...)
 		z.Start(t)
 		z.Await(t)
+		// A test with credentials would otherwise make the chroots' parent, and close it to the others.
+		admin := z.Admin(t)
+		defer admin.session.close()
+		admin.Put("/test", "")
 		return z
 	})
 }
