@@ -41,7 +41,17 @@ type diagnosis struct {
 }
 
 func (d diagnosis) result() (Condition, string) {
+	holder := slices.IndexFunc(d.seen.Members, func(m format.Member) bool { return d.record.HeldBy(m.Process, d.record.Token) })
+	// A holder joins the line again only once its term is over.
+	gaveUp := holder >= 0 && d.Members[holder].Joined.After(d.record.Since)
+	if d.Active == nil && holder >= 0 && !gaveUp {
+		// It has probably died, and is listed only until its session expires.
+		d.Members = slices.Delete(slices.Clone(d.Members), holder, holder+1)
+	}
 	switch {
+	case d.Active != nil && gaveUp && !d.Members[holder].Healthy:
+		return ConditionDown, fmt.Sprintf("%s has stopped without releasing the role (%s); mend that, while the others wait out its lease",
+			d.Active.ID, d.Members[holder].Reason)
 	case d.Stale:
 		return ConditionUnknown, "the server that answered has no quorum; bring more of the ensemble back"
 	case d.Active != nil && d.Active.Starting && len(d.Unfenced) > 0:

@@ -147,7 +147,7 @@ func TestStatus(t *testing.T) {
 		assertEqual(t, "the store", status.Store, regexp.MustCompile(`\w+@`).ReplaceAllString(c.Store, ""))
 		assertEqual(t, "the active member", *status.Active, baton.Active{ID: "a", Token: term.Token, Address: "127.0.0.1:8080", Since: status.Active.Since})
 
-		table := c.Baton("status")
+		table := c.Operate("status")
 		assertEqual(t, "the exit code", table.ExitCode(), 0)
 		assertContains(t, table.Stdout(), status.Store, "Group:  billing", `evil=\x1b[2J zone=a,b`)
 		if !regexp.MustCompile(`\na +active .*\nb +standby .*\nc +standby `).MatchString(table.Stdout()) {

@@ -143,7 +143,7 @@ func assertCommandsShowStaleData(t *testing.T, z zooCluster, token int64) {
 		code            int
 	}{
 		{"status --group " + cluster.Group, fmt.Sprintf("last known: a, token %d", token), 4},
-		{"status", "Active: unknown", 0},
+		{"status", "has no quorum; bring more", 0},
 		{"status --group other", "", 1},
 		{"history --json --group " + cluster.Group, `"stale": true`, 0},
 		{"zk get --json /config", `"stale": true`, 0},

@@ -215,7 +215,7 @@ func TestACommandIsCheckedOnlyWhileItRunsAndAfterItsGrace(t *testing.T) {
 	c.AssertGone(first)
 	c.AwaitMembers("a", "b", "c")
 	c.Guard("a") // The checks that hung are gone.
-	if ended := c.History()[0]; ended.Ended.Sub(ended.Started) < 300*time.Millisecond || ended.Reason != "the member is unhealthy" {
+	if ended := c.History()[0]; ended.Ended.Sub(ended.Started) < 300*time.Millisecond || !ended.Failed || ended.Reason != "the health check failed: no answer within 1s" {
 		t.Errorf("the first term was %+v", ended)
 	}
 	assertEqual(t, "who checked", fmt.Sprint(slices.Compact(log.lines())), "[a check]")

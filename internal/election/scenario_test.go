@@ -211,6 +211,8 @@ func (m *member) command(verb string, words []string) {
 		m.step(election.Leave{})
 	case "falls-ill", "recovers":
 		m.step(election.Health{Healthy: verb == "recovers"})
+	case "warns":
+		m.step(election.Describe{Warning: strings.Join(words, " ")})
 	case "finishes", "fails":
 		m.validUntil = 0
 		m.step(election.WorkEnded{Clean: verb == "finishes"})

@@ -70,6 +70,10 @@ func describeCall(call election.Call, reply election.Reply) string {
 		}
 	case election.OpCandidates:
 		result = ": " + processes(reply.Candidates)
+	case election.OpRegister:
+		if call.Member.Warning != "" {
+			text += " with the warning " + call.Member.Warning
+		}
 	case election.OpUnregister:
 		text += " " + call.Registration.Process
 	case election.OpWatch:
