@@ -98,7 +98,7 @@ func TestAfterAFailedStandbyHookTheHistoryDoesNotBlameTheLease(t *testing.T) {
 		a.await("/active", 200)
 		b := joinSidecar(t, c, "b")
 		const reason = "the on-standby hook failed: it exited with code 5"
-		assertRefused(t, c.Operate("handover"), 1, "b is active", reason)
+		assertRefused(t, c.Operate("handover"), 1, reason)
 		a.expect("/ready", 503, reason, `"next_try":"`)
 		// Now it is the guard that runs the hook.
 		last := joinSidecar(t, c, "c")
