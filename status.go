@@ -29,6 +29,8 @@ type Status struct {
 	CordonNotes map[string]Note `json:"cordon_notes,omitempty"`
 	// Active is nil if no term is valid, or if the status is stale.
 	Active *Active `json:"active"`
+	// LastToken is that of the latest term, which may be over, or zero if there has been none.
+	LastToken int64 `json:"last_token,omitempty"`
 	// Stale is set if a server without a quorum has answered, which needs [WithReadOnly]. Anything may
 	// have changed since that server was cut off, so nobody is known to be active, or not to be.
 	Stale bool `json:"stale,omitempty"`
@@ -177,7 +179,7 @@ func (g *Group) statusOf(seen inspection) Status {
 		r = *seen.Record
 	}
 	status := Status{
-		Store: g.store.Name(), Group: g.Name(), Paused: r.Policy.Paused, Stale: seen.stale,
+		Store: g.store.Name(), Group: g.Name(), Paused: r.Policy.Paused, Stale: seen.stale, LastToken: r.Token,
 		Cordoned: append([]string{}, r.Policy.Cordoned...), Members: []MemberStatus{},
 		PauseNote: seen.note(group.PauseNote), SharedIDs: sharedIDs(seen.Members),
 	}

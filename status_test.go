@@ -82,7 +82,7 @@ func TestAFailingCheckSaysHowAndSinceWhen(t *testing.T) {
 		expect("the health check failed")
 
 		history, err := a.Group().History(anHour(t))
-		if must(t, err); len(history) != 1 || !history[0].Failed || !history[0].Clean || history[0].Reason != "the health check failed: the disk is full" {
+		if must(t, err); len(history) != 1 || statusNow(t, store).LastToken != term.Token() || !history[0].Failed || !history[0].Clean || history[0].Reason != "the health check failed: the disk is full" {
 			t.Errorf("the history is %+v", history)
 		}
 		service.set(nil)
