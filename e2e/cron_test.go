@@ -234,8 +234,9 @@ BATON_NAME=broken
 * * * * * ? exit 7 # hunter
 `, "\n", "\r\n")
 	a := joinCron(c, "a", nil, "--crontab", writeFile(t, crontab), "--http", address)
-	awaitOutput(t, a, "greet +05:30 [ a b ] "+home+" 100% in\nput\n")
-	awaitOutput(t, a, "broken failed with 7\n")
+	a.AwaitLog(`job=greet line="greet +05:30 [ a b ] ` + home + ` 100% in"`)
+	a.AwaitLog("job=greet line=put")
+	a.AwaitLog(`job=broken hook=on-failure line="broken failed with 7"`)
 	assertEqual(t, "the exit code", awaitEntry(t, c, cron.Failed).ExitCode, 7)
 	awaitEntry(t, c, cron.Succeeded)
 	_, metrics := testenv.Fetch("GET", "http://"+address+"/metrics", "")
@@ -263,7 +264,7 @@ func TestASystemCrontabRunsEachJobAsItsUser(t *testing.T) {
 		assertRefused(t, c.Baton(append(run, "--system-crontab")...), 2, "only root")
 		return
 	}
-	awaitOutput(t, joinCron(c, "a", nil, "--crontab", crontab, "--system-crontab"), "nobody nobody []\n")
+	joinCron(c, "a", nil, "--crontab", crontab, "--system-crontab").AwaitLog(`line="nobody nobody []"`)
 }
 
 func TestCronNextAndRefusals(t *testing.T) {
@@ -282,6 +283,8 @@ func TestCronNextAndRefusals(t *testing.T) {
 		"--from":                    {"next", "--from=01/02/2027", "@daily"},
 		"line 3":                    {"run", "--group=g", "--crontab", bad},
 		"no job to run":             {"run", "--group=g", "--schedule=@daily"},
+		"there is no job in":        {"run", "--group=g", "--crontab", t.TempDir()},
+		"bad --keep-output":         {"run", "--group=g", "--schedule=@daily", "--keep-output=1G", "--", "true"},
 		"drop --schedule":           {"run", "--group=g", "--crontab", bad, "--", "true"},
 		"bad --overlap":             {"run", "--group=g", "--schedule=@daily", "--overlap=queue", "--", "true"},
 		"was not found":             {"run", "--group=g", "--schedule=@daily", "--", "no-such-program"},

@@ -126,6 +126,60 @@ func TestThePackageInstallsAndFailsOver(t *testing.T) {
 	assertContains(t, z.Baton("status", "--config", example).Stdout(), "Group:  billing")
 }
 
+// unitLines returns the command lines of a key of the packaged unit, as systemd would give them to a shell.
+func unitLines(t *testing.T, c *cluster.Cluster, key, config string) (commands []string) {
+	for _, line := range regexp.MustCompile(`(?m)^`+key+`=(.*)`).FindAllStringSubmatch(testenv.ReadSource(t, "packaging/baton@.service"), -1) {
+		commands = append(commands, "exec "+strings.NewReplacer("/usr/bin/baton", c.Binary, "/etc/baton/%i.yaml", config).Replace(line[1]))
+	}
+	return commands
+}
+
+func TestTheUnitRunsAndReloadsCronAndWorkers(t *testing.T) {
+	t.Parallel()
+	c, log, folder := onZooKeeper(t, endless).Cluster, newHookLog(t), t.TempDir()
+	// configure gives a packaged example this test's store and group, and other values.
+	configure := func(name string, replacements ...string) string {
+		replacer := strings.NewReplacer(append(replacements, "zk://zk1,zk2,zk3/prod", c.Store+"\nid: "+name+"\nlease: 10m")...)
+		saveText(t, filepath.Join(folder, name), replacer.Replace(testenv.ReadSource(t, "packaging/"+name+".yaml")))
+		return filepath.Join(folder, name)
+	}
+	start := func(config string) *testenv.Process {
+		return c.Launch(filepath.Base(config), cluster.Command("sh", "-c", unitLines(t, c, "ExecStart", config)[0]))
+	}
+	reload := func(p *testenv.Process, config string) (last *testenv.Process) {
+		for _, line := range unitLines(t, c, "ExecReload", config) {
+			cmd := cluster.Command("sh", "-c", line)
+			cmd.Env = append(cmd.Env, fmt.Sprint("MAINPID=", p.PID()))
+			if last = testenv.Start(t, cmd); last.ExitCode() != 0 {
+				break
+			}
+		}
+		return last
+	}
+
+	first, second := writeFile(t, "* * * * * ? "+log.note("first")), writeFile(t, "bad")
+	config := configure("cron", "/etc/baton/nightly.d", first, "mode: cron", "")
+	member := start(config)
+	awaitNote(t, log, "cron first")
+	configure("cron", "/etc/baton/nightly.d", second, "10s", "20s")
+	assertRefused(t, reload(member, config), 2, second+": line 1")
+	member.AwaitLog("the old jobs stay")
+	saveText(t, second, "* * * * * ? "+log.note("second"))
+	assertEqual(t, "the reload's exit code", reload(member, config).ExitCode(), 0)
+	awaitNote(t, log, "cron second")
+	member.AwaitLog("need a restart: stop-timeout")
+
+	config = configure("task-worker", "thumbs\n", cluster.Group+"\n", "/opt/thumbs/thumbnail", "rev")
+	worker := start(config)
+	worker.AwaitLog("joined")
+	assertEqual(t, "the reload's exit code", reload(worker, config).ExitCode(), 0)
+	assertEqual(t, "the result", task(c, "result", "--wait=30s", strings.TrimSpace(task(c, "submit", "abc\n").Stdout())).Stdout(), "cba\n")
+
+	assertRefused(t, c.Baton("run", "--config", config), 2, "use baton start")
+	assertRefused(t, c.Baton("start", "--config", writeFile(t, "mode: worker")), 2, "use run, cron or task-worker")
+	assertRefused(t, c.Baton("start", "--config", writeFile(t, "concurrency: 2")), 2, "add 'mode: task-worker'")
+}
+
 func TestPackagedGroupsCannotReadEachOthersSecrets(t *testing.T) {
 	t.Parallel()
 	if os.Geteuid() != 0 {

@@ -76,11 +76,15 @@ func TestTheCommandCannotReadThePasswordFromBaton(t *testing.T) {
 				cmd.Env = []string{"PATH=/usr/bin:/bin", "GORACE=atexit_sleep_ms=0", "BATON_GROUP=" + name, "INSPECT=" + inspectAncestors, test.variable}
 				p := testenv.Start(t, cmd)
 				done := regexp.MustCompile(`inspected by \d+\.`)
-				testenv.Wait(t, "the command's report", func() bool { return done.MatchString(p.Stdout()) })
+				report := p.Stdout
+				if name == "cron" {
+					report = p.Stderr
+				}
+				testenv.Wait(t, "the command's report", func() bool { return done.MatchString(report()) })
 				p.Signal(syscall.SIGTERM)
 				p.ExitCode()
-				assertNoSecret(t, "what the command read", p.Stdout())
-				return done.Split(p.Stdout(), 2)[0]
+				assertNoSecret(t, "what the command read", report())
+				return done.Split(report(), 2)[0]
 			}
 			assertEqual(t, "the number of processes with closed memory", strings.Count(inspect(command(baton)), "memory closed"), 2)
 			if os.Geteuid() == 0 {

@@ -1,4 +1,5 @@
 # Copy this to /etc/baton/GROUP.yaml. Each key is a flag of baton run.
+# For scheduled jobs see cron.yaml, and for tasks task-worker.yaml.
 # Put BATON_AUTH=user:password in /etc/baton/GROUP.env.
 store: zk://zk1,zk2,zk3/prod
 # For a ZooKeeper that demands Kerberos:

@@ -145,7 +145,7 @@ func root() *cli.Command {
 
 Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member, 4 a stale status.`,
 		Commands: []*cli.Command{
-			runCommand(), lockCommand(), cronCommand(), taskCommand(), statusCommand(), historyCommand(), watchCommand(), uiCommand(),
+			runCommand(), startCommand(), lockCommand(), cronCommand(), taskCommand(), statusCommand(), historyCommand(), watchCommand(), uiCommand(),
 			handoverCommand(), cordonCommand(), uncordonCommand(), pauseCommand(), resumeCommand(), fencedCommand(),
 			moveCommand(), removeCommand(), zkCommand(), doctorCommand(), demoCommand(),
 		},

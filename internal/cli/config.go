@@ -14,13 +14,21 @@ import (
 	"github.com/baton-ha/baton/internal/cli/configfile"
 )
 
-// commandKey is the one key of a config file that is not a flag. A command's Metadata has its value.
-const commandKey = "command"
+// These are the keys of a config file that are not flags.
+const commandKey, modeKey = "command", "mode"
+
+// configSettings is where a command's Metadata has its config file's values.
+const configSettings = "config settings"
+
+func configOf(c *cli.Command) map[string][]string {
+	settings, _ := c.Metadata[configSettings].(map[string][]string)
+	return settings
+}
 
 // configKeys are the settings of a member and a dashboard. The flags of an
 // operator's one action, such as --force, do not belong in a file.
 func configKeys() map[string]configfile.Kind {
-	keys := map[string]configfile.Kind{commandKey: configfile.Words}
+	keys := map[string]configfile.Kind{commandKey: configfile.Words, modeKey: configfile.Text}
 	for _, flag := range slices.Concat(runCommand().Flags, cronRunCommand().Flags, zkLatchCommand().Flags, taskWorkerCommand().Flags, uiCommand().Flags) {
 		switch name := flag.Names()[0]; flag.(type) {
 		case *cli.BoolFlag:
@@ -51,7 +59,10 @@ func applyConfig(c *cli.Command) (applied []string, err error) {
 	if checks := append(slices.Clone(probeFlags), "no-health"); slices.ContainsFunc(checks, c.IsSet) {
 		maps.DeleteFunc(settings, func(key string, _ []string) bool { return slices.Contains(checks, key) })
 	}
-	c.Metadata[commandKey] = settings[commandKey]
+	c.Metadata[configSettings] = settings
+	if err := checkMode(c); err != nil {
+		return nil, err
+	}
 	for _, flag := range c.Flags {
 		name := flag.Names()[0]
 		// The secret in the environment stands for a flag too.
@@ -88,6 +99,5 @@ func commandOf(c *cli.Command) []string {
 	if c.Args().Present() {
 		return c.Args().Slice()
 	}
-	command, _ := c.Metadata[commandKey].([]string)
-	return command
+	return configOf(c)[commandKey]
 }

@@ -5,7 +5,6 @@ package cli
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/urfave/cli/v3"
@@ -30,8 +29,8 @@ func cronCommand() *cli.Command {
 
 func scheduleFlags() []cli.Flag {
 	return category("Job",
-		listFlag("crontab", "a crontab `FILE` of jobs; may be repeated"),
-		boolFlag("system-crontab", "the crontab names a user before each command, as /etc/crontab does"),
+		listFlag("crontab", "a crontab `FILE` of jobs, or a folder of them; may be repeated"),
+		boolFlag("system-crontab", "the crontab names a user before each command, as in /etc/crontab and /etc/cron.d"),
 		fallback("the host's", stringFlag("zone", "", "the time `ZONE` of the schedule, such as Europe/Paris")),
 		stringFlag("dialect", "", "the `NAME` of the schedule's dialect: unix, spring or quartz; needed only where they differ"))
 }
@@ -42,7 +41,8 @@ func cronRunCommand() *cli.Command {
 		Usage:     "run a command on a schedule, or a crontab, while this member is active",
 		ArgsUsage: "[-- COMMAND [ARGUMENT...]]",
 		Description: `Start the same line on every host. Each scheduled time starts once, on the active
-member. A handover gives running jobs --stop-timeout to finish.
+member. A handover gives running jobs --stop-timeout to finish. HUP reloads the jobs,
+and leaves running ones alone. Each line of their output goes to the log.
 
 A job gets BATON_JOB, BATON_SCHEDULED_TIME and BATON_ATTEMPT, and the variables of
 baton run. In a crontab, a line such as BATON_TIME_LIMIT=10m overrides a job flag for
@@ -59,7 +59,8 @@ Examples:
 			boolFlag("rerun", "start an interrupted run again, twice at most"),
 			stringFlag("overlap", string(cron.OverlapWait), "the `POLICY` for a time that comes during a run: wait, skip or allow"),
 			stringFlag("time-limit", "", "the `TIME` after which a run gets TERM, and 5 s later KILL"),
-			stringFlag("on-failure", "", "a shell `COMMAND` for a run that failed, timed out or was interrupted"))),
+			stringFlag("keep-output", "", "store this `SIZE` of the end of a run's output, such as 64K, for baton cron logs; it may hold secrets"),
+			stringFlag("on-failure", "", "a shell `COMMAND` for a run that failed, timed out, was interrupted or was missed; the end of the output is its stdin"))),
 		Action: cronRun,
 	}
 }
@@ -69,36 +70,27 @@ func cronRun(ctx context.Context, c *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	commands, warnings, err := cronCommands(c, commandOf(c))
+	commands, warnings, err := cronCommands(c, false)
 	if err != nil {
 		return err
 	}
-	return supervise(ctx, c, config, func(supervisor *supervisor.Supervisor) ([]prometheus.Collector, error) {
-		m := supervisor.Member()
-		jobs := make([]cron.Job, len(commands))
-		for i, command := range commands {
-			jobs[i] = command.job(supervisor, m, config.Hooks.Timeout)
-		}
-		s, err := cron.New(m, jobs...)
+	return supervise(ctx, c, config, func(sup *supervisor.Supervisor, a *preparedMember) error {
+		launcher := cronLauncher{supervisor: sup, mailer: newMailer(sup, config), hookTimeout: config.Hooks.Timeout}
+		scheduler, err := cron.New(a.member, launcher.jobs(commands)...)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		log := m.Logger()
-		for _, warning := range warnings {
-			log.Warn(warning)
+		launcher.announce(commands, warnings)
+		sup.SetJobs(scheduler.Work)
+		sup.OnReload(func() { launcher.reload(c, scheduler) })
+		run := a.run
+		a.collectors, a.run = []prometheus.Collector{scheduler.Collector()}, func() error {
+			defer launcher.mailer.flush(a.member.Logger())
+			return run()
 		}
-		for _, command := range commands[:min(len(commands), maxAnnounced)] {
-			if next := command.Times.Next(time.Now()); !next.IsZero() {
-				log.Info("scheduled", "job", command.Name, "schedule", command.Times.String(), "next", next.Format(time.RFC3339))
-			}
-		}
-		supervisor.SetJobs(s.Work)
-		return []prometheus.Collector{s.Collector()}, nil
+		return nil
 	})
 }
-
-// maxAnnounced keeps a long crontab from flooding the log.
-const maxAnnounced = 100
 
 // jobSettings checks the job flags that a command has, and returns them as text too.
 func jobSettings(c *cli.Command) (settings crontab.Settings, given map[string]string, err error) {

@@ -4,24 +4,17 @@ package cli
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"os/user"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/cron"
 	"github.com/baton-ha/baton/internal/cli/crontab"
-	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/supervisor"
 	"github.com/baton-ha/baton/internal/supervisor/guard"
 )
@@ -32,18 +25,22 @@ type cronCommandJob struct {
 	process guard.Job
 }
 
-// cronCommands returns the one job of --schedule, or those of --crontab.
-func cronCommands(c *cli.Command, args []string) (jobs []cronCommandJob, warnings []string, err error) {
+// cronCommands returns the one job of --schedule, or those of --crontab. again is set for a reload.
+func cronCommands(c *cli.Command, again bool) (jobs []cronCommandJob, warnings []string, err error) {
+	args := commandOf(c)
 	switch expression := text(c, "schedule"); {
 	case len(crontabPaths(c)) == 0 && (expression == "" || len(args) == 0):
 		return nil, nil, usagef("there is no job to run; give --schedule 'EXPRESSION' and a command after --, or --crontab FILE")
 	case len(crontabPaths(c)) == 0:
 		job, err := singleJob(c, expression, args)
-		return []cronCommandJob{job}, nil, err
+		if err == nil && job.Times.Never() {
+			warnings = []string{crontab.NeverFires(job.Times)}
+		}
+		return []cronCommandJob{job}, warnings, err
 	case expression != "" || len(args) > 0 || text(c, "name") != "":
 		return nil, nil, usagef("--crontab has the schedules, names and commands; drop --schedule, --name and the command")
 	}
-	return crontabCommands(c)
+	return crontabCommands(c, again)
 }
 
 // crontabPaths takes a lone empty value for none, so that one can undo the config file's.
@@ -57,52 +54,36 @@ func crontabPaths(c *cli.Command) (paths []string) {
 	return paths
 }
 
-// crontabCommands reads the files together. Each has its own variables.
-func crontabCommands(c *cli.Command) (jobs []cronCommandJob, warnings []string, err error) {
-	paths := crontabPaths(c)
-	if err := refuseSameFile(paths); err != nil {
-		return nil, nil, err
-	}
+func crontabCommands(c *cli.Command, again bool) (jobs []cronCommandJob, warnings []string, err error) {
 	_, defaults, err := jobSettings(c)
 	if err != nil {
 		return nil, nil, err
 	}
-	options := crontab.Options{System: c.Bool("system-crontab"), Defaults: defaults}
-	for _, path := range paths {
-		content, err := storeurl.ReadText(path)
+	paths := crontabPaths(c)
+	table, err := crontab.Read(paths, crontab.Options{System: c.Bool("system-crontab"), Defaults: defaults, Again: again})
+	if err != nil {
+		return nil, nil, badUsage(err)
+	}
+	for _, job := range table.Jobs {
+		process, err := crontabProcess(job)
 		if err != nil {
-			return nil, nil, usagef("bad --crontab: %w", err)
+			return nil, nil, usagef("%s: line %d: %w", job.Path, job.Line, err)
 		}
-		options.Path = path
-		file, err := crontab.Parse(content, options)
-		if err != nil {
-			return nil, nil, usagef("%s: %w", path, err)
+		jobs = append(jobs, cronCommandJob{job, process})
+	}
+	if warnings = table.Warnings; len(jobs) == 0 {
+		none := "there is no job in " + strings.Join(paths, " or ") + "; add a line such as: 30 2 * * * /usr/local/bin/backup"
+		// A reload must end the last job too, once its line is gone.
+		if warnings = append([]string{none}, warnings...); !again {
+			return nil, nil, usagef("%s", strings.Join(warnings[:min(len(warnings), 4)], "\n"))
 		}
-		options.Earlier = append(options.Earlier, file.Jobs...)
-		for _, warning := range file.Warnings {
-			warnings = append(warnings, path+": "+warning)
-		}
-		for _, job := range file.Jobs {
-			process, err := crontabProcess(job)
-			if err != nil {
-				return nil, nil, usagef("%s: line %d: %w", path, job.Line, err)
-			}
-			jobs = append(jobs, cronCommandJob{job, process})
+	}
+	if slices.ContainsFunc(jobs, func(job cronCommandJob) bool { return len(job.Mail.To) > 0 }) {
+		if _, err := findSendmail(); err != nil {
+			warnings = append(warnings, "MAILTO is set, but "+err.Error())
 		}
 	}
 	return jobs, warnings, nil
-}
-
-// refuseSameFile leaves a file that cannot be found to its reader.
-func refuseSameFile(paths []string) error {
-	files := make([]os.FileInfo, len(paths))
-	for i, path := range paths {
-		files[i], _ = os.Stat(path)
-		if first := slices.IndexFunc(files[:i], func(file os.FileInfo) bool { return os.SameFile(file, files[i]) }); first >= 0 {
-			return usagef("--crontab %s and %s are the same file, whose jobs would run twice; keep one", paths[first], path)
-		}
-	}
-	return nil
 }
 
 func singleJob(c *cli.Command, expression string, args []string) (job cronCommandJob, err error) {
@@ -110,7 +91,9 @@ func singleJob(c *cli.Command, expression string, args []string) (job cronComman
 		return job, err
 	}
 	job.Schedule, job.Script = expression, strings.Join(args, " ")
-	job.Name = cmp.Or(job.Name, job.DefaultName(job.Script))
+	if job.Name == "" {
+		job.Name, job.Label = job.DefaultName(job.Script), crontab.ProgramOf(args)
+	}
 	if job.Times, err = job.ParseSchedule(); err != nil {
 		return job, usagef("bad --schedule: %w", err)
 	}
@@ -168,45 +151,4 @@ func crontabProcess(job crontab.Job) (process guard.Job, err error) {
 	}
 	process.Folder, process.Stdin = cmp.Or(job.Env["HOME"], home), []byte(job.Stdin)
 	return process, nil
-}
-
-// job returns the job with functions that launch its processes.
-func (j cronCommandJob) job(sup *supervisor.Supervisor, m *baton.Member, hookTimeout time.Duration) cron.Job {
-	launch := func(ctx context.Context, process guard.Job, run cron.Run, variables ...string) error {
-		process.Env = slices.Concat(process.Env, variables, []string{
-			"BATON_JOB=" + run.Job, "BATON_SCHEDULED_TIME=" + run.Scheduled.Format(time.RFC3339), "BATON_ATTEMPT=" + strconv.Itoa(run.Attempt),
-		})
-		switch exit, err := sup.Launch(ctx, process); {
-		case err != nil:
-			return &cron.CommandError{Cause: err}
-		case exit.Code != 0:
-			return &cron.CommandError{Cause: fmt.Errorf("the command exited with code %d", exit.Code), ExitCode: exit.Code}
-		}
-		return nil
-	}
-	job := j.Settings.Job
-	// The jobs' digest is public, so it takes in the variables' names but not their values.
-	job.Version = fmt.Sprintf("%q", append(slices.Sorted(maps.Keys(j.Env)), j.User, j.Script, j.Stdin, j.FailureScript))
-	job.Do = func(ctx context.Context, run cron.Run) error { return launch(ctx, j.process, run) }
-	if j.FailureScript == "" {
-		return job
-	}
-	hook := j.process
-	hook.Command, hook.Stdin = guard.Shell(j.FailureScript), nil
-	job.FailureTimeout = hookTimeout
-	job.OnFailure = func(ctx context.Context, run cron.Run, failure error) {
-		outcome, code := cron.Failed, ""
-		switch command, ok := errors.AsType[*cron.CommandError](failure); {
-		case ok && command.ExitCode != 0:
-			code = strconv.Itoa(command.ExitCode)
-		case errors.Is(failure, cron.ErrTimeLimit):
-			outcome = cron.TimedOut
-		case errors.Is(failure, cron.ErrInterrupted):
-			outcome = cron.Interrupted
-		}
-		if err := launch(ctx, hook, run, "BATON_OUTCOME="+string(outcome), "BATON_EXIT_CODE="+code); err != nil {
-			m.HookFailed("on-failure", cmp.Or(context.Cause(ctx), err))
-		}
-	}
-	return job
 }

@@ -22,7 +22,7 @@ func cronNextCommand() *cli.Command {
 		Name:      "next",
 		Usage:     "show the next times of a schedule, or check a crontab",
 		ArgsUsage: "'EXPRESSION'",
-		Description: `It needs no store. A schedule that never fires is an error.
+		Description: `It needs no store. A schedule that never fires is an error, or in a crontab a warning.
 
 Examples:
    baton cron next '0/30 * * * * ?'
@@ -41,6 +41,7 @@ type upcoming struct {
 	Weekday string    `json:"weekday"`
 	Zone    string    `json:"zone"`
 	Job     string    `json:"job,omitempty"`
+	Label   string    `json:"label,omitempty"`
 	File    string    `json:"file,omitempty"`
 	Line    int       `json:"line,omitempty"`
 
@@ -64,13 +65,17 @@ func cronNext(_ context.Context, c *cli.Command) error {
 			return err
 		}
 		next := job.Times.Next(from)
-		if next.IsZero() && job.Line > 0 {
+		switch {
+		case !next.IsZero(), job.Line > 0 && job.Times.Never():
+		case job.Line > 0:
 			warn("%s: line %d: the job has no more times", job.Path, job.Line)
-		} else if next.IsZero() {
+		case job.Times.Never():
+			return usagef("the schedule %q never fires, because no date matches it; check the day against the month", job.Times)
+		default:
 			return usagef("the schedule %q never fires after %s; check its year", job.Times, from.Format(time.RFC3339))
 		}
 		for i := 0; i < each && !next.IsZero(); i, next = i+1, job.Times.Next(next) {
-			times = append(times, upcoming{next, next.Weekday().String(), zone.String(), job.Name, job.Path, job.Line, job.Times.String()})
+			times = append(times, upcoming{next, next.Weekday().String(), zone.String(), job.Name, job.Label, job.Path, job.Line, job.Times.String()})
 		}
 	}
 	slices.SortStableFunc(times, func(a, b upcoming) int { return a.Time.Compare(b.Time) })
@@ -78,11 +83,7 @@ func cronNext(_ context.Context, c *cli.Command) error {
 		for _, t := range times {
 			cells := []string{t.Time.Format(time.RFC3339), t.Weekday, t.Zone}
 			if t.Line > 0 {
-				place := "line " + strconv.Itoa(t.Line)
-				if len(crontabPaths(c)) > 1 {
-					place += " of " + t.File
-				}
-				cells = append(cells, t.Job, place, t.schedule)
+				cells = append(cells, t.Job, cmp.Or(t.Label, t.File+":"+strconv.Itoa(t.Line)), t.schedule)
 			}
 			out.row(cells...)
 		}
@@ -92,7 +93,7 @@ func cronNext(_ context.Context, c *cli.Command) error {
 // jobsToShow also returns the default count.
 func jobsToShow(c *cli.Command) ([]cronCommandJob, int, error) {
 	if len(crontabPaths(c)) > 0 && !c.Args().Present() {
-		jobs, warnings, err := crontabCommands(c)
+		jobs, warnings, err := crontabCommands(c, false)
 		for _, warning := range warnings {
 			warn("%s", warning)
 		}

@@ -20,17 +20,17 @@ import (
 	"github.com/baton-ha/baton/internal/supervisor"
 )
 
-// supervise runs a supervisor until it exits. If it has jobs, addJobs gives them to it and returns their metrics.
-func supervise(ctx context.Context, c *cli.Command, config supervisor.Config, addJobs func(*supervisor.Supervisor) ([]prometheus.Collector, error)) error {
+// supervise runs a supervisor until it exits. If it has jobs, addJobs gives them to it, and amends the member.
+func supervise(ctx context.Context, c *cli.Command, config supervisor.Config, addJobs func(*supervisor.Supervisor, *preparedMember) error) error {
 	return join(c, config, func(group *baton.Group, config supervisor.Config) (a preparedMember, err error) {
 		sup, err := supervisor.New(group, config)
 		if err != nil {
 			return a, err
 		}
-		if addJobs != nil {
-			a.collectors, err = addJobs(sup)
-		}
 		a.member, a.run = sup.Member(), func() error { return exitWith(sup.Run(ctx)) }
+		if addJobs != nil {
+			err = addJobs(sup, &a)
+		}
 		return a, err
 	})
 }

@@ -52,7 +52,7 @@ func CutZone(word string) (zone string, found bool) {
 	return zone, found && (strings.EqualFold(name, "CRON_TZ") || strings.EqualFold(name, "TZ"))
 }
 
-// Parse reads an expression, and refuses one that has no time in any year.
+// Parse reads an expression. One that never fires is valid, since that is how people park a job.
 func Parse(expression string, options Options) (*Schedule, error) {
 	if len(expression) > maxLength {
 		return nil, fmt.Errorf("the schedule has %d bytes; keep it within %d", len(expression), maxLength)
@@ -78,9 +78,6 @@ func Parse(expression string, options Options) (*Schedule, error) {
 	}
 	if err != nil {
 		return nil, err
-	}
-	if s.Next(time.Unix(0, 0)).IsZero() {
-		return nil, fmt.Errorf("the schedule %q never fires, because no date matches it; check the day against the month", text)
 	}
 	return s, nil
 }

@@ -68,6 +68,9 @@ func (s *Schedule) Next(after time.Time) time.Time {
 	return time.Unix(next, 0).Add(s.delay).In(s.zone)
 }
 
+// Never reports whether no date matches the schedule, in any year.
+func (s *Schedule) Never() bool { return s.Next(time.Unix(0, 0)).IsZero() }
+
 // stretch is a span of Unix time in which a zone has one offset. Adding the
 // offset gives wall time: what the clock shows, counted as if it were UTC.
 type stretch struct{ start, end, offset int64 }

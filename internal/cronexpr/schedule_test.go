@@ -142,7 +142,6 @@ func TestRefusals(t *testing.T) {
 		"0 0 0 13 * FRI":           {"both 13 and FRI", "either"},
 		"0 0 0 31W * ?":            {"2020-05-29", "Spring skips"},
 		"0 0 0 ? * SUN-SUN":        {"SUN-SAT in Spring", "SUN in Quartz"},
-		"0 0 30 2 *":               {"never fires"},
 		"60 * * * *":               {`"60" is not a valid minute`, "0 to 59"},
 		"+5 * * * *":               {"not a valid minute"},
 		"1,,2 * * * *":             {"not a valid minute"},

@@ -5,7 +5,11 @@ package supervisor
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
+	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/supervisor/guard"
@@ -85,4 +89,29 @@ func (s *Supervisor) Launch(ctx context.Context, job guard.Job) (guard.JobExit, 
 		return exit, ErrCutOff
 	}
 	return exit, err
+}
+
+// LaunchLogged is Launch for a job whose stdout and stderr go to log, line by line, and to run.
+// What the job's orphans print after its end goes only to log.
+func (s *Supervisor) LaunchLogged(ctx context.Context, job guard.Job, log *slog.Logger, run io.Writer) (guard.JobExit, error) {
+	output, jobEnd, err := newOutput(log, run)
+	if err != nil {
+		return guard.JobExit{}, fmt.Errorf("make a pipe for the command's output: %w", err)
+	}
+	s.outputs.Go(output.relay)
+	defer output.finish()
+	return s.Launch(ctx, job.WithOutput(jobEnd))
+}
+
+// flushOutputs gives a slow log a moment for the jobs' last lines.
+func (s *Supervisor) flushOutputs() {
+	flushed := make(chan struct{})
+	go func() {
+		s.outputs.Wait()
+		close(flushed)
+	}()
+	select {
+	case <-flushed:
+	case <-time.After(time.Second):
+	}
 }

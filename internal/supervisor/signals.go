@@ -11,6 +11,9 @@ import (
 	"github.com/baton-ha/baton/internal/supervisor/guard"
 )
 
+// OnReload has HUP call reload, on a standby too. The calls do not overlap. It comes before Run.
+func (s *Supervisor) OnReload(reload func()) { s.reload = reload }
+
 // handleSignals returns a context that ends when baton is told to stop. Other
 // signals go to the command, if one is running.
 func (s *Supervisor) handleSignals(ctx context.Context) context.Context {
@@ -18,9 +21,17 @@ func (s *Supervisor) handleSignals(ctx context.Context) context.Context {
 	guard.Survive(syscall.SIGPIPE)
 	signals := make(chan os.Signal, 16)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
-	if !signal.Ignored(syscall.SIGHUP) {
+	nohup := signal.Ignored(syscall.SIGHUP)
+	if !nohup || s.reload != nil {
 		signal.Notify(signals, syscall.SIGHUP)
 	}
+	// A reload that waits for a disk must not hold up a TERM.
+	reloads := make(chan struct{}, 1)
+	go func() {
+		for range reloads {
+			s.reload()
+		}
+	}()
 	ctx, stop := context.WithCancel(ctx)
 	go func() {
 		defer stop()
@@ -28,8 +39,13 @@ func (s *Supervisor) handleSignals(ctx context.Context) context.Context {
 			switch {
 			case sig == syscall.SIGINT && ctx.Err() != nil:
 				s.tellGuard(guard.Request{Kind: guard.RequestKill})
-			case sig == syscall.SIGINT, sig == syscall.SIGTERM, sig == syscall.SIGHUP && s.terminal && !hasTerminal():
+			case sig == syscall.SIGINT, sig == syscall.SIGTERM, sig == syscall.SIGHUP && !nohup && s.terminal && !hasTerminal():
 				stop()
+			case sig == syscall.SIGHUP && s.reload != nil:
+				select {
+				case reloads <- struct{}{}:
+				default: // The one that waits will read the same files.
+				}
 			default:
 				s.tellGuard(guard.Request{Kind: guard.RequestSignal, Signal: sig.(syscall.Signal)})
 			}

@@ -78,6 +78,9 @@ type Supervisor struct {
 	jobs func(context.Context, *baton.Term) error
 	// jobStep is the latest step that takes jobs.
 	jobStep atomic.Pointer[jobStep]
+	outputs sync.WaitGroup
+	// reload, if set, answers HUP.
+	reload func()
 
 	// leave ends the present stay in the group.
 	leave context.CancelCauseFunc
@@ -140,6 +143,7 @@ func (s *Supervisor) Run(ctx context.Context) (int, error) {
 func (s *Supervisor) run(ctx context.Context, takePart func(context.Context) error) (int, error) {
 	s.terminal = hasTerminal()
 	ctx = s.handleSignals(ctx)
+	defer s.flushOutputs()
 	var err error
 	if s.reaper, err = proc.NewReaper(); err != nil {
 		return 0, err

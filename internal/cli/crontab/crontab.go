@@ -35,84 +35,93 @@ type Job struct {
 	User string
 	// Script is for the shell, and Stdin is what followed an unescaped %.
 	Script, Stdin string
+	Mail          Mail
 	// Env is shared among jobs, and must not be changed.
 	Env map[string]string
 }
 
-// Options say how to read a crontab.
+// Options say how to read crontabs.
 type Options struct {
-	// Path names the file in its jobs.
-	Path string
-	// Earlier are the jobs of the files that were read before, whose names are taken.
-	Earlier []Job
 	// System is set if each job has a user before its command.
 	System bool
 	// Defaults are values by the names in SettingNames. Variables override them.
 	Defaults map[string]string
+	// Again is set if the files have been read before.
+	Again bool
 }
 
-// File is a crontab's content.
-type File struct {
+// Table is the content of crontabs.
+type Table struct {
 	Jobs []Job
-	// Warnings name lines that may not do what their writer expects.
+	// Warnings name files and lines that may not do what their writer expects.
 	Warnings []string
 }
 
 type parser struct {
 	Options
-	File
+	Table
+	// named has the index of the job of each name, and copies counts the jobs that are alike.
+	named, copies map[string]int
+	fileState
+}
+
+// fileState starts afresh with each file.
+type fileState struct {
+	path     string
 	line     int
 	settings Settings
+	mail     Mail
 	env      map[string]string
-	// namedAt is the line of a name that waits for its job, and places are those of the names in use.
+	// namedAt is the line of a name that waits for its job.
 	namedAt int
-	places  map[string]string
-	copies  map[string]int
+}
+
+func newParser(options Options) *parser {
+	return &parser{Options: options, named: make(map[string]int), copies: make(map[string]int)}
 }
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// Parse reads a whole crontab. Its errors quote no command and no variable of the
+// parse adds a whole file. Its errors quote no command and no variable of the
 // user's, as those may hold secrets.
-func Parse(text string, options Options) (File, error) {
+func (p *parser) parse(path, text string) error {
 	if strings.ContainsRune(text, 0) {
-		return File{}, errors.New("it is not UTF-8 text; save it as UTF-8")
+		return errors.New("it is not UTF-8 text; save it as UTF-8")
 	}
-	p := &parser{Options: options, env: make(map[string]string), places: make(map[string]string), copies: make(map[string]int)}
-	for name, value := range options.Defaults {
+	p.fileState = fileState{path: path, env: make(map[string]string)}
+	for name, value := range p.Defaults {
 		if err := p.settings.Set(name, value); err != nil {
-			return File{}, err
+			return err
 		}
 	}
-	for _, job := range options.Earlier {
-		p.places[job.Name] = fmt.Sprintf("line %d of %s", job.Line, job.Path)
-	}
-	room := maxJobs - len(options.Earlier)
 	var failures []error
 	for line := range strings.Lines(lineEnds.Replace(text)) {
 		p.line++
 		if err := p.read(strings.TrimSpace(line)); err != nil {
 			failures = append(failures, fmt.Errorf("line %d: %w", p.line, err))
 		}
-		if len(failures) == maxErrors || len(p.Jobs) > room {
+		if len(failures) == maxErrors || len(p.Jobs) > maxJobs {
 			break
 		}
 	}
 	switch {
 	case len(failures) > 0:
-		return File{}, errors.Join(failures...)
-	case len(p.Jobs) > room:
-		return File{}, fmt.Errorf("there are more than %d jobs; split them among groups", maxJobs)
+		return errors.Join(failures...)
+	case len(p.Jobs) > maxJobs:
+		return fmt.Errorf("there are more than %d jobs; split them among groups", maxJobs)
 	case p.namedAt > 0:
-		return File{}, fmt.Errorf("line %d: no job follows BATON_NAME; put it above its job", p.namedAt)
-	case len(p.Jobs) == 0:
-		return File{}, errors.New("it has no job; add a line such as: 30 2 * * * /usr/local/bin/backup")
+		return fmt.Errorf("line %d: no job follows BATON_NAME; put it above its job", p.namedAt)
 	}
-	return p.File, nil
+	return nil
 }
 
 func (p *parser) warn(text string) {
-	p.Warnings = append(p.Warnings, fmt.Sprintf("line %d: %s", p.line, text))
+	p.Warnings = append(p.Warnings, fmt.Sprintf("%s: line %d: %s", p.path, p.line, text))
+}
+
+// NeverFires is the warning for a parked job.
+func NeverFires(times *cronexpr.Schedule) string {
+	return fmt.Sprintf("the schedule %q never fires, because no date matches it, so the job runs only when it is triggered", times)
 }
 
 var (
@@ -163,8 +172,10 @@ func (p *parser) assign(name, value string) error {
 			return fmt.Errorf("RANDOM_DELAY %.40q is not a number of minutes; write one from 0 to %d", value, maxRandomDelay)
 		}
 		p.settings.RandomDelay = time.Duration(minutes) * time.Minute
-	case upper == "MAILTO" && value != "":
-		p.warn("MAILTO is ignored, and the jobs' output goes where baton's does; use BATON_ON_FAILURE to send mail")
+	case upper == "MAILTO":
+		p.setMailTo(value)
+	case upper == "MAILFROM":
+		p.setMailFrom(value)
 	case upper == "TZ" && p.settings.Zone == "":
 		p.warn("TZ is passed to the commands, but does not move their times; set CRON_TZ for that")
 	}
@@ -204,41 +215,43 @@ func (p *parser) addJob(line string) error {
 	if err != nil {
 		return err
 	}
-	job := Job{Path: p.Path, Line: p.line, Settings: p.settings, Env: p.env}
+	job := Job{Path: p.path, Line: p.line, Settings: p.settings, Mail: p.mail, Env: p.env}
 	if job.Schedule = expression; p.System {
 		job.User, command = cutWord(command)
 	}
 	if option, rest := cutWord(command); option == "-n" {
-		command = rest
-		p.warn("-n is ignored, and the job's output goes where baton's does; use BATON_ON_FAILURE to send mail")
+		command, job.Mail.OnlyOnFailure = rest, true
 	}
 	if strings.HasPrefix(command, "-") {
 		return errors.New("its command starts with '-', and cron takes only -n there, once; remove the option")
 	}
-	if job.Name == "" {
+	if job.Script, job.Stdin = cutInput(command); job.Name == "" {
 		job.Name = p.freeName(job.DefaultName(strings.TrimSpace(job.User + " " + command)))
+		job.Label = label(job.Script, p.path, p.line)
 	}
 	if job.Times, err = job.ParseSchedule(); err != nil {
 		return err
 	}
-	switch job.Script, job.Stdin = cutInput(command); {
+	switch other, taken := p.named[job.Name]; {
 	case job.Script == "" && p.System:
 		return errors.New("it needs a user and a command after the schedule; add them, or drop --system-crontab")
 	case job.Script == "" || job.Script[0] == '#':
 		return errors.New("it has no command; write one after the schedule")
-	case p.places[job.Name] != "":
-		return fmt.Errorf("the job in %s is named %s too; rename one", p.places[job.Name], job.Name)
+	case taken:
+		return fmt.Errorf("the job in line %d of %s is named %s too; rename one", p.Jobs[other].Line, p.Jobs[other].Path, job.Name)
+	case job.Times.Never():
+		p.warn(NeverFires(job.Times))
 	case job.Stdin != "" && cutDate.MatchString(job.Script):
 		p.warn(`an unescaped % ends the command, as in cron, and the rest is its input; write \% in a date's format`)
 	}
-	p.places[job.Name], p.Jobs = fmt.Sprint("line ", p.line), append(p.Jobs, job)
+	p.named[job.Name], p.Jobs = len(p.Jobs), append(p.Jobs, job)
 	return nil
 }
 
 // freeName numbers the jobs that are alike.
 func (p *parser) freeName(base string) string {
 	name := base
-	for p.places[name] != "" {
+	for _, taken := p.named[name]; taken; _, taken = p.named[name] {
 		p.copies[base]++
 		name = base + "-" + strconv.Itoa(p.copies[base]+1)
 	}

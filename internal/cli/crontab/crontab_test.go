@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/baton-ha/baton/cron"
 )
 
 const sample = `# m h dom mon dow command
@@ -20,16 +22,22 @@ BATON_OVERLAP=skip
 0/30 * * * * ? sync
 `
 
-func mustParse(t *testing.T, text string, options Options) File {
+func parse(text string, options Options) (Table, error) {
+	p := newParser(options)
+	err := p.parse("tab", text)
+	return p.Table, err
+}
+
+func mustParse(t *testing.T, text string, options Options) Table {
 	t.Helper()
-	file, err := Parse(text, options)
+	file, err := parse(text, options)
 	if err != nil {
 		t.Fatalf("%q: %v", text, err)
 	}
 	return file
 }
 
-func describe(file File) (text string) {
+func describe(file Table) (text string) {
 	for _, j := range file.Jobs {
 		text += fmt.Sprintf("%s %s %s {%v %t %s %v} %q %q\n", j.Name, j.Times.Next(time.Unix(0, 0)).Format(time.RFC3339), j.Zone, j.CatchUp, j.Rerun, j.Overlap, j.TimeLimit, j.Script, j.Env)
 	}
@@ -107,9 +115,9 @@ func TestRandomTimesAreTheSameOnEveryHost(t *testing.T) {
 }
 
 func TestWarnings(t *testing.T) {
-	file := mustParse(t, "MAILTO=\"\"\nMAILTO=ops\nTZ=UTC\n@daily tar cf $(date +%F).tar .\n@daily date +\\%F\n@daily cat%a+b", Options{})
+	file := mustParse(t, "MAILTO=ops\n0 0 30 2 * parked\nTZ=UTC\n@daily tar cf $(date +%F).tar .\n@daily date +\\%F\n@daily cat%a+b", Options{})
 	got := strings.Join(file.Warnings, "\n")
-	for _, want := range []string{"line 2: MAILTO", "line 3: TZ", "line 4: an unescaped %"} {
+	for _, want := range []string{`line 2: the schedule "0 0 30 2 *" never fires`, "line 3: TZ", "line 4: an unescaped %"} {
 		if !strings.Contains(got, want) || len(file.Warnings) != 3 {
 			t.Errorf("want %q among three:\n%s", want, got)
 		}
@@ -122,7 +130,9 @@ func TestBadLinesAreNamedWithoutTheirSecrets(t *testing.T) {
 		"0 2 * * /bin/a hunter":                       `line 1: the schedule needs 5 fields, but after 4 comes "/bin/a"`,
 		"0 2 * * * * a hunter":                        "BATON_DIALECT=spring",
 		"0 30 17 ? * 2#3 a":                           "TUE#3 in Spring and MON#3 in Quartz",
-		"0 0 30 2 * a":                                "never fires",
+		"0 2 * * PW=hunter a":                         `comes "PW"`,
+		"BATON_KEEP_OUTPUT=1M":                        "up to 256K",
+		"BATON_KEEP_OUTPUT=true":                      "not a size",
 		"@reboot a":                                   "on-active",
 		"@daily -n":                                   "no command",
 		"@daily -q a":                                 "only -n",
@@ -141,13 +151,75 @@ func TestBadLinesAreNamedWithoutTheirSecrets(t *testing.T) {
 		"BATON_NAME=x\nBATON_NAME=y\n@daily a":        "line 2: BATON_NAME: the name in line 1",
 		strings.Repeat("BATON_NAME=x\n@daily a\n", 2): "line 4: the job in line 2",
 		"bad\n@daily a\nbad":                          "\nline 3:",
-		"# nothing":                                   "no job",
 		"\xff\xfe@\x00":                               "UTF-8",
 		"@daily " + strings.Repeat("a", maxLine):      "into a script",
 		strings.Repeat("@daily a\n", 100_000):         "more than 5000 jobs",
 	} {
-		if _, err := Parse(text, Options{}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
+		if _, err := parse(text, Options{}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%.60q gave %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestALabelHasTheProgramAndNoSecret(t *testing.T) {
+	for script, want := range map[string]string{
+		"/usr/local/bin/backup.sh --password hunter": "backup.sh",
+		"PW=hunter pg_dump db":                       "pg_dump",
+		`PW="a hunter" KEY='b; hunter' run`:          "run",
+		`PW=a\ hunter run`:                           "run",
+		"PW=$(cat hunter) run":                       "run",
+		"PW=$(echo $(a) hunter) run":                 "",
+		`PW="$(echo " hunter ")" run`:                "",
+		"PW=`echo hunter b` run":                     "",
+		"PW=${A:-a hunter} run":                      "run",
+		"PW=(a hunter) run":                          "",
+		"cd /srv/hunter 2>&1 && exec ./sync":         "sync",
+		"[ -x /usr/bin/a ] && /usr/bin/a hunter":     "a",
+		"test -e /run/x || (cd / && run-parts b)":    "run-parts",
+		"if [ -x a ]; then nice b; fi":               "b",
+		"env PW=hunter $HOME/bin/report>/dev/null":   "",
+		"env PW=hunter $HOME/bin/report >/dev/null":  "report",
+		"env -u hunter a":                            "",
+		"sleep 600":                                  "sleep",
+		"sleep 1 # a; hunter":                        "sleep",
+		"$RUN hunter":                                "",
+		"'unclosed hunter":                           "",
+	} {
+		if got := program(script); got != want {
+			t.Errorf("the program of %s is %q, want %q", script, got, want)
+		}
+	}
+	jobs := mustParse(t, "BATON_NAME=named\n@daily a\n@daily /bin/b c\n@daily $X", Options{}).Jobs
+	if got := jobs[0].Label + "|" + jobs[1].Label + "|" + jobs[2].Label; got != "|b (tab:3)|tab:4" {
+		t.Errorf("the labels are %q", got)
+	}
+	long := cron.Job{Label: label(strings.Repeat("a", 40), "/"+strings.Repeat("é\n\xff", 500), 1e6)}
+	if err := long.Validate(); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestMailGoesOnlyToAddresses(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                        `[] "" 0`,
+		"MAILTO=ops\nMAILTO=\"\"": `[] "" 0`,
+		"mailto = root, a+b@c.test d\nMAILFROM=e": `["root" "a+b@c.test" "d"] "e" 0`,
+		"MAILTO=On Call <ops@c.test>":             `["ops@c.test"] "" 0`,
+		"MAILTO=ops,|/bin/sh,/etc/passwd,-oQ,a:b": `["ops"] "" 1`,
+		"MAILTO=a\vBcc:b\nMAILFROM=-C/tmp/x":      `[] "" 2`,
+		"MAILFROM=a\nMAILFROM=a,b":                `[] "" 1`,
+	} {
+		table := mustParse(t, text+"\n@daily a", Options{})
+		if got := fmt.Sprintf("%q %q %d", table.Jobs[0].Mail.To, table.Jobs[0].Mail.From, len(table.Warnings)); got != want {
+			t.Errorf("%q gives %s, want %s", text, got, want)
+		}
+	}
+}
+
+func TestSizesOfOutputToKeep(t *testing.T) {
+	for text, want := range map[string]int{"": 0, "off": 0, "100": 100, "64K": 64 << 10, "64 KiB": 64 << 10, "256kb": 256 << 10} {
+		if got := mustParse(t, "BATON_KEEP_OUTPUT="+text+"\n@daily a", Options{}).Jobs[0].KeepOutput; got != want {
+			t.Errorf("%q is %d bytes, want %d", text, got, want)
 		}
 	}
 }

@@ -73,7 +73,9 @@ func countFields(words [7]string, dialect cronexpr.Dialect) (int, error) {
 		return 0, fmt.Errorf("%.20q looks like a sixth field, but cron has five; remove one or, if seconds come first, put BATON_DIALECT=spring above the line", words[5])
 	}
 	if bad := slices.IndexFunc(words[:count], func(word string) bool { return !fieldShape.MatchString(word) }); bad >= 0 {
-		return 0, fmt.Errorf("the schedule needs %d fields, but after %d comes %.20q; correct that field, or add the missing ones", count, bad, words[bad])
+		// The word may be a variable in front of the command, whose value may be a secret.
+		word, _, _ := strings.Cut(words[bad], "=")
+		return 0, fmt.Errorf("the schedule needs %d fields, but after %d comes %.20q; correct that field, or add the missing ones", count, bad, word)
 	}
 	return count, nil
 }

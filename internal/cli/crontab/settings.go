@@ -3,6 +3,8 @@ package crontab
 import (
 	"crypto/sha256"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -12,7 +14,7 @@ import (
 )
 
 // SettingNames are the flags that describe a job. Each is a variable of a crontab too.
-var SettingNames = []string{"name", "zone", "dialect", "catch-up", "rerun", "overlap", "time-limit", "on-failure"}
+var SettingNames = []string{"name", "zone", "dialect", "catch-up", "rerun", "overlap", "time-limit", "keep-output", "on-failure"}
 
 // Settings are those of one job. The zero value has the defaults.
 type Settings struct {
@@ -50,6 +52,8 @@ func (s *Settings) Set(name, value string) (err error) {
 		if s.TimeLimit, err = parseLength(word); err != nil {
 			err = fmt.Errorf("%.40q is not a length of time; write a number and a unit, as in 90s or 2h", value)
 		}
+	case "keep-output":
+		s.KeepOutput, err = parseSize(word)
 	case "on-failure":
 		s.FailureScript = value
 	}
@@ -78,6 +82,24 @@ func parseLength(word string) (time.Duration, error) {
 		return 0, nil
 	}
 	return time.ParseDuration(word)
+}
+
+var size = regexp.MustCompile(`^([0-9]{1,9}) ?(?:([km])(?:i?b)?|b)?$`)
+
+// parseSize returns zero for none.
+func parseSize(word string) (int, error) {
+	if word == "" || word == "off" || word == "none" {
+		return 0, nil
+	}
+	parts := size.FindStringSubmatch(word)
+	if parts == nil {
+		return 0, fmt.Errorf("%.40q is not a size; write a number of bytes, or one such as 64K", word)
+	}
+	number, _ := strconv.ParseInt(parts[1], 10, 64) // It has at most nine digits.
+	if number <<= map[string]int{"k": 10, "m": 20}[parts[2]]; number > cron.MaxKeepOutput {
+		return 0, fmt.Errorf("%s is more than a job may keep; choose up to %dK", word, cron.MaxKeepOutput>>10)
+	}
+	return int(number), nil
 }
 
 func parseCatchUp(word string) (time.Duration, error) {

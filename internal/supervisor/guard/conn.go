@@ -73,9 +73,10 @@ func Start(reaper *proc.Reaper, env []string, config Config, holds HoldCounter) 
 	if err != nil {
 		return nil, fmt.Errorf("make the guard's socket: %w", err)
 	}
-	syscall.CloseOnExec(ends[0])
-	_ = syscall.SetNonblock(ends[0], true) // It only saves a thread.
-	socket := os.NewFile(uintptr(ends[0]), "guard")
+	socket, err := newSocket(ends[0])
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("make the guard's socket: %w", err), syscall.Close(ends[1]))
+	}
 	// The guard's end keeps its number, since any other may be meant for the command.
 	process, err := reaper.Start(proc.Spec{Path: proc.Self(), Args: []string{os.Args[0], Argument, strconv.Itoa(ends[1])}, Env: env})
 	_ = syscall.Close(ends[1])
@@ -100,13 +101,16 @@ func Start(reaper *proc.Reaper, env []string, config Config, holds HoldCounter) 
 	return c, nil
 }
 
-func (c *Conn) write(socket *os.File, config Config) {
+func (c *Conn) write(socket *socket, config Config) {
 	defer socket.Close()
 	encoder := gob.NewEncoder(socket)
 	_ = encoder.Encode(config) // A guard that is gone shows by exiting.
 	for {
 		select {
 		case r := <-c.requests:
+			if r.HasOutput {
+				socket.attached = r.Job.output
+			}
 			_ = encoder.Encode(r)
 		case <-c.Process.Exited:
 			return
@@ -114,7 +118,7 @@ func (c *Conn) write(socket *os.File, config Config) {
 	}
 }
 
-func (c *Conn) read(socket *os.File) {
+func (c *Conn) read(socket *socket) {
 	for decoder := gob.NewDecoder(socket); ; {
 		var e Event
 		switch {
@@ -200,7 +204,13 @@ func (c *Conn) RunJob(ctx context.Context, token int64, job Job, stepEnded <-cha
 	c.jobs.Store(id, exited)
 	defer c.jobs.Delete(id)
 	stop := ctx.Done()
-	next, slot := Request{Kind: RequestJob, Token: token, JobID: id, Job: &job}, c.unacked
+	next, slot := Request{Kind: RequestJob, Token: token, JobID: id, Job: &job, HasOutput: job.output != nil}, c.unacked
+	defer func() {
+		// Once the job is sent, its file is the writer's.
+		if slot != nil {
+			next.Job.closeOutput()
+		}
+	}()
 	for {
 		select {
 		case slot <- struct{}{}:

@@ -47,7 +47,7 @@ type stepProcesses struct {
 	stopTerminating     context.CancelFunc
 }
 
-func (l *loop) receive(decoder *gob.Decoder) {
+func (l *loop) receive(decoder *gob.Decoder, socket *socket) {
 	for config := l.config; ; {
 		var r Request
 		if decoder.Decode(&r) != nil {
@@ -57,6 +57,9 @@ func (l *loop) receive(decoder *gob.Decoder) {
 		}
 		if r.Kind == RequestTerm {
 			config.Store.Servers = r.Servers
+		}
+		if r.HasOutput {
+			r.Job.output = socket.takeFile()
 		}
 		l.inputs <- r
 	}
@@ -81,6 +84,10 @@ func (l *loop) run(events chan<- Event) error {
 				return nil
 			}
 			l.perform(action)
+		}
+		if r, ok := input.(Request); ok {
+			// The job has its own copy, or was refused.
+			r.Job.closeOutput()
 		}
 		if at := machine.Wake(); at != election.Never {
 			alarm.Set(at)

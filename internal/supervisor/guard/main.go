@@ -32,8 +32,10 @@ func Main(descriptor string) error {
 	Survive(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE, syscall.SIGTSTP)
 	proc.SetName("baton-guard")
 	proc.Prepare()
-	syscall.CloseOnExec(number)
-	socket := os.NewFile(uintptr(number), "member")
+	socket, err := newSocket(number)
+	if err != nil {
+		return errNotByHand
+	}
 
 	l := &loop{inputs: make(chan Input), jobs: make(map[uint64]*job)}
 	decoder := gob.NewDecoder(socket)
@@ -61,7 +63,7 @@ func Main(descriptor string) error {
 			_ = encoder.Encode(<-events) // A member that is gone shows as the end of its requests.
 		}
 	}()
-	go l.receive(decoder)
+	go l.receive(decoder, socket)
 	return l.run(events)
 }
 

@@ -7,6 +7,7 @@ package guard
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -91,6 +92,20 @@ type Job struct {
 	// Stdout and Stderr, if set, are how many bytes to return of the start of the one
 	// and the end of the other. Such a job's descendants die with it.
 	Stdout, Stderr int
+	// output travels beside the message.
+	output *os.File
+}
+
+// WithOutput returns the job with a file as its stdout and stderr. Running the job closes the file.
+func (j Job) WithOutput(file *os.File) Job {
+	j.output = file
+	return j
+}
+
+func (j *Job) closeOutput() {
+	if j != nil && j.output != nil {
+		_ = j.output.Close() // Nothing was written through this copy.
+	}
 }
 
 // Step is one of the things that a guard runs in a term, one at a time.
@@ -156,6 +171,8 @@ type Request struct {
 	// JobID numbers a member's jobs, and Job comes with the request to start one.
 	JobID uint64
 	Job   *Job
+	// HasOutput says that a file comes with the job.
+	HasOutput bool
 }
 
 // Event is a message to the member. One field is set.

@@ -40,6 +40,9 @@ func openStreams(job *Job, null *os.File) (*streams, error) {
 		}()
 	}
 	if job.Stdout+job.Stderr == 0 {
+		if job.output != nil {
+			s.files = append(s.files, job.output, job.output)
+		}
 		return s, nil
 	}
 	for _, read := range []func(io.Reader){s.readStdout, s.readStderr} {

@@ -79,6 +79,9 @@ type queue struct {
 	dropped int
 	// drained is nil unless a goroutine is writing.
 	drained chan struct{}
+	// moved is when the log last began to take a record, and taken, if set, is closed when entries is emptied.
+	moved time.Time
+	taken chan struct{}
 }
 
 func (q *queue) push(e entry) {
@@ -88,13 +91,18 @@ func (q *queue) push(e entry) {
 		q.dropped++
 		return
 	}
+	q.add(e)
+}
+
+// add needs mu.
+func (q *queue) add(e entry) {
 	if q.dropped > 0 {
 		e.record.AddAttrs(slog.Int("dropped_lines", q.dropped))
 		q.dropped = 0
 	}
 	q.entries = append(q.entries, e)
 	if q.drained == nil {
-		q.drained = make(chan struct{})
+		q.drained, q.moved = make(chan struct{}), time.Now()
 		go q.drain()
 	}
 }
@@ -103,7 +111,10 @@ func (q *queue) drain() {
 	for {
 		q.mu.Lock()
 		batch := q.entries
-		q.entries = nil
+		if q.entries = nil; q.taken != nil {
+			close(q.taken)
+			q.taken = nil
+		}
 		if len(batch) == 0 {
 			close(q.drained)
 			q.drained = nil
@@ -113,6 +124,9 @@ func (q *queue) drain() {
 		q.mu.Unlock()
 		for _, e := range batch {
 			_ = e.handler.Handle(context.Background(), e.record) // A failed log has nowhere to be reported.
+			q.mu.Lock()
+			q.moved = time.Now()
+			q.mu.Unlock()
 		}
 	}
 }
