@@ -34,10 +34,18 @@ func (g *Group) MoveTo(ctx context.Context, to *Client) error {
 		return err
 	}
 	for {
-		if done, err := m.step(ctx); done || err != nil {
+		if done, err := m.step(ctx); err != nil {
 			return err
+		} else if done {
+			break
 		}
 	}
+	// No seal stops a submitter.
+	left, err := group.Retry(ctx, g.store, func() (store.Contents, error) { return m.source.Contents(ctx) })
+	if err == nil && left.Tasks {
+		err = fmt.Errorf("%s has moved, but tasks have been submitted to %s meanwhile; they will not run, so list them and submit them again", g.name, g.Store())
+	}
+	return err
 }
 
 // move has four writes, each of which the next run can find:

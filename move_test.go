@@ -61,6 +61,10 @@ func TestAMoveWaitsForTheDrainAndCarriesTheGroup(t *testing.T) {
 			t.Fatalf("the old store's status: %v", err)
 		}
 
+		if err := group.Space("requests").Put(ctx, baton.Value{Key: "late", Data: []byte("1")}); !errors.Is(err, baton.ErrMoved) {
+			t.Errorf("an observer's write to the old store: %v", err)
+		}
+
 		moved := next.Client().Group("g")
 		if status, err := moved.Status(ctx); err != nil || !status.Paused || !slices.Equal(status.Cordoned, []string{"a"}) {
 			t.Fatalf("the new store's status: %+v, %v", status, err)

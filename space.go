@@ -50,6 +50,7 @@ func (t *Term) Space(name string) Space {
 
 // Space returns an observer's access to a space. Its reads may be a moment old, and no
 // term protects its writes, so use them only for keys that the active member expects that of.
+// A write fails if a move or a removal of the group may have missed it.
 func (g *Group) Space(name string) Space {
 	space := Space{stored: format.Space(name), invalid: format.ValidateKey("space", name), group: g}
 	if space.stored != format.CronSpace {
@@ -89,8 +90,7 @@ func (s Space) Put(ctx context.Context, values ...Value) error {
 	}
 	t := s.term
 	if t == nil {
-		_, err := observe(ctx, s.group, func(h *group.Handle) (any, error) { return nil, h.Put(ctx, s.stored, format.Fence{}, stored) })
-		return err
+		return s.putAsObserver(ctx, stored)
 	}
 	// A write that is being repeated must not undo one that began after it.
 	select {
@@ -101,6 +101,19 @@ func (s Space) Put(ctx context.Context, values ...Value) error {
 	}
 	fence := format.Fence{Process: t.elector.process, Token: t.token}
 	return t.retry(ctx, func(ctx context.Context) error { return t.elector.handle.Put(ctx, s.stored, fence, stored) })
+}
+
+func (s Space) putAsObserver(ctx context.Context, values []format.Value) error {
+	if _, err := observe(ctx, s.group, func(h *group.Handle) (any, error) { return nil, h.Put(ctx, s.stored, format.Fence{}, values) }); err != nil {
+		return err
+	}
+	// A move copies after it has sealed, so it carries a write that no seal precedes. As a condition
+	// of the write, this would fail at each renewal, and a distant caller might never get through.
+	_, err := observe(ctx, s.group, func(h *group.Handle) (format.Snapshot, error) { return h.Read(ctx, false) })
+	if errors.Is(err, format.ErrUnreadable) && !errors.As(err, new(*format.SealedError)) {
+		return nil
+	}
+	return err
 }
 
 func (s Space) check(keys ...string) error {
