@@ -127,13 +127,17 @@ func TestACommandThatFailsEverywhereBacksOffAndShowsInTheHistory(t *testing.T) {
 	for _, member := range c.Members {
 		member.AwaitLog("after=2s")
 	}
-	ended := make(map[string]time.Time)
-	for _, entry := range c.History()[:9] {
+	var history []baton.HistoryEntry
+	testenv.Wait(t, "an entry of three terms for each member", func() bool {
+		history = c.History()
+		return len(history) == 3 && !slices.ContainsFunc(history, func(e baton.HistoryEntry) bool { return e.Count < 3 })
+	})
+	for _, entry := range history {
 		assertEqual(t, "the reason", entry.Reason, "the command exited with code 9")
-		if rested := entry.Started.Sub(ended[entry.ID]); rested < 490*time.Millisecond {
-			t.Errorf("%s stood again after %v", entry.ID, rested)
+		// The backoffs between its terms are 0.5 s, 1 s, and then at least 2 s.
+		if lasted := entry.Ended.Sub(entry.Started); lasted < 1490*time.Millisecond+time.Duration(entry.Count-3)*2*time.Second {
+			t.Errorf("%s had %d terms in %v", entry.ID, entry.Count, lasted)
 		}
-		ended[entry.ID] = *entry.Ended
 	}
 }
 
