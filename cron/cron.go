@@ -77,6 +77,12 @@ func (s *Scheduler) Replace(jobs ...Job) error {
 	}
 	s.replacing.Lock()
 	defer s.replacing.Unlock()
+	if before := s.set.Load().digest; before != set.digest {
+		if err := s.member.SetMetadata(metadataKey, set.digest); err != nil {
+			return err
+		}
+		s.peers.noteFormer(before)
+	}
 	s.install(set)
 	s.comparePeers()
 	select {

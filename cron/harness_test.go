@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/memstore"
 	"github.com/baton-ha/baton/internal/store/storeurl"
@@ -34,6 +35,8 @@ type world struct {
 	zone   *time.Location
 	// idleTerms is how many of the next terms end at once.
 	idleTerms atomic.Int32
+	// onPut, if set, is in the way of the next connections' writes.
+	onPut func(connection *memstore.Client, space string, put func() error) error
 
 	mu     sync.Mutex
 	starts []Run
@@ -115,9 +118,20 @@ func init() {
 	})
 }
 
+type faulty struct {
+	*memstore.Client
+	onPut func(connection *memstore.Client, space string, put func() error) error
+}
+
+func (f faulty) Put(ctx context.Context, folder store.Folder, entries []format.Value, fence func(store.Blob) error) error {
+	return f.onPut(f.Client, strings.TrimPrefix(folder.Name, "space-"), func() error { return f.Client.Put(ctx, folder, entries, fence) })
+}
+
 func (w *world) connect() (*baton.Group, *memstore.Client) {
 	key, connection := rand.Text(), w.server.Connect()
-	opening.Store(key, connection)
+	if opening.Store(key, connection); w.onPut != nil {
+		opening.Store(key, faulty{connection, w.onPut})
+	}
 	client, err := baton.Open("crontest://"+key, baton.WithLogger(slog.New(slog.NewTextHandler(w, nil))))
 	w.must(err)
 	w.Cleanup(func() { _ = client.Close() })
@@ -179,6 +193,9 @@ func (w *world) assertHistory(want ...string) {
 		line := fmt.Sprint(e.Scheduled.Sub(w.began).Seconds(), " ", e.Member, " ", e.Outcome)
 		if e.Count > 1 {
 			line += fmt.Sprintf(" %d until %v", e.Count, e.Until.Sub(w.began).Seconds())
+		}
+		if e.Manual {
+			line += " manual"
 		}
 		got = append(got, line)
 	}

@@ -192,7 +192,7 @@ func noJob(group *baton.Group, job string, keys []string) error {
 
 // JobStatus describes a job as the group has stored it.
 type JobStatus struct {
-	Name, Schedule, Zone string
+	Name, Label, Schedule, Zone string
 	// Mark is the latest time that has been claimed.
 	Mark time.Time
 	// Ahead is set if the mark is over 10 s in the future. The job waits until then, or until a [Reset].
@@ -207,7 +207,7 @@ func Jobs(ctx context.Context, group *baton.Group) (jobs []JobStatus, err error)
 	}
 	for _, job := range slices.Sorted(maps.Keys(found.records)) {
 		if r := found.records[job]; r.Retired.IsZero() {
-			jobs = append(jobs, JobStatus{Name: job, Schedule: r.Schedule, Zone: r.Zone, Mark: r.Mark, Ahead: r.lead(time.Now()) > 0})
+			jobs = append(jobs, JobStatus{Name: job, Label: r.Label, Schedule: r.Schedule, Zone: r.Zone, Mark: r.Mark, Ahead: r.lead(time.Now()) > 0})
 		}
 	}
 	return jobs, nil

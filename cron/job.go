@@ -143,16 +143,11 @@ func (j Job) parse() (*parsedJob, error) {
 	if j.Do == nil {
 		err = cmp.Or(err, errors.New("it has no function; set Do"))
 	}
-	j.Label = shorten(j.Label, maxLabel)
+	j.Label = strings.ToValidUTF8(j.Label[:min(len(j.Label), maxLabel)], "")
 	j.CatchUp = cmp.Or(j.CatchUp, defaultCatchUp)
 	j.Overlap = cmp.Or(j.Overlap, OverlapWait)
 	j.FailureTimeout = cmp.Or(j.FailureTimeout, defaultFailureTimeout)
 	return &parsedJob{j, schedule}, cmp.Or(err, format.ValidateKey("job name", j.Name))
-}
-
-// shorten cuts text to a number of bytes, and leaves no part of a character.
-func shorten(text string, limit int) string {
-	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
 }
 
 // jobSet is the jobs of one call of New or Replace. It never changes.

@@ -127,8 +127,8 @@ func (r *jobRecord) summary(job string, pages map[string][]byte, requests reques
 		Name: job, Label: r.Label, Schedule: r.Schedule, Zone: r.Zone, Running: []Entry{}, Recent: []Entry{}, Triggers: len(requests.waiting(r.Open)),
 		LastSuccess: r.LastSuccess, KeepsOutput: r.KeepsOutput, Ahead: r.lead(time.Now()) > 0, Removed: !r.Retired.IsZero(),
 	}
-	if disabling := requests.disabling(); len(disabling) > 0 {
-		s.Disabled = disabling[0].disabling()
+	if latest, disabled := requests.disabled(); disabled {
+		s.Disabled = latest.disabling()
 	} else if !s.Removed {
 		s.Next = r.Next
 	}

@@ -2,6 +2,7 @@ package cron
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/baton-ha/baton"
@@ -12,6 +13,14 @@ type peers struct {
 	mu         sync.Mutex
 	candidates []baton.Candidate
 	logged     map[peer]bool
+	// former are this member's earlier digests, which its registration shows for a moment longer.
+	former []string
+}
+
+func (p *peers) noteFormer(digest string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.former = append(p.former[max(len(p.former)-100, 0):], digest)
 }
 
 type peer struct{ id, digest string }
@@ -33,7 +42,7 @@ func (s *Scheduler) comparePeers() {
 	own, differing, count := s.set.Load().digest, make(map[peer]bool), 0.0
 	for _, candidate := range s.peers.candidates {
 		p := peer{candidate.ID, candidate.Metadata[metadataKey]}
-		if p.digest == own {
+		if p.digest == own || p.id == s.member.ID() && slices.Contains(s.peers.former, p.digest) {
 			continue
 		}
 		differing[p], count = true, count+1

@@ -119,6 +119,15 @@ func (rs requests) disabling() requests {
 	return slices.DeleteFunc(rs.of(kindDisable), func(r request) bool { return rs.ends(kindEnable, r.id) })
 }
 
+// disabled returns the latest of those.
+func (rs requests) disabled() (latest request, found bool) {
+	all := rs.disabling()
+	if len(all) == 0 {
+		return request{}, false
+	}
+	return all[len(all)-1], true
+}
+
 // waiting returns the triggers that nobody has withdrawn, and that are not among the open runs.
 func (rs requests) waiting(open []logEntry) requests {
 	return slices.DeleteFunc(rs.of(kindTrigger), func(r request) bool { return rs.stops(r.id) || hasRun(open, r.id) })

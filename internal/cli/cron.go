@@ -22,7 +22,7 @@ func cronCommand() *cli.Command {
    baton cron next '30 2 * * MON-FRI'
    baton cron run --store zk://zk1,zk2,zk3/prod --group nightly --crontab /etc/baton/crontab
    baton cron history --store zk://zk1,zk2,zk3/prod --group nightly`,
-		Commands: []*cli.Command{cronRunCommand(), cronNextCommand(), cronHistoryCommand(), cronResetCommand()},
+		Commands: append([]*cli.Command{cronRunCommand(), cronNextCommand(), cronHistoryCommand(), cronResetCommand()}, cronChoreCommands()...),
 		Action:   listCommands,
 	}
 }

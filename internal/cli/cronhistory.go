@@ -4,7 +4,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -53,13 +52,14 @@ func cronHistory(ctx context.Context, c *cli.Command, group *baton.Group) error 
 	}
 	for _, job := range jobs {
 		if job.Ahead {
-			warn("the job %s waits for its mark, %s, which is in the future; correct the clocks, then use baton cron reset", job.Name, timestamp(job.Mark))
+			warn("the job %s waits for its mark, %s, which is in the future; correct the clocks, then use baton cron reset",
+				jobTitle(job.Name, job.Label), timestamp(job.Mark))
 		}
 	}
 	return show(c, entries, func(out *table) {
 		for _, job := range jobs {
 			if wanted := text(c, "job"); wanted == "" || wanted == job.Name {
-				out.line("Job %s: %s, %s", job.Name, job.Schedule, job.Zone)
+				out.line("Job %s: %s, %s", jobTitle(job.Name, job.Label), job.Schedule, job.Zone)
 			}
 		}
 		switch {
@@ -71,23 +71,9 @@ func cronHistory(ctx context.Context, c *cli.Command, group *baton.Group) error 
 			out.row("SCHEDULED", "JOB", "MEMBER", "OUTCOME", "TOOK")
 		}
 		for _, entry := range entries {
-			out.row(entry.Scheduled.Format(time.RFC3339), entry.Job, entry.Member, describeOutcome(entry), milliseconds(entry.DurationMillis))
+			out.row(entry.Scheduled.Format(time.RFC3339), jobTitle(entry.Job, entry.Label), entry.Member, entry.Describe(), milliseconds(entry.DurationMillis))
 		}
 	})
-}
-
-func describeOutcome(entry cron.Entry) string {
-	outcome := string(entry.Outcome)
-	if entry.Count > 1 {
-		outcome += fmt.Sprintf(", %d times until %s", entry.Count, entry.Until.Format(time.RFC3339))
-	}
-	if entry.ExitCode != 0 {
-		outcome += fmt.Sprint(", code ", entry.ExitCode)
-	}
-	if entry.Attempt > 1 {
-		outcome += fmt.Sprint(", attempt ", entry.Attempt)
-	}
-	return outcome
 }
 
 // jobSetDifference is empty unless the members have different jobs.
