@@ -66,12 +66,19 @@ groups:
         expr: sum by (group, cron_job) (increase(baton_cron_runs_total{outcome=~"failed|timed-out|interrupted"}[15m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: "A run of {{ $labels.cron_job }} in {{ $labels.group }} did not succeed. See baton cron history."
+          summary: "A run of {{ $labels.cron_job }} in {{ $labels.group }} did not succeed. See baton cron list and baton cron logs --failed."
       - alert: BatonCronMissed
         expr: sum by (group, cron_job) (increase(baton_cron_missed_total[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.cron_job }} in {{ $labels.group }} has missed a time. See baton cron history."
+      - alert: BatonCronLeftDisabled
+        # Only the active member reports it, so a failover must not restart the wait.
+        expr: max by (group, cron_job) (max_over_time(baton_cron_disabled[5m])) == 1
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cron_job }} in {{ $labels.group }} is still disabled. baton cron list says why, and baton cron enable ends it."
       - alert: BatonCronMarkAhead
         expr: baton_cron_mark_ahead_seconds > 60
         labels: {severity: critical}
