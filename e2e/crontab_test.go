@@ -152,7 +152,7 @@ func TestOnFailureGetsTheOutputAndOutlivesACrash(t *testing.T) {
 	onZooKeeperAndFiles(t, func(t *testing.T, c *cluster.Cluster) {
 		log, job := newHookLog(t), shell("seq 20000; echo no space >&2; exit 3")
 		c.Flags = []string{"--schedule=0 0 30 2 *", "--name=backup", "--keep-output=1K", "--hook-timeout=10m",
-			"--on-failure", log.note("$BATON_OUTCOME $BATON_EXIT_CODE $(tail -2 | xargs)") + `; [ $BATON_ID = b ] || sleep 600`}
+			"--on-failure", log.note("$BATON_OUTCOME $BATON_EXIT_CODE $(tail -2 | xargs)") + `; [ $BATON_ID = c ] || sleep 600`}
 		a := joinCron(c, "a", job)
 		a.AwaitLog("never fires")
 		testenv.Wait(t, "the job to be listed", func() bool {
@@ -160,9 +160,13 @@ func TestOnFailureGetsTheOutputAndOutlivesACrash(t *testing.T) {
 		})
 		assertEqual(t, "the trigger's exit code", c.Baton("cron", "trigger", "--group", cluster.Group, "backup").ExitCode(), 0)
 		log.await("a failed 3 20000 no space")
-		joinCron(c, "b", job)
+		b := joinCron(c, "b", job)
 		a.Kill()
 		log.await("b failed 3 20000 no space")
+		testenv.Must(t, syscall.Kill(c.Guard("b"), syscall.SIGKILL))
+		b.ExitCode()
+		joinCron(c, "c", job)
+		log.await("c failed 3 20000 no space")
 	})
 }
 

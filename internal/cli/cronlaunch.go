@@ -98,6 +98,10 @@ func (l cronLauncher) onFailure(ctx context.Context, j cronCommandJob, run cron.
 		"BATON_OUTCOME=" + string(cron.OutcomeOf(failure)), "BATON_EXIT_CODE=" + exitCodeOf(failure), "BATON_MISSED_COUNT=" + count,
 	})
 	if err := l.launch(ctx, hook, run, l.log(j).With("hook", "on-failure"), io.Discard); err != nil {
+		// The guard can end the step before ctx knows of it.
+		if errors.Is(err, supervisor.ErrCutOff) && ctx.Err() == nil {
+			cron.ReportLater(ctx)
+		}
 		l.supervisor.Member().HookFailed("on-failure", cmp.Or(context.Cause(ctx), err))
 	}
 }
