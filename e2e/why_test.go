@@ -113,6 +113,9 @@ func TestAfterAFailedStandbyHookTheHistoryDoesNotBlameTheLease(t *testing.T) {
 func TestAllGroupsHaveOneLineEachWithProblemsFirst(t *testing.T) {
 	onZooKeeperAndRedis(t, endless, func(t *testing.T, c *cluster.Cluster) {
 		c.Baton("lock", "--group=a-lock", "--", "true")
+		c.Baton("lock", "--group=b-moved", "--lease=200ms", "--", "true")
+		elsewhere := onFiles(t, endless).Store
+		assertEqual(t, "the exit code of the move", c.Baton("move", "--group=b-moved", "--to="+elsewhere).ExitCode(), 0)
 		c.Baton("run", "--group=z-gone", "--id=z", "--", "sh", "-c", "exit 9")
 		c.Launch("fine", c.MemberCommand("fine", shell("exec sleep 600"), "--group=a-service")).AwaitLog("active")
 		sick := filepath.Join(t.TempDir(), "sick")
@@ -129,10 +132,11 @@ func TestAllGroupsHaveOneLineEachWithProblemsFirst(t *testing.T) {
 		all := c.Baton("status")
 		assertEqual(t, "the exit code", all.ExitCode(), 0)
 		assertMatches(t, all.Stdout(), `\nGROUP .*\nz-gone +down +- +- +no member is running \(z was last active: the command exited with code 9\); start one\n`+
-			`billing +degraded +b +[01] of 2 +.*c: cordoned by \S+@\S+: a new disk\na-service +ok +fine +- +-\na-lock +free +- +- +-\n$`)
+			`billing +degraded +b +[01] of 2 +.*c: cordoned by \S+@\S+: a new disk\na-service +ok +fine +- +-\na-lock +free +- +- +-\n`+
+			`b-moved +moved +- +- +it has moved to `+regexp.QuoteMeta(elsewhere)+`\n$`)
 		var statuses []baton.Status
 		testenv.Must(t, json.Unmarshal([]byte(c.Baton("status", "--json").Stdout()), &statuses))
-		assertEqual(t, "the first in the JSON", fmt.Sprint(len(statuses), statuses[0].Group, " ", statuses[0].Condition), "4a-lock free")
+		assertEqual(t, "the first in the JSON", fmt.Sprint(len(statuses), statuses[0].Group, " ", statuses[0].Condition), "5a-lock free")
 	})
 }
 
