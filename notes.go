@@ -42,6 +42,13 @@ func noted(word string, note *Note) string {
 	return word + " " + note.String()
 }
 
+// NewNote returns a note by this process's user, dated now, for a package that has commands of its
+// own for operators. It fails unless the reason is one line of up to 500 bytes.
+func NewNote(reason string) (Note, error) {
+	note, err := newNote(reason)
+	return Note(note), err
+}
+
 func newNote(reason string) (format.Note, error) {
 	name := strconv.Itoa(os.Getuid())
 	if current, err := user.Current(); err == nil {

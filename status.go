@@ -29,13 +29,13 @@ type Status struct {
 	CordonNotes map[string]Note `json:"cordon_notes,omitempty"`
 	// Active is nil if no term is valid, or if the status is stale.
 	Active *Active `json:"active"`
-	// LastToken is that of the latest term, which may be over, or zero if there has been none.
-	LastToken int64 `json:"last_token,omitempty"`
 	// Stale is set if a server without a quorum has answered, which needs [WithReadOnly]. Anything may
 	// have changed since that server was cut off, so nobody is known to be active, or not to be.
 	Stale bool `json:"stale,omitempty"`
 	// LastActive is set in a stale status, unless the last term that the server knows of was released.
 	LastActive *LastActive `json:"last_active,omitempty"`
+	// LastToken is that of the latest term, which may be over, or zero if there has been none.
+	LastToken int64 `json:"last_token,omitempty"`
 	// Members are those that are registered, in order of arrival. The active one is
 	// missing if it has lost its registration, which does not end its term.
 	Members []MemberStatus `json:"members"`
