@@ -8,6 +8,9 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/store/memstore"
 )
 
 func (w *world) disable(reason string) {
@@ -123,6 +126,27 @@ func TestNothingStartsOnceDisableHasReturned(t *testing.T) {
 			w.enable()
 		}
 		equal(w, "that it ran in between", len(w.started()) >= 10, true)
+	})
+}
+
+func TestAMemberThatMayNotReadTheRequestsRunsTheJobsThatWereNotDisabled(t *testing.T) {
+	inWorld(t, func(w *world) {
+		job, other := w.job("0/10 * * * * ?", 0, Job{}), w.job("0/10 * * * * ?", 0, Job{})
+		other.Name = "other"
+		a := w.join("a", job, other)
+		w.disable("")
+		w.intercept = func(_ *memstore.Client, space string, call func() error) error {
+			if strings.HasSuffix(space, requestSpace) {
+				return store.ErrRefused
+			}
+			return call()
+		}
+		w.join("b", job, other)
+		w.intercept = nil
+		a.leave()
+		w.until(25)
+		w.assertHistory("10 b skipped 2 until 20", "10 b succeeded", "20 b succeeded")
+		equal(w, "the number of errors", w.logged("refuses a space"), 1)
 	})
 }
 

@@ -35,8 +35,8 @@ type world struct {
 	zone   *time.Location
 	// idleTerms is how many of the next terms end at once.
 	idleTerms atomic.Int32
-	// onPut, if set, is in the way of the next connections' writes.
-	onPut func(connection *memstore.Client, space string, put func() error) error
+	// intercept, if set, is in the way of the next connections' writes and listings.
+	intercept func(connection *memstore.Client, space string, put func() error) error
 
 	mu     sync.Mutex
 	starts []Run
@@ -120,17 +120,26 @@ func init() {
 
 type faulty struct {
 	*memstore.Client
-	onPut func(connection *memstore.Client, space string, put func() error) error
+	intercept func(connection *memstore.Client, space string, put func() error) error
 }
 
 func (f faulty) Put(ctx context.Context, folder store.Folder, entries []format.Value, fence func(store.Blob) error) error {
-	return f.onPut(f.Client, strings.TrimPrefix(folder.Name, "space-"), func() error { return f.Client.Put(ctx, folder, entries, fence) })
+	return f.intercept(f.Client, strings.TrimPrefix(folder.Name, "space-"), func() error { return f.Client.Put(ctx, folder, entries, fence) })
+}
+
+// List takes the same way, under the name "list SPACE".
+func (f faulty) List(ctx context.Context, folder store.Folder) (names []string, err error) {
+	err = f.intercept(f.Client, "list "+strings.TrimPrefix(folder.Name, "space-"), func() error {
+		names, err = f.Client.List(ctx, folder)
+		return err
+	})
+	return names, err
 }
 
 func (w *world) connect() (*baton.Group, *memstore.Client) {
 	key, connection := rand.Text(), w.server.Connect()
-	if opening.Store(key, connection); w.onPut != nil {
-		opening.Store(key, faulty{connection, w.onPut})
+	if opening.Store(key, connection); w.intercept != nil {
+		opening.Store(key, faulty{connection, w.intercept})
 	}
 	client, err := baton.Open("crontest://"+key, baton.WithLogger(slog.New(slog.NewTextHandler(w, nil))))
 	w.must(err)

@@ -62,6 +62,10 @@ func (s *termRunner) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if s.requests == nil {
+		s.requests = recallDisabled(found.records)
+		requests = byJob(s.requests)
+	}
 	now, records := s.now(), found.records
 	if err := s.repairRecords(ctx, found, now); err != nil {
 		return err
@@ -163,7 +167,7 @@ func (s *termRunner) retire(ctx context.Context, records map[string]*jobRecord, 
 			}
 		}
 	}
-	if err := s.term.Space(requestSpace).Put(ctx, requests...); err != nil {
+	if err := s.spare(ctx, requestSpace, s.term.Space(requestSpace).Put(ctx, requests...)); err != nil {
 		return err
 	}
 	if err := s.term.Space(triggerSpace).Put(ctx, triggers...); err != nil {

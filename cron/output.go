@@ -88,16 +88,7 @@ func (s *termRunner) storeOutputs(ctx context.Context, jobs []*jobState) error {
 		}
 		j.outputs = nil
 	}
-	return s.spareOutput(ctx, s.term.Space(outputSpace).Put(ctx, values...))
-}
-
-// spareOutput keeps the jobs running on a store that refuses their output.
-func (s *termRunner) spareOutput(ctx context.Context, err error) error {
-	if err == nil || ctx.Err() != nil || errors.Is(err, baton.ErrTermLost) {
-		return err
-	}
-	s.log.Warn("the store has refused the output of jobs", "error", err)
-	return nil
+	return s.spare(ctx, outputSpace, s.term.Space(outputSpace).Put(ctx, values...))
 }
 
 // loadOutputs deletes the output that jobs no longer keep, and finds that of the runs that earlier terms left.
@@ -105,7 +96,7 @@ func (s *termRunner) loadOutputs(ctx context.Context) error {
 	space := s.term.Space(outputSpace)
 	keys, err := space.Keys(ctx)
 	if err != nil {
-		return s.spareOutput(ctx, err)
+		return s.spare(ctx, outputSpace, err)
 	}
 	keeping := make(map[string]bool)
 	for _, j := range s.states {
@@ -114,7 +105,7 @@ func (s *termRunner) loadOutputs(ctx context.Context) error {
 		}
 		outputs, err := readOutputs(ctx, space, j.Name)
 		if err != nil {
-			return s.spareOutput(ctx, err)
+			return s.spare(ctx, outputSpace, err)
 		}
 		j.resumeOutput(outputs)
 	}
@@ -124,7 +115,7 @@ func (s *termRunner) loadOutputs(ctx context.Context) error {
 			unwanted = append(unwanted, baton.Value{Key: key})
 		}
 	}
-	return s.spareOutput(ctx, space.Put(ctx, unwanted...))
+	return s.spare(ctx, outputSpace, space.Put(ctx, unwanted...))
 }
 
 func (j *jobState) resumeOutput(outputs map[string]storedOutput) {

@@ -97,7 +97,7 @@ func TestOutputIsStoredOnlyWhileAJobAsksForThat(t *testing.T) {
 
 func TestJobsRunOnAStoreThatRefusesTheirOutput(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.onPut = func(_ *memstore.Client, space string, put func() error) error {
+		w.intercept = func(_ *memstore.Client, space string, put func() error) error {
 			if space == outputSpace {
 				return store.ErrRefused
 			}
@@ -106,7 +106,7 @@ func TestJobsRunOnAStoreThatRefusesTheirOutput(t *testing.T) {
 		w.join("a", w.talkative("0/10 * * * * ?", 0, Job{KeepOutput: 100}))
 		w.until(25)
 		w.assertHistory("10 a succeeded", "20 a failed")
-		equal(w, "the number of warnings", w.logged("refused the output"), 2)
+		equal(w, "the number of errors", w.logged("refuses a space"), 1)
 	})
 }
 

@@ -2,8 +2,11 @@ package cron
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
+
+	"github.com/baton-ha/baton"
 )
 
 // pollInterval is how often the active member looks for requests. A space cannot be watched.
@@ -26,13 +29,38 @@ func (s *termRunner) poll(ctx context.Context) error {
 	return err
 }
 
+// readRequests returns the last known requests if the store refuses to give the present ones.
 func (s *termRunner) readRequests(ctx context.Context) (map[string]requests, error) {
 	all, err := readRequests(ctx, s.term.Space(requestSpace), s.requests)
-	if err != nil {
-		return nil, err
+	if s.polled = time.Now(); err == nil {
+		s.requests = all
 	}
-	s.requests, s.polled = all, time.Now()
-	return byJob(all), nil
+	return byJob(s.requests), s.spare(ctx, requestSpace, err)
+}
+
+// recallDisabled stands in for requests that this term has not been able to read.
+func recallDisabled(records map[string]*jobRecord) map[string]request {
+	all := make(map[string]request)
+	for job, record := range records {
+		for _, id := range record.Disabled {
+			r := request{job: job, kind: kindDisable, id: id}
+			all[r.key()] = r
+		}
+	}
+	return all
+}
+
+// spare keeps the jobs running when the store refuses a space that they can do without, as
+// it does if an operator with other credentials was the first to write there.
+func (s *termRunner) spare(ctx context.Context, space string, err error) error {
+	if err == nil || ctx.Err() != nil || errors.Is(err, baton.ErrTermLost) {
+		return err
+	}
+	if time.Since(s.refused[space]) > time.Minute {
+		s.refused[space] = time.Now()
+		s.log.Error("the store refuses a space, so the commands of baton cron that need it do not work; check its permissions", "space", space, "error", err)
+	}
+	return nil
 }
 
 // obey changes only the jobs' states. The next plan and commit do the rest.

@@ -42,12 +42,14 @@ type termRunner struct {
 	requests map[string]request
 	// polled and savedOutput are when requests were last read, and the output of live runs was last stored.
 	polled, savedOutput time.Time
+	// refused has when each space's refusal was last logged.
+	refused map[string]time.Time
 }
 
 func newTermRunner(s *Scheduler, term *baton.Term) *termRunner {
 	return &termRunner{
 		Scheduler: s, term: term, space: term.Space(spaceName), results: make(chan result, batchLength),
-		planned: time.Now(), plannedWall: s.now(), savedOutput: time.Now(),
+		planned: time.Now(), plannedWall: s.now(), savedOutput: time.Now(), refused: make(map[string]time.Time),
 	}
 }
 
@@ -165,7 +167,7 @@ func (s *termRunner) commitBatch(writes context.Context, batch []*jobState) erro
 		s.startRuns(j)
 		j.dirty, j.claimed, j.served = false, nil, nil
 	}
-	return s.term.Space(requestSpace).Put(writes, served...)
+	return s.spare(writes, requestSpace, s.term.Space(requestSpace).Put(writes, served...))
 }
 
 // sleep returns the time until a job is next due. One that was due at the last

@@ -73,7 +73,7 @@ func TestATriggerStartsOnceWhereverItsMemberDies(t *testing.T) {
 		t.Run(fmt.Sprint(test.space, " ", test.landed), func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				job := w.job("@yearly", time.Minute, Job{})
-				w.onPut = func(connection *memstore.Client, space string, put func() error) error {
+				w.intercept = func(connection *memstore.Client, space string, put func() error) error {
 					if space == test.space && time.Since(w.began) > 5*time.Second {
 						if test.landed {
 							_ = put()
@@ -83,7 +83,7 @@ func TestATriggerStartsOnceWhereverItsMemberDies(t *testing.T) {
 					return put()
 				}
 				w.join("a", job)
-				w.onPut = nil
+				w.intercept = nil
 				w.join("b", job)
 				w.until(5.5)
 				entry := w.await(w.trigger())
@@ -177,7 +177,7 @@ func TestRandomFaultsAccountForEveryTriggerOnce(t *testing.T) {
 				for i, id := range []string{"a", "b", "c"} {
 					// A term's writes take turns, so each member can have a source of its own.
 					random := rand.New(rand.NewPCG(seed, uint64(i)))
-					w.onPut = func(connection *memstore.Client, space string, put func() error) error {
+					w.intercept = func(connection *memstore.Client, space string, put func() error) error {
 						if strings.HasPrefix(space, spaceName) && time.Since(w.began) > time.Second && random.IntN(12) == 0 {
 							if random.IntN(2) == 0 {
 								_ = put()
@@ -189,7 +189,7 @@ func TestRandomFaultsAccountForEveryTriggerOnce(t *testing.T) {
 					}
 					w.join(id, job)
 				}
-				w.onPut = nil
+				w.intercept = nil
 				var ids []string
 				for range 80 {
 					ids = append(ids, w.trigger())

@@ -42,3 +42,16 @@ tests:
     alert_rule_test:
       - {alertname: BatonNoActive, eval_time: 1m, exp_alerts: []}
       - {alertname: BatonNoActive, eval_time: 5m, exp_alerts: []}
+
+  - name: a job stays disabled through a failover
+    interval: 1m
+    input_series:
+      - {series: 'baton_cron_disabled{group="nightly", id="a", cron_job="bill"}', values: 1x700 0x800}
+      - {series: 'baton_cron_disabled{group="nightly", id="b", cron_job="bill"}', values: 0x702 1x798}
+    alert_rule_test:
+      - {alertname: BatonCronLeftDisabled, eval_time: 23h, exp_alerts: []}
+      - alertname: BatonCronLeftDisabled
+        eval_time: 24h10m
+        exp_alerts:
+          - exp_labels: {group: nightly, cron_job: bill, severity: warning}
+            exp_annotations: {summary: "bill in nightly is still disabled. baton cron list says why, and baton cron enable ends it."}
