@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [bench, interop, soak]
+  build-tags: [bench, browser, interop, soak]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, misspell, nilerr, nolintlint, revive, unconvert, unparam, usetesting]

@@ -1,6 +1,7 @@
 # The race detector needs a C compiler.
-TEST_PACKAGES := git gcc libc6-dev zookeeper nginx haproxy chromium postgresql mariadb-server redis-server redis-sentinel libpostgresql-jdbc-java default-jdk-headless libcurator-recipes-java libcurator-discovery-java
-INTEROP_PACKAGES := $(TEST_PACKAGES) krb5-kdc krb5-admin-server krb5-user libfaketime
+TEST_PACKAGES := git gcc libc6-dev zookeeper nginx haproxy postgresql mariadb-server redis-server redis-sentinel libpostgresql-jdbc-java default-jdk-headless libcurator-recipes-java libcurator-discovery-java
+BROWSER_PACKAGES := $(TEST_PACKAGES) chromium
+INTEROP_PACKAGES := $(BROWSER_PACKAGES) krb5-kdc krb5-admin-server krb5-user libfaketime
 BENCH_PACKAGES := $(TEST_PACKAGES) python3-kazoo etcd-server
 SEEDS := 10000
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
@@ -10,7 +11,7 @@ OTHER_TESTS = ./zookeeper $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles
 
 TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build dist test interop sim mutants model soak lint api api-snapshot cross bench screenshot
+.PHONY: build dist test browser interop sim mutants model soak lint api api-snapshot cross bench screenshot
 
 # The tag leaves out text/template, whose use of reflection makes the linker keep every method.
 build:
@@ -27,6 +28,11 @@ test:
 	go test -race -count=1 -timeout 20m -parallel 8 ./e2e
 	go test -race -count=1 -p 2 -parallel 5 $(OTHER_TESTS)
 	$(MAKE) sim SEEDS=1000
+
+# These open the dashboard in Chromium. PICTURES=folder keeps a picture of each page that they check.
+browser:
+	@scripts/need-packages $(BROWSER_PACKAGES)
+	go test -tags browser -count=1 -timeout 20m -parallel 2 -run Browser ./e2e -pictures '$(abspath $(PICTURES))'
 
 # These need a KDC, an ensemble to partition or a Java client, and wait for tickets and sessions to expire.
 interop:
@@ -48,7 +54,7 @@ soak:
 	go test -tags soak -count=1 -timeout 1h -v -run 'Soak|TestEnsemble|ManyJoins' ./e2e -thorough
 
 lint:
-	go vet -tags bench,interop,soak ./...
+	go vet -tags bench,browser,interop,soak ./...
 	go run $(LINTER) run
 	@scripts/need-packages flake8 mypy shellcheck default-jdk-headless libcurator-recipes-java libcurator-discovery-java prometheus
 	/usr/bin/flake8 --max-line-length 100 bench/peers
@@ -80,5 +86,5 @@ bench:
 	go test -tags bench -count=1 -timeout 3h -v -run '$(RUN)' ./bench
 
 screenshot:
-	@scripts/need-packages $(TEST_PACKAGES)
-	go test -count=1 -run Screenshot ./e2e -screenshot $(CURDIR)/docs/dashboard.png
+	@scripts/need-packages $(BROWSER_PACKAGES)
+	go test -tags browser -count=1 -run Screenshot ./e2e -screenshot $(CURDIR)/docs/dashboard.png

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && browser
 
 package e2e
 
@@ -6,63 +6,115 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/internal/testenv/cluster"
+	"github.com/baton-ha/baton/tasks"
 )
 
 var screenshot = flag.String("screenshot", "", "save the README's picture of the dashboard in this file")
 
-type browser struct {
-	t   *testing.T
-	ctx context.Context
+const (
+	markup = `<img src=x onerror="document.title='run'"><b>`
+
+	groupsShown = `[...document.querySelectorAll(".overview a")].map(a => a.textContent)`
+	// greenShown counts what has the colour that the style sheet gives to all that is well.
+	greenShown = `[...document.querySelectorAll("main *")].filter(e => {
+		const {color, backgroundColor} = getComputedStyle(e);
+		return !e.closest(".legend") && [color, backgroundColor].includes("rgb(23, 114, 69)");
+	}).length`
+)
+
+func onPlace(t *testing.T, kind string, lease time.Duration) (*cluster.Cluster, testenv.Place) {
+	t.Parallel()
+	place := testenv.NewPlace(t, kind)
+	return cluster.New(t, program(t), place.URL(), lease), place
 }
 
-// openDashboard starts baton ui, and opens it in Chromium.
-func openDashboard(t *testing.T, c *cluster.Cluster, flags ...string) (browser, *testenv.Process) {
-	server := testenv.Start(t, cluster.Command(c.Binary, append([]string{"ui", "--store", c.Store, "--listen", "127.0.0.1:0"}, flags...)...))
-	awaitOutput(t, server, "/\n")
-	// chromedp passes --no-sandbox by itself, and only as root.
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.DisableGPU, chromedp.WindowSize(1000, 400), chromedp.WSURLReadTimeout(time.Minute),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx)
-	t.Cleanup(cancel)
-	testenv.Must(t, chromedp.Do(ctx, chromedp.Navigate(strings.TrimSpace(server.Stdout()))))
-	return browser{t, ctx}, server
-}
-
-func (b browser) evaluate(script string) string {
+func (b browser) assertNoMarkup() {
 	b.t.Helper()
-	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+script+")"))
-	testenv.Must(b.t, err)
-	return result
+	assertEqual(b.t, "the injected elements", b.evaluate(`document.querySelectorAll("img, b").length`), "0")
+	assertEqual(b.t, "the outside requests", b.evaluate(`performance.getEntriesByType("resource").filter(r => !r.name.startsWith(location.origin)).length`), "0")
 }
 
-func (b browser) await(texts ...string) {
+func (b browser) assertBannerInView() {
 	b.t.Helper()
-	for _, text := range texts {
-		testenv.Wait(b.t, text+" on the page", func() bool { return strings.Contains(b.evaluate("document.body.textContent"), text) })
+	b.evaluate("scrollTo(0, 1e6)")
+	assertEqual(b.t, "that the banner is in view at the page's end", b.evaluate(`(box => scrollY > 100 && box.top >= 0 && box.height > 0)(trouble.getBoundingClientRect())`), "true")
+	b.evaluate("scrollTo(0, 0)")
+}
+
+func TestBrowserFollowsAGroupAndKeepsNamesAsText(t *testing.T) {
+	t.Parallel()
+	c := onZooKeeper(t, endless)
+	page, server := openDashboard(t, c.Cluster)
+	page.await("No groups.")
+	c.Join("a")
+	c.Launch(markup, c.MemberCommand(markup, []string{"sleep", "600"}, "--metadata", markup+"="+markup, "--advertise", markup)).AwaitLog("joined")
+	joinSidecar(t, c.Cluster, "sick", "--group=reports", "--health-cmd=exit 7")
+	page.await("a is active", "no active member", "1 failing")
+	page.awaitValue(groupsShown, "reports,billing")
+	page.follow("reports")
+	page.awaitThat("the member's reason", `document.querySelector("[data-heading=Health]")?.innerText`, func(got string) bool {
+		return strings.Contains(got, "7") && strings.Contains(got, "since")
+	})
+	page.checkLayout("down")
+
+	page.follow("All groups")
+	c.Members["a"].Kill()
+	c.AwaitMembers(markup)
+	page.await(markup + " is active")
+	c.MustOperate("pause")
+	c.MustOperate("cordon", "--force", "--reason", markup, "a")
+	page.await(markup+" is active", "Moved from a to "+markup, "ago: the member was killed")
+	page.assertNoMarkup()
+	page.checkLayout("overview")
+	page.follow("billing")
+	page.await(markup+"="+markup, "unclean: the member was killed", "Failover was paused by", "a is absent, and was cordoned by", "ago: "+markup, "present term")
+	assertEqual(t, "the bars", page.evaluate(`[...document.querySelectorAll(".term")].filter(e => e.offsetWidth).map(e => e.className).sort()`), "term present,term unclean")
+	page.do(chromedp.Click(".term.unclean"))
+	page.await("Ended unclean: the member was killed")
+	page.assertNoMarkup()
+	page.checkLayout("group")
+
+	status, _ := testenv.Fetch("POST", page.home+"state.json", "")
+	assertEqual(t, "the status of a POST", status, http.StatusMethodNotAllowed)
+	c.unregister(t, markup)
+	page.await("not registered", markup+" is active")
+	server.Kill()
+	page.await("This may be out of date: baton ui does not answer. It is up to", markup+" was last known to be active")
+	assertEqual(t, "the green elements", page.evaluate(greenShown), "0")
+}
+
+func TestBrowserShowsEachUseOfAFreeLock(t *testing.T) {
+	t.Parallel()
+	c := onFiles(t, endless)
+	page, _ := openDashboard(t, c)
+	for _, id := range []string{"first", "second"} {
+		assertEqual(t, "the lock's code", c.Operate("lock", "--id", id, "--", "true").ExitCode(), 0)
+		page.await(id+" left the role", "billing free", "1 fine")
 	}
 }
 
-// browseNodes follows links down to a node, and returns to the groups.
-func browseNodes(page browser, c zooCluster, url, markup string) {
-	t, name := page.t, markup+"#?&%"
+func TestBrowserShowsNodes(t *testing.T) {
+	t.Parallel()
+	c, name := onZooKeeper(t, endless), markup+"#?&%"
 	admin := c.server.Admin(t)
 	admin.Put(c.chroot+"/app/"+name, "first")
-	testenv.Must(t, chromedp.Do(page.ctx, chromedp.Navigate(page.evaluate(`document.querySelector("#nodes:not([hidden])").href`))))
+	page, _ := openDashboard(t, c.Cluster)
+	page.follow("Nodes")
 	for _, link := range []string{"app", name} {
 		page.await(link)
 		page.evaluate(fmt.Sprintf(`[...document.querySelectorAll("li a")].find(a => a.textContent === %q).click()`, link))
@@ -70,44 +122,155 @@ func browseNodes(page browser, c zooCluster, url, markup string) {
 	page.await("first")
 	admin.Put(c.chroot+"/app/"+name, "now "+markup)
 	page.await("now " + markup)
-	assertEqual(t, "the injected elements", page.evaluate(`document.querySelectorAll("img, b").length`), "0")
-	status, _ := testenv.Fetch("GET", url+"node.json?path=/../..", "")
+	page.assertNoMarkup()
+	page.checkLayout("node")
+	status, _ := testenv.Fetch("GET", page.home+"node.json?path=/../..", "")
 	assertEqual(t, "the answer for a path above the chroot", status, 400)
-	testenv.Must(t, chromedp.Do(page.ctx, chromedp.Navigate(url)))
-	page.await("failover paused")
+	page.open("?group=absent")
+	page.await(`The store has no group "absent".`)
 }
 
-func TestTheDashboardIsLiveAndKeepsNamesAsText(t *testing.T) {
+func TestBrowserShowsWhyTasksFail(t *testing.T) {
+	t.Parallel()
 	c := onZooKeeper(t, endless)
-	page, server := openDashboard(t, c.Cluster)
-	page.await("No groups.")
-	const markup = `<img src=x onerror="document.title='run'"><b>`
-	c.Join("a")
-	c.Launch(markup, c.MemberCommand(markup, []string{"sleep", "600"}, "--metadata", markup+"="+markup, "--advertise", markup))
-	joinSidecar(t, c.Cluster, "sick", "--group=reports", "--health-cmd=false")
-	page.await("a is active", markup+"="+markup, "reports", "no active member", "unhealthy")
+	lines := filepath.Join(t.TempDir(), "lines")
+	testenv.Must(t, os.WriteFile(lines, []byte(strings.Repeat(markup+"\n", 30)), 0o600))
+	task(c.Cluster, "submit", "--lines", lines)
+	unwanted := strings.TrimSpace(task(c.Cluster, "submit", "x").Stdout())
+	page, _ := openDashboard(t, c.Cluster)
+	page.await("31 tasks wait, and no worker takes any")
+	task(c.Cluster, "cancel", unwanted)
+	page.await("30 tasks wait, and no worker takes any")
 
-	c.Baton("task", "submit", "--group=thumbs", "x")
-	page.await("Tasks waiting: 1. Workers: 0.")
-	joinWorker(c.Cluster, "w", []string{"sleep", "600"}, "--group=thumbs", "--concurrency=37")
-	page.await("Tasks waiting: 0. Workers: 1.", "w137")
-	c.Members["w"].Kill()
+	joinWorker(c.Cluster, "w", shell("cat >&2; exit 3"), "--concurrency=4")
+	page.await("30 of 30 tasks failed", "1 failing", "w is active")
+	task(c.Cluster, "submit", "--retries=1", "--backoff=1h", "later")
+	page.follow("billing")
+	page.await("0 waiting 1 waiting to retry 0 running 0 done 30 failed 1 cancelled", "Latest failures", markup, "Retries that wait", "in 60 min", "later", "w 0 4")
+	page.assertNoMarkup()
+	page.checkLayout("tasks")
+}
 
-	c.Members["a"].Kill()
-	c.MustOperate("pause")
-	page.await(markup+" is active", "unclean: the member was killed", "failover paused")
-	assertEqual(t, "the bars", page.evaluate(`[...document.querySelector("section").querySelectorAll(".term")].filter(e => e.offsetWidth).map(e => e.className).sort()`), "term present,term unclean")
-	assertEqual(t, "the injected elements", page.evaluate(`document.querySelectorAll("img, b").length + document.title`), "0baton")
-	assertEqual(t, "the outside requests", page.evaluate(`performance.getEntriesByType("resource").filter(r => !r.name.startsWith(location.origin)).length`), "0")
+func TestBrowserShowsJobsAndAnOutageOnPostgres(t *testing.T) {
+	c, place := onPlace(t, "postgres", endless)
+	joinCron(c, "a", shell("exit 7"), everySecond, "--name=backup")
+	joinCron(c, "b", shell("exit 7"), "--schedule=@daily", "--name=backup")
+	for range 2 {
+		joinSidecar(t, c, "twin", "--group=twins")
+	}
+	joinSidecar(t, c, "gone", "--group=old")
+	assertEqual(t, "the move's code", c.Baton("move", "--group=old", "--to", testenv.NewPlace(t, "postgres").URL()).ExitCode(), 0)
+	relay := testenv.NewRelay(t, place.Address)
+	c.Store = place.Via(relay.Address)
+	page, _ := openDashboard(t, c)
+	page.await("job backup: failed, code 7", "differ in their jobs", "moved to postgres://", "1 failing 1 with a warning 1 fine")
+	assertEqual(t, "the order", page.evaluate(groupsShown), "billing,twins,old")
+	page.checkLayout("postgres")
+	page.follow("twins")
+	page.await("shares its ID")
+	page.open("?group=billing")
+	page.await("* * * * * ?", "failed, code 7")
+	page.awaitValue(`document.querySelectorAll(".run.bad").length > 2`, "true")
 
-	url := strings.TrimSpace(server.Stdout())
-	browseNodes(page, c, url, markup)
-	status, _ := testenv.Fetch("POST", url+"state.json", "")
-	assertEqual(t, "the status of a POST", status, http.StatusMethodNotAllowed)
-	c.unregister(t, markup)
-	page.await("not registered", markup+" is active")
-	server.Kill()
-	page.await("This may be out of date")
+	// Runs go on arriving, and must take neither the focus nor the selection.
+	const kept = `[document.activeElement.className, getSelection()]`
+	page.evaluate(`document.querySelector(".term").focus() || getSelection().selectAllChildren(document.querySelector("[data-heading='Last outcome'] .bad"))`)
+	const lastRun = `[...document.querySelectorAll(".run")].at(-1).ariaLabel`
+	before := page.evaluate(lastRun)
+	page.awaitThat("another run", lastRun, func(got string) bool { return got != before })
+	assertEqual(t, "the focus and the selection", page.evaluate(kept), "term present,failed, code 7")
+	page.evaluate(`document.activeElement.blur() || getSelection().empty()`)
+	page.checkLayout("jobs")
+
+	relay.BlackHole()
+	page.await("may be out of date", " s old.", "a was last known to be active")
+	page.awaitValue(greenShown, "0")
+	page.awaitValue(`(([term, unknown]) => unknown?.width > 20 && Math.abs(term.right - unknown.left) < 1)([...document.querySelectorAll(".term")].map(e => e.getBoundingClientRect()))`, "true")
+	page.checkLayout("outage")
+	relay.Heal()
+	page.await("a is active")
+	page.awaitValue("trouble.hidden", "true")
+}
+
+// holdGroups makes groups, each with an active member, and returns their client.
+func holdGroups(t *testing.T, store string, count int) *baton.Client {
+	client, err := baton.Open(store, baton.WithLogger(slog.New(slog.DiscardHandler)))
+	testenv.Must(t, err)
+	var running sync.WaitGroup
+	t.Cleanup(func() { running.Wait(); _ = client.Close() })
+	active := make(chan struct{}, count)
+	for i := range count {
+		member, err := client.Group(fmt.Sprintf("shard-%03d", i)).NewMember(baton.Config{ID: "host" + strconv.Itoa(i), Lease: endless})
+		testenv.Must(t, err)
+		running.Go(func() {
+			_ = member.Run(t.Context(), func(ctx context.Context, _ *baton.Term) error {
+				active <- struct{}{}
+				<-ctx.Done()
+				return nil
+			})
+		})
+	}
+	for range count {
+		testenv.Receive(t, "an active member", active)
+	}
+	return client
+}
+
+func TestBrowserShowsAThousandGroupsBehindASlowLink(t *testing.T) {
+	for _, kind := range []string{"zookeeper", "redis"} {
+		t.Run(kind, func(t *testing.T) {
+			place := testenv.NewPlace(t, kind)
+			client := holdGroups(t, place.URL(), 1000)
+			relay := testenv.NewRelay(t, place.Address)
+			relay.Delay(12 * time.Millisecond)
+			began := time.Now()
+			page, _ := openDashboard(t, cluster.New(t, testenv.Build(t, "cmd/baton"), place.Via(relay.Address), endless))
+			page.await("1,000 groups")
+			testenv.Wait(t, "all groups to be read", func() bool {
+				_, state := testenv.Fetch("GET", page.home+"state.json", "")
+				return strings.Count(state, `"level":"good"`) == 1000
+			})
+			t.Logf("all were read after %v", time.Since(began))
+			page.awaitValue(groupsShown+"[30]", "shard-030")
+
+			// A row that others pass keeps its focus and selection, and so does one that passes others.
+			page.evaluate(`(a => a.focus() || getSelection().selectAllChildren(a))(document.querySelector("[data-key=shard-030] a"))`)
+			for _, name := range []string{"shard-999", "shard-030"} {
+				testenv.Must(t, client.Group(name).Pause(testenv.Context(t)))
+				page.awaitValue(groupsShown+"[0]", name)
+				assertEqual(t, "the focus and the selection", page.evaluate(`[document.activeElement.textContent, getSelection()]`), "shard-030,shard-030")
+			}
+			if kind == "zookeeper" {
+				queue, err := tasks.Open(client.Group("shard-998"))
+				testenv.Must(t, err)
+				defer queue.Close()
+				for _, want := range []string{"2 tasks wait", "4 tasks wait"} {
+					_, err = queue.SubmitAll(testenv.Context(t), make([]tasks.Spec, 2))
+					testenv.Must(t, err)
+					page.await(want)
+				}
+			}
+			t.Logf("the oldest figure was %s", page.evaluate("age.textContent"))
+			assertEqual(t, "that the page is short", page.evaluate("document.body.scrollHeight < 4000"), "true")
+			page.checkLayout("thousand-" + kind)
+			page.evaluate(`document.querySelector("[data-page='2']").click()`)
+			page.await("51 to 100 of 1,000")
+			page.evaluate("filter.focus()")
+			page.do(chromedp.KeyEvent("HOST777"))
+			page.awaitValue(groupsShown, "shard-777")
+			page.do(chromedp.Reload())
+			page.awaitValue(groupsShown, "shard-777")
+
+			page.open("")
+			page.await("is active")
+			relay.BlackHole()
+			page.await("This may be out of date", " s old.")
+			assertEqual(t, "the green elements", page.evaluate(greenShown), "0")
+			page.assertBannerInView()
+			relay.Heal()
+			page.awaitValue(greenShown+" > 0", "true")
+		})
+	}
 }
 
 func TestScreenshot(t *testing.T) {
@@ -116,24 +279,24 @@ func TestScreenshot(t *testing.T) {
 	}
 	c := onZooKeeper(t, sturdy)
 	c.Store = "zk://" + c.server.Address + "/prod"
-	for i, id := range []string{"app1", "app2", "app3"} {
-		c.Launch(id, c.MemberCommand(id, []string{"sleep", "600"}, "--advertise", id+":8080", "--metadata", "zone="+"abc"[i:i+1])).AwaitLog("joined")
+	for _, id := range []string{"app1", "app2", "app3"} {
+		c.Join(id)
 	}
-	joinSidecar(t, c.Cluster, "worker1", "--group=reports")
-	joinSidecar(t, c.Cluster, "worker2", "--group=reports", "--health-cmd=false")
+	for _, id := range []string{"1", "2"} {
+		joinSidecar(t, c.Cluster, "db"+id, "--group=postgres")
+		joinCron(c.Cluster, "cron"+id, shell("exit 2"), "--group=nightly", "--name=backup", "--schedule=*/5 * * * * ?")
+		joinWorker(c.Cluster, "worker"+id, shell("sleep 600"), "--group=thumbnails")
+	}
+	joinSidecar(t, c.Cluster, "report1", "--group=reports", "--health-tcp="+testenv.FreeAddress(t))
+	joinSidecar(t, c.Cluster, "lb1", "--group=gateway")
+	joinSidecar(t, c.Cluster, "lb2", "--group=gateway", "--health-cmd=exit 1")
+	for range 9 {
+		c.Baton("task", "submit", "--group=thumbnails", "x")
+	}
+	c.Baton("handover", "--group=postgres")
+	c.KillHost("app1")
 	page, _ := openDashboard(t, c.Cluster)
-	for _, step := range []func(){
-		func() { c.MustOperate("cordon", "app1") },
-		func() { c.KillHost("app2") },
-		func() {
-			c.Launch("app2", c.MemberCommand("app2", []string{"sleep", "600"}, "--advertise", "app2:8080", "--metadata", "zone=b"))
-		},
-	} {
-		step()
-		time.Sleep(6 * time.Second)
-	}
-	page.evaluate(`document.querySelector("details").open = true`)
-	picture, err := chromedp.Run(page.ctx, chromedp.FullScreenshot(100))
-	testenv.Must(t, err)
-	testenv.Must(t, os.WriteFile(*screenshot, picture, 0o600))
+	page.do(chromedp.EmulateViewport(desktopWidth, 400))
+	page.await("app2 is active", "db2 is active", "job backup", "2 members, 7 tasks wait", "2 failing 1 with a warning 3 fine")
+	page.savePicture(*screenshot)
 }

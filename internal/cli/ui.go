@@ -55,7 +55,7 @@ func serveDashboard(ctx context.Context, c *cli.Command) error {
 		}
 		defer tree.Close()
 	}
-	board := dashboard.New(client, tree)
+	board := dashboard.New(client, tree, jobSetDifference)
 	handler := board.Handler()
 	if private {
 		handler = onlyAsLocalhost(handler)

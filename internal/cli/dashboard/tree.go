@@ -26,7 +26,7 @@ func (d *Dashboard) node(w http.ResponseWriter, r *http.Request) {
 	}{Store: d.client.Store()}
 	if d.tree == nil {
 		body.Error = "nodes are shown only for ZooKeeper, and only on loopback or with --tree"
-		answer(w, http.StatusNotFound, body)
+		answer(w, r, http.StatusNotFound, body)
 		return
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
@@ -49,5 +49,5 @@ func (d *Dashboard) node(w http.ResponseWriter, r *http.Request) {
 	case errors.Is(err, zookeeper.ErrDenied):
 		code = http.StatusForbidden
 	}
-	answer(w, code, body)
+	answer(w, r, code, body)
 }

@@ -1,6 +1,8 @@
 // @ts-check
 
-import {byID, element, noQuorum, table} from "./elements.js";
+import {byID, element, keyed, link, table} from "./elements.js";
+import {timestamp} from "./time.js";
+import {update} from "./update.js";
 
 /**
  * @typedef {{path: string, data?: string, data_base64?: string, size: number, version: number,
@@ -16,12 +18,12 @@ const wanted = () => new URLSearchParams(location.hash.slice(1)).get("path") ?? 
  * @param {string} text
  * @param {string} path
  */
-const link = (text, path) => Object.assign(element("a", "", text), {href: `#${new URLSearchParams({path})}`});
+const nodeLink = (text, path) => link(text, `#${new URLSearchParams({path})}`);
 
 /** @param {string} path */
 function trail(path) {
   const names = path.split("/").filter(Boolean);
-  return [link("root", "/"), ...names.flatMap((name, i) => [" / ", link(name, `/${names.slice(0, i + 1).join("/")}`)])];
+  return [nodeLink("root", "/"), ...names.flatMap((name, i) => [document.createTextNode(" / "), nodeLink(name, `/${names.slice(0, i + 1).join("/")}`)])];
 }
 
 /** @param {Answer} answer */
@@ -34,17 +36,15 @@ function describe({node, names = [], cut}) {
     names.length < node.children ? `Only the first ${names.length} children are shown; baton zk tree lists all.` : "",
   ];
   return [
-    table(["Kind", "Bytes", "Version", "Children", "Created", "Modified"], [[
+    table(["Kind", "Bytes", "Version", "Children", "Created", "Modified"], [{key: "node", cells: [
       node.owner ? `ephemeral, session ${node.owner}` : "persistent", String(node.size), String(node.version), String(node.children),
-      new Date(node.created).toLocaleString(), new Date(node.modified).toLocaleString(),
-    ]]),
+      timestamp(node.created), timestamp(node.modified),
+    ]}]),
     ...node.size ? [element("pre", "", node.data ?? node.data_base64 ?? "")] : [],
     element("p", "note", notes.join(" ")),
-    element("ul", "children", ...names.map(name => element("li", "", link(name, `${prefix}/${name}`)))),
+    element("ul", "children", ...names.map(name => keyed(name, element("li", "", nodeLink(name, `${prefix}/${name}`))))),
   ];
 }
-
-let shown = "";
 
 async function refresh() {
   const path = wanted();
@@ -55,15 +55,12 @@ async function refresh() {
   } catch {
     answer = {store: "", error: "baton ui does not answer"};
   }
-  // Drawing the same again would undo the reader's selection.
-  const latest = JSON.stringify([path, answer]);
-  if (path !== wanted() || latest === shown) return;
-  shown = latest;
-  byID("store").textContent = answer.store;
-  byID("path").replaceChildren(...trail(path));
-  const trouble = answer.error ?? (answer.node?.stale ? `This may be out of date: ${noQuorum}` : "");
+  if (path !== wanted()) return;
+  update(byID("store"), [document.createTextNode(answer.store)]);
+  update(byID("path"), trail(path));
+  const trouble = answer.error ?? (answer.node?.stale ? "This may be out of date: the ZooKeeper server has no quorum" : "");
   Object.assign(byID("trouble"), {hidden: !trouble, textContent: trouble});
-  byID("node").replaceChildren(...describe(answer));
+  update(byID("node"), describe(answer));
 }
 
 async function keepFresh() {
