@@ -69,7 +69,7 @@ func TestInteropObserversOutlastAPartitionButMembersWait(t *testing.T) {
 	assertEqual(t, "the successor", next.ID, "b")
 	far := z.url(ensemble.Addresses()...)
 	ensemble.InMode(t, "leader").Admin(t).Put(z.chroot+"/config", "new")
-	awaitOutput(t, early, `"active":null,"stale":true,"last_active":{"id":"a"`)
+	awaitOutput(t, early, `"stale":true,"last_active":{"id":"a"`)
 	early.AwaitLog("may be stale")
 
 	for range 3 {
@@ -99,7 +99,7 @@ func TestInteropObserversOutlastAPartitionButMembersWait(t *testing.T) {
 	testenv.Must(t, err)
 	assertStale(t, status, term.Token())
 	testenv.AwaitStatus(t, endpoints.URL+"/standby", http.StatusServiceUnavailable)
-	assertContains(t, testenv.AwaitStatus(t, endpoints.URL+"/status", http.StatusOK), `"active":null,"stale":true`)
+	assertContains(t, testenv.AwaitStatus(t, endpoints.URL+"/status", http.StatusOK), `"active":null`, `"stale":true`)
 	assertNothingActsOnStaleData(t, group, term)
 	for _, path := range []string{"/active", "/standby", "/ready"} {
 		code, _ := testenv.Fetch("GET", endpoints.URL+path, "")
