@@ -24,7 +24,7 @@ func (s *termRunner) poll(ctx context.Context) error {
 		err = s.saveLiveOutput(ctx)
 	}
 	if ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // The work is stopping, which is no failure.
 	}
 	return err
 }

@@ -52,8 +52,8 @@ func OutcomeOf(err error) Outcome {
 
 type laterKey struct{}
 
-// ReportLater, given the context of a call of [Job.OnFailure], has the next term make the call
-// again. It is for a call that learns before its context does that the term is ending.
+// ReportLater has the next term repeat the call of [Job.OnFailure] whose context it is given.
+// It is for a call that learns before its context does that the term is ending.
 func ReportLater(ctx context.Context) {
 	if later, ok := ctx.Value(laterKey{}).(*atomic.Bool); ok {
 		later.Store(true)

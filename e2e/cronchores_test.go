@@ -35,18 +35,13 @@ func (c chores) run(code int, line string, wants ...string) *testenv.Process {
 	return p
 }
 
-func (c chores) awaitJob(name, what string, holds func(cron.Summary) bool) (job cron.Summary) {
+func (c chores) awaitJob(name, what string, holds func(cron.Summary) bool) {
 	c.t.Helper()
 	testenv.Wait(c.t, name+" "+what, func() bool {
 		var jobs []cron.Summary
 		testenv.Must(c.t, json.Unmarshal([]byte(c.run(0, "list --json").Stdout()), &jobs))
-		i := slices.IndexFunc(jobs, func(job cron.Summary) bool { return job.Name == name && holds(job) })
-		if i >= 0 {
-			job = jobs[i]
-		}
-		return i >= 0
+		return slices.ContainsFunc(jobs, func(job cron.Summary) bool { return job.Name == name && holds(job) })
 	})
-	return job
 }
 
 func hasSucceeded(job cron.Summary) bool { return !job.LastSuccess.IsZero() }
@@ -150,7 +145,8 @@ func TestTriggersAroundCrashesAreNeitherLostNorStartedTwice(t *testing.T) {
 			}
 			// Only one that came before a crash can have been cut off, perhaps before its first line.
 			count, outcome := strings.Count(log, id), entries[at].Outcome
-			if !(outcome == cron.Succeeded && count == 1 || outcome == cron.Interrupted && count <= 1 && i%3 != 2) {
+			succeeded, cutOff := outcome == cron.Succeeded && count == 1, outcome == cron.Interrupted && count <= 1 && i%3 != 2
+			if !succeeded && !cutOff {
 				t.Errorf("the trigger %s is %s, and has started %d times", id, outcome, count)
 			}
 		}
