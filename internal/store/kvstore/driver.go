@@ -29,6 +29,7 @@ type driver struct {
 
 	// Holders have a queue of their own, so that they do not wait behind thousands that are joining.
 	load, loadHeld, loadObserved joinedCall[loadRequest, store.Record]
+	listBucket                   joinedCall[string, []Entry]
 	listMembers                  joinedCall[membersRequest, store.Members]
 	changeMember                 joinedCall[memberChange, struct{}]
 
@@ -58,6 +59,7 @@ func Open(name string, hosts ...Host) store.Driver {
 	d.first, d.second = newSlot(d), newSlot(d)
 	d.load, d.loadHeld = join(d.first, d.loadAll), join(d.first, d.loadAll)
 	d.loadObserved = join(d.second, d.loadAll)
+	d.listBucket = join(d.second, listBuckets)
 	d.listMembers = join(d.second, d.listAllMembers)
 	d.changeMember = join(d.second, d.changeAllMembers)
 	return d

@@ -20,11 +20,20 @@ func (d *driver) List(ctx context.Context, folder store.Folder) (names []string,
 	if folder != (store.Folder{}) {
 		bucket = bucketOf(folder.Group, folder.Name)
 	}
-	entries, err := call(ctx, d.second, func(ctx context.Context, c *connection) ([]Entry, error) { return c.List(ctx, []string{bucket}, false) })
+	entries, err := d.listBucket(ctx, bucket)
 	for _, entry := range entries {
 		names = append(names, entry.Name)
 	}
 	return names, err
+}
+
+func listBuckets(ctx context.Context, c *connection, buckets []string) ([][]Entry, error) {
+	found, err := c.list(ctx, buckets, false)
+	lists := make([][]Entry, len(buckets))
+	for i, bucket := range buckets {
+		lists[i] = found[bucket]
+	}
+	return lists, err
 }
 
 func (d *driver) Get(ctx context.Context, folder store.Folder, names []string) (map[string][]byte, error) {
