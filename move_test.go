@@ -136,7 +136,7 @@ func TestAMoveThatIsCutShortAtAnyCallCanBeRunAgain(t *testing.T) {
 			stages[fmt.Sprint(here == nil, errors.Is(here, baton.ErrMoved), there == nil, errors.As(there, new(*baton.NoGroupError)))] = true
 			if here != nil && !errors.Is(here, baton.ErrMoved) {
 				a.leave()
-				nextOf(t, a.result)
+				must(t, nextOf(t, a.result))
 				assertFailsWith(t, "a removal of the only copy", group.Remove(ctx), "run baton move again")
 			}
 			must(t, group.MoveTo(ctx, next.Client()))

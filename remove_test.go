@@ -17,7 +17,7 @@ func TestARemovalRefusesMembersAndLeavesNothing(t *testing.T) {
 		assertFailsWith(t, "a removal beside a member", group.Remove(ctx), "has members, such as a")
 		assertValue(t, group, "offset", "7")
 		a.leave()
-		nextOf(t, a.result)
+		must(t, nextOf(t, a.result))
 		asked := time.Now()
 		must(t, group.Remove(ctx))
 		assertAfter(t, "the removal of a released group", asked, time.Now(), 0)
@@ -55,7 +55,7 @@ func TestARemovalKeepsTheSeal(t *testing.T) {
 		must(t, nextOf(t, a.terms).Set(ctx, "offset", []byte("7")))
 		must(t, group.MoveTo(ctx, next.Client()))
 		a.leave()
-		nextOf(t, a.result)
+		must(t, nextOf(t, a.result))
 		must(t, group.Remove(ctx))
 		if _, err := group.Get(ctx, "offset"); !errors.Is(err, baton.ErrNoValue) {
 			t.Errorf("the old store's value: %v", err)

@@ -71,10 +71,11 @@ func EncodeSeal(epoch string, seal Seal) []byte {
 // decodeSeal returns nil for anything but a whole seal.
 func decodeSeal(data []byte) *SealedError {
 	var sealed SealedError
-	if json.Unmarshal(data, &sealed) != nil || sealed.Seal == nil || ValidateGroup(sealed.Epoch) != nil {
-		return nil
+	whole := json.Unmarshal(data, &sealed) == nil && sealed.Seal != nil && ValidateGroup(sealed.Epoch) == nil
+	if s := sealed.Seal; whole && s.To != "" {
+		whole = s.Record != nil && s.Record.Validate() == nil
 	}
-	if s := sealed.Seal; s.To != "" && (s.Record == nil || s.Record.Validate() != nil) {
+	if !whole {
 		return nil
 	}
 	return &sealed
