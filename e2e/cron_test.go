@@ -193,10 +193,17 @@ func TestATimeLimitKillsOneJobWholeAndSparesTheOthers(t *testing.T) {
 * * * * * ? exec sleep 600
 BATON_TIME_LIMIT=2s
 * * * * * ? trap '' TERM; (setsid sleep 600 & %s); sleep 600
-`, pids.note("$!"))))
-	awaitEntry(t, c, cron.TimedOut)
-	orphan, err := strconv.Atoi(strings.TrimPrefix(pids.lines()[0], "a "))
+`, pids.note("$! $BATON_SCHEDULED_TIME"))))
+	// On a busy host, a run's limit may pass before its shell has started.
+	testenv.Wait(t, "a run with an orphan", func() bool { return len(pids.lines()) > 0 })
+	noted := strings.Fields(pids.lines()[0])
+	orphan, err := strconv.Atoi(noted[1])
 	testenv.Must(t, err)
+	scheduled, err := time.Parse(time.RFC3339, noted[2])
+	testenv.Must(t, err)
+	testenv.Wait(t, "that run to time out", func() bool {
+		return slices.ContainsFunc(cronHistory(t, c), func(e cron.Entry) bool { return e.Scheduled.Equal(scheduled) && e.Outcome == cron.TimedOut })
+	})
 	assertEqual(t, "that the orphan runs", testenv.Running(orphan), false)
 	first := cronHistory(t, c)[:2]
 	assertEqual(t, "that the other job's first run goes on", first[0].Outcome == cron.Running || first[1].Outcome == cron.Running, true)
