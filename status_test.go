@@ -225,7 +225,7 @@ func TestATermThatIsNotReleasedSaysWhy(t *testing.T) {
 				return baton.Outcome{NoRelease: true}
 			})
 		}()
-		t.Cleanup(func() { <-left })
+		t.Cleanup(func() { _ = <-left })
 		const reason = "the on-standby hook failed: it is stuck"
 		time.Sleep(time.Second + lease/2)
 		a := memberOf(t, assertCondition(t, store, baton.ConditionDown, "a has stopped without releasing the role ("+reason), "a")
