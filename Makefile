@@ -9,9 +9,12 @@ APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 LIBRARY := . ./batonhttp ./batontest ./cron ./fence/... ./kerberos ./stores/... ./tasks ./zookeeper ./examples/...
 OTHER_TESTS = ./zookeeper $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -vE '/(e2e|zookeeper|internal/sim)$$')
 
+# These start several servers each, or must have the machine to themselves.
+HEAVY := Ensemble|Reconfig|DoctorWarnsOfAnEvenSize|DoctorCountsGroups|LaggingReplica|FailoverThatLosesATerm|KeepsNobodyActive|PromotedBesideItsPrimary|BillingExample|PackageInstalls|WallClockSteps|ManyJoins|OutageOfAThird|TLSAndMutualTLS|AnotherDigest
+
 TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build dist test browser interop sim mutants model soak lint api api-snapshot cross bench screenshot
+.PHONY: build dist test heavy browser interop sim mutants model soak lint api api-snapshot cross bench screenshot
 
 # The tag leaves out text/template, whose use of reflection makes the linker keep every method.
 build:
@@ -25,9 +28,13 @@ dist:
 test:
 	@scripts/need-packages $(TEST_PACKAGES)
 	go build -race ./...
-	go test -race -count=1 -timeout 20m -parallel 8 ./e2e
+	go test -race -count=1 -timeout 20m -parallel 8 -skip '$(HEAVY)' ./e2e
 	go test -race -count=1 -p 2 -parallel 5 $(OTHER_TESTS)
 	$(MAKE) sim SEEDS=1000
+
+heavy:
+	@scripts/need-packages $(TEST_PACKAGES)
+	go test -race -count=1 -timeout 20m -parallel 4 -run '$(HEAVY)' ./e2e
 
 # These open the dashboard in Chromium. PICTURES=folder keeps a picture of each page that they check.
 browser:

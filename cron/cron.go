@@ -55,12 +55,13 @@ func New(m *baton.Member, jobs ...Job) (*Scheduler, error) {
 func newScheduler(m *baton.Member, set *jobSet) (*Scheduler, error) {
 	s := &Scheduler{member: m, log: m.Logger(), metrics: newMetrics(m), wall: time.Now, replaced: make(chan struct{}, 1)}
 	// The lease must outlast the last run of a drain, and the OnFailure that may follow it.
-	// Any job may have one after a Replace.
-	hookTime := max(defaultFailureTimeout, m.Config().HookTimeout)
+	var hookTime time.Duration
 	for _, job := range set.jobs {
-		hookTime = max(hookTime, job.FailureTimeout)
+		if job.OnFailure != nil {
+			hookTime = max(hookTime, job.FailureTimeout+grace)
+		}
 	}
-	err := m.Extend(baton.Extension{Metadata: map[string]string{metadataKey: set.digest}, Overtime: grace + hookTime + grace, Run: s.watchPeers})
+	err := m.Extend(baton.Extension{Metadata: map[string]string{metadataKey: set.digest}, Overtime: grace + hookTime, Run: s.watchPeers})
 	if err != nil {
 		return nil, err
 	}
@@ -70,6 +71,9 @@ func newScheduler(m *baton.Member, set *jobSet) (*Scheduler, error) {
 
 // Replace gives the scheduler other jobs, at any time. The term goes on, and so do the runs
 // under way, with their old settings, even if their jobs are gone. After an error the old jobs stay.
+//
+// A drain allows for the longest [Job.FailureTimeout] that [New] was given. A longer call of
+// [Job.OnFailure] may be cut off, and is then made again in the next term.
 func (s *Scheduler) Replace(jobs ...Job) error {
 	set, err := parseJobs(jobs)
 	if err != nil {

@@ -141,6 +141,27 @@ func TestAHandoverLetsRunsFinishWithinTheStopTimeout(t *testing.T) {
 	}
 }
 
+func TestAJobThatIgnoresItsContextKeepsTheTermOnlyForTheGrace(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.lease = time.Second
+		job := w.job("1 0 * * *", 0, Job{})
+		job.OnFailure = nil
+		lasted := make(chan time.Duration, 1)
+		job.Do = func(ctx context.Context, run Run) error {
+			<-ctx.Done()
+			stopped := time.Now()
+			<-run.Term.Done()
+			lasted <- time.Since(stopped)
+			return nil
+		}
+		a := w.join("a", job)
+		w.until(61)
+		a.leave()
+		w.until(200)
+		equal(w, "the whole seconds that the term went on", receive(w, lasted).Truncate(time.Second), grace)
+	})
+}
+
 func TestADrainEndsWhenTheLeaseIsInDanger(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.lease = time.Second

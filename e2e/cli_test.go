@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -71,6 +72,24 @@ func TestBadInputGetsOneLineAndTouchesNothing(t *testing.T) {
 	}
 	if _, err := os.Stat(storeFolder(t, c)); !os.IsNotExist(err) {
 		t.Errorf("the store's folder: %v", err)
+	}
+}
+
+// Every guard, job and health command pays for what a package does at the start.
+func TestNoPackageDoesHeavyWorkAtTheStart(t *testing.T) {
+	t.Parallel()
+	cmd := cluster.Command(program(t), "--version")
+	cmd.Env = append(cmd.Env, "GODEBUG=inittrace=1")
+	trace, err := cmd.CombinedOutput()
+	testenv.Must(t, err)
+	inits := regexp.MustCompile(`init \S+/baton\S* .* (\d+) bytes`).FindAllStringSubmatch(string(trace), -1)
+	if len(inits) == 0 {
+		t.Fatalf("the trace names no package of baton:\n%s", trace)
+	}
+	for _, found := range inits {
+		if bytes, _ := strconv.Atoi(found[1]); bytes > 1<<20 {
+			t.Errorf("this allocates over 1 MiB: %s", found[0])
+		}
 	}
 }
 

@@ -9,9 +9,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/urfave/cli/v3"
 
+	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/cron"
 	"github.com/baton-ha/baton/internal/cli/crontab"
 	"github.com/baton-ha/baton/internal/supervisor"
+	"github.com/baton-ha/baton/internal/supervisor/guard"
 )
 
 func cronCommand() *cli.Command {
@@ -78,6 +80,10 @@ func cronRun(ctx context.Context, c *cli.Command) error {
 		launcher := cronLauncher{supervisor: sup, mailer: newMailer(sup, config), hookTimeout: config.Hooks.Timeout}
 		scheduler, err := cron.New(a.member, launcher.jobs(commands)...)
 		if err != nil {
+			return err
+		}
+		// A reload may bring the first job that has an on-failure command.
+		if err := a.member.Extend(baton.Extension{Overtime: config.Hooks.Timeout + guard.JobGrace}); err != nil {
 			return err
 		}
 		launcher.announce(commands, warnings)

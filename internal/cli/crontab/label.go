@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // These keep a label within package cron's limit, in bytes.
@@ -17,7 +18,7 @@ var (
 	// token is an operator, or a word with its quotes. It does not match at what it cannot be sure to read rightly.
 	token = regexp.MustCompile(`^\s*(&&|\|\||[;|(]|(?:[^\s;&|()'"\\$` + "`" + `]|&[0-9>]|\\.|'[^']*'|"(?:[^"\\$` + "`" + `]|\\.|` + expansion + `)*"|` + expansion + `)+)`)
 	// programName is what is safe to show.
-	programName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+-]{0,39}$`)
+	programName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+-]*$`)
 	variable    = regexp.MustCompile(`^\w+=`)
 
 	// preludes are commands that prepare for the one that matters, and prefixes are words in front of it.
@@ -50,7 +51,7 @@ func program(script string) (name string) {
 			if arguments = true; name == "" && programName.MatchString(word) {
 				name = word
 			}
-		case programName.MatchString(path.Base(word)) && !strings.ContainsAny(word, " <>") && !strings.HasPrefix(word, "-"):
+		case isProgramName(path.Base(word)) && !strings.ContainsAny(word, " <>") && !strings.HasPrefix(word, "-"):
 			return path.Base(word)
 		default:
 			return name
@@ -82,8 +83,12 @@ func ProgramOf(args []string) string {
 	if len(args) > 2 && args[1] == "-c" && slices.Contains([]string{"sh", "bash", "dash", "zsh"}, name) {
 		return cmp.Or(program(strings.SplitN(args[2], "\n", 2)[0]), name)
 	}
-	if !programName.MatchString(name) {
+	if !isProgramName(name) {
 		return ""
 	}
 	return name
+}
+
+func isProgramName(name string) bool {
+	return utf8.RuneCountInString(name) <= 40 && programName.MatchString(name)
 }

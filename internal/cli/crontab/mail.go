@@ -16,7 +16,10 @@ type Mail struct {
 }
 
 // address is a user's name, with or without a domain. sendmail would take other text for an option, a file or a program.
-var address = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+%='-]{0,63}(@[\pL\pN][\pL\pN_.-]{0,254})?$`)
+var address = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+%='-]*(@[\pL\pN][\pL\pN_.-]*)?$`)
+
+// maxAddress is not in the pattern, where each counted letter would cost every process 40 KB at its start.
+const maxAddress = 320
 
 // parseAddresses returns those of a list that are valid, and whether all were.
 func parseAddresses(list string) (addresses []string, ok bool) {
@@ -32,7 +35,7 @@ func parseAddresses(list string) (addresses []string, ok bool) {
 		}
 	}
 	for _, word := range words {
-		if address.MatchString(word) {
+		if len(word) <= maxAddress && address.MatchString(word) {
 			addresses = append(addresses, word)
 		}
 	}
