@@ -72,6 +72,8 @@ func (m move) step(ctx context.Context) (done bool, err error) {
 	left, arriving := from.Seal, to.Seal
 	paired := left != nil && arriving != nil && arriving.From != "" && arriving.Move == left.Move
 	switch {
+	case from.Record != nil && from.Revision.Epoch == to.Revision.Epoch:
+		return false, fmt.Errorf("%s is the same store as %s, or a copy of it; for a new name of the same store, change the members' URL with no move", m.new.Store(), m.old.Store())
 	case left != nil && left.To == "":
 		return false, fmt.Errorf("%s: %w", m.old.Store(), &format.SealedError{Seal: left})
 	case paired && left.Copied:
@@ -90,7 +92,7 @@ func (m move) step(ctx context.Context) (done bool, err error) {
 	case err != nil:
 		return false, err
 	case left == nil && (contents.Tasks || contents.Workers):
-		return false, fmt.Errorf("%s has tasks or workers, which cannot be moved; let the tasks end, and start a new group on the other store", m.old.name)
+		return false, fmt.Errorf("%s has tasks or workers, which cannot be moved; start a new group on the other store, or stop the workers once --keep-for has deleted the last ended task", m.old.name)
 	case arriving == nil || arriving.From != m.old.Store():
 		return false, m.reserve(ctx, to)
 	}

@@ -139,6 +139,9 @@ func TestAMoveThatIsCutShortAtAnyCallCanBeRunAgain(t *testing.T) {
 				must(t, nextOf(t, a.result))
 				assertFailsWith(t, "a removal of the only copy", group.Remove(ctx), "run baton move again")
 			}
+			if errors.Is(here, baton.ErrMoved) && there != nil {
+				assertFailsWith(t, "a removal of the copy that the old store points to", moved.Remove(ctx), "run baton move again")
+			}
 			must(t, group.MoveTo(ctx, next.Client()))
 			assertValue(t, moved, "offset", "7")
 		})
@@ -156,7 +159,7 @@ func TestAGroupMovesOnAndBackButNeverOntoAnother(t *testing.T) {
 		term := nextOf(t, a.terms)
 		must(t, term.Set(ctx, "dropped", []byte("1")))
 		assertFailsWith(t, "a move onto a group", move(first, other), "already has a group")
-		assertFailsWith(t, "a move onto itself", move(first, first), "already has a group")
+		assertFailsWith(t, "a move onto itself", move(first, first), "is the same store")
 		must(t, term.Check())
 
 		must(t, move(first, second))

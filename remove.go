@@ -58,7 +58,12 @@ func (g *Group) checkUnused(ctx context.Context, handle *group.Handle, slot grou
 	if seal := slot.Seal; seal != nil && seal.To != "" && !seal.Copied {
 		return fmt.Errorf("%s has the only whole copy of %s, whose move to %s has not ended; run baton move again first", g.Store(), g.name, seal.To)
 	} else if seal != nil && seal.To == "" {
-		return nil
+		// Once the copy is whole, the old store sends people here, and lets its own be removed.
+		whole, err := hasMade(ctx, g, handle, seal.Move)
+		if whole && seal.From != "" {
+			return fmt.Errorf("%s may have the only copy of %s, whose move from %s has not ended; run baton move again first", g.Store(), g.name, seal.From)
+		}
+		return err
 	}
 	if err := g.checkEmpty(ctx, handle); err != nil || slot.Seal != nil {
 		return err

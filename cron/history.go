@@ -187,7 +187,10 @@ func noJob(group *baton.Group, job string, keys []string) error {
 	if len(names) == 0 {
 		return fmt.Errorf("%w: %s has not had %.120q, nor any other; check the group's name", ErrNoJob, group.Name(), job)
 	}
-	return fmt.Errorf("%w: %s has not had %.120q; did you mean %q? See baton cron list", ErrNoJob, group.Name(), job, spelling.Nearest(job, names))
+	if nearest := spelling.Nearest(job, names); spelling.Alike(job, nearest) {
+		return fmt.Errorf("%w: %s has not had %.120q; did you mean %q? See baton cron list", ErrNoJob, group.Name(), job, nearest)
+	}
+	return fmt.Errorf("%w: %s has not had %.120q; give a job's name from baton cron list, and not its program", ErrNoJob, group.Name(), job)
 }
 
 // JobStatus describes a job as the group has stored it.

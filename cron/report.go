@@ -46,6 +46,8 @@ func OutcomeOf(err error) Outcome {
 		return TimedOut
 	case ErrInterrupted:
 		return Interrupted
+	case ErrStopped:
+		return Stopped
 	}
 	return Failed
 }

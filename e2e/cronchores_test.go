@@ -110,6 +110,8 @@ BATON_NAME=hang
 		assertEqual(t, "the manual runs", len(starts.lines()), 1)
 		assertContains(t, waited, "ID "+strings.TrimPrefix(starts.lines()[0], "b ")+".")
 		c.run(1, "trigger bil", `did you mean "bill"`)
+		c.run(1, "trigger flock", "give a job's name")
+		assertContains(t, c.MustOperate("status"), "degraded", "job broken: failed")
 		c.run(2, "trigger", "takes one job's name")
 	})
 }

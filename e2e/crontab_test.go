@@ -66,12 +66,14 @@ func TestHUPReloadsTheCrontabAndKeepsTheTermAndTheRuns(t *testing.T) {
 		}
 
 		testenv.Must(t, os.Remove(folder+"/backup"))
-		saveText(t, folder+"/new", "* * * * * ? "+log.note("new")+"\n0 2 * * PW=hunter run\n")
+		saveText(t, folder+"/new", "* * * * * ? "+log.note("new")+"\n0 2 * * PW=hunter run\n@leak run\n")
 		hangUp(t, a, "the old jobs stay")
 		hangUp(t, b, "the old jobs stay")
 		warnings(2)
 		status := c.MustOperate("status")
-		assertContains(t, status, "the old jobs stay", "line 2: the schedule needs 5 fields")
+		assertContains(t, status, "the old jobs stay", "line 2 is bad")
+		assertContains(t, a.Stderr(), "line 2: the schedule needs 5 fields", "@leak")
+		assertEqual(t, "that the status quotes the crontab", strings.Contains(status, "leak"), false)
 		assertNoSecret(t, "the status or the log", status+a.Stderr())
 		assertEqual(t, "what has run", fmt.Sprint(log.lines()), "[a starts]")
 
@@ -230,4 +232,16 @@ MAILTO=""
 	assertEqual(t, "the report's arguments and recipients", report.Get("Arguments")+"|"+report.Get("To")+"|"+report.Get("Bcc"), "-i -t|ops@baton.invalid, root|")
 	assertContains(t, failure.Get("Subject"), "> broken: failed, code 3")
 	assertEqual(t, "the failure's sender", failure.Get("Arguments")+"|"+failure.Get("From"), "-i -t -f cron@baton.invalid|cron@baton.invalid (Cron Daemon)")
+}
+
+func TestTheStatusShowsAReloadThatSkipsAFile(t *testing.T) {
+	t.Parallel()
+	c, folder := onFiles(t, endless), t.TempDir()
+	saveText(t, folder+"/backup", "0 2 * * * true")
+	a := joinCron(c, "a", nil, "--crontab", folder)
+	testenv.Wait(t, "a term", func() bool { return strings.Contains(a.Stderr(), "msg=active") })
+	testenv.Must(t, os.Rename(folder+"/backup", folder+"/backup.cron"))
+	hangUp(t, a, "msg=reloaded")
+	testenv.Wait(t, "a warning", func() bool { return c.Status().Problem != "" })
+	assertContains(t, c.Status().Problem, "has left no job", "backup.cron is not read")
 }

@@ -40,6 +40,8 @@ type exit struct {
 
 func (e exit) Error() string { return fmt.Sprint(e.cause) }
 
+func (e exit) Unwrap() error { return e.cause }
+
 // failure gives an error the general code, unless it has one.
 func failure(err error) error {
 	if _, coded := errors.AsType[exit](err); err == nil || coded {

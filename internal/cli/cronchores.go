@@ -104,6 +104,8 @@ func cronTrigger(ctx context.Context, c *cli.Command, group *baton.Group) error 
 	}
 	if entry.Outcome == cron.Skipped {
 		result += ", as the job was running and its --overlap is skip"
+	} else if entry.Outcome == cron.Interrupted {
+		result += "; its term ended, so it may have done all, some or none of its work; check before you trigger it again"
 	} else if entry.Attempt > 0 && before.KeepsOutput {
 		result += "; see baton cron logs"
 	}

@@ -67,7 +67,7 @@ func crontabCommands(c *cli.Command, again bool) (jobs []cronCommandJob, warning
 	for _, job := range table.Jobs {
 		process, err := crontabProcess(job)
 		if err != nil {
-			return nil, nil, usagef("%s: line %d: %w", job.Path, job.Line, err)
+			return nil, nil, usagef("%s: %w", job.Path, &crontab.LineError{Path: job.Path, Line: job.Line, Cause: err})
 		}
 		jobs = append(jobs, cronCommandJob{job, process})
 	}

@@ -4,6 +4,8 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -42,17 +44,24 @@ func (l cronLauncher) reload(c *cli.Command, scheduler *cron.Scheduler) {
 		err = scheduler.Replace(l.jobs(commands)...)
 	}
 	if err != nil {
-		complaint := "the reload failed, so the old jobs stay: " + printable(maskCredentials(strings.ReplaceAll(err.Error(), "\n", "; ")))
-		m.SetWarning(complaint)
-		m.Logger().Error(complaint)
+		// The error may quote a word of a command, so only the log gets it.
+		complaint, cause := "the reload failed, so the old jobs stay: ", "this member's log says why"
+		m.Logger().Error(complaint + printable(maskCredentials(strings.ReplaceAll(err.Error(), "\n", "; "))))
+		if bad, ok := errors.AsType[*crontab.LineError](err); ok {
+			cause = fmt.Sprintf("%s: line %d is bad, and %s", bad.Path, bad.Line, cause)
+		}
+		m.SetWarning(complaint + cause)
 		return
 	}
-	var warning string
-	if stale := staleKeys(c, now); len(stale) > 0 {
-		warning = "the config file has changes that need a restart: " + strings.Join(stale, ", ")
-		m.Logger().Warn(warning)
+	shown := slices.DeleteFunc(slices.Clone(warnings), func(warning string) bool { return !strings.Contains(warning, crontab.NotRead) })
+	if len(commands) == 0 {
+		shown = slices.Insert(shown, 0, "the reload has left no job")
 	}
-	m.SetWarning(warning)
+	if stale := staleKeys(c, now); len(stale) > 0 {
+		shown = slices.Insert(shown, 0, "the config file has changes that need a restart: "+strings.Join(stale, ", "))
+		m.Logger().Warn(shown[0])
+	}
+	m.SetWarning(strings.Join(shown, "; "))
 	l.announce(commands, warnings)
 	m.Logger().Info("reloaded", "jobs", len(commands))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/cli/dashboard"
 )
 
 // storeTimeout leaves time to start and exit within 5 s.
@@ -48,7 +49,7 @@ func statusOfOne(ctx context.Context, c *cli.Command, group *baton.Group) error 
 	if err != nil {
 		return err
 	}
-	status = withJobDifference(status)
+	status = withWork(ctx, group, status)
 	err = show(c, status, func(out *table) { statusTable(out, status) })
 	warnIfStale(status.Stale)
 	switch {
@@ -68,10 +69,21 @@ func status(ctx context.Context, c *cli.Command) error {
 	return statusOfAll(ctx, c)
 }
 
-// withJobDifference adds a problem that only cron knows to be one.
-func withJobDifference(status baton.Status) baton.Status {
-	if difference := jobSetDifference(status); difference != "" && status.Condition == baton.ConditionOK {
-		status.Condition, status.Problem = baton.ConditionDegraded, difference
+// withWork adds the problems of a group's jobs and tasks, unless its role has worse.
+func withWork(ctx context.Context, group *baton.Group, status baton.Status) baton.Status {
+	if status.Condition != baton.ConditionOK && status.Condition != baton.ConditionDegraded {
+		return status
+	}
+	problems, err := ask(ctx, func(ctx context.Context) ([]string, error) { return dashboard.WorkProblems(ctx, group) })
+	if err != nil {
+		problems = []string{"its jobs and tasks cannot be read: " + maskCredentials(err.Error())}
+	}
+	if more := len(problems) - 1; more > 0 {
+		problems = []string{fmt.Sprintf("%s, and %d more; see baton cron list", problems[0], more)}
+	}
+	problems = slices.DeleteFunc(append([]string{status.Problem, jobSetDifference(status)}, problems...), func(text string) bool { return text == "" })
+	if len(problems) > 0 {
+		status.Condition, status.Problem = baton.ConditionDegraded, strings.Join(problems, "; ")
 	}
 	return status
 }

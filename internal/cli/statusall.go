@@ -63,7 +63,7 @@ func statusOfAll(ctx context.Context, c *cli.Command) error {
 func listedStatus(ctx context.Context, group *baton.Group) (baton.Status, error) {
 	status, err := ask(ctx, group.Status)
 	if err == nil {
-		return withJobDifference(status), nil
+		return withWork(ctx, group, status), nil
 	}
 	status = baton.Status{Store: group.Store(), Group: group.Name(), Cordoned: []string{}, Members: []baton.MemberStatus{}}
 	if sealed, ok := errors.AsType[*format.SealedError](err); ok && errors.Is(err, baton.ErrMoved) {

@@ -57,6 +57,17 @@ type Table struct {
 	Warnings []string
 }
 
+// LineError is a bad line. Its cause may quote a word of the line.
+type LineError struct {
+	Path  string
+	Line  int
+	Cause error
+}
+
+func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Cause) }
+
+func (e *LineError) Unwrap() error { return e.Cause }
+
 type parser struct {
 	Options
 	Table
@@ -98,7 +109,7 @@ func (p *parser) parse(path, text string) error {
 	for line := range strings.Lines(lineEnds.Replace(text)) {
 		p.line++
 		if err := p.read(strings.TrimSpace(line)); err != nil {
-			failures = append(failures, fmt.Errorf("line %d: %w", p.line, err))
+			failures = append(failures, &LineError{p.path, p.line, err})
 		}
 		if len(failures) == maxErrors || len(p.Jobs) > maxJobs {
 			break

@@ -12,6 +12,9 @@ import (
 	"github.com/baton-ha/baton/internal/store/storeurl"
 )
 
+// NotRead is in the warning of a file that is skipped, which quotes nothing of it.
+const NotRead = " is not read, because "
+
 // maxFiles is far above any real folder.
 const maxFiles = 2 * maxJobs
 
@@ -79,7 +82,7 @@ func (r reader) readFolder(folder string) error {
 			skipped = "others than root can write to it, and so could run jobs as root; use chown root and chmod go-w"
 		}
 		if skipped != "" {
-			r.Warnings = append(r.Warnings, path+" is not read, because "+skipped)
+			r.Warnings = append(r.Warnings, path+NotRead+skipped)
 		} else if err := r.readFile(path, info); err != nil {
 			return err
 		}

@@ -23,7 +23,15 @@ var (
 
 	// preludes are commands that prepare for the one that matters, and prefixes are words in front of it.
 	preludes = []string{"cd", "test", "[", "[[", "command", "which", "export", "set", "umask", "ulimit", "sleep", ".", "source"}
-	prefixes = []string{"exec", "env", "nice", "nohup", "time", "chronic", "if", "then", "!", "{"}
+	prefixes = []string{"exec", "env", "nohup", "time", "chronic", "if", "then", "!", "{"}
+	// wrappers are prefixes with arguments of their own. Only the usual ones are known.
+	wrappers = map[string]*regexp.Regexp{
+		"nice":    regexp.MustCompile(`^(\s+-n?\s*-?\d+)?\s`),
+		"ionice":  regexp.MustCompile(`^(\s+-[cn]\s*\d)*\s`),
+		"timeout": regexp.MustCompile(`^(\s+-[ks]\s*\w+)*\s+[\d.]+[smhd]?\s`),
+		"flock":   regexp.MustCompile(`^(\s+-[enosx]+|\s+-w\s*[\d.]+)*\s+[\w/.][\w/.-]*\s`),
+		"sudo":    regexp.MustCompile(`^(\s+-[EHn]+|\s+-u\s*\w[\w.-]*)*\s`),
+	}
 )
 
 const expansion = `\$\([^()'"]*\)|\$\{[^{}'"]*\}|\$\w+`
@@ -46,7 +54,12 @@ func program(script string) (name string) {
 		case match[1] == "(", arguments:
 		case variable.MatchString(word):
 			assigned = true
-		case slices.Contains(prefixes, word):
+		case slices.Contains(prefixes, path.Base(word)):
+		case wrappers[path.Base(word)] != nil:
+			own := wrappers[path.Base(word)].FindString(script)
+			if name, script = path.Base(word), script[len(own):]; own == "" {
+				return name
+			}
 		case slices.Contains(preludes, word):
 			if arguments = true; name == "" && programName.MatchString(word) {
 				name = word
