@@ -223,7 +223,7 @@ func TestTriggersAreRefusedForAJobThatIsNotThereAndInFloods(t *testing.T) {
 	inWorld(t, func(w *world) {
 		job := w.job("@yearly", 0, Job{})
 		a := w.join("a", job)
-		for _, name := range []string{"jbo", "job~0", "a job", ""} {
+		for _, name := range []string{"jbo", "job~0", "a job"} {
 			_, err := Trigger(w.Context(), w.group(), name)
 			equal(w, "that it suggests the job for "+name, errors.Is(err, ErrNoJob) && strings.Contains(err.Error(), `mean "job"`), true)
 		}

@@ -12,7 +12,7 @@ import (
 func Nearest(word string, names []string) (nearest string) {
 	best := -1.0
 	for _, name := range names {
-		if match := likeness(word, name); match > best {
+		if match := levenshtein.Match(fold(word), fold(name), nil); match > best {
 			nearest, best = name, match
 		}
 	}
@@ -20,9 +20,7 @@ func Nearest(word string, names []string) (nearest string) {
 }
 
 // Alike reports whether word could be a slip for name.
-func Alike(word, name string) bool { return likeness(word, name) >= 0.5 }
+func Alike(word, name string) bool { return levenshtein.Distance(fold(word), fold(name), nil) <= 2 }
 
-func likeness(word, name string) float64 {
-	// The comparison takes time in proportion to both lengths.
-	return levenshtein.Match(strings.ToLower(word[:min(len(word), 128)]), strings.ToLower(name), nil)
-}
+// fold cuts a text short, as a comparison takes time in proportion to both lengths.
+func fold(text string) string { return strings.ToLower(text[:min(len(text), 128)]) }
