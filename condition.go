@@ -75,6 +75,8 @@ func (d diagnosis) outage() string {
 	}
 	reasons := enumerate(d.obstacles(), "; ")
 	switch {
+	case d.HandsOff != "":
+		return leftActiveAdvice(d.HandsOff)
 	case d.Paused && (len(eligible) > 0 || d.record.Lock) && !slices.ContainsFunc(eligible, exempt):
 		return fmt.Sprintf("failover is %s; run baton resume, or baton handover --to ID", noted("paused", d.PauseNote))
 	case len(d.Members) == 0 && d.record.ID == "":
@@ -155,8 +157,15 @@ func (d diagnosis) faults() (faults []string) {
 	if d.Active.Starting {
 		faults = append(faults, d.Active.ID+" is still starting")
 	}
-	if d.Paused {
+	if d.HandsOff != "" {
+		faults = append(faults, "failover is "+noted("paused hands-off", d.PauseNote))
+	} else if d.Paused {
 		faults = append(faults, "failover is "+noted("paused", d.PauseNote))
+	}
+	if slices.ContainsFunc(d.Members, func(m MemberStatus) bool { return m.HasProgress }) {
+		faults = append(faults, d.byText(func(m MemberStatus) string {
+			return map[bool]string{false: "it reports no progress, unlike the others"}[m.HasProgress]
+		})...)
 	}
 	faults = slices.Concat(faults, d.obstacles(), d.byText(func(m MemberStatus) string { return m.Warning }))
 	if len(d.SharedIDs) > 0 {

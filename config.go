@@ -51,7 +51,12 @@ type Config struct {
 
 	// Priority orders the standbys, higher first.
 	Priority int
-	// Order, if set, orders them instead: it returns a negative number if a comes
+	// Progress, if set, says how up to date the member's service is, as a position in a log does. It
+	// is called each time that the role is free, and the highest number comes before any priority or
+	// Order. A member whose call fails, or takes longer than the Timeout of its Health, does not take
+	// the role. Run refuses to join a member of baton's first release.
+	Progress func(ctx context.Context) (int64, error)
+	// Order, if set, orders them in place of the priority: it returns a negative number if a comes
 	// before b. Ties go by priority, then arrival. Give every member the same one;
 	// a difference can slow a takeover, but never makes two members active.
 	Order func(a, b Candidate) int
@@ -65,6 +70,9 @@ type Config struct {
 	// TakeoverDelay is how long the member holds the role before it starts.
 	TakeoverDelay time.Duration
 
+	// Accept, if set, is called first in each term, and declines it by failing. The member then
+	// releases the role and backs off as after a failed OnActive, but nobody fences it.
+	Accept func(ctx context.Context, term *Term) error
 	// Fence makes sure that a member whose term ended unclean can do no more
 	// harm. It is called for each such member since work last started, which may
 	// be this one, and may be called for a member again. It must succeed.
@@ -79,7 +87,14 @@ type Config struct {
 	// It is also called on joining, with a term that is over, if the last term under
 	// this ID was never released or its OnStandby failed, in another process too.
 	OnStandby func(ctx context.Context, term *Term) error
-	// HookTimeout ends the context of each of the three. It defaults to 30 s.
+	// OnFollow is called on a standby when the work of a member with another ID has started, and again
+	// when the standby's health has failed and recovered. After a failure it is repeated, with a
+	// warning in the status, until it succeeds or that member's term is over.
+	OnFollow func(ctx context.Context, id, address string, token int64) error
+	// HandsOff allows [Group.PauseHandsOff]. Set it if the service that the hooks switch lives on when
+	// this process exits. It has no effect if the ID changes with each restart.
+	HandsOff bool
+	// HookTimeout ends the context of each of these hooks. It defaults to 30 s.
 	// They run on the goroutine of [Member.Run], so never two at once.
 	HookTimeout time.Duration
 
@@ -127,7 +142,7 @@ func (c *Config) complete(oneHost bool) error {
 			return fmt.Errorf("find the host's name: %w; set the member ID", err)
 		}
 		if c.ID = host; oneHost || c.Once {
-			c.ID += "-" + strconv.Itoa(os.Getpid())
+			c.ID, c.HandsOff = c.ID+"-"+strconv.Itoa(os.Getpid()), false
 		}
 	}
 	// The record counts in milliseconds.

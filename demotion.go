@@ -84,6 +84,14 @@ func (e *elector) lookUpPast(found chan<- inheritance) {
 		for i := 0; i < len(ids) && token == 0 && err == nil; i++ {
 			token, err = e.pendingUnder(ids[i])
 		}
+		// Only a member that has read the record knows whether its hands are off.
+		for state := e.State(); token != 0 && err == nil && e.config.HandsOff && !state.Joined; state = e.State() {
+			select {
+			case <-state.Changed:
+			case <-e.alive.Done():
+				err = e.alive.Err()
+			}
+		}
 		if err == nil {
 			found <- inheritance{token, ids}
 		}
@@ -120,7 +128,7 @@ func (e *elector) pendingUnder(id string) (token int64, err error) {
 		case r.ID != id || r.Process == e.process:
 			return e.pendingInHistory(id)
 		case left == 0:
-			return pendingToken(r.HistoryEntry(), r.State != format.Released), nil
+			return pendingToken(r.HistoryEntry(), r.State != format.Released || r.Policy.LeftActive), nil
 		case held != nil && !held.SameSwap(*r):
 			// That process lives, and the hook would stop the service under it.
 			return 0, nil
@@ -142,7 +150,7 @@ func (e *elector) pendingInHistory(id string) (token int64, err error) {
 }
 
 func pendingToken(term format.HistoryEntry, unreleased bool) int64 {
-	if unreleased || strings.HasPrefix(term.Reason, format.FailureReason(format.HookStandby, nil)) {
+	if unreleased || strings.HasPrefix(term.Reason, format.ReasonHandsOff) || strings.HasPrefix(term.Reason, format.FailureReason(format.HookStandby, nil)) {
 		return term.Token
 	}
 	return 0

@@ -2,10 +2,12 @@ package baton
 
 import (
 	"maps"
+	"strings"
 	"sync"
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/role"
 )
 
 // SetMetadata changes one key of the metadata that the member shows, or removes it if value is
@@ -34,6 +36,8 @@ func (m *Member) SetWarning(text string) {
 type description struct {
 	mu   sync.Mutex
 	self format.Member
+	// followFailure is shown beside the warning.
+	followFailure string
 }
 
 // redescribe makes a change to the description, if the result is valid.
@@ -68,7 +72,17 @@ func (e *elector) describe() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.description.mu.Lock()
-	self := e.description.self
+	self, failure := e.description.self, e.description.followFailure
 	e.description.mu.Unlock()
-	e.sendLocked(election.Describe{Metadata: self.Metadata, Warning: self.Warning})
+	e.sendLocked(election.Describe{Metadata: self.Metadata, Warning: format.Line(strings.Trim(failure+"; "+self.Warning, "; "))})
+}
+
+// showFollowFailure takes nil once there is none.
+func (e *elector) showFollowFailure(err error) {
+	e.description.mu.Lock()
+	if e.description.followFailure = ""; err != nil {
+		e.description.followFailure = format.FailureReason(role.HookFollow, err)
+	}
+	e.description.mu.Unlock()
+	e.describe()
 }

@@ -34,16 +34,18 @@ type elector struct {
 	terms chan *Term
 	err   error
 
+	// runnerNews has a value when whom to follow, or whether hands are off, may have changed.
+	runnerNews chan struct{}
 	// registered has a value after each registration of a member with a fence.
 	registered chan struct{}
 }
 
 // newElector returns an elector that waits for the runner's Join. The caller closes it.
 func newElector(ctx context.Context, m *Member) *elector {
-	e := &elector{Member: m, leave: ctx, terms: make(chan *Term, 1)}
+	e := &elector{Member: m, leave: ctx, terms: make(chan *Term, 1), runnerNews: make(chan struct{}, 1)}
 	e.alive, e.exit = context.WithCancel(context.WithoutCancel(ctx))
 	e.alarm = m.clock.newAlarm(func() { e.send(election.Tick{}) })
-	options := group.Options{Lease: m.config.Lease, Notify: func(change format.Change) { go e.send(election.Changed{Change: change}) }}
+	options := group.Options{Lease: m.config.Lease, Progress: m.config.Progress != nil, Notify: func(change format.Change) { go e.send(election.Changed{Change: change}) }}
 	if order := m.config.Order; order != nil {
 		options.Order = func(a, b format.Member) int { return order(candidateOf(a), candidateOf(b)) }
 	}
@@ -121,6 +123,8 @@ func (e *elector) resign(term *Term, cause error) {
 func (e *elector) healthChanged(verdict error) {
 	if verdict == nil {
 		e.log.Info("healthy")
+		e.state.update(func(s *memberState) { s.rises++ })
+		signal(e.runnerNews)
 	} else {
 		e.log.Warn("unhealthy, so not standing for the role", "error", verdict)
 	}
@@ -155,8 +159,15 @@ func (e *elector) step(event election.Event) {
 		event = e.suspension()
 	}
 	now, lapsed := election.Now{Clock: e.clock.now(), Wall: time.Now()}, false
-	actions := e.election.Step(now, event)
-	e.state.update(func(s *memberState) { s.Status = e.election.Status() })
+	actions, before, after := e.election.Step(now, event), election.Status{}, e.election.Status()
+	e.state.update(func(s *memberState) { before, s.Status = s.Status, after })
+	if before.HandsOff != after.HandsOff || before.Leader != after.Leader && e.config.OnFollow != nil {
+		signal(e.runnerNews)
+	}
+	// Before the renewal that lets others take the role again, whoever would demote for this member must know.
+	if term := e.term.Load(); before.HandsOff != after.HandsOff && term != nil {
+		e.announceDeadlines(term)
+	}
 	for _, action := range actions {
 		e.logAction(action)
 		if extend, ok := action.(election.Extend); ok {
@@ -175,6 +186,8 @@ func (e *elector) perform(action election.Action) {
 	switch term := e.term.Load(); action := action.(type) {
 	case election.Call:
 		e.background.Go(func() { e.send(e.call(action)) })
+	case election.Measure:
+		e.background.Go(func() { e.measure(action.ID) })
 	case election.Begin:
 		term = e.newTerm(action)
 		e.term.Store(term)
@@ -234,6 +247,11 @@ func (e *elector) call(call election.Call) election.Reply {
 	defer cancel()
 	if call.Op == election.OpSwap {
 		if err := e.allowSwap(ctx, call.Swap); err != nil {
+			return election.Reply{ID: call.ID, Err: err}
+		}
+	}
+	if call.Op == election.OpRegister {
+		if err := e.refuseOutdated(ctx); err != nil {
 			return election.Reply{ID: call.ID, Err: err}
 		}
 	}

@@ -20,7 +20,7 @@ type Extension struct {
 	// when ctx is done, which is when the member has left the group.
 	Run func(ctx context.Context)
 
-	// OnDeadlines is called when a term begins and when it is renewed, and must not
+	// OnDeadlines is called when a term begins, is renewed, or [State.HandsOff] changes. It must not
 	// block. It is for an extension that itself ends the work by [Term.Left], so the
 	// member no longer logs work that overruns.
 	OnDeadlines func(*Term)

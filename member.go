@@ -7,10 +7,12 @@ import (
 	"log/slog"
 	"maps"
 	"sync/atomic"
+	"time"
 
 	"github.com/baton-ha/baton/internal/election"
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/role"
+	"github.com/baton-ha/baton/internal/role/health"
 	"github.com/baton-ha/baton/internal/support/logqueue"
 )
 
@@ -64,10 +66,15 @@ func (g *Group) NewMember(config Config) (*Member, error) {
 	if config.ID == "" && info.OneHost && config.OnStandby != nil {
 		m.past.key = restartKey(config.Address)
 	}
-	config = m.config
+	if config = m.config; config.Progress != nil {
+		m.process += format.RankedSuffix
+	}
+	if config.OnFollow != nil {
+		m.follow()
+	}
 	self := format.Member{
 		ID: config.ID, Process: m.process, Address: config.Address,
-		Priority: config.Priority, Lease: format.MillisOf(config.Lease), Metadata: config.Metadata, Lock: config.Once,
+		Priority: config.Priority, Lease: format.MillisOf(config.Lease), Metadata: config.Metadata, Lock: config.Once, HandsOff: config.HandsOff,
 	}
 	if err := self.Validate(); err != nil {
 		return nil, err
@@ -75,12 +82,14 @@ func (g *Group) NewMember(config Config) (*Member, error) {
 	m.description.self = self
 	m.log = g.log.With("group", g.name, "id", config.ID)
 	m.life = role.New(role.Config{
-		Steps:         role.Steps{Fence: config.Fence != nil, Promote: config.OnActive != nil, Demote: config.OnStandby != nil},
-		TakeoverDelay: config.TakeoverDelay,
+		Steps: role.Steps{
+			Accept: config.Accept != nil, Fence: config.Fence != nil, Promote: config.OnActive != nil, Demote: config.OnStandby != nil, Follow: config.OnFollow != nil,
+		},
+		TakeoverDelay: config.TakeoverDelay, HandsOff: config.HandsOff,
 	})
 	m.election = election.New(election.Config{
 		Self: self, StopTimeout: config.StopTimeout, PreemptAfter: config.PreemptAfter, ReclaimDelay: config.ReclaimDelay,
-		Staged: m.life.Staged(),
+		Staged: m.life.Staged(), ProgressTimeout: min(cmp.Or(config.Health.Timeout, health.DefaultTimeout), time.Hour),
 	})
 	if config.OnStandby != nil {
 		m.election.StopTimeout += config.HookTimeout

@@ -58,7 +58,7 @@ func (g *Group) sealInTurn(ctx context.Context, handle *group.Handle, slot group
 					return fmt.Errorf("the ID %s is cordoned; uncordon it first", moverID)
 				}
 				policy.Handover = format.Handover{Asked: true, To: moverID}
-				return nil
+				return refuseUnderHandsOff(*policy)
 			})
 		}
 	}

@@ -39,6 +39,8 @@ func (refusal) Is(target error) bool          { return target == ErrNotEligible 
 func (g *Group) Handover(ctx context.Context, to string) (Active, error) {
 	before, err := g.updatePolicy(ctx, func(status Status, policy *format.Policy) (err error) {
 		switch {
+		case refuseUnderHandsOff(*policy) != nil:
+			return refuseUnderHandsOff(*policy)
 		case to == "" && status.Active == nil:
 			return fmt.Errorf("%w in %s; name the member that should take the role", ErrNoActive, g.Name())
 		case to == "":
@@ -119,6 +121,8 @@ func (g *Group) Cordon(ctx context.Context, id string, options CordonOptions) er
 		switch {
 		case policy.Cordons(id):
 			return storeNote(true)
+		case refuseUnderHandsOff(*policy) != nil && (status.HandsOff == id || status.Active != nil && status.Active.ID == id):
+			return refuseUnderHandsOff(*policy)
 		case len(policy.Cordoned) >= format.MaxCordons:
 			return fmt.Errorf("%d IDs are cordoned, which is the limit; uncordon those that are gone", format.MaxCordons)
 		case options.Force:
@@ -187,9 +191,16 @@ func (g *Group) PauseFor(ctx context.Context, reason string) error {
 	return err
 }
 
-// Resume undoes [Group.Pause].
+// Resume undoes [Group.Pause] and [Group.PauseHandsOff]. It is refused while a service that was left
+// active has no term: start its member again, or stop the service and call [Group.MarkFenced].
 func (g *Group) Resume(ctx context.Context) error {
+	if err := g.endHandsOff(ctx); err != nil {
+		return err
+	}
 	before, err := g.updatePolicy(ctx, func(_ Status, policy *format.Policy) error {
+		if policy.HandsOff || policy.LeftActive {
+			return refuse("%s has just been paused hands-off again; see the status", g.name)
+		}
 		policy.Paused = false
 		return nil
 	})

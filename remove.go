@@ -68,6 +68,9 @@ func (g *Group) checkUnused(ctx context.Context, handle *group.Handle, slot grou
 	if err := g.checkEmpty(ctx, handle); err != nil || slot.Seal != nil {
 		return err
 	}
+	if r := slot.Record; r != nil && r.Policy.LeftActive {
+		return errors.New(leftActiveAdvice(r.ID))
+	}
 	lease := DefaultLease
 	if slot.Record != nil {
 		lease = slot.Record.Lease.Duration()

@@ -22,11 +22,14 @@ type runner struct {
 	current *Term
 	// These are its channels that the machine has yet to hear of, and otherwise nil.
 	stopped, expired, drained <-chan struct{}
+	// handsOff and leader are what the machine was last told in this Run.
+	handsOff *role.HandsOff
+	leader   role.Leader
 }
 
 func (r *runner) run() {
 	defer r.abandon()
-	r.step(role.Join{})
+	r.step(role.Join{}, role.Leader{})
 	found := make(chan inheritance, 1)
 	if r.life.AwaitsPast() {
 		r.background.Go(func() { r.lookUpPast(found) })
@@ -47,6 +50,8 @@ func (r *runner) run() {
 				return
 			}
 			r.current, r.stopped, r.expired = term, term.ctx.Done(), term.Done()
+			r.leader = role.Leader{}
+			r.showFollowFailure(nil)
 			r.step(role.Begin{Token: term.token, Unfenced: term.previous.Unfenced, Stopped: cmp.Or(term.Check(), context.Cause(term.ctx))})
 			continue
 		case left := <-found:
@@ -55,6 +60,7 @@ func (r *runner) run() {
 			r.drained, event = nil, r.current.holds.state()
 		case <-r.stopped:
 		case <-r.expired:
+		case <-r.runnerNews:
 		case <-wake:
 		}
 		r.step(append(r.news(), event)...)
@@ -77,6 +83,14 @@ func (r *runner) news() (events []role.Event) {
 	if r.leave.Err() != nil {
 		events = append(events, role.Leave{})
 	}
+	state, _ := r.state.read()
+	if r.handsOff == nil || r.handsOff.On != state.HandsOff {
+		r.handsOff = &role.HandsOff{On: state.HandsOff}
+		events = append(events, *r.handsOff)
+	}
+	if leader := (role.Leader{Holder: state.Leader, Recoveries: max(state.rises-1, 0)}); leader != r.leader && r.life.Follow {
+		r.leader, events = leader, append(events, leader)
+	}
 	// The check comes first: after a freeze, the clock knows of the end before the context does.
 	over := r.current.Check() != nil
 	if r.stopped != nil && r.current.ctx.Err() != nil {
@@ -91,6 +105,19 @@ func (r *runner) news() (events []role.Event) {
 // perform carries out an action, and returns its answer if it takes one.
 func (r *runner) perform(action role.Action) role.Event {
 	switch term := r.current; action := action.(type) {
+	case role.Accept:
+		done := r.callHook(term.ctx, term, r.config.Accept)
+		if done.Err != nil && term.ctx.Err() == nil {
+			r.log.Warn("declining the term", "token", term.token, "error", done.Err)
+		}
+		return done
+	case role.Follow:
+		active := action.Holder
+		done := r.callHook(r.alive, nil, func(ctx context.Context, _ *Term) error {
+			return r.config.OnFollow(ctx, active.ID, active.Address, active.Token)
+		})
+		r.showFollowFailure(done.Err)
+		return done
 	case role.Fence:
 		if r.markedSafe(term, action.Holder) {
 			return role.Done{}
@@ -142,7 +169,9 @@ func (r *runner) perform(action role.Action) role.Event {
 			r.demotionFailed(action.Err, action.RetryAt)
 		}
 	case role.Inherited:
-		r.log.Warn("this ID's last term ended without a successful on-standby hook, so its service may still be active; running the hook")
+		if r.life.Pending() {
+			r.log.Warn("this ID's last term ended without a successful on-standby hook, so its service may still be active; running the hook")
+		}
 		r.past.promoted = r.newTerm(election.Begin{Token: action.Token})
 		r.past.promoted.end(errTermOver)
 	case role.Demoted:

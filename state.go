@@ -25,6 +25,8 @@ type State struct {
 	// Healthy is false while the member fails its check, or backs off after a failure.
 	Healthy          bool
 	Cordoned, Paused bool
+	// HandsOff is set while the member must leave its service active; see [Group.PauseHandsOff].
+	HandsOff bool
 	// Reason says why the member is not healthy. It, its times and Warning are as in [MemberStatus].
 	Reason         string
 	Since, NextTry time.Time
@@ -46,7 +48,7 @@ func (m *Member) State() State {
 	s, changed := m.state.read()
 	state := State{
 		Term: m.serving(), Joined: s.Joined, Holding: s.Holding, Connected: s.Connected,
-		Healthy: s.Healthy, Cordoned: s.Cordoned, Paused: s.Paused,
+		Healthy: s.Healthy, Cordoned: s.Cordoned, Paused: s.Paused, HandsOff: s.HandsOff,
 		Reason: s.Obstacle.Reason, Since: s.Obstacle.Since, NextTry: s.Obstacle.NextTry, Warning: s.Warning,
 		Terms: s.terms, UncleanEnds: s.uncleanEnds, HookFailures: s.hookFailures, Renewal: s.renewal, Changed: changed,
 	}
@@ -76,7 +78,9 @@ func (m *Member) HookFailed(hook string, err error) {
 type memberState struct {
 	election.Status
 	terms, uncleanEnds, hookFailures int
-	renewal                          time.Duration
+	// rises counts the times that the health check has begun to pass.
+	rises   int
+	renewal time.Duration
 }
 
 // publishedState shows a member's state to other goroutines.

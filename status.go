@@ -22,6 +22,8 @@ type Status struct {
 	Problem   string    `json:"problem,omitempty"`
 	// Paused is set while an operator holds the role in place.
 	Paused bool `json:"paused"`
+	// HandsOff is the ID of the member that leaves its service active, after [Group.PauseHandsOff].
+	HandsOff string `json:"hands_off,omitempty"`
 	// Cordoned are the IDs that may not hold the role, present or not.
 	Cordoned []string `json:"cordoned"`
 	// PauseNote and CordonNotes, by ID, are missing for what an older release has done.
@@ -119,6 +121,9 @@ type MemberStatus struct {
 	NextTry time.Time `json:"next_try,omitzero"`
 	// Warning is the text of [Member.SetWarning].
 	Warning string `json:"warning,omitempty"`
+	// AllowsHandsOff is its [Config.HandsOff], and HasProgress is set if it has a [Config.Progress].
+	AllowsHandsOff bool `json:"allows_hands_off,omitempty"`
+	HasProgress    bool `json:"has_progress,omitempty"`
 	// Outdated is as in [Status.Outdated].
 	Outdated bool `json:"outdated,omitempty"`
 }
@@ -183,6 +188,9 @@ func (g *Group) statusOf(seen inspection) Status {
 		Cordoned: append([]string{}, r.Policy.Cordoned...), Members: []MemberStatus{},
 		PauseNote: seen.note(group.PauseNote), SharedIDs: sharedIDs(seen.Members),
 	}
+	if r.Policy.LeftActive {
+		status.HandsOff = r.ID
+	}
 	for _, id := range status.Cordoned {
 		if note := seen.note(group.CordonNote(id)); note != nil {
 			if status.CordonNotes == nil {
@@ -218,6 +226,7 @@ func (seen inspection) memberStatus(m format.Member, role Role, cordoned bool) M
 	status := MemberStatus{
 		ID: m.ID, Role: role, Healthy: !m.Unhealthy, Cordoned: cordoned, Address: m.Address, Priority: m.Priority,
 		Metadata: m.Metadata, Joined: m.Joined, Warning: m.Warning, Outdated: format.Outdated(m.Process),
+		AllowsHandsOff: m.HandsOff, HasProgress: format.Ranked(m.Process),
 	}
 	if m.Unhealthy {
 		status.Reason, status.Since, status.NextTry = cmp.Or(m.Reason, "unhealthy, and only its log says why"), cmp.Or(m.Since, m.Joined), m.NextTry

@@ -18,9 +18,14 @@ type Unfenced struct {
 
 // MarkFenced says that an operator has made sure that a member of [Status.Unfenced] can do no
 // more harm, so that no [Config.Fence] need succeed for it. If that is wrong, two members
-// may act at once. It covers no later term of that member.
+// may act at once. It covers no later term of that member. It also takes the ID in [Status.HandsOff].
 func (g *Group) MarkFenced(ctx context.Context, id string) error {
 	seen, err := g.inspectForChange(ctx)
+	if err == nil && seen.Record.Policy.LeftActive && seen.Record.ID == id {
+		if err = g.releaseHandsOff(ctx, id); err == nil {
+			seen, err = g.inspectForChange(ctx)
+		}
+	}
 	if err != nil {
 		return err
 	}

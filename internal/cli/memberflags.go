@@ -13,6 +13,7 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/role/health"
+	"github.com/baton-ha/baton/internal/role/shell"
 	"github.com/baton-ha/baton/internal/supervisor"
 	"github.com/baton-ha/baton/internal/supervisor/guard"
 )
@@ -33,13 +34,16 @@ func memberFlags() []cli.Flag {
 			listFlag("hold-from", "a `NETWORK` besides loopback that may call /hold; may be repeated")),
 		category("Policy",
 			stringFlag("priority", "0", "standbys with a higher `NUMBER` take over first"),
+			stringFlag("progress-cmd", "", "a shell `COMMAND` that prints how up to date the service is; the highest number comes before any priority"),
 			checkedFlag("preempt-after", optional(positiveDuration), "", "ask a holder of a lower priority for the role, after standing by for this `TIME`"),
 			checkedFlag("reclaim-delay", anyDuration, "0s", "after an unclean end, give the last holder this `TIME` to come back"),
 			checkedFlag("takeover-delay", anyDuration, "0s", "hold the role for this `TIME` before starting")),
 		category("Hooks",
+			stringFlag("accept-cmd", "", "a shell `COMMAND` that runs first in each term, and declines it by failing"),
 			stringFlag("fence", "", "a shell `COMMAND` that must succeed after an unclean end, before anything starts"),
 			stringFlag("on-active", "", "a shell `COMMAND` that must succeed at the start of each term"),
 			stringFlag("on-standby", "", "a shell `COMMAND` to run at the end of each term, before the release"),
+			stringFlag("on-follow", "", "a shell `COMMAND` to run on a standby when another member has become active"),
 			checkedFlag("hook-timeout", positiveDuration, baton.DefaultHookTimeout.String(), "the `TIME` after which a hook is killed")),
 		category("Health",
 			stringFlag("health-cmd", "", "a shell `COMMAND` that exits with 0 while the service works"),
@@ -65,9 +69,10 @@ func supervisorConfig(c *cli.Command) supervisor.Config {
 				Rise: number(c, "health-rise"), Fall: number(c, "health-fall"),
 			},
 		},
-		Hooks:         guard.Hooks{Fence: text(c, "fence"), OnActive: text(c, "on-active"), OnStandby: text(c, "on-standby"), Timeout: duration(c, "hook-timeout")},
-		HealthCommand: text(c, "health-cmd"), HealthGrace: duration(c, "health-grace"),
-		Restart: c.Bool("restart"), LogFormat: logFormat(c), Env: publicEnvironment(),
+		Hooks:       guard.Hooks{Fence: text(c, "fence"), OnActive: text(c, "on-active"), OnStandby: text(c, "on-standby"), Timeout: duration(c, "hook-timeout")},
+		Commands:    shell.Commands{Accept: text(c, "accept-cmd"), OnFollow: text(c, "on-follow"), Health: text(c, "health-cmd"), Progress: text(c, "progress-cmd")},
+		HealthGrace: duration(c, "health-grace"),
+		Restart:     c.Bool("restart"), LogFormat: logFormat(c), Env: publicEnvironment(),
 	}
 }
 

@@ -120,10 +120,17 @@ func pauseCommand() *cli.Command {
 		Description: `Until baton resume, the role goes to nobody but its last holder or a handover's
 target. The lease still applies: a member that cannot renew it stops.
 
-Example:
-   baton pause --store zk://zk1/prod --group billing --reason "schema migration"`,
-		Flags: []cli.Flag{reasonFlag()},
+With --hands-off, the active sidecar does not demote its service whatever happens, so
+it can be restarted or upgraded. No other member can take the role meanwhile.
+
+Examples:
+   baton pause --store zk://zk1/prod --group billing --reason "schema migration"
+   baton pause --store zk://zk1/prod --group db --hands-off && systemctl restart baton@db`,
+		Flags: []cli.Flag{reasonFlag(), boolFlag("hands-off", "leave the active member's service active when its term ends")},
 	}, func(ctx context.Context, c *cli.Command, group *baton.Group) (string, error) {
+		if c.Bool("hands-off") {
+			return group.Name() + " is paused hands-off. Its service stays active, and nobody takes over, until baton resume.", group.PauseHandsOff(ctx, text(c, "reason"))
+		}
 		err := group.PauseFor(ctx, text(c, "reason"))
 		if err == nil {
 			warn("if the active member fails now, nobody takes over until it returns, or you run baton handover --to ID or baton resume")
@@ -136,7 +143,10 @@ func resumeCommand() *cli.Command {
 	return operatorCommand(&cli.Command{
 		Name:  "resume",
 		Usage: "switch failover on again",
-		Description: `Example:
+		Description: `After pause --hands-off, this is refused until that member is active again, or until you
+have stopped its service and run baton fenced.
+
+Example:
    baton resume --store zk://zk1/prod --group billing`,
 	}, func(ctx context.Context, _ *cli.Command, group *baton.Group) (string, error) {
 		return group.Name() + " fails over again.", group.Resume(ctx)

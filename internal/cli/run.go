@@ -52,8 +52,9 @@ func run(ctx context.Context, c *cli.Command) error {
 		if config.Command, err = supervisor.FindCommand(args); err != nil {
 			return badUsage(err)
 		}
-	} else if config.Member.Health.Check == nil && config.HealthCommand == "" && !c.Bool("no-health") {
+	} else if config.Member.Health.Check == nil && config.Commands.Health == "" && !c.Bool("no-health") {
 		return usagef("there is no command to run; put it after --. For a sidecar, give --health-http, --health-tcp or --health-cmd, or a dead service would keep the role; or say --no-health")
 	}
+	config.Member.HandsOff = config.Command.Empty()
 	return supervise(ctx, c, config, nil)
 }

@@ -110,7 +110,11 @@ func statusTable(out *table, status baton.Status) {
 	}
 	activeLines(out, status)
 	if status.Paused {
-		out.line("Paused: only the last holder may take over; see baton history, baton handover --to ID and baton resume")
+		if status.HandsOff != "" {
+			out.line("Paused: hands-off; %s does not demote its service, and nobody else may take over; see baton resume", status.HandsOff)
+		} else {
+			out.line("Paused: only the last holder may take over; see baton history, baton handover --to ID and baton resume")
+		}
 		if note := status.PauseNote; note != nil {
 			out.line("        since %s, %s", timestamp(note.At), note)
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/queue"
+	"github.com/baton-ha/baton/internal/role/shell"
 	"github.com/baton-ha/baton/internal/supervisor"
 	"github.com/baton-ha/baton/internal/supervisor/guard"
 	"github.com/baton-ha/baton/tasks"
@@ -53,7 +54,7 @@ func taskWorker(ctx context.Context, c *cli.Command) error {
 	if err != nil {
 		return err
 	}
-	if hooks := config.Hooks; hooks.Fence+hooks.OnActive+hooks.OnStandby+config.HealthCommand != "" {
+	if hooks := config.Hooks; hooks.Fence+hooks.OnActive+hooks.OnStandby != "" || config.Commands != (shell.Commands{}) {
 		return usagef("a worker runs no hooks and no --health-cmd, because it works whether or not it is the master; drop them")
 	}
 	args := commandOf(c)

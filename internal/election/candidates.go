@@ -21,6 +21,8 @@ type candidateState struct {
 	// list is in the order in which candidates try, with own at position. Other machines may share it.
 	list     []format.Registration
 	position int
+	// ranked is set if any in list reports its progress.
+	ranked bool
 	// listed is set while list is current as far as the member knows.
 	listed bool
 	// overtaken is set if a notification has come since the call under way was sent.
@@ -82,7 +84,7 @@ func (m *Machine) nextCandidateCall() (Op, time.Duration) {
 // mustRegister reports whether the election needs a new registration of a member that has no term.
 func (m *Machine) mustRegister() bool {
 	c := &m.candidates
-	return !c.registered || c.own.Session < m.record.Session || c.own.Registration.Unhealthy == m.healthy()
+	return !c.registered || c.own.Session < m.record.Session || c.own.Registration.Unhealthy == m.healthy() || m.readingUnsent()
 }
 
 // nextElectionCall is nextCandidateCall without the news.
@@ -218,11 +220,12 @@ func (m *Machine) watchReplied(targets format.Targets, presence format.Presence)
 func (m *Machine) takeListing(list []format.Registration) {
 	c, r := &m.candidates, &m.record
 	c.list, c.position, r.listedAt, r.listedLease = list, len(list), m.candidateSlot.sent, 0
+	c.ranked = false
 	var orphan, reported bool
 	var duplicate *format.Registration
 	for i := range list {
 		other := &list[i]
-		r.listedLease = max(r.listedLease, other.Lease)
+		r.listedLease, c.ranked = max(r.listedLease, other.Lease), c.ranked || format.Ranked(other.Process)
 		switch {
 		case other.Key == c.own.Registration.Key:
 			c.position = i

@@ -25,6 +25,10 @@
 //  11. If the store may have lost writes, its record is not believed until the longest
 //     L seen has passed, or a member has written to it. The signs of such a loss are
 //     a restart without syncing, a promotion, an unknown age and an outage.
+//  12. Members that can tell their progress read it once the role is free, and register
+//     it. The highest tries first. One that is silent gets the time that a reading may take.
+//  13. A holder may leave its service active only while the record says so. It alone writes
+//     that, and then no other member takes the record, however old that is.
 //
 // Two terms cannot overlap. A successor first sees a revision after the holder has
 // sent it, and waits L from then. The holder stops 0.9 L after sending it. The
@@ -32,7 +36,8 @@
 //
 // The safety rules are in three files: record.go is what a member believes, swap.go
 // is what it may write and when, and term.go is how long it may act. Rule 8 is in
-// turn.go and candidates.go. They can make a takeover later, but never earlier.
+// turn.go and candidates.go, and rule 12 in progress.go. They can make a takeover later,
+// but never earlier. Rule 13 is in handsoff.go.
 //
 // A method that returns a bool or a time changes nothing. Those named "...At" say
 // when something falls due. Step does what is due, and Wake is the earliest of the

@@ -49,6 +49,12 @@ type (
 	}
 	// Follow makes the member watch the record wherever it is among the candidates.
 	Follow struct{}
+	// Measured answers the Measure with the same ID, with a value or the reason why there is none.
+	Measured struct {
+		ID      uint64
+		Value   int64
+		Failure string
+	}
 	// Started says that the earlier holders are fenced and the hooks have succeeded.
 	Started struct{}
 	// Resign stops the present term's work.
@@ -87,6 +93,7 @@ func (Health) event()    {}
 func (Suspend) event()   {}
 func (Describe) event()  {}
 func (Follow) event()    {}
+func (Measured) event()  {}
 func (Started) event()   {}
 func (Resign) event()    {}
 func (WorkEnded) event() {}
@@ -123,6 +130,8 @@ type (
 		// News is set if a registration replaces a valid one, only to say something else.
 		News bool
 	}
+	// Measure asks for the member's progress. Measured must follow within the ProgressTimeout.
+	Measure struct{ ID uint64 }
 	// Begin starts the work. WorkEnded must follow.
 	Begin struct {
 		Token     int64
@@ -170,6 +179,7 @@ type (
 )
 
 func (Call) action()          {}
+func (Measure) action()       {}
 func (Begin) action()         {}
 func (Extend) action()        {}
 func (Stop) action()          {}

@@ -31,6 +31,8 @@ type Config struct {
 	ReclaimDelay time.Duration
 	// Staged is set if time passes between Begin and Started.
 	Staged bool
+	// ProgressTimeout is the longest that a Measure takes, on any member.
+	ProgressTimeout time.Duration
 }
 
 type phase int
@@ -62,6 +64,9 @@ type Machine struct {
 	term       term
 	candidates candidateState
 	news       news
+	progress   progress
+	// lastMeasure numbers them, so that a late answer is not taken for a fresh one.
+	lastMeasure uint64
 
 	now     Now
 	actions []Action
@@ -70,7 +75,7 @@ type Machine struct {
 // New returns a machine that is outside its group.
 func New(config Config) *Machine {
 	lease := config.Self.Lease.Duration()
-	return &Machine{Config: config, lease: lease, record: recordState{longest: lease, recovered: longAgo, returned: longAgo}}
+	return &Machine{Config: config, lease: lease, follows: format.Ranked(config.Self.Process), record: recordState{longest: lease, recovered: longAgo, returned: longAgo}}
 }
 
 // Step advances the machine. The result is valid until the next Step.
@@ -86,6 +91,7 @@ func (m *Machine) Step(now Now, event Event) []Action {
 	m.timeOut(&m.recordSlot)
 	m.timeOut(&m.candidateSlot)
 	m.forgetLongLease()
+	m.updateProgress()
 	if m.reached(m.explainWaitAt()) {
 		m.explainWait()
 	}
@@ -108,7 +114,7 @@ func (m *Machine) Wake() time.Duration {
 	}
 	_, swapAt := m.nextSwap()
 	_, candidateCallAt := m.nextCandidateCall()
-	return min(m.deadlineAt(), m.recordSlot.timeoutAt(), m.candidateSlot.timeoutAt(), m.explainWaitAt(),
+	return min(m.deadlineAt(), m.recordSlot.timeoutAt(), m.candidateSlot.timeoutAt(), m.explainWaitAt(), m.measureAt(),
 		swapAt, m.readAt(), candidateCallAt, m.leaveBy, when(!m.reached(m.backoffUntil), m.backoffUntil))
 }
 
@@ -117,7 +123,7 @@ func (m *Machine) apply(event Event) {
 	case Join:
 		m.phase, m.joinedAt, m.leaveBy, m.established, m.failure = inside, m.now.Clock, Never, false, nil
 		m.recordSlot, m.candidateSlot = slot{}, slot{}
-		m.candidates, m.suspended = candidateState{steadySince: m.candidates.steadySince}, false
+		m.candidates, m.suspended, m.progress = candidateState{steadySince: m.candidates.steadySince}, false, progress{}
 		m.record.known, m.record.stale, m.record.listedAt = false, true, longAgo
 	case Leave:
 		m.leave()
@@ -137,6 +143,8 @@ func (m *Machine) apply(event Event) {
 		m.describe(event)
 	case Follow:
 		m.follows = true
+	case Measured:
+		m.measured(event)
 	case Started:
 		m.term.started = true
 	case Resign:
@@ -167,7 +175,10 @@ func (m *Machine) emit(action Action) { m.actions = append(m.actions, action) }
 
 func (m *Machine) reached(at time.Duration) bool { return m.now.Clock >= at }
 
-func (m *Machine) healthy() bool { return !m.unhealthy && !m.suspended && m.reached(m.backoffUntil) }
+func (m *Machine) healthy() bool { return m.fit() && m.progress.failure.Reason == "" }
+
+// fit is healthy, whatever the progress.
+func (m *Machine) fit() bool { return !m.unhealthy && !m.suspended && m.reached(m.backoffUntil) }
 
 func (m *Machine) leave() {
 	if m.phase == inside {

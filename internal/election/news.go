@@ -27,6 +27,7 @@ type report struct {
 	edition  int
 	obstacle format.Obstacle
 	joined   time.Time
+	progress format.Progress
 }
 
 // Unhealthy returns a cause that matches ErrUnhealthy, and has the reason as its text.
@@ -61,7 +62,7 @@ func (m *Machine) obstacle() format.Obstacle {
 	case !m.reached(m.backoffUntil):
 		return m.news.backoff
 	}
-	return format.Obstacle{}
+	return m.progress.failure
 }
 
 // explainEnd completes the reason for which the work has ended. It comes before the new backoff is set.
@@ -102,6 +103,7 @@ func (m *Machine) introduce(onlyNews bool) format.Member {
 	if onlyNews {
 		self.Joined = n.told.joined
 	}
-	n.sent = report{n.edition, self.Obstacle, self.Joined}
+	self.Progress = m.ownProgress()
+	n.sent = report{n.edition, self.Obstacle, self.Joined, self.Progress}
 	return self
 }

@@ -15,11 +15,12 @@ func isFounding(r *format.Record) bool { return r.Token == 0 && r.Clean }
 // stay on the list.
 func previousOf(r format.Record) Previous {
 	last, unfenced := format.Holder{ID: r.ID, Address: r.Address, Token: r.Token}, Unfenced(r, false)
-	if !isFounding(&r) && (r.State != format.Released || !r.Clean && !r.Idle) {
+	// A service that was left active on purpose is not fenced: only its own member takes the record.
+	if !isFounding(&r) && !r.Policy.LeftActive && (r.State != format.Released || !r.Clean && !r.Idle) {
 		unfenced = withHolders(unfenced, last)
 	}
 	if len(unfenced) == 0 {
-		return Previous{Holder: last, Clean: true, Loss: r.Loss}
+		return Previous{Holder: last, Clean: !r.Policy.LeftActive, Loss: r.Loss}
 	}
 	return Previous{Holder: unfenced[len(unfenced)-1], Unfenced: unfenced, Loss: r.Loss}
 }

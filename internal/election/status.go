@@ -23,6 +23,10 @@ type Status struct {
 	// Other is another member that holds the role, if HeldUntil has not passed.
 	Other     format.Holder
 	HeldUntil time.Duration
+	// Leader is the member with another ID whose work has started, if the record shows one.
+	Leader format.Holder
+	// HandsOff is set while the member must not demote its service.
+	HandsOff bool
 }
 
 // Informed reports whether the member will learn how a change of holder ends.
@@ -34,13 +38,16 @@ func (m *Machine) Status() Status {
 		Joined: m.phase == inside && m.established, Holding: m.term.state != noTerm,
 		Connected: m.phase != outside && m.established && m.recordSlot.err == nil,
 		Healthy:   m.healthy(), Cordoned: m.policy().Cordons(m.Self.ID), Paused: m.policy().Paused,
-		Obstacle: m.obstacle(), Warning: m.Self.Warning,
+		Obstacle: m.obstacle(), Warning: m.Self.Warning, HandsOff: m.handsOff(),
 	}
 	if err := m.storeError(); err != nil {
 		s.StoreError = err.Error()
 	}
 	if r := m.record.Record; m.phase != outside && r != nil && r.State == format.Held && r.Process != m.Self.Process {
 		s.Other, s.HeldUntil = format.Holder{ID: r.ID, Address: r.Address}, m.record.since+Validity(r.Lease.Duration())
+		if !r.Starting && r.ID != m.Self.ID && !m.dataLost() {
+			s.Leader = format.Holder{ID: r.ID, Address: r.Address, Token: r.Token}
+		}
 	}
 	return s
 }

@@ -52,12 +52,18 @@ func (m *Machine) swapReadyAt() time.Duration {
 // renewAt is rule 1. That the work has started is written at once, so that no successor fences earlier holders again.
 func (m *Machine) renewAt() time.Duration {
 	t := &m.term
-	return when(t.renewable(), min(m.onGrid(t.confirmed+m.lease/4), when(t.started && m.record.Record.Starting, atOnce)))
+	hasNews := t.started && m.record.Record.Starting || m.mustAnswerHandsOff(m.record.Record.Policy)
+	return when(t.renewable(), min(m.onGrid(t.confirmed+m.lease/4), when(hasNews, atOnce)))
 }
 
 // mayContend reports whether the member may want the role, and the operator allows it (rule 10).
 func (m *Machine) mayContend() bool {
-	return m.isCandidate() && !m.dataLost() && m.eligible() && (!m.policy().Paused || m.exemptFromPause())
+	return m.isCandidate() && !m.dataLost() && m.eligible() && m.allowed()
+}
+
+// allowed reports whether a pause lets the member take the role (rules 10 and 13).
+func (m *Machine) allowed() bool {
+	return (!m.policy().Paused || m.exemptFromPause()) && (!m.policy().LeftActive || m.ownsRecord())
 }
 
 func (m *Machine) policy() *format.Policy { return &m.record.newest.Policy }
@@ -101,6 +107,9 @@ func (m *Machine) held() format.Record {
 	if m.term.started {
 		held.Starting, held.Unfenced, held.LastServed = false, nil, ""
 	}
+	if m.mustAnswerHandsOff(held.Policy) {
+		held.Policy.LeftActive = !held.Policy.LeftActive
+	}
 	return held
 }
 
@@ -108,7 +117,7 @@ func (m *Machine) renewal() format.Record { return m.held().Renew(m.now.Wall) }
 
 func (m *Machine) release() format.Record {
 	next := m.held().Release(m.now.Wall, m.term.ending.Clean, m.term.ending.Reason)
-	next.Idle, next.Failed = m.term.ending.Idle, m.term.ending.Failed
+	next.Idle, next.Failed = m.term.ending.Idle && !next.Policy.LeftActive, m.term.ending.Failed
 	return next
 }
 

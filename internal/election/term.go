@@ -168,7 +168,7 @@ func (m *Machine) workEnded(ending WorkEnded) {
 		return
 	}
 	t.ending = ending
-	t.ending.Clean = ending.Clean && t.state < overrun
+	t.ending.Clean = ending.Clean && t.state < overrun && !m.policy().LeftActive
 	m.explainEnd()
 	m.backoffUntil, m.preemptBackoffUntil = m.now.Clock+ending.Backoff, m.now.Clock+ending.PreemptBackoff
 	if m.holdsRecord() {

@@ -13,17 +13,20 @@ const watchers = 3
 
 // turnAt returns when the candidates ahead of this one have had their time (rule 8).
 func (m *Machine) turnAt() time.Duration {
-	open, ahead := m.turn()
-	return open + ahead*m.lease/4
+	open, ahead, _ := m.turn()
+	return max(open+ahead*m.lease/4, m.rankAt())
 }
 
-// turn returns when the first candidate may try, and how many try before this one.
-func (m *Machine) turn() (open, ahead time.Duration) {
+// turn returns when the first candidate may try, and how many try before this one by rule 8.
+// contested is false if the role is meant for this member.
+func (m *Machine) turn() (open, ahead time.Duration, contested bool) {
 	r, policy, steady := &m.record, m.policy(), m.candidates.steadySince
 	open = m.freeAt()
 	switch target := policy.Handover.To; {
+	case policy.Handover.Preempts && m.candidates.ranked:
+		// Progress ranks before the priority that has asked for this.
 	case target == m.Self.ID:
-		return open, 0
+		return open, 0, false
 	case target != "":
 		// The role is kept for a lease, unless the target is known to be absent.
 		if !m.listedSince(steady) || m.targetListed() {
@@ -33,15 +36,15 @@ func (m *Machine) turn() (open, ahead time.Duration) {
 		// The operator's word comes before a reclaim.
 	case m.ReclaimDelay > 0 && !r.Record.HistoryEntry().Clean:
 		if m.heldLast() {
-			return open, 0
+			return open, 0, false
 		}
 		open += m.ReclaimDelay
 	}
-	if policy.Paused {
-		return open, 0
+	if policy.Paused || m.ranked() {
+		return open, 0, !policy.Paused
 	}
 	_, count := m.ahead()
-	return open, time.Duration(count)
+	return open, time.Duration(count), true
 }
 
 // relistAt returns when a contender lists the candidates again, in case it waits for one that has gone.
@@ -50,7 +53,7 @@ func (m *Machine) relistAt() time.Duration {
 		return m.freeAt()
 	}
 	// The pause keeps the listing out of the way of a successor that is alive.
-	open, ahead := m.turn()
+	open, ahead, _ := m.turn()
 	at := open + min(m.lease/16, 20*time.Millisecond)
 	return when(ahead > 0 && !m.listedSince(at), at)
 }

@@ -40,6 +40,10 @@ type Member struct {
 	Warning string `json:"warning,omitempty"`
 	// Lock is set if the member wants one term only.
 	Lock bool `json:"lock,omitempty"`
+	// HandsOff is set if the member can leave its service active.
+	HandsOff bool `json:"hands_off,omitempty"`
+	// Progress is set only by a Ranked process.
+	Progress Progress `json:"progress,omitzero"`
 }
 
 // Obstacle is what keeps a member from the role. Its times are by that member's clock.

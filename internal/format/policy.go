@@ -12,6 +12,10 @@ type Policy struct {
 	Paused   bool     `json:"paused,omitempty"`
 	Cordoned []string `json:"cordoned,omitempty"`
 	Handover Handover `json:"handover,omitzero"`
+	// HandsOff asks the holder not to demote its service when its term ends.
+	HandsOff bool `json:"hands_off,omitempty"`
+	// LeftActive is the holder's answer: its service may be active without a term, so no other member may take the role.
+	LeftActive bool `json:"left_active,omitempty"`
 }
 
 // Handover asks the holder to step down. The next takeover clears it.
@@ -31,5 +35,6 @@ func (p Policy) Admits(r Registration) bool { return !r.Unhealthy && !p.Cordons(
 
 // Equal reports whether two policies say the same.
 func (p Policy) Equal(other Policy) bool {
-	return p.Paused == other.Paused && p.Handover == other.Handover && slices.Equal(p.Cordoned, other.Cordoned)
+	return p.Paused == other.Paused && p.Handover == other.Handover && slices.Equal(p.Cordoned, other.Cordoned) &&
+		p.HandsOff == other.HandsOff && p.LeftActive == other.LeftActive
 }

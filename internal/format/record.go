@@ -115,7 +115,7 @@ func (r Record) Renew(now time.Time) Record {
 
 // Release returns the record that ends r's term.
 func (r Record) Release(now time.Time, clean bool, reason string) Record {
-	r.State, r.Clean, r.Reason, r.Starting = Released, clean, reason, false
+	r.State, r.Clean, r.Reason, r.Starting = Released, clean && !r.Policy.LeftActive, reason, false
 	return r.Renew(now)
 }
 

@@ -15,6 +15,8 @@ type Registration struct {
 	Priority  int
 	Lease     time.Duration
 	Unhealthy bool
+	// Progress is filled in only for a Ranked member that lists the candidates.
+	Progress Progress
 }
 
 // Covers reports whether unregistering r removes other.

@@ -24,7 +24,12 @@ func (h *Handle) Candidates(ctx context.Context, watch bool) ([]format.Registrat
 		slices.SortStableFunc(members.Registrations, format.ByPriority)
 		return members.Registrations, err
 	}
-	list, err := h.cached(ctx, watch)
+	var list []format.Registration
+	var err error
+	// Readings come as new registrations, which the cache would not show in time.
+	if !h.options.Progress {
+		list, err = h.cached(ctx, watch)
+	}
 	if list == nil && err == nil {
 		query := store.MemberQuery{Watch: watch}
 		if h.options.Lease > 0 {
@@ -33,7 +38,7 @@ func (h *Handle) Candidates(ctx context.Context, watch bool) ([]format.Registrat
 		found, unanswered := h.listings.Do(ctx, query)
 		list, err = found.list, cmp.Or(unanswered, found.err)
 	}
-	if err != nil || h.options.Order == nil {
+	if err != nil || h.options.Order == nil && !h.options.Progress {
 		return list, err
 	}
 	return h.order(ctx, list)
@@ -142,7 +147,7 @@ func (h *Handle) Describe(ctx context.Context, registrations []format.Registrati
 	return members, err
 }
 
-// order sorts a copy of the list by the user's function.
+// order returns a copy of the list with what only the members' descriptions can tell.
 func (h *Handle) order(ctx context.Context, list []format.Registration) ([]format.Registration, error) {
 	h.mu.Lock()
 	known := h.described
@@ -159,7 +164,13 @@ func (h *Handle) order(ctx context.Context, list []format.Registration) ([]forma
 	h.mu.Lock()
 	h.described = members
 	h.mu.Unlock()
-	list = slices.DeleteFunc(slices.Clone(list), func(r format.Registration) bool { return members[r.Key].Process == "" })
-	slices.SortStableFunc(list, func(a, b format.Registration) int { return h.options.Order(members[a.Key], members[b.Key]) })
+	// A ranked member whose registration has just gone has probably replaced it, and must still be waited for.
+	list = slices.DeleteFunc(slices.Clone(list), func(r format.Registration) bool { return members[r.Key].Process == "" && !format.Ranked(r.Process) })
+	for i, r := range list {
+		list[i].Progress = members[r.Key].Progress
+	}
+	if order := h.options.Order; order != nil {
+		slices.SortStableFunc(list, func(a, b format.Registration) int { return order(members[a.Key], members[b.Key]) })
+	}
 	return list, nil
 }

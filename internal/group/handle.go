@@ -20,6 +20,8 @@ type Options struct {
 	Notify func(format.Change)
 	// Order, if set, sorts the candidates. Ties go by priority, then arrival.
 	Order func(a, b format.Member) int
+	// Progress has Candidates fill in each one's.
+	Progress bool
 }
 
 // Handle is one user's access to a group. It is safe for concurrent use. A write that

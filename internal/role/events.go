@@ -26,7 +26,7 @@ type (
 	// Inherit says that an earlier process has left the demotion of a term undone.
 	Inherit struct{ Token int64 }
 
-	// Begin says that the election has granted a term. It must wait while a Demote is under way.
+	// Begin says that the election has granted a term. It must wait while a Demote or a Follow is under way.
 	Begin struct {
 		Token    int64
 		Unfenced []format.Holder
@@ -38,7 +38,15 @@ type (
 	// Expire says that the term is invalid. It follows a Stop.
 	Expire struct{}
 
-	// Done answers Fence, Promote and Demote. Of the error, only a format.Storable is stored.
+	// HandsOff says whether demotions are put off.
+	HandsOff struct{ On bool }
+	// Leader says whom to follow, or nobody if it has no token. The hook runs again if any field changes.
+	Leader struct {
+		format.Holder
+		// Recoveries counts how often this member's service has come back, perhaps from a restart.
+		Recoveries int
+	}
+	// Done answers Accept, Fence, Promote, Demote and Follow. Of the error, only a format.Storable is stored.
 	Done struct{ Err error }
 	// Returned answers Serve and Finish.
 	Returned struct{ Outcome Outcome }
@@ -57,6 +65,8 @@ func (Inherit) event()  {}
 func (Begin) event()    {}
 func (Stop) event()     {}
 func (Expire) event()   {}
+func (HandsOff) event() {}
+func (Leader) event()   {}
 func (Done) event()     {}
 func (Returned) event() {}
 func (Holds) event()    {}
@@ -65,6 +75,10 @@ func (Holds) event()    {}
 type Action interface{ action() }
 
 type (
+	// Accept calls the role's Accept.
+	Accept struct{}
+	// Follow calls the role's Follow.
+	Follow struct{ Holder format.Holder }
 	// Fence calls the role's Fence.
 	Fence struct{ Holder format.Holder }
 	// Promote calls the role's Promote, if it has one. A demotion is pending from now on.
@@ -101,6 +115,8 @@ type (
 	Demoted struct{}
 )
 
+func (Accept) action()    {}
+func (Follow) action()    {}
 func (Fence) action()     {}
 func (Promote) action()   {}
 func (Serve) action()     {}

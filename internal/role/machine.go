@@ -24,14 +24,16 @@ var ErrWorkEnded = errors.New("the work has ended")
 type Config struct {
 	Steps
 	// Finish is set if the driver wants that action in every term.
-	Finish        bool
+	Finish bool
+	// HandsOff is set if the member can leave its service active.
+	HandsOff      bool
 	TakeoverDelay time.Duration
 	// FirstBackoff and MaxBackoff default to 0.5 s and 30 s.
 	FirstBackoff, MaxBackoff time.Duration
 }
 
 // Staged reports whether time passes between a takeover and the start of the work.
-func (c Config) Staged() bool { return c.TakeoverDelay > 0 || c.Fence || c.Promote }
+func (c Config) Staged() bool { return c.TakeoverDelay > 0 || c.Accept || c.Fence || c.Promote }
 
 // stage is what the machine is waiting for. A term passes through them in order.
 type stage int
@@ -39,14 +41,16 @@ type stage int
 const (
 	idle stage = iota
 	delaying
+	accepting
 	fencing
 	promoting
 	serving
 	draining
 	demoting
 	finishing
-	// retrying is a demotion between terms.
+	// retrying, a demotion, and following come between terms.
 	retrying
+	following
 )
 
 // term is the state of the present term.
@@ -75,8 +79,9 @@ type Machine struct {
 	// retryAt is when that is next tried, and retryPause the last pause before a try.
 	retryAt, retryPause time.Duration
 	// pastSettled is set once what earlier processes have left is known, or no longer matters.
-	pastSettled bool
-	leaving     bool
+	pastSettled       bool
+	leaving, handsOff bool
+	follow            followState
 	// backoff is the last one that followed a failed term.
 	backoff time.Duration
 
@@ -90,8 +95,8 @@ func New(config Config) *Machine {
 	return &Machine{Config: config}
 }
 
-// Pending reports whether a demotion has yet to succeed.
-func (m *Machine) Pending() bool { return m.pending != 0 }
+// Pending reports whether a demotion has yet to succeed, and is not put off.
+func (m *Machine) Pending() bool { return m.pending != 0 && !m.handsOff }
 
 // AwaitsPast reports whether the driver should find out what earlier processes have
 // left, and say so with Inherit, whose token is zero if they have left nothing.
@@ -104,6 +109,8 @@ func (m *Machine) Wake() time.Duration {
 		return m.term.began + m.TakeoverDelay
 	case m.stage == idle && m.Pending() && !m.leaving:
 		return m.retryAt
+	case m.stage == idle:
+		return m.followAt()
 	}
 	return election.Never
 }
@@ -120,7 +127,15 @@ func (m *Machine) Step(now time.Duration, event Event) []Action {
 		m.leaving = true
 	case Inherit:
 		m.inherit(event.Token)
+	case HandsOff:
+		// During a term, its end does the reporting.
+		if m.handsOff = event.On; m.stage == idle && m.pending != 0 {
+			m.report(election.Suspend{Suspended: m.Pending()})
+		}
+	case Leader:
+		m.follow.note(event)
 	case Begin:
+		m.follow = followState{}
 		m.stage, m.term = delaying, term{Begin: event, began: now, toFence: event.Unfenced}
 	case Stop:
 		m.term.Stopped = event.Cause
@@ -141,8 +156,11 @@ func (m *Machine) Step(now time.Duration, event Event) []Action {
 	switch due := now >= m.Wake(); {
 	case m.stage == delaying && (due || m.term.Stopped != nil):
 		m.prepare()
-	case m.stage == idle && due:
+	case m.stage == idle && due && m.Pending():
 		m.begin(retrying, Demote{Token: m.pending, Retry: true})
+	case m.stage == idle && due:
+		m.follow.called = m.follow.leader
+		m.begin(following, Follow{m.follow.leader.Holder})
 	}
 	return m.actions
 }
@@ -162,6 +180,9 @@ func (m *Machine) prepare() {
 	switch t := &m.term; {
 	case t.Stopped != nil:
 		m.windUp(Outcome{Clean: true})
+	case m.Accept && t.reached < accepting:
+		t.reached = accepting
+		m.begin(accepting, Accept{})
 	case m.Fence && len(t.toFence) > 0:
 		m.begin(fencing, Fence{t.toFence[0]})
 		t.toFence = t.toFence[1:]
@@ -174,12 +195,20 @@ func (m *Machine) prepare() {
 		m.begin(promoting, Promote{})
 	default:
 		t.reached = serving
-		m.begin(serving, Serve{Announce: m.Staged() || len(t.Unfenced) > 0})
+		m.begin(serving, Serve{Announce: m.Staged() || m.HandsOff || len(t.Unfenced) > 0})
 	}
 }
 
 func (m *Machine) done(result Done) {
 	switch m.stage {
+	case accepting:
+		if result.Err == nil || m.term.Stopped != nil {
+			m.prepare()
+		} else {
+			m.windUp(Outcome{Clean: true, Reason: format.DeclineReason(result.Err), Backoff: true})
+		}
+	case following:
+		m.followed(result)
 	case fencing:
 		m.prepared(HookFence, result)
 	case promoting:
@@ -240,8 +269,10 @@ func (m *Machine) drained() {
 	if open || t.holds.Unfinished {
 		t.outcome.Clean, t.outcome.Reason = false, "a hold was still open when its time was up"
 	}
-	if demote {
-		m.retryPause = 0
+	if m.retryPause = 0; m.handsOff {
+		t.outcome.Clean, t.outcome.Reason = false, format.ReasonHandsOff
+		m.finish()
+	} else if demote {
 		m.begin(demoting, Demote{Token: t.Token})
 	} else {
 		m.finish()
@@ -300,7 +331,7 @@ func (m *Machine) inherit(token int64) {
 	if m.AwaitsPast() && token != 0 {
 		m.pending, m.retryAt = token, m.now
 		m.emit(Inherited{token})
-		m.report(election.Suspend{Suspended: true})
+		m.report(election.Suspend{Suspended: m.Pending()})
 	}
 	m.pastSettled = true
 }

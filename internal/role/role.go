@@ -1,5 +1,5 @@
-// Package role takes a term through its life: the takeover delay, fencing, promotion,
-// the work, the drain of holds, and demotion.
+// Package role takes a term through its life: the takeover delay, acceptance, fencing,
+// promotion, the work, the drain of holds, and demotion. Between terms it follows the active member.
 //
 // [Machine] decides what comes next, and has no goroutines, clock or I/O. Its driver
 // carries out each action, through a [Role], and reports back. The machine promises that:
@@ -11,6 +11,8 @@
 //     work has returned, the holds have ended or the term has, and the demotion was tried.
 //  5. A demotion that failed keeps the member from standing until a retry has succeeded.
 //     So does one that an earlier process left undone.
+//  6. Under a hands-off pause a demotion is put off, but stays pending, and the term ends unclean.
+//  7. A term that is not accepted has fenced and promoted nothing, and is owed no fence.
 package role
 
 import (
@@ -20,10 +22,12 @@ import (
 )
 
 // Role is what a term switches on and off. T is the driver's type for a term.
-// A call must be safe to repeat. Only Check is ever called beside another.
+// A call must be safe to repeat. Only Check and Progress are ever called beside another.
 type Role[T any] interface {
 	// Steps says which of the other methods may be called.
 	Steps() Steps
+	// Accept declines the term by failing.
+	Accept(ctx context.Context, term T) error
 	// Fence makes sure that an earlier holder can do no more harm.
 	Fence(ctx context.Context, term T, id, address string) error
 	// Promote makes the service active.
@@ -32,15 +36,20 @@ type Role[T any] interface {
 	Demote(ctx context.Context, term T) error
 	// Check returns nil if the service is fit to be active.
 	Check(ctx context.Context) error
+	// Follow makes the service a standby of another member's.
+	Follow(ctx context.Context, id, address string, token int64) error
+	// Progress says how up to date the service is.
+	Progress(ctx context.Context) (int64, error)
 }
 
 // Steps are those that a role has. They matter even if they would do nothing: a member
 // with a fence makes its group require one, and one that demotes must look up its past.
-type Steps struct{ Fence, Promote, Demote, Check bool }
+type Steps struct{ Accept, Fence, Promote, Demote, Follow, Check, Progress bool }
 
 // The names of the steps in logs and in the history.
 const (
 	HookFence   = "fence"
 	HookPromote = "on-active"
+	HookFollow  = "on-follow"
 	HookDemote  = format.HookStandby
 )

@@ -15,23 +15,6 @@ import (
 	"github.com/baton-ha/baton/internal/supervisor/proc"
 )
 
-// setRole makes a role's steps the hooks of a member, which then treats them as it does a program's.
-func setRole(config *baton.Config, r role.Role[*baton.Term]) {
-	steps := r.Steps()
-	if steps.Fence {
-		config.Fence = r.Fence
-	}
-	if steps.Promote {
-		config.OnActive = r.Promote
-	}
-	if steps.Demote {
-		config.OnStandby = r.Demote
-	}
-	if steps.Check {
-		config.Health.Check = r.Check
-	}
-}
-
 // termProgress is what the guard has done in the present term.
 type termProgress struct {
 	// activated is set once anything but a fence has run, and workClean if the work then ended clean.
@@ -52,11 +35,21 @@ func (s *Supervisor) RunHook(term *baton.Term, step guard.Step, env []string) er
 		request.Kind, request.Env = guard.RequestRetryStandby, shell.Variables(s.member, term)
 	case term.Token() == s.announced.Load().Token:
 		s.progress.activated = true
-		return s.finish(term)
+		return s.finish(term, true)
 	default:
 		// The term was an earlier process's, and only its token is known.
 		request.Kind, request.Env = guard.RequestRetryStandby, shell.Identity(s.member)
 	}
+	return s.runHook(term, request)
+}
+
+// RunStep has the guard run a role's command as a part of the promotion.
+func (s *Supervisor) RunStep(term *baton.Term, command guard.Command) error {
+	s.progress.activated = true
+	return s.runHook(term, guard.Request{Kind: guard.RequestStart, Step: guard.StepActivate, Command: command})
+}
+
+func (s *Supervisor) runHook(term *baton.Term, request guard.Request) error {
 	end, err := s.perform(term, request)
 	if s.failure != nil && request.Kind == guard.RequestRetryStandby {
 		s.leave(s.failure)
@@ -69,18 +62,22 @@ func (s *Supervisor) RunHook(term *baton.Term, step guard.Step, env []string) er
 
 // finish has a guard run the on-standby hook, if that is due, and kill what is left
 // of the term. It returns the hook's error.
-func (s *Supervisor) finish(term *baton.Term) error {
+func (s *Supervisor) finish(term *baton.Term, demote bool) error {
 	p := &s.progress
 	p.finished = true
 	// The hook may stop the service, so this comes first.
 	if s.held.Swap(false) && s.sidecar() && p.workClean && !s.stillHealthy() {
 		p.unclean = "the service failed as the term ended"
 	}
-	due := p.activated && s.config.Hooks.OnStandby != ""
+	due := demote && p.activated && s.config.Hooks.OnStandby != ""
 	end, err := s.requestFinish(term, due)
 	if err != nil && due {
 		// The guard has died or frozen, and the hook must still run.
 		end, err = s.requestFinish(term, due)
+	}
+	if err == nil && due && end.PutOff {
+		// The guard ended the term by itself, while hands were still off.
+		end, err = s.perform(term, guard.Request{Kind: guard.RequestRetryStandby, Step: guard.StepStandby, Env: shell.Variables(s.member, term)})
 	}
 	leaving := errors.Is(context.Cause(term.Context()), baton.ErrLeaving)
 	switch {
@@ -106,19 +103,20 @@ func (s *Supervisor) requestFinish(term *baton.Term, hookDue bool) (guard.ExitSt
 	}
 	// A new guard has not heard of the term.
 	s.guard.Load().Send(*s.announced.Load())
-	return s.perform(term, guard.Request{Kind: guard.RequestFinish, Step: guard.StepStandby, Activated: s.progress.activated})
+	return s.perform(term, guard.Request{Kind: guard.RequestFinish, Step: guard.StepStandby, Activated: s.progress.activated, HandsOff: !hookDue})
 }
 
 // endTerm adds what only the supervisor knows to a term's outcome.
 func (s *Supervisor) endTerm(term *baton.Term, outcome baton.Outcome) baton.Outcome {
 	if !s.progress.finished {
-		_ = s.finish(term) // No hook is due.
+		_ = s.finish(term, false) // No hook is due.
 	}
 	// It may have died just after its last report, where no step would find it gone until the next term.
 	if conn := s.guard.Load(); s.failure == nil && conn.Process.HasExited() && conn.TimedOut() {
 		_ = s.replaceSilent(conn, term)
 	}
-	if s.progress.unclean != "" {
+	// That reason tells a later process of the demotion.
+	if s.progress.unclean != "" && outcome.Reason != format.ReasonHandsOff {
 		outcome.Clean, outcome.Reason = false, s.progress.unclean
 	}
 	// Nothing but its hook says that a sidecar's service has stopped.

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/role"
 	"github.com/baton-ha/baton/internal/role/health"
 	"github.com/baton-ha/baton/internal/role/shell"
 	"github.com/baton-ha/baton/internal/store/storeurl"
@@ -36,10 +37,14 @@ type Config struct {
 	// Command is empty for a sidecar, and for a member that has jobs.
 	Command guard.Command
 	Hooks   guard.Hooks
-	// HealthCommand is a shell command that stands in for the check of Member's
-	// Health. A Command is checked only once it has run for HealthGrace.
-	HealthCommand string
-	HealthGrace   time.Duration
+	// The health command stands in for the check of Member's Health. A Command is
+	// checked only once it has run for HealthGrace.
+	Commands    shell.Commands
+	HealthGrace time.Duration
+	// Roles are switched on in order, before the on-active hook. Their checks apply at all times.
+	Roles []Role
+	// Demotion, if set, is what the guard runs for them before the on-standby hook.
+	Demotion guard.Command
 	// Env is the environment of the guard and the command.
 	Env []string
 	// Restart makes the member stand again when the command exits or the guard dies.
@@ -91,24 +96,36 @@ type Supervisor struct {
 
 // New checks config. It starts nothing.
 func New(group *baton.Group, config Config) (_ *Supervisor, err error) {
+	config.Hooks.OnStandby = withDemotion(config.Demotion, config.Hooks.OnStandby)
 	s := &Supervisor{config: config}
 	s.announced.Store(new(guard.Request))
 	settings, hooks := config.Member, config.Hooks
 	settings.HookTimeout = hooks.Timeout
-	setRole(&settings, shell.Role{Runner: s, Hooks: hooks, HealthCommand: config.HealthCommand, Env: config.Env})
-	check := settings.Health
-	s.health = health.Check{Probe: check.Check, Interval: check.Interval, Timeout: check.Timeout, Rise: check.Rise, Fall: check.Fall}
-	if !config.Command.Empty() {
-		// A command is checked only while it runs.
-		settings.Health.Check = nil
+	user, check := userRole{Role: shell.Role{Runner: s, Hooks: hooks, Commands: config.Commands, Env: config.Env}}, settings.Health
+	if config.Commands.Health != "" {
+		check.Check = user.Role.Check
 	}
+	s.health = health.Check{Probe: check.Check, Interval: check.Interval, Timeout: check.Timeout, Rise: check.Rise, Fall: check.Fall}
+	if config.Command.Empty() {
+		user.check = check.Check
+	}
+	var chain role.Chain[*baton.Term]
+	for _, r := range config.Roles {
+		chain = append(chain, r)
+	}
+	setRole(&settings, append(chain, user))
 	if s.member, err = group.NewMember(settings); err != nil {
 		return nil, err
 	}
 	s.log = s.member.Logger()
+	for _, r := range config.Roles {
+		if err := r.Attach(s); err != nil {
+			return nil, err
+		}
+	}
 
 	overtime := guard.KillTimeout
-	if hooks.Fence+hooks.OnActive+hooks.OnStandby != "" {
+	if hooks.Fence+hooks.OnActive+hooks.OnStandby != "" || len(config.Roles) > 0 {
 		// A stop may find a hook running, and is followed by the stop of what the hooks
 		// have started. The member itself allows for the on-standby hook.
 		overtime += hooks.Timeout + settings.StopTimeout

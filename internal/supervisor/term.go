@@ -26,6 +26,7 @@ func (s *Supervisor) sidecar() bool { return s.config.Command.Empty() && s.jobs 
 // announce gives the guard a term's deadlines.
 func (s *Supervisor) announce(term *baton.Term) {
 	request := termRequest(term, shell.Variables(s.member, term))
+	request.HandsOff = s.member.State().HandsOff
 	request.Servers = guard.Servers(s.member.Group().Driver())
 	// A renewal that came after the term's end must not move the guard's deadline.
 	if first := request.Token != s.announced.Load().Token; first || term.Check() == nil {

@@ -5,11 +5,9 @@ package shell
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"runtime"
-	"strings"
 	"syscall"
 	"time"
 
@@ -52,9 +50,8 @@ func ReapCheck(script string) (code int, err error) {
 	return code, nil
 }
 
-// runCheck runs the health command under a reaper. That is the member's own child, as
-// checks also run between terms.
-func (r Role) runCheck(ctx context.Context, output *os.File) (code int, err error) {
+// runChild runs a script under a reaper. That is the member's own child, as it may run between terms.
+func (r Role) runChild(ctx context.Context, script string, env []string, stdout, stderr *os.File) (code int, err error) {
 	null, err := os.Open(os.DevNull)
 	if err != nil {
 		return 0, err
@@ -64,8 +61,8 @@ func (r Role) runCheck(ctx context.Context, output *os.File) (code int, err erro
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	reaper, err := r.Runner.StartChild(proc.Spec{
-		Path: proc.Self(), Args: []string{os.Args[0], CheckArgument, r.HealthCommand}, Env: guard.WithVariables(r.Env, Identity(r.Runner.Member())...),
-		Files: []*os.File{null, output, output}, ParentDeath: syscall.SIGTERM,
+		Path: proc.Self(), Args: []string{os.Args[0], CheckArgument, script}, Env: guard.WithVariables(r.Env, env...),
+		Files: []*os.File{null, stdout, stderr}, ParentDeath: syscall.SIGTERM,
 	})
 	if err != nil {
 		return 0, err
@@ -89,25 +86,9 @@ const maxHealthOutput = 256
 
 // Check passes if the health command exits with 0.
 func (r Role) Check(ctx context.Context) error {
-	reader, writer, err := os.Pipe()
-	if err != nil {
+	code, output, err := r.capture(ctx, r.Commands.Health, maxHealthOutput, nil)
+	if err != nil || code == 0 {
 		return err
 	}
-	defer reader.Close()
-	output := make(chan string, 1)
-	go func() {
-		head, _ := io.ReadAll(io.LimitReader(reader, maxHealthOutput))
-		output <- strings.TrimSpace(string(head))
-		_, _ = io.Copy(io.Discard, reader)
-	}()
-	code, err := r.runCheck(ctx, writer)
-	if _ = writer.Close(); err != nil || code == 0 {
-		return err
-	}
-	select {
-	case text := <-output:
-		return health.Failure{Summary: fmt.Sprint("its command exited with code ", code), Err: fmt.Errorf("the health command exited with code %d: %s", code, text)}
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return health.Failure{Summary: fmt.Sprint("its command exited with code ", code), Err: fmt.Errorf("the health command exited with code %d: %s", code, output)}
 }

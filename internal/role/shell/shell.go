@@ -20,23 +20,32 @@ type Runner interface {
 	Member() *baton.Member
 	// RunHook has a guard run a hook, with env added to the term's Variables.
 	RunHook(term *baton.Term, step guard.Step, env []string) error
+	// RunStep has a guard run a command as it does the on-active hook. So the guard demotes from then
+	// on, and what the command leaves running does not outlast the term.
+	RunStep(term *baton.Term, command guard.Command) error
 	// StartChild starts a process of the member's own.
 	StartChild(spec proc.Spec) (*proc.Child, error)
 }
 
+// Commands are the shell commands that the member runs, and not its guard. Any may be empty.
+type Commands struct{ Accept, OnFollow, Health, Progress string }
+
 // Role is a set of shell commands, of which any may be empty. Its hooks ignore their
 // contexts: one that is cut short leaves things half done, so only the guard stops one.
 type Role struct {
-	Runner        Runner
-	Hooks         guard.Hooks
-	HealthCommand string
-	// Env is the environment of the health command.
+	Runner   Runner
+	Hooks    guard.Hooks
+	Commands Commands
+	// Env is the environment of the Commands.
 	Env []string
 }
 
 // Steps returns those that have a command.
 func (r Role) Steps() role.Steps {
-	return role.Steps{Fence: r.Hooks.Fence != "", Promote: r.Hooks.OnActive != "", Demote: r.Hooks.OnStandby != "", Check: r.HealthCommand != ""}
+	return role.Steps{
+		Accept: r.Commands.Accept != "", Fence: r.Hooks.Fence != "", Promote: r.Hooks.OnActive != "", Demote: r.Hooks.OnStandby != "",
+		Follow: r.Commands.OnFollow != "", Check: r.Commands.Health != "", Progress: r.Commands.Progress != "",
+	}
 }
 
 // Fence runs the fence hook, which finds the holder in the variables of the previous one.

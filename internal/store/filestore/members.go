@@ -53,16 +53,29 @@ func (s *Store) Members(ctx context.Context, group string, query store.MemberQue
 			keys = append(keys, r.Key)
 		}
 	}
+	if err != nil {
+		return found, err
+	}
+	if err = s.readMembers(group, keys, query, &found); err != nil || query.Only != nil || len(found.Registrations) == len(keys) {
+		return found, err
+	}
+	// One that has gone since the listing may have been replaced by one that it did not show.
+	later, err := listData(s.path(group, membersFolder))
+	later = slices.DeleteFunc(later, func(key string) bool { return key <= keys[len(keys)-1] })
+	return found, errors.Join(err, s.readMembers(group, later, query, &found))
+}
+
+func (s *Store) readMembers(group string, keys []string, query store.MemberQuery, found *store.Members) error {
 	for _, key := range keys {
 		member, err := s.readMember(group, key, query.Spare != nil)
 		if err != nil {
-			return found, explain(err)
+			return explain(err)
 		}
 		if member != nil {
 			found.Registrations, found.Described[key] = append(found.Registrations, member.Registration(key)), *member
 		}
 	}
-	return found, err
+	return nil
 }
 
 // readMember returns nil unless the registration's lock is held. The kernel frees that when
@@ -91,9 +104,6 @@ func (s *Store) readMember(group, key string, sweep bool) (*format.Member, error
 // Register implements store.Driver.
 func (s *Store) Register(ctx context.Context, group string, member format.Member, replace bool) (format.Registered, error) {
 	err := s.usable(ctx)
-	if replace {
-		err = s.Unregister(ctx, group, format.Registration{Process: member.Process})
-	}
 	if err == nil {
 		err = explain(os.MkdirAll(s.path(group, membersFolder), folderMode))
 	}
@@ -104,7 +114,11 @@ func (s *Store) Register(ctx context.Context, group string, member format.Member
 	if err := s.add(group, key, member); err != nil {
 		return format.Registered{}, errors.Join(explain(err), s.remove(group, key))
 	}
-	return format.Registered{Registration: member.Registration(key), Session: onlySession}, nil
+	// Only now, so that the process is never missing from the list.
+	if replace {
+		err = s.removeOthers(group, member.Process, key)
+	}
+	return format.Registered{Registration: member.Registration(key), Session: onlySession}, err
 }
 
 // add locks first, so that nobody sees the registration and takes it for dead.
@@ -147,13 +161,18 @@ func (s *Store) Unregister(ctx context.Context, group string, target format.Regi
 	if target.Key != "" {
 		return s.remove(group, target.Key)
 	}
+	return s.removeOthers(group, target.Process, "")
+}
+
+// removeOthers removes a process's registrations, but for one.
+func (s *Store) removeOthers(group, process, keep string) error {
 	keys, err := listData(s.path(group, membersFolder))
 	// One of ours whose files someone has deleted still has its lock open here.
 	s.mu.Lock()
 	keys = slices.AppendSeq(keys, maps.Keys(s.locks[group]))
 	s.mu.Unlock()
 	for _, key := range keys {
-		if processOf(key) == target.Process {
+		if processOf(key) == process && key != keep {
 			err = errors.Join(err, s.remove(group, key))
 		}
 	}

@@ -57,7 +57,8 @@ type term struct {
 	// status is that of the last step.
 	status ExitStatus
 	// demoted is set if the service is known to be off: it was never promoted, or its hook says so.
-	demoted bool
+	demoted  bool
+	handsOff bool
 }
 
 // NewMachine returns the machine of a guard that has no term yet.
@@ -110,13 +111,13 @@ func (m *Machine) request(now time.Duration, r Request) {
 		if m.term.state = max(m.term.state, termFencing); r.Step != StepFence {
 			m.term.state = termActive
 		}
-		m.start(now, r.Step, WithVariables(m.term.env, r.Env...))
+		m.start(now, r.Step, r.Command, WithVariables(m.term.env, r.Env...))
 	case RequestFinish:
-		if m.member = memberFinishing; r.Activated {
+		if m.member, m.term.handsOff = memberFinishing, r.HandsOff; r.Activated {
 			m.term.state = max(m.term.state, termActive)
 		}
 	case RequestRetryStandby:
-		m.start(now, StepStandby, r.Env)
+		m.start(now, StepStandby, Command{}, r.Env)
 		m.step.state = stepAlone
 	case RequestPing:
 		m.do(Event{Acked: true})
@@ -151,6 +152,9 @@ func (m *Machine) announce(r Request) {
 		}
 	}
 	// Two goroutines of the member tell a new guard of the term, so the older deadlines may come last.
+	if r.Deadlines.Expire >= t.deadlines.Expire {
+		t.handsOff = r.HandsOff
+	}
 	if r.Deadlines.Expire > t.deadlines.Expire {
 		t.deadlines = r.Deadlines
 		// A fortieth of the lease lets the guard act first, and live to run the on-standby hook.
@@ -164,10 +168,10 @@ func (m *Machine) advance(now time.Duration) {
 	switch t := &m.term; {
 	case t.state < termEnding && m.member != memberWorking, t.state == termActive && now >= t.deadlines.Stop:
 		due := t.state == termActive && m.config.Hooks.OnStandby != ""
-		if t.state, t.demoted = termEnding, t.state == termFencing; due {
-			m.start(now, StepStandby, t.env)
+		if t.state, t.demoted = termEnding, t.state == termFencing; due && !t.handsOff {
+			m.start(now, StepStandby, Command{}, t.env)
 		} else {
-			m.step = step{name: StepStandby}
+			m.step = step{name: StepStandby, status: ExitStatus{PutOff: due}}
 			m.do(StartStep{Step: StepStandby})
 			m.stopLeftovers(now)
 		}

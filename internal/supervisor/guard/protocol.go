@@ -163,6 +163,10 @@ type Request struct {
 	// Node, with a term, is the one that holds a recipe.
 	Node string
 	Step Step
+	// Command, with a start, replaces the step's own.
+	Command Command
+	// HandsOff, with a term or a finish, says that the on-standby hook is not to run.
+	HandsOff bool
 	// First, with a term, says that no earlier guard has heard of it.
 	First bool
 	// Activated, with a finish, tells a new guard that the on-standby hook is due.
@@ -201,6 +205,8 @@ type ExitStatus struct {
 	Asked, Killed bool
 	// TimedOut is set if a hook was killed at its time limit.
 	TimedOut bool
+	// PutOff is set if the on-standby hook was due, but hands were off.
+	PutOff bool
 	// Survivors is set if the step is not gone after all, because KILL has failed.
 	Survivors bool
 	// Failure is why the command could not be started, or why a job was given up.

@@ -37,11 +37,13 @@ type step struct {
 	process bool
 }
 
-func (m *Machine) start(now time.Duration, name Step, env []string) {
-	s, command := step{state: stepRunning, name: name, timeout: election.Never}, m.config.Command
+func (m *Machine) start(now time.Duration, name Step, command Command, env []string) {
+	s := step{state: stepRunning, name: name, timeout: election.Never}
 	if name != StepCommand {
-		command, s.timeout = Shell(m.config.Hooks.script(name)), now+m.config.Hooks.Timeout
-	} else if m.config.Jobs {
+		if s.timeout = now + m.config.Hooks.Timeout; command.Empty() {
+			command = Shell(m.config.Hooks.script(name))
+		}
+	} else if command = m.config.Command; m.config.Jobs {
 		s.jobs = make(map[uint64]bool)
 	}
 	s.process = !command.Empty()
