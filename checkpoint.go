@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 )
 
 // A store holds coordination data, not bulk.
@@ -65,22 +66,33 @@ func (t *Term) Get(ctx context.Context, key string) ([]byte, error) {
 // A key has up to 100 letters, digits, '_', '-' and '.', and a value up to 64 KiB.
 // A group has up to 1,000 keys.
 func (t *Term) Set(ctx context.Context, key string, value []byte) error {
-	if len(value) > maxStateValue {
-		return fmt.Errorf("the value has %d bytes; keep it within %d, or store it elsewhere and set its address", len(value), maxStateValue)
-	}
-	return t.put(ctx, key, format.Encode(storedValue{value}))
-}
-
-// Delete removes a key, if it exists, under the same rules as [Term.Set].
-func (t *Term) Delete(ctx context.Context, key string) error { return t.put(ctx, key, nil) }
-
-func (t *Term) put(ctx context.Context, key string, data []byte) error {
 	state, err := t.state()
 	if err != nil {
 		return err
 	}
+	return setValue(ctx, state, key, value)
+}
+
+// Delete removes a key, if it exists, under the same rules as [Term.Set].
+func (t *Term) Delete(ctx context.Context, key string) error {
+	state, err := t.state()
+	if err != nil {
+		return err
+	}
+	return putValue(ctx, state, key, nil)
+}
+
+func setValue(ctx context.Context, state Space, key string, value []byte) error {
+	if len(value) > maxStateValue {
+		return fmt.Errorf("the value has %d bytes; keep it within %d, or store it elsewhere and set its address", len(value), maxStateValue)
+	}
+	return putValue(ctx, state, key, format.Encode(storedValue{value}))
+}
+
+func putValue(ctx context.Context, state Space, key string, data []byte) error {
 	// Reading first keeps a value of an unknown format from being overwritten.
-	if _, err = getValue(ctx, state, key); errors.Is(err, ErrNoValue) {
+	_, err := getValue(ctx, state, key)
+	if errors.Is(err, ErrNoValue) {
 		var keys []string
 		if keys, err = state.Keys(ctx); len(keys) >= maxStateKeys && data != nil {
 			return fmt.Errorf("the group has %d keys, which is the limit; delete some, or keep several values under one", maxStateKeys)
@@ -90,6 +102,61 @@ func (t *Term) put(ctx context.Context, key string, data []byte) error {
 		return err
 	}
 	return state.Put(ctx, Value{Key: key, Data: data})
+}
+
+// Checkpoints are the values of [Term.Set], for a process that has only a term's token.
+// Each call fails with an error that matches [ErrTermLost] once that term is released or superseded.
+type Checkpoints struct {
+	group *Group
+	token int64
+}
+
+// Checkpoints returns the access of the term with a token. It does no I/O.
+func (g *Group) Checkpoints(token int64) Checkpoints { return Checkpoints{g, token} }
+
+// state finds the process that holds the term, which a fence names too.
+func (c Checkpoints) state(ctx context.Context) (Space, error) {
+	seen, err := observe(ctx, c.group, func(h *group.Handle) (format.Snapshot, error) { return h.Read(ctx, false) })
+	if err != nil {
+		return Space{}, err
+	}
+	r := seen.Record
+	if r == nil || !r.HeldBy(r.Process, c.token) {
+		return Space{}, fmt.Errorf("%w: %d is not the token of a present term of %s", ErrTermLost, c.token, c.group.name)
+	}
+	return Space{stored: format.StateSpace, group: c.group, fence: format.Fence{Process: r.Process, Token: c.token}}, nil
+}
+
+// Get is [Term.Get].
+func (c Checkpoints) Get(ctx context.Context, key string) ([]byte, error) {
+	// The first look shows that the server has all that earlier terms wrote, and the second that no later one has written.
+	state, err := c.state(ctx)
+	if err != nil {
+		return nil, err
+	}
+	value, err := getValue(ctx, state, key)
+	if _, over := c.state(ctx); over != nil {
+		return nil, over
+	}
+	return value, err
+}
+
+// Set is [Term.Set]. A write that has failed may still be applied while the term lasts, even after one by another client.
+func (c Checkpoints) Set(ctx context.Context, key string, value []byte) error {
+	state, err := c.state(ctx)
+	if err != nil {
+		return err
+	}
+	return setValue(ctx, state, key, value)
+}
+
+// Delete is [Term.Delete].
+func (c Checkpoints) Delete(ctx context.Context, key string) error {
+	state, err := c.state(ctx)
+	if err != nil {
+		return err
+	}
+	return putValue(ctx, state, key, nil)
 }
 
 // Get returns what a term has set under a key, for a standby or an observer. The

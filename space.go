@@ -32,6 +32,8 @@ type Space struct {
 	group   *Group
 	// term is nil for an observer.
 	term *Term
+	// fence, unless zero, is that of a term in another process.
+	fence format.Fence
 }
 
 // Value is a key's new data, or nil to delete the key.
@@ -89,7 +91,9 @@ func (s Space) Put(ctx context.Context, values ...Value) error {
 		return nil
 	}
 	t := s.term
-	if t == nil {
+	if s.fence != (format.Fence{}) {
+		return s.putFenced(ctx, stored)
+	} else if t == nil {
 		return s.putAsObserver(ctx, stored)
 	}
 	// A write that is being repeated must not undo one that began after it.
@@ -101,6 +105,16 @@ func (s Space) Put(ctx context.Context, values ...Value) error {
 	}
 	fence := format.Fence{Process: t.elector.process, Token: t.token}
 	return t.retry(ctx, func(ctx context.Context) error { return t.elector.handle.Put(ctx, s.stored, fence, stored) })
+}
+
+func (s Space) putFenced(ctx context.Context, values []format.Value) error {
+	refusal, err := observe(ctx, s.group, func(h *group.Handle) (refusal, err error) {
+		if err = h.Put(ctx, s.stored, s.fence, values); errors.Is(err, store.ErrFenced) {
+			return errFenced, nil
+		}
+		return nil, err
+	})
+	return cmp.Or(err, refusal)
 }
 
 func (s Space) putAsObserver(ctx context.Context, values []format.Value) error {

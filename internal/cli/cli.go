@@ -15,10 +15,6 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v3"
-
-	"github.com/baton-ha/baton/internal/cli/demo"
-	"github.com/baton-ha/baton/internal/role/shell"
-	"github.com/baton-ha/baton/internal/supervisor/guard"
 )
 
 // Exit codes. That of a supervised command is passed on as it is.
@@ -84,22 +80,6 @@ func Main(args []string) int {
 	return result.code
 }
 
-func dispatch(args []string) error {
-	switch {
-	case len(args) == 3 && args[1] == guard.Argument:
-		return failure(guard.Main(args[2]))
-	case len(args) > 6 && args[1] == guard.JobReaperArgument:
-		code, err := guard.ReapJob(args[2] == "true", args[3], args[4], guard.Command{Path: args[5], Args: args[6:]})
-		return exit{code, err}
-	case len(args) == 3 && args[1] == shell.CheckArgument:
-		code, err := shell.ReapCheck(args[2])
-		return exit{code, err}
-	case len(args) == 2 && args[1] == demo.WorkerArgument:
-		return failure(demo.Work())
-	}
-	return root().Run(context.Background(), args)
-}
-
 // identityForm is an identity of an ACL, whose @ does not follow a password.
 const identityForm = `[\s"](sasl|x509):[^\s"]*`
 
@@ -147,7 +127,8 @@ func root() *cli.Command {
 
 Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member, 4 a stale status.`,
 		Commands: []*cli.Command{
-			runCommand(), startCommand(), lockCommand(), cronCommand(), taskCommand(), statusCommand(), historyCommand(), watchCommand(), uiCommand(),
+			runCommand(), startCommand(), lockCommand(), cronCommand(), taskCommand(), checkpointCommand(),
+			statusCommand(), historyCommand(), watchCommand(), uiCommand(),
 			handoverCommand(), cordonCommand(), uncordonCommand(), pauseCommand(), resumeCommand(), fencedCommand(),
 			moveCommand(), removeCommand(), zkCommand(), doctorCommand(), demoCommand(),
 		},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/role/shell"
+	"github.com/baton-ha/baton/internal/store/storeurl"
 	"github.com/baton-ha/baton/internal/supervisor/guard"
 	"github.com/baton-ha/baton/internal/support/clock"
 )
@@ -19,13 +20,16 @@ var ErrStopped = errors.New("told to stop before the command had finished")
 
 var errKilled = errors.New("the command, or a process that it or a hook started, did not stop in time and was killed; raise --stop-timeout, or make it exit on TERM")
 
+// StoreVariable has the store for baton checkpoint. As BATON_STORE, it would overrule the config file of any baton below this one.
+const StoreVariable = "BATON_MEMBER_STORE"
+
 var startCommand = guard.Request{Kind: guard.RequestStart, Step: guard.StepCommand}
 
 func (s *Supervisor) sidecar() bool { return s.config.Command.Empty() && s.jobs == nil }
 
 // announce gives the guard a term's deadlines.
 func (s *Supervisor) announce(term *baton.Term) {
-	request := termRequest(term, shell.Variables(s.member, term))
+	request := termRequest(term, append(shell.Variables(s.member, term), StoreVariable+"="+storeurl.WithoutSecrets(s.config.Store.URL)))
 	request.HandsOff = s.member.State().HandsOff
 	request.Servers = guard.Servers(s.member.Group().Driver())
 	// A renewal that came after the term's end must not move the guard's deadline.
