@@ -34,7 +34,7 @@ Examples:
    baton run --config /etc/baton/billing.yaml`,
 		// Flags after the command's name are the command's.
 		StopOnNthArg: new(1),
-		Flags: slices.Concat(memberFlags(),
+		Flags: slices.Concat(memberFlags(), floatingIPFlags(),
 			category("Member", boolFlag("restart", "when the command exits, rejoin at the back of the line")),
 			category("Health",
 				checkedFlag("health-grace", anyDuration, "10s", "the `TIME` that a command runs before it is checked"),
@@ -56,5 +56,8 @@ func run(ctx context.Context, c *cli.Command) error {
 		return usagef("there is no command to run; put it after --. For a sidecar, give --health-http, --health-tcp or --health-cmd, or a dead service would keep the role; or say --no-health")
 	}
 	config.Member.HandsOff = config.Command.Empty()
+	if err := addFloatingIP(c, &config); err != nil {
+		return err
+	}
 	return supervise(ctx, c, config, nil)
 }

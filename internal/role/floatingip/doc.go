@@ -1,0 +1,2 @@
+// Package floatingip is the role that gives the active member's host some addresses.
+package floatingip
