@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/baton-ha/baton/internal/cli/demo"
+	"github.com/baton-ha/baton/internal/role/floatingip"
 	"github.com/baton-ha/baton/internal/role/shell"
 	"github.com/baton-ha/baton/internal/supervisor/guard"
 )
@@ -21,6 +22,8 @@ func dispatch(args []string) error {
 	case len(args) == 3 && args[1] == shell.CheckArgument:
 		code, err := shell.ReapCheck(args[2])
 		return exit{code, err}
+	case len(args) > 1 && args[1] == floatingip.KeeperArgument:
+		return failure(floatingip.Main(args[2:]))
 	case len(args) == 2 && args[1] == demo.WorkerArgument:
 		return failure(demo.Work())
 	}

@@ -3,10 +3,12 @@
 package cli
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/role/floatingip"
 	"github.com/baton-ha/baton/internal/supervisor"
 )
@@ -28,7 +30,14 @@ func addFloatingIP(c *cli.Command, config *supervisor.Config) error {
 	case len(addresses) == 0:
 		return nil
 	}
+	role, err := floatingip.New(floatingip.Config{
+		Group: text(c, "group"), Addresses: addresses, Interface: text(c, "interface"), Lease: cmp.Or(config.Member.Lease, baton.DefaultLease),
+	})
+	if err != nil {
+		return usagef("cannot use --floating-ip: %w", err)
+	}
+	config.Roles = append(config.Roles, role)
 	// The address goes when baton does, so the service cannot stay active without it.
 	config.Member.HandsOff = false
-	return usagef("--floating-ip is not available in this build")
+	return nil
 }

@@ -2,12 +2,31 @@ package floatingip
 
 import (
 	"fmt"
+	"hash/fnv"
 	"net/netip"
 	"slices"
+	"time"
 )
 
-// ParseAddresses reads addresses such as 10.0.0.50/24. One with no length gets Bits of
-// its whole size, and is then looked for in all of the host's networks.
+// Config describes the addresses of one member.
+type Config struct {
+	Group     string
+	Addresses []netip.Prefix
+	// Interface, if empty, is found for each address by its network.
+	Interface string
+	// Lease is also how long the keeper may take to answer.
+	Lease time.Duration
+}
+
+// deviceName is the same for members of one group, which may share a host. It fits the kernel's 15 bytes.
+func (c Config) deviceName() string {
+	hash := fnv.New32a()
+	lowest := slices.MinFunc(c.Addresses, func(a, b netip.Prefix) int { return a.Addr().Compare(b.Addr()) })
+	_, _ = fmt.Fprintln(hash, c.Group, lowest.Addr())
+	return fmt.Sprintf("baton-%08x", hash.Sum32())
+}
+
+// ParseAddresses reads addresses such as 10.0.0.50/24. The length may be left out.
 func ParseAddresses(texts []string) (addresses []netip.Prefix, err error) {
 	for _, text := range texts {
 		prefix, err := netip.ParsePrefix(text)

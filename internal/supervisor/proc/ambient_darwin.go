@@ -1,0 +1,3 @@
+package proc
+
+func lowerAmbient() (done func()) { return func() {} }
