@@ -18,9 +18,9 @@ func (e *elector) measure(id uint64) {
 	defer cancel()
 	var value int64
 	answer := make(chan error, 1)
-	go func() {
+	e.background.Go(func() {
 		answer <- panics.Call(func() (err error) { value, err = e.config.Progress(ctx); return err })
-	}()
+	})
 	var err error
 	select {
 	case err = <-answer:

@@ -262,6 +262,11 @@ func (m *Machine) drained() {
 		// This starts the stop timeout, so that what follows cannot keep the term for ever.
 		t.Stopped = ErrWorkEnded
 		m.report(election.Resign{Cause: ErrWorkEnded})
+		if m.handsOff {
+			// Until now the election could let others take the role again. Any news of that comes before the answer.
+			m.begin(draining, Drain{})
+			return
+		}
 	}
 	if open && !t.expired {
 		return

@@ -28,6 +28,9 @@ type plan struct {
 	// call waits for a connection and does not fail for the lack of one.
 	ageless, redials bool
 
+	// ranked is set if the members report their progress, and handsOff if they can leave their services active.
+	ranked, handsOff bool
+
 	kind                                      kind
 	steps                                     role.Steps
 	takeoverDelay, preemptAfter, reclaimDelay time.Duration
@@ -172,7 +175,11 @@ func (w *world) scheduleFault() {
 		name := w.plan.faults[w.IntN(len(w.plan.faults))]
 		w.logf("FAULT %s (%s)", name, w.hosts[host].name)
 		w.backups = append(w.backups, w.server.Backup())
-		faults[name](w, host)
+		if name == handsOffFault {
+			w.pauseHandsOff()
+		} else {
+			faults[name](w, host)
+		}
 		w.scheduleFault()
 	})
 }

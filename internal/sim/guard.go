@@ -29,7 +29,11 @@ func (p *process) request(request guard.Request) {
 func (p *process) stepEnded(status guard.ExitStatus) {
 	request, err := p.awaiting, status.HookError(0)
 	p.awaiting = guard.Request{}
-	if request.Kind == guard.RequestFinish {
+	if status.PutOff && !request.HandsOff {
+		p.request(guard.Request{Kind: guard.RequestRetryStandby, Step: guard.StepStandby, Activated: true})
+		return
+	}
+	if request.Kind == guard.RequestFinish || request.Activated {
 		p.finished, p.demoted = true, err == nil
 	}
 	switch {
@@ -46,7 +50,7 @@ func (p *process) stepEnded(status guard.ExitStatus) {
 func (p *process) finish(outcome role.Outcome) {
 	if !p.finished {
 		p.outcome = &outcome
-		p.request(guard.Request{Kind: guard.RequestFinish, Step: guard.StepStandby})
+		p.request(guard.Request{Kind: guard.RequestFinish, Step: guard.StepStandby, HandsOff: true})
 		return
 	}
 	outcome.NoRelease = p.plan.kind == sidecar && !p.demoted
@@ -107,6 +111,8 @@ func (g *guardProcess) perform(action guard.Action) {
 	case guard.StartStep:
 		if !action.Command.Empty() {
 			g.start(action.Step)
+		} else if t := p.term; action.Step == guard.StepStandby && p.plan.handsOff && t != nil && t.started {
+			p.judge.checkPutOff(p)
 		}
 	case guard.Terminate:
 		p.mend(p.drawDrain(), func() { g.exit(c, g.drawCode(0.2)) })

@@ -143,6 +143,10 @@ func (j *judge) committed(p *process, swap format.Swap) {
 	era := j.era()
 	era.noteSwap(p, swap)
 	if from := swap.From.Record; swap.Takes() {
+		if last := era.lastStarted; from.Policy.LeftActive && last != nil && last.holder.ID == from.ID {
+			// Its own member goes on with that service.
+			era.lastStarted = nil
+		}
 		founding := from.State == format.Released && from.Token == 0
 		believed := p.believed != nil && from.SameSwap(*p.believed) && (founding || era.restored != nil && from.SameSwap(*era.restored))
 		era.hidden = era.hidden || believed && !era.announced && !era.witnesses[p]

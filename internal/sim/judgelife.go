@@ -93,6 +93,9 @@ func (j *judge) checkAction(p *process, action role.Action) {
 			j.fail("%s ended a term while its work was running", p.name)
 		case t.held && !t.expired:
 			j.fail("%s ended a term under a hold", p.name)
+		case t.activated && p.plan.steps.Demote && !t.demotionTried && p.plan.handsOff:
+			t.finished = false
+			j.checkPutOff(p)
 		case t.activated && p.plan.steps.Demote && !t.demotionTried:
 			j.fail("%s ended a term without a demotion", p.name)
 		}
@@ -114,7 +117,7 @@ func (j *judge) started(p *process) {
 	if last := era.lastStarted; last != nil && !last.finished && !slices.ContainsFunc(t.unfenced, last.isNamedBy) {
 		j.fail("%s was not told to fence %s", p.name, last.holder.Address)
 	}
-	t.started, t.activated, t.holder, era.lastStarted = true, true, format.Holder{ID: p.id(), Address: p.name, Token: t.token}, t
+	t.started, t.activated, t.holder, era.lastStarted = true, true, format.Holder{ID: p.id(), Address: p.address(), Token: t.token}, t
 }
 
 // isNamedBy needs the token too, or an operator's mark for an earlier term would cover this one.
@@ -125,7 +128,7 @@ func (t *term) isNamedBy(h format.Holder) bool {
 // checkDemoted holds back a takeover, and a sidecar's release, while the service may be active.
 func (j *judge) checkDemoted(p *process, call election.Call) {
 	switch {
-	case call.Op != election.OpSwap || p.undemoted == 0:
+	case call.Op != election.OpSwap || p.undemoted == 0 || call.Swap.To.Policy.LeftActive:
 	case call.Swap.Takes():
 		j.fail("%s stood while a demotion was pending", p.name)
 	case call.Swap.Releases() && p.plan.kind == sidecar && call.Swap.To.Token == p.undemoted:

@@ -27,7 +27,7 @@ type life struct {
 func (p *process) newRole() *role.Machine {
 	// The backoffs are scaled to the lease, and so short that none outlasts the healing by much.
 	return role.New(role.Config{
-		Steps: p.plan.steps, Finish: p.plan.kind != library, TakeoverDelay: p.plan.takeoverDelay,
+		Steps: p.plan.steps, Finish: p.plan.kind != library, TakeoverDelay: p.plan.takeoverDelay, HandsOff: p.plan.handsOff,
 		FirstBackoff: p.lease / 16, MaxBackoff: p.lease/16 + p.lease/120,
 	})
 }
@@ -197,5 +197,11 @@ func (t *term) holds() role.Holds {
 
 // inherit stands for the search of the history, which finds what the host's last process left.
 func (p *process) inherit(last *process) {
-	p.mend(p.upTo(p.lease), func() { p.answer(role.Inherit{Token: last.undemoted}) })
+	p.mend(p.upTo(p.lease), func() {
+		if p.plan.handsOff && !p.dead && !p.machine.Status().Joined {
+			p.after(p.lease/16, func() { p.inherit(last) })
+		} else {
+			p.answer(role.Inherit{Token: last.undemoted})
+		}
+	})
 }

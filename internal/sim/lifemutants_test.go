@@ -13,7 +13,7 @@ func init() {
 		{"term 4: releasing what may go on", life, "if outcome.NoRelease {", "if false {", "released a service"},
 		{"term 5: standing after a failed demotion", life, "[]election.Event{election.Suspend{Suspended: m.Pending()}}", "[]election.Event{}", "demotion was pending"},
 		{"term 5: forgetting a demotion on leaving", life, "election.Join{}, election.Suspend{Suspended: m.Pending()}", "election.Join{}", "demotion was pending"},
-		{"term 5: standing beside an inherited demotion", life, "m.report(election.Suspend{Suspended: true})", "", "demotion was pending"},
+		{"term 5: standing beside an inherited demotion", life, "m.emit(Inherited{token})\n\t\tm.report(election.Suspend{Suspended: m.Pending()})", "", "demotion was pending"},
 		{"term 5: staying out after a successful retry", life, "m.report(election.Suspend{})", "", "no leader"},
 
 		{"guard: releasing under a hold", guard, " && m.member != memberDeadUnderHold", "", "guard released under a hold"},

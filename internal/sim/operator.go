@@ -35,7 +35,7 @@ func (w *world) updatePolicy(delay time.Duration, change func(*format.Policy)) {
 
 // liftRestrictions goes on, because a member may bring back a lost policy.
 func (w *world) liftRestrictions() {
-	w.updatePolicy(0, func(p *format.Policy) { p.Paused, p.Cordoned = false, nil })
+	w.updatePolicy(0, func(p *format.Policy) { p.Paused, p.HandsOff, p.Cordoned = false, false, nil })
 	if w.now < w.healAt+2*w.plan.longest {
 		w.after(w.plan.longest/8, w.liftRestrictions)
 	}
@@ -66,6 +66,8 @@ func (j *judge) checkPolicy(p *process, swap format.Swap) {
 		j.fail("%s preempted without the right to", p.name)
 	case swap.UpdatesPolicy() && j.chosen[termName(*from)]:
 		j.fail("%s undid an operator's handover", p.name)
+	case swap.Takes() && was.LeftActive && from.ID != id:
+		j.fail("%s took the role from %s, whose service was left active", p.name, from.ID)
 	case swap.Takes() && was.Cordons(id):
 		j.fail("%s took the role while cordoned", p.name)
 	case swap.Takes() && was.Paused && from.ID != id && from.LastServed != id && was.Handover.To != id:

@@ -44,8 +44,8 @@ type process struct {
 	redialed    bool
 	connectedAt time.Duration
 
-	unhealthy bool
-	illUntil  time.Duration
+	unhealthy, handsOff bool
+	illUntil            time.Duration
 
 	term *term
 	// drain overrides how long the work takes to stop.
@@ -78,16 +78,19 @@ func (w *world) boot(host int, delay time.Duration) {
 		world: w, name: fmt.Sprintf("%c%d", 'a'+host, len(w.all)), lease: w.plan.leases[w.IntN(len(w.plan.leases))],
 		client: w.server.Connect(), base: w.upTo(1000 * time.Hour), since: w.now, connectedAt: w.now, rate: w.drawRate(),
 	}
+	if w.plan.ranked {
+		p.name += format.RankedSuffix
+	}
 	p.knowledge = knowledge{leases: make(map[time.Duration]time.Duration), awaited: make(map[uint64]time.Duration), granted: make(map[int64]int)}
-	self := format.Member{ID: p.id(), Process: p.name, Address: p.name, Lease: format.MillisOf(p.lease), Priority: w.IntN(w.plan.priorities)}
+	self := format.Member{ID: p.id(), Process: p.name, Address: p.address(), HandsOff: w.plan.handsOff, Lease: format.MillisOf(p.lease), Priority: w.IntN(w.plan.priorities)}
 	if p.role = p.newRole(); w.plan.kind != library {
 		p.guard = p.newGuard()
 	}
 	p.machine = election.New(election.Config{
 		Self: self, StopTimeout: stopTimeoutLeases * p.lease,
-		PreemptAfter: w.plan.preemptAfter, ReclaimDelay: w.plan.reclaimDelay, Staged: p.role.Staged(),
+		PreemptAfter: w.plan.preemptAfter, ReclaimDelay: w.plan.reclaimDelay, Staged: p.role.Staged(), ProgressTimeout: w.plan.shortest / 16,
 	})
-	p.group = group.New(p.client).Group(groupName, group.Options{Notify: func(change format.Change) {
+	p.group = group.New(p.client).Group(groupName, group.Options{Progress: w.plan.ranked, Notify: func(change format.Change) {
 		w.mend(w.latency(), func() { p.deliver(election.Changed{Change: change}) })
 	}})
 	last := w.hosts[host]
@@ -103,6 +106,14 @@ func (w *world) boot(host int, delay time.Duration) {
 func (w *world) drawRate() float64 { return []float64{0.95, 1.05, 0.95 + w.Float64()/10}[w.IntN(3)] }
 
 func (p *process) id() string { return p.name[:1] }
+
+// address stays the same through restarts only where it must.
+func (p *process) address() string {
+	if p.plan.handsOff {
+		return p.id()
+	}
+	return p.name
+}
 
 func (p *process) clock() time.Duration {
 	return p.base + time.Duration(float64(p.now-p.since)*p.rate)
@@ -142,7 +153,9 @@ func (p *process) step(event election.Event) {
 	}
 	nested := p.busy
 	p.busy = true
-	for _, action := range p.machine.Step(election.Now{Clock: p.clock(), Wall: p.wall()}, event) {
+	actions := p.machine.Step(election.Now{Clock: p.clock(), Wall: p.wall()}, event)
+	p.relayHandsOff()
+	for _, action := range actions {
 		if p.trace != nil {
 			p.logf("%s -> %s", p.name, describe(action))
 		}
@@ -180,6 +193,8 @@ func (p *process) perform(action election.Action) {
 	case election.Call:
 		p.judge.sent(p, action)
 		p.call(action)
+	case election.Measure:
+		p.measure(action.ID)
 	case election.Begin:
 		p.judge.began(p, action)
 		p.announceDeadlines()
@@ -211,7 +226,7 @@ func (p *process) perform(action election.Action) {
 
 func (p *process) announceDeadlines() {
 	if p.guard != nil {
-		p.guard.step(guard.Request{Kind: guard.RequestTerm, Token: p.term.token, Deadlines: p.term.deadlines})
+		p.guard.step(guard.Request{Kind: guard.RequestTerm, Token: p.term.token, Deadlines: p.term.deadlines, HandsOff: p.handsOff})
 	}
 }
 

@@ -65,6 +65,7 @@ func Run(seed uint64, trace io.Writer) (Result, error) {
 	w.server = memstore.NewServer(func() time.Duration { return w.now })
 	w.admin = group.New(w.server.Connect()).Group(groupName, group.Options{})
 	w.plan = w.drawPlan()
+	w.plan.addFeatures(seed)
 	w.healAt = 20 * w.plan.longest
 	w.logf("%+v", w.plan)
 
