@@ -225,7 +225,7 @@ func TestATermThatIsNotReleasedSaysWhy(t *testing.T) {
 				return baton.Outcome{NoRelease: true}
 			})
 		}()
-		t.Cleanup(func() { _ = <-left })
+		t.Cleanup(func() { assertFailsWith(t, "Run", <-left, "has not succeeded") })
 		const reason = "the on-standby hook failed: it is stuck"
 		time.Sleep(time.Second + lease/2)
 		a := memberOf(t, assertCondition(t, store, baton.ConditionDown, "a has stopped without releasing the role ("+reason), "a")
