@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [bench, browser, interop, soak]
+  build-tags: [bench, browser, failover, interop, soak]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, misspell, nilerr, nolintlint, revive, unconvert, unparam, usetesting]
@@ -96,7 +96,7 @@ linters:
         # So does the supervisor.
         supervisor:
           list-mode: lax
-          files: ["${base-path}/internal/supervisor/*.go", "${base-path}/internal/role/shell/*", "!$test"]
+          files: ["${base-path}/internal/supervisor/*.go", "${base-path}/internal/role/{shell,floatingip,postgres}/**", "!$test"]
           deny: *others
           allow:
             - github.com/baton-ha/baton$

@@ -2,7 +2,7 @@
 TEST_PACKAGES := git gcc libc6-dev zookeeper nginx haproxy postgresql mariadb-server redis-server redis-sentinel libpostgresql-jdbc-java default-jdk-headless libcurator-recipes-java libcurator-discovery-java
 BROWSER_PACKAGES := $(TEST_PACKAGES) chromium
 INTEROP_PACKAGES := $(BROWSER_PACKAGES) krb5-kdc krb5-admin-server krb5-user libfaketime
-BENCH_PACKAGES := $(TEST_PACKAGES) python3-kazoo etcd-server
+BENCH_PACKAGES := $(TEST_PACKAGES) python3-kazoo etcd-server iproute2 keepalived patroni
 SEEDS := 10000
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
@@ -14,7 +14,7 @@ HEAVY := Ensemble|Reconfig|DoctorWarnsOfAnEvenSize|DoctorCountsGroups|LaggingRep
 
 TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build dist test heavy browser interop sim mutants model soak lint api api-snapshot cross bench screenshot
+.PHONY: build dist test heavy failover browser interop sim mutants model soak lint api api-snapshot cross bench screenshot
 
 # The tag leaves out text/template, whose use of reflection makes the linker keep every method.
 build:
@@ -35,6 +35,11 @@ test:
 heavy:
 	@scripts/need-packages $(TEST_PACKAGES)
 	go test -race -count=1 -timeout 20m -parallel 4 -run '$(HEAVY)' ./e2e
+
+# These fail over PostgreSQL, and an address among network namespaces.
+failover:
+	@scripts/need-packages $(TEST_PACKAGES) iproute2
+	go test -tags failover -count=1 -timeout 30m -parallel 2 -run 'TestFloatingIP|TestPostgres' ./e2e
 
 # These open the dashboard in Chromium. PICTURES=folder keeps a picture of each page that they check.
 browser:
@@ -61,7 +66,7 @@ soak:
 	go test -tags soak -count=1 -timeout 1h -v -run 'Soak|TestEnsemble|ManyJoins' ./e2e -thorough
 
 lint:
-	go vet -tags bench,browser,interop,soak ./...
+	go vet -tags bench,browser,failover,interop,soak ./...
 	go run $(LINTER) run
 	@scripts/need-packages flake8 mypy shellcheck default-jdk-headless libcurator-recipes-java libcurator-discovery-java prometheus
 	/usr/bin/flake8 --max-line-length 100 bench/peers

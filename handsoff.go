@@ -6,16 +6,18 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/group"
+	"github.com/baton-ha/baton/internal/support/retry"
 )
 
 // PauseHandsOff is [Group.PauseFor], after which the active member does not call [Config.OnStandby]
 // when its term ends. So it can be restarted while its service stays active. Until [Group.Resume],
 // no other member can take the role, not even by a handover, and no term ends clean.
 //
-// It returns once the active member has agreed, which needs [Config.HandsOff].
+// It returns once the active member has agreed, which takes a quarter of a lease, and needs [Config.HandsOff].
 func (g *Group) PauseHandsOff(ctx context.Context, reason string) error {
 	note, err := newNote(reason)
 	if err != nil {
@@ -34,11 +36,28 @@ func (g *Group) PauseHandsOff(ctx context.Context, reason string) error {
 	if err != nil {
 		return err
 	}
-	after, err := g.await(ctx, "the active member to agree", func(s Status) bool { return s.HandsOff != "" || s.Active == nil || !s.Paused })
-	if err == nil && after.HandsOff == "" {
-		err = errors.New("the term or the pause ended before the active member had agreed, so its service is demoted as usual; see the status")
+	return g.awaitLeftActive(ctx)
+}
+
+// awaitLeftActive waits for the renewal after the holder's answer. Only that shows that the holder,
+// and whoever would demote for it, knows that the answer was stored.
+func (g *Group) awaitLeftActive(ctx context.Context) error {
+	var answer *format.Record
+	for {
+		seen, err := g.inspectForChange(ctx)
+		if err != nil {
+			return fmt.Errorf("the request stands, but the active member may not have agreed; see the status: %w", err)
+		}
+		switch r := seen.Record; {
+		case !r.Policy.HandsOff || !seen.inTerm() && (answer != nil || !r.Policy.LeftActive):
+			return errors.New("the term or the pause has ended meanwhile, so the service may have been demoted; see the status")
+		case !seen.inTerm(), answer != nil && answer.OlderThan(*r):
+			return nil
+		case answer == nil && r.Policy.LeftActive:
+			answer = r
+		}
+		retry.Sleep(ctx, min(seen.Record.Lease.Duration()/16, 250*time.Millisecond))
 	}
-	return err
 }
 
 func checkHandsOff(status Status, policy format.Policy) error {

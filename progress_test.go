@@ -82,6 +82,8 @@ func TestASilentOrFailingStandbyIsPassedOver(t *testing.T) {
 			t.Error("a failed reading outlasted its vacancy")
 		}
 
+		silent.leave()
+		store.Reconnect(silent.client)
 		behind.leave()
 		time.Sleep(3 * lease)
 		status, err := a.client.Group("g").Status(t.Context())

@@ -78,6 +78,7 @@ type member struct {
 	group   *group.Handle
 
 	skew       time.Duration
+	progress   int64
 	frozen     bool
 	validUntil time.Duration
 	// swapFaults are what will happen to its next swaps.
@@ -88,7 +89,7 @@ type member struct {
 func play(t *testing.T, script string) string {
 	s := &scene{t: t}
 	s.server = memstore.NewServer(func() time.Duration { return s.now })
-	_, s.operator = s.connect(nil)
+	_, s.operator = s.connect(group.Options{})
 	for line := range strings.Lines(script) {
 		if strings.HasPrefix(line, " ") {
 			continue
@@ -102,9 +103,9 @@ func play(t *testing.T, script string) string {
 	return s.transcript.String()
 }
 
-func (s *scene) connect(notify func(format.Change)) (*memstore.Client, *group.Handle) {
+func (s *scene) connect(options group.Options) (*memstore.Client, *group.Handle) {
 	client := s.server.Connect()
-	return client, group.New(client).Group("g", group.Options{Notify: notify})
+	return client, group.New(client).Group("g", options)
 }
 
 func (s *scene) duration(text string) time.Duration {
@@ -169,7 +170,9 @@ func (s *scene) operatorCommand(verb, id string) {
 	policy := seen.Record.Policy
 	switch verb {
 	case "pauses", "resumes":
-		policy.Paused = verb == "pauses"
+		policy.Paused, policy.HandsOff = verb == "pauses", false
+	case "pauses-hands-off":
+		policy.Paused, policy.HandsOff = true, true
 	case "cordons":
 		policy.Cordoned = strings.Fields(id)
 	case "hands-over":
@@ -182,7 +185,7 @@ func (s *scene) operatorCommand(verb, id string) {
 }
 
 func (s *scene) join(name string, words []string) {
-	options := map[string]string{"id": name, "lease": "10s", "priority": "0", "stop-timeout": "30s", "preempt-after": "", "reclaim-delay": "", "clock": "", "connected": "yes"}
+	options := map[string]string{"id": name, "lease": "10s", "priority": "0", "stop-timeout": "30s", "preempt-after": "", "reclaim-delay": "", "clock": "", "connected": "yes", "progress": ""}
 	for _, word := range words {
 		key, value, _ := strings.Cut(word, "=")
 		if _, known := options[key]; !known {
@@ -193,11 +196,18 @@ func (s *scene) join(name string, words []string) {
 	priority, err := strconv.Atoi(options["priority"])
 	check(s.t, err)
 	m := &member{scene: s, name: name, skew: s.duration(options["clock"])}
+	process := name
+	if options["progress"] != "" {
+		process += format.RankedSuffix
+		m.progress, err = strconv.ParseInt(options["progress"], 10, 64)
+		check(s.t, err)
+	}
 	m.machine = election.New(election.Config{
-		Self:        format.Member{ID: options["id"], Process: name, Priority: priority, Lease: format.MillisOf(s.duration(options["lease"]))},
+		Self:        format.Member{ID: options["id"], Process: process, HandsOff: true, Priority: priority, Lease: format.MillisOf(s.duration(options["lease"]))},
 		StopTimeout: s.duration(options["stop-timeout"]), PreemptAfter: s.duration(options["preempt-after"]), ReclaimDelay: s.duration(options["reclaim-delay"]),
+		ProgressTimeout: 2 * time.Second,
 	})
-	m.client, m.group = s.connect(func(change format.Change) { m.deliver(0, election.Changed{Change: change}) })
+	m.client, m.group = s.connect(group.Options{Progress: process != name, Notify: func(change format.Change) { m.deliver(0, election.Changed{Change: change}) }})
 	if options["connected"] == "no" {
 		m.client.Disconnect()
 	}
@@ -211,6 +221,8 @@ func (m *member) command(verb string, words []string) {
 		m.step(election.Leave{})
 	case "falls-ill", "recovers":
 		m.step(election.Health{Healthy: verb == "recovers"})
+	case "starts":
+		m.step(election.Started{})
 	case "warns":
 		m.step(election.Describe{Warning: strings.Join(words, " ")})
 	case "finishes", "fails":
@@ -266,6 +278,8 @@ func (m *member) step(event election.Event) {
 		case election.Call:
 			m.after(0, func() { m.call(action) })
 			continue
+		case election.Measure:
+			m.deliver(0, election.Measured{ID: action.ID, Value: m.progress})
 		case election.Begin:
 			m.validUntil = action.Deadlines.Expire
 		case election.Extend:

@@ -19,6 +19,8 @@ func describeAction(action election.Action) string {
 			text += ", told that the store may have lost writes"
 		}
 		return text
+	case election.Measure:
+		return "MEASURE"
 	case election.Extend:
 		return "EXTEND " + describeDeadlines(a.Deadlines)
 	case election.Stop:
@@ -97,6 +99,8 @@ func describeSwap(swap format.Swap) string {
 		return "ask for a handover"
 	case swap.Takes():
 		return "take over"
+	case swap.Renews() && swap.To.Policy.LeftActive != swap.From.Record.Policy.LeftActive:
+		return fmt.Sprint("renew, with left_active=", swap.To.Policy.LeftActive)
 	case swap.Renews():
 		return "renew"
 	case swap.Releases():
