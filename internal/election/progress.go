@@ -79,9 +79,11 @@ func (m *Machine) rankAt() time.Duration {
 	c, p := &m.candidates, &m.progress
 	if m.ranked() && (!p.reading.Known || m.readingUnsent()) {
 		return Never
+	} else if !c.ranked {
+		return atOnce
 	}
 	open, _, contested := m.turn()
-	if !contested || !c.ranked {
+	if !contested {
 		return atOnce
 	}
 	if m.ranked() {
