@@ -11,12 +11,11 @@ import (
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/internal/role"
 	"github.com/baton-ha/baton/internal/role/shell"
-	"github.com/baton-ha/baton/internal/supervisor"
 	"github.com/baton-ha/baton/internal/supervisor/proc"
 )
 
-// floating has no demotion. The guard stops the keeper, and waits for it, as it does all that a hook has left running.
-type floating struct {
+// Role has no demotion. The guard stops the keeper, and waits for it, as it does all that a hook has left running.
+type Role struct {
 	role.None[*baton.Term]
 	config Config
 	device string
@@ -27,8 +26,8 @@ type floating struct {
 }
 
 // New returns the role, if this host can have the addresses.
-func New(config Config) (supervisor.Role, error) {
-	r := &floating{config: config, device: config.deviceName()}
+func New(config Config) (*Role, error) {
+	r := &Role{config: config, device: config.deviceName()}
 	h, err := readHost()
 	if err != nil {
 		return nil, err
@@ -58,21 +57,24 @@ func checkPrivilege() error {
 	return err
 }
 
-func (r *floating) Attach(runner shell.Runner) error {
+// Attach is called before the member starts any process.
+func (r *Role) Attach(runner shell.Runner) error {
 	r.runner = runner
 	// With these, a service that was broken into could read and redirect all of the host's traffic.
 	proc.Withhold(unix.CAP_NET_ADMIN, unix.CAP_NET_RAW)
 	return nil
 }
 
-func (*floating) Steps() role.Steps { return role.Steps{Accept: true, Promote: true, Check: true} }
+// Steps implements role.Role.
+func (*Role) Steps() role.Steps { return role.Steps{Accept: true, Promote: true, Check: true} }
 
 // Accept covers the time that the health check takes to notice.
-func (r *floating) Accept(context.Context, *baton.Term) error { return r.check(false) }
+func (r *Role) Accept(context.Context, *baton.Term) error { return r.check(false) }
 
-func (r *floating) Check(context.Context) error { return r.check(r.term.Load().Check() == nil) }
+// Check passes if this host could answer for the addresses.
+func (r *Role) Check(context.Context) error { return r.check(r.term.Load().Check() == nil) }
 
-func (r *floating) check(active bool) error {
+func (r *Role) check(active bool) error {
 	h, err := readHost()
 	if err == nil {
 		err = h.checkLinks(r.links)
@@ -85,9 +87,9 @@ func (r *floating) check(active bool) error {
 }
 
 // Promote returns once the addresses are up and announced.
-func (r *floating) Promote(ctx context.Context, term *baton.Term) error {
+func (r *Role) Promote(ctx context.Context, term *baton.Term) error {
 	r.term.Store(term)
-	t := &tenure{floating: r, term: term, log: r.runner.Member().Logger()}
+	t := &tenure{Role: r, term: term, log: r.runner.Member().Logger()}
 	if err := t.begin(ctx); err != nil {
 		t.close()
 		if _, public := errors.AsType[baton.PublicError](err); public {

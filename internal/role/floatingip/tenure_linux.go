@@ -29,7 +29,7 @@ const (
 
 // tenure is the member's care of the addresses during one term.
 type tenure struct {
-	*floating
+	*Role
 	term   *baton.Term
 	log    *slog.Logger
 	keeper *keeperConn
