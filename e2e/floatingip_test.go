@@ -111,10 +111,14 @@ func (f *floatingLAN) device(h *testenv.Host) string {
 // assertResolves has the client forget the addresses, and find them again.
 func (f *floatingLAN) assertResolves(h *testenv.Host) {
 	f.t.Helper()
-	f.client.IP("neighbour flush dev eth0")
-	f.client.Probe(20*time.Millisecond, floatingAddresses...).Await(h)
+	prober := f.client.Probe(20*time.Millisecond, floatingAddresses...)
 	for _, address := range floatingAddresses {
-		assertContains(f.t, f.client.IP("neighbour show "+address), h.MAC)
+		// Only an answer makes an entry reachable. An announcement that comes first leaves it stale.
+		testenv.Wait(f.t, h.Name+" to answer a neighbour for "+address, func() bool {
+			f.client.IP("neighbour flush to " + address)
+			prober.Await(h)
+			return strings.Contains(f.client.IP("neighbour show "+address), h.MAC+" REACHABLE")
+		})
 	}
 }
 
@@ -196,13 +200,21 @@ func TestFloatingIPIsNeverOnTwoHosts(t *testing.T) {
 func TestFloatingIPIsCoveredFromItsFirstInstant(t *testing.T) {
 	f := onLAN(t, lease)
 	// The hook stops all three well before the guard has looked for new process groups.
-	member := f.join(f.a, `--on-active=kill -STOP $(cut -d' ' -f4 /proc/$PPID/stat) $PPID $(cat /proc/$PPID/task/*/children)`)
-	member.AwaitLog("joined")
-	f.witness.Await(f.a)
+	member := f.launch(f.a, `--on-active=kill -STOP $(cut -d' ' -f4 /proc/$PPID/stat) $PPID $(cat /proc/$PPID/task/*/children)`)
+	testenv.Wait(t, "the hook", func() bool { return testenv.Stat(member.PID())[0] == "T" && len(f.witness.Since(time.Time{})) > 0 })
 	f.join(f.b)
 	f.witness.Await(f.b)
-	assertEqual(t, "the member's state", testenv.Stat(member.PID())[0], "T")
 	f.assertNothingLeft(f.a)
+}
+
+func TestFloatingIPDoesNotWaitForAHookThatHangs(t *testing.T) {
+	onLANWithEachKind(t, lease, func(t *testing.T, f *floatingLAN) {
+		f.joinBoth("--on-standby=echo demoting >&2; sleep infinity", "--hook-timeout=10m")
+		f.a.Cut()
+		f.witness.Await(f.b)
+		f.assertNothingLeft(f.a)
+		f.Members["a"].AwaitLog("demoting")
+	})
 }
 
 func TestFloatingIPCanBeBoundByTheService(t *testing.T) {
@@ -278,8 +290,10 @@ func TestFloatingIPIsPutBack(t *testing.T) {
 func TestFloatingIPFollowsANewHardwareAddress(t *testing.T) {
 	f := onLAN(t, endless)
 	f.joinBoth()
+	f.client.IP("neighbour replace 10.0.0.50 lladdr " + f.a.MAC + " dev eth0 nud stale")
 	f.a.MAC = "02:00:00:00:00:aa"
 	f.a.IP("link set eth0 address " + f.a.MAC)
+	testenv.Wait(t, "an announcement", func() bool { return strings.Contains(f.client.IP("neighbour show 10.0.0.50"), f.a.MAC) })
 	f.assertResolves(f.a)
 }
 
@@ -334,9 +348,7 @@ func TestFloatingIPIsFoundUnderStrictSettings(t *testing.T) {
 			f.a.Set(key, value)
 			f.join(f.a).AwaitLog("msg=active")
 			f.assertResolves(f.a)
-			// Only an answer makes an entry reachable. An announcement leaves it stale.
 			for _, address := range floatingAddresses {
-				assertContains(t, f.client.IP("neighbour show "+address), "REACHABLE")
 				f.client.IP("neighbour change " + address + " lladdr " + f.a.MAC + " dev eth0 nud probe")
 				testenv.Wait(t, "an answer to a unicast probe", func() bool { return strings.Contains(f.client.IP("neighbour show "+address), "REACHABLE") })
 			}
@@ -347,7 +359,7 @@ func TestFloatingIPIsFoundUnderStrictSettings(t *testing.T) {
 func TestFloatingIPIsDefendedAgainstANewcomer(t *testing.T) {
 	f := onLAN(t, endless)
 	f.join(f.a).AwaitLog("msg=active")
-	// The fifth repeat comes after 1.55 s and the seventh after 6.35 s. Between the last two, only an answer can fail DAD.
+	// An announcement would fail DAD too, but there is none from 3.2 s to 6.3 s after the first.
 	time.Sleep(3500 * time.Millisecond)
 	f.client.Set("ipv6/conf/eth0/accept_dad", "1")
 	f.client.Set("ipv6/conf/eth0/router_solicitation_delay", "0")
@@ -389,6 +401,7 @@ func TestFloatingIPRefusesHandsOff(t *testing.T) {
 	f := onLAN(t, endless)
 	f.command, f.Flags = nil, append(f.Flags, "--no-health")
 	f.joinBoth()
+	t.Log(f.operate("pause", "--hands-off"))
 	assertContains(t, f.operate("pause", "--hands-off"), "cannot")
 }
 

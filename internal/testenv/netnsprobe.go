@@ -28,8 +28,8 @@ func answerProbes(conn *net.UDPConn, name string) {
 type Answer struct {
 	Host, Address string
 	// Round numbers the probes to one address.
-	Round int
-	Sent  time.Time
+	Round          int
+	Sent, Received time.Time
 }
 
 // Prober sends a datagram to some addresses at intervals, and notes who answers.
@@ -79,7 +79,7 @@ func (p *Prober) receive(conn *net.UDPConn) {
 			panic(err)
 		}
 		p.mu.Lock()
-		a.Sent = p.sent[a.Round]
+		a.Sent, a.Received = p.sent[a.Round], time.Now()
 		p.answers = append(p.answers, a)
 		p.mu.Unlock()
 	}
@@ -89,7 +89,8 @@ func (p *Prober) receive(conn *net.UDPConn) {
 func (p *Prober) Since(since time.Time) (answers []Answer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, a := range p.answers {
+	first, _ := slices.BinarySearchFunc(p.answers, since, func(a Answer, t time.Time) int { return a.Received.Compare(t) })
+	for _, a := range p.answers[first:] {
 		if a.Sent.After(since) {
 			answers = append(answers, a)
 		}
