@@ -401,8 +401,7 @@ func TestFloatingIPRefusesHandsOff(t *testing.T) {
 	f := onLAN(t, endless)
 	f.command, f.Flags = nil, append(f.Flags, "--no-health")
 	f.joinBoth()
-	t.Log(f.operate("pause", "--hands-off"))
-	assertContains(t, f.operate("pause", "--hands-off"), "cannot")
+	assertContains(t, f.operate("pause", "--hands-off"), "a sidecar with no floating address")
 }
 
 // asNobody runs a member as the unit does, with ambient capabilities and the usual /dev/net/tun.
