@@ -124,6 +124,7 @@ func (r *Reaper) start(spec Spec, watched bool) (*Child, error) {
 	for i, file := range spec.Files {
 		files[i] = file.Fd()
 	}
+	defer lowerAmbient()()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	pid, err := syscall.ForkExec(spec.Path, spec.Args, &syscall.ProcAttr{Env: spec.Env, Files: files, Sys: attributes})
