@@ -397,6 +397,15 @@ func TestFloatingIPKeepsAStandbyWithACopyFromStanding(t *testing.T) {
 	f.awaitReport("status", "10.0.0.51 is already on eth0")
 }
 
+func TestFloatingIPComesFromAConfigFile(t *testing.T) {
+	f := onLAN(t, endless)
+	file := filepath.Join(t.TempDir(), "web.yaml")
+	testenv.Must(t, os.WriteFile(file, []byte("\ufefffloating-ip: [10.0.0.50/24, 10.0.0.51, \"fd00::50/64\", fd00::51]\r\n\r\ninterface: eth0\r\n"), 0o600))
+	f.Flags = nil
+	f.join(f.a, "--config", file, "--health-rise=1")
+	f.assertResolves(f.a)
+}
+
 func TestFloatingIPRefusesHandsOff(t *testing.T) {
 	f := onLAN(t, endless)
 	f.command, f.Flags = nil, append(f.Flags, "--no-health")
