@@ -208,7 +208,7 @@ func TestFloatingIPIsCoveredFromItsFirstInstant(t *testing.T) {
 }
 
 func TestFloatingIPDoesNotWaitForAHookThatHangs(t *testing.T) {
-	onLANWithEachKind(t, lease, func(t *testing.T, f *floatingLAN) {
+	onLANWithEachKind(t, lease, func(_ *testing.T, f *floatingLAN) {
 		f.joinBoth("--on-standby=echo demoting >&2; sleep infinity", "--hook-timeout=10m")
 		f.a.Cut()
 		f.witness.Await(f.b)
