@@ -1,0 +1,9 @@
+//go:build linux
+
+package testenv
+
+// Place returns a store on the server that no other test uses.
+func (z *ZooKeeper) Place() Place {
+	chroot := Chroot()
+	return Place{z.Address, chroot, "zk://ADDRESS" + chroot}
+}
