@@ -127,9 +127,9 @@ func root() *cli.Command {
 
 Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 no active member, 4 a stale status.`,
 		Commands: []*cli.Command{
-			runCommand(), startCommand(), lockCommand(), cronCommand(), taskCommand(), checkpointCommand(),
+			runCommand(), postgresCommand(), startCommand(), lockCommand(), cronCommand(), taskCommand(), checkpointCommand(),
 			statusCommand(), historyCommand(), watchCommand(), uiCommand(),
-			handoverCommand(), cordonCommand(), uncordonCommand(), pauseCommand(), resumeCommand(), fencedCommand(),
+			handoverCommand(), cordonCommand(), uncordonCommand(), pauseCommand(), resumeCommand(), fencedCommand(), acceptLossCommand(),
 			moveCommand(), removeCommand(), zkCommand(), doctorCommand(), demoCommand(),
 		},
 		EnableShellCompletion:           true,

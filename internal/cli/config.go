@@ -29,7 +29,7 @@ func configOf(c *cli.Command) map[string][]string {
 // operator's one action, such as --force, do not belong in a file.
 func configKeys() map[string]configfile.Kind {
 	keys := map[string]configfile.Kind{commandKey: configfile.Words, modeKey: configfile.Text}
-	for _, flag := range slices.Concat(runCommand().Flags, cronRunCommand().Flags, zkLatchCommand().Flags, taskWorkerCommand().Flags, uiCommand().Flags) {
+	for _, flag := range slices.Concat(runCommand().Flags, postgresCommand().Flags, cronRunCommand().Flags, zkLatchCommand().Flags, taskWorkerCommand().Flags, uiCommand().Flags) {
 		switch name := flag.Names()[0]; flag.(type) {
 		case *cli.BoolFlag:
 			keys[name] = configfile.Switch

@@ -7,6 +7,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/cli/demo"
 	"github.com/baton-ha/baton/internal/role/floatingip"
+	"github.com/baton-ha/baton/internal/role/postgres"
 	"github.com/baton-ha/baton/internal/role/shell"
 	"github.com/baton-ha/baton/internal/supervisor/guard"
 )
@@ -24,6 +25,8 @@ func dispatch(args []string) error {
 		return exit{code, err}
 	case len(args) > 1 && args[1] == floatingip.KeeperArgument:
 		return failure(floatingip.Main(args[2:]))
+	case len(args) == 5 && args[1] == postgres.DemotionArgument:
+		return failure(postgres.RunDemotion(args[2], args[3], args[4]))
 	case len(args) == 2 && args[1] == demo.WorkerArgument:
 		return failure(demo.Work())
 	}

@@ -5,6 +5,7 @@ package cli
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -40,6 +41,8 @@ type preparedMember struct {
 	member     *baton.Member
 	collectors []prometheus.Collector
 	run        func() error
+	// wrap, if set, amends what the member answers on its port.
+	wrap func(http.Handler) http.Handler
 }
 
 // join opens the store and the port of the member that prepare makes, and runs it.
@@ -73,6 +76,9 @@ func join(c *cli.Command, config supervisor.Config, prepare func(*baton.Group, s
 			return err
 		}
 		endpoints := batonhttp.Endpoints(a.member, batonhttp.EndpointsOptions{HoldFrom: holdFrom, Collectors: a.collectors})
+		if a.wrap != nil {
+			endpoints = a.wrap(endpoints)
+		}
 		defer serve(listener, endpoints, log)()
 		a.member.Logger().Info("answering HTTP", "address", listener.Addr().String())
 	}

@@ -12,14 +12,15 @@ import (
 )
 
 // modes are the values of a config file's key mode, and the commands that they stand for.
-var modes = map[string][]string{"run": {"run"}, "cron": {"cron", "run"}, "task-worker": {"task", "worker"}}
+var modes = map[string][]string{"run": {"run"}, "postgres": {"postgres"}, "cron": {"cron", "run"}, "task-worker": {"task", "worker"}}
 
 func startCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "start",
 		Usage: "run the member that a config file describes, as the systemd unit does",
-		Description: `The file's key mode chooses the command: run, cron (baton cron run) or task-worker
-(baton task worker). Without it, a file with a crontab or a schedule is cron, and any other is run.
+		Description: `The file's key mode chooses the command: run, postgres, cron (baton cron run) or task-worker
+(baton task worker). Without it, a file with a crontab or a schedule is cron, one with a data-dir
+is postgres, and any other is run.
 
 Examples:
    baton start --config /etc/baton/nightly.yaml
@@ -69,6 +70,8 @@ func chooseMode(c *cli.Command) (string, error) {
 		return mode, nil
 	case has("crontab") || has("schedule"):
 		return "cron", nil
+	case len(configOf(c)["data-dir"]) > 0:
+		return "postgres", nil
 	case has("concurrency") || has("keep-for"):
 		return "", usagef("%s has settings of a task worker, but no mode; add 'mode: task-worker', or 'mode: run'", text(c, "config"))
 	}
@@ -87,7 +90,7 @@ func checkMode(c *cli.Command) error {
 		return nil
 	}
 	if modes[mode] == nil {
-		return usagef("%s: the mode %.40q is unknown; use run, cron or task-worker", text(c, "config"), mode)
+		return usagef("%s: the mode %.40q is unknown; use run, postgres, cron or task-worker", text(c, "config"), mode)
 	}
 	for other, words := range modes {
 		if other != mode && slices.Equal(c.Path()[1:], words) && !c.Args().Present() {

@@ -49,8 +49,11 @@ func statusOfOne(ctx context.Context, c *cli.Command, group *baton.Group) error 
 	if err != nil {
 		return err
 	}
-	status = withWork(ctx, group, status)
-	err = show(c, status, func(out *table) { statusTable(out, status) })
+	full := withServers(ctx, group, withWork(ctx, group, status))
+	err = show(c, full, func(out *table) {
+		statusTable(out, full.Status)
+		serverTable(out, full.Postgres)
+	})
 	warnIfStale(status.Stale)
 	switch {
 	case err != nil:

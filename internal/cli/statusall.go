@@ -32,11 +32,14 @@ func statusOfAll(ctx context.Context, c *cli.Command) error {
 		return err
 	}
 	statuses, failures := make([]baton.Status, len(names)), make([]error, len(names))
+	full := make([]groupStatus, len(names))
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(groupsAtOnce)
 	for i, name := range names {
 		reads.Go(func() error {
 			statuses[i], failures[i] = listedStatus(ctx, client.Group(name))
+			full[i] = withServers(ctx, client.Group(name), statuses[i])
+			statuses[i] = full[i].Status
 			// One damaged or private group must not hide the others.
 			if store.Permanent(failures[i]) {
 				return nil
@@ -48,10 +51,10 @@ func statusOfAll(ctx context.Context, c *cli.Command) error {
 		return err
 	}
 	// A script would take a group that could not be read for one that has no members.
-	known := []baton.Status{}
-	for i, status := range statuses {
+	known := []groupStatus{}
+	for i := range statuses {
 		if failures[i] == nil {
-			known = append(known, status)
+			known = append(known, full[i])
 		}
 	}
 	err = show(c, known, func(out *table) { overviewTable(out, client.Store(), statuses) })

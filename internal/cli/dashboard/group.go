@@ -9,6 +9,7 @@ import (
 	"github.com/baton-ha/baton/cron"
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/queue"
+	"github.com/baton-ha/baton/internal/role/postgres/cluster"
 )
 
 // group is what is known of one group. Dashboard.mu guards it.
@@ -27,6 +28,8 @@ type parts struct {
 	Status  reading[baton.Status]         `json:"status"`
 	History reading[[]baton.HistoryEntry] `json:"history"`
 	Jobs    reading[[]job]                `json:"jobs"`
+	// Postgres is zero unless the members run PostgreSQL.
+	Postgres reading[*cluster.Report] `json:"postgres,omitzero"`
 	// Tasks has no value in a group without any, and is zero in a store that cannot hold them.
 	Tasks    reading[*queue.Summary] `json:"tasks,omitzero"`
 	hasQueue bool
@@ -60,6 +63,9 @@ func (d *Dashboard) readRole(ctx context.Context, g *group) {
 	known := g.parts
 	d.mu.Unlock()
 
+	servers, serversErr := cluster.Inspect(ctx, g.source, status)
+	status = cluster.WithoutProfiles(status)
+
 	history := known.History.Value
 	var historyErr error
 	if err == nil && status.Condition != baton.ConditionMoved {
@@ -83,6 +89,11 @@ func (d *Dashboard) readRole(ctx context.Context, g *group) {
 		}
 	}
 	g.Status.set(asked, status, err)
+	if err == nil && serversErr == nil && servers == nil {
+		g.Postgres = reading[*cluster.Report]{}
+	} else if servers != nil || serversErr != nil || g.Postgres.Value != nil {
+		g.Postgres.set(asked, servers, errors.Join(err, serversErr))
+	}
 	g.jobDifference = d.jobDifference(g.Status.Value)
 	g.History.set(asked, history, errors.Join(err, historyErr))
 }

@@ -2,6 +2,7 @@
 
 import {element, keyed, table} from "./elements.js";
 import {jobTable} from "./jobs.js";
+import {serverTable} from "./postgres.js";
 import {badge, lastChange, problemList} from "./summary.js";
 import {taskTables} from "./tasks.js";
 import {duration, relative, timestamp} from "./time.js";
@@ -10,6 +11,7 @@ import {ending, kindOf, timeline} from "./timeline.js";
 /**
  * @import {Freshness, Present} from "./freshness.js"
  * @import {Job} from "./jobs.js"
+ * @import {Servers} from "./postgres.js"
  * @import {Summary} from "./summary.js"
  * @import {Tasks} from "./tasks.js"
  * @import {Term} from "./timeline.js"
@@ -19,7 +21,7 @@ import {ending, kindOf, timeline} from "./timeline.js";
  * @typedef {{active: {token: number, since: string} | null, members: Member[] | null, shared_ids?: string[], paused: boolean,
  *   pause_note?: Note, cordoned: string[] | null, cordon_notes?: Record<string, Note>, unfenced?: {id: string}[]}} Status
  * @typedef {{summary: Summary, status: Freshness & {value: Status}, history: Freshness & {value: Term[] | null},
- *   jobs: Freshness & {value: Job[] | null}, tasks?: Freshness & {value: Tasks | null}}} Group
+ *   jobs: Freshness & {value: Job[] | null}, tasks?: Freshness & {value: Tasks | null}, postgres?: Freshness & {value: Servers | null}}} Group
  */
 
 const latestTerms = 10, timelineTerms = 20;
@@ -107,13 +109,14 @@ function terms(history, present) {
  * @param {Group} group
  * @returns {Freshness[]}
  */
-export const partsOf = ({summary, status, history, jobs, tasks}) => summary.role === "moved" ? [status] : [status, history, jobs, ...tasks ? [tasks] : []];
+export const partsOf = ({summary, status, history, jobs, tasks, postgres}) => summary.role === "moved" ? [status]
+  : [status, history, jobs, ...tasks ? [tasks] : [], ...postgres ? [postgres] : []];
 
 /**
  * @param {Group} group
  * @param {Present} present
  */
-export function groupPage({summary, status, history, jobs, tasks}, present) {
+export function groupPage({summary, status, history, jobs, tasks, postgres}, present) {
   const {now} = present, {active, members, shared_ids: sharedIDs = []} = status.value;
   /**
    * @param {string} name
@@ -133,6 +136,7 @@ export function groupPage({summary, status, history, jobs, tasks}, present) {
   return [
     top,
     section("Members", status, ...members ? [memberTable(members, sharedIDs, now)] : [], ...restrictions(status.value, now)),
+    ...postgres ? [section("PostgreSQL", postgres, ...postgres.value ? serverTable(postgres.value) : [])] : [],
     ...jobs.value?.length || unknown(jobs) ? [section("Jobs", jobs, ...jobs.value?.length ? [jobTable(jobs.value, now)] : [])] : [],
     ...tasks && (tasks.value || unknown(tasks)) ? [section("Tasks", tasks, ...tasks.value ? taskTables(tasks.value, now) : [])] : [],
     section("Terms", history, ...terms(history, present)),

@@ -1,0 +1,169 @@
+//go:build linux || darwin
+
+package postgres
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/role/postgres/cluster"
+	"github.com/baton-ha/baton/internal/role/postgres/server"
+	"github.com/baton-ha/baton/internal/support/retry"
+)
+
+// clockSlack is how far another member's clock may be ahead of this one's.
+const clockSlack = time.Minute
+
+// edition tells one write of the state from another.
+type edition struct {
+	cluster.Version
+	beat int64
+}
+
+func editionOf(s *cluster.State) edition {
+	if s == nil {
+		return edition{}
+	}
+	return edition{s.Version, s.Reading.Beat}
+}
+
+// view is what the member last read of the store.
+type view struct {
+	cluster.Stored
+	// asked is when that read was sent. The state was written after writtenAfter, by this host's clock.
+	asked, writtenAfter time.Time
+	// doubted is a state that a term found reason to doubt. Only a term is told of the store's past.
+	doubted edition
+	doubt   cluster.Doubt
+}
+
+// doubtIn returns how far a term can trust a state that it has read.
+func (v view) doubtIn(s *cluster.State, takeover baton.Takeover) cluster.Doubt {
+	switch {
+	case s == nil || s.Loss != takeover.Loss:
+		return cluster.Lost
+	case takeover.Recovered.IsZero():
+		return cluster.Trusted
+	}
+	// The primary writes the whole state every second, so a write since the recovery has made up for any that was lost.
+	written := s.Reading.At.Add(-clockSlack)
+	if seen := editionOf(v.State); v.State != nil && seen.Version == s.Version && seen.beat <= s.Reading.Beat && v.writtenAfter.After(written) {
+		written = v.writtenAfter
+	}
+	if written.After(takeover.Recovered) {
+		return cluster.Trusted
+	}
+	return cluster.Restarted
+}
+
+// watchStore keeps the view, the folder's copy of the state, and the member's profile up to date.
+func (r *Role) watchStore(ctx context.Context) {
+	for ctx.Err() == nil {
+		reading, cancel := context.WithTimeout(ctx, storeTimeout)
+		err := r.readStore(reading)
+		if cancel(); r.foreign() != nil {
+			r.leave(r.foreign())
+		} else if errors.Is(err, cluster.ErrUnreadable) {
+			r.warn("state", public(err))
+		} else if err == nil {
+			r.warn("state", "")
+		}
+		select {
+		case <-r.reread:
+		case <-time.After(cluster.BeatInterval / 2):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (r *Role) readStore(ctx context.Context) error {
+	asked := time.Now()
+	stored, err := cluster.Read(ctx, r.member.Group().Space(cluster.SpaceName))
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	last := r.view
+	if r.view.Stored, r.view.asked = stored, asked; editionOf(last.State) != editionOf(stored.State) {
+		r.view.writtenAfter = last.asked
+	}
+	r.mu.Unlock()
+	if err := r.foreign(); err != nil {
+		return err
+	}
+	if learns(r.server.Mark(), stored.State) {
+		err := r.server.Remark(func(m *server.Mark) {
+			if learns(*m, stored.State) {
+				m.Known, m.Unused = stored.State, m.Unused && m.System != stored.State.System
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if editionOf(last.State).Version != editionOf(stored.State).Version {
+		wake(r.restep)
+	}
+	profile := r.self(r.server.Mark()).Profile
+	profile.Answer = stored.RollCall
+	return r.member.SetMetadata(cluster.MetadataKey, profile.String())
+}
+
+// learns reports whether a stored state is news to a folder. Only one without data can meet another cluster's.
+func learns(mark server.Mark, stored *cluster.State) bool {
+	return stored != nil && (mark.Known == nil || mark.Known.System != stored.System || stored.Version.Compare(mark.Known.Version) > 0)
+}
+
+// newest returns the newest state that the member knows, or nil.
+func (r *Role) newest() *cluster.State {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	known := r.server.Mark().Known
+	if stored := r.view.State; stored != nil && known != nil && stored.System != known.System {
+		return stored
+	}
+	return cluster.Newer(r.view.State, known)
+}
+
+// watchFiles notices what the user changes while the member runs.
+func (r *Role) watchFiles(ctx context.Context) {
+	for ok := true; ok; ok = retry.Sleep(ctx, time.Second) {
+		// A pipe can be read only once.
+		if info, err := os.Stat(r.config.PasswordFile); err == nil && info.Mode().IsRegular() {
+			if password, err := readPassword(r.config.PasswordFile); err == nil {
+				r.logFailure("cannot pass on the password", r.server.SetPassword(password))
+			}
+		}
+		r.logFailure("cannot rotate the server's log", r.server.RotateLog())
+		var refusal server.Refusal
+		if r.server.HasData() && !r.server.Swapping() {
+			// A file that cannot be read may be in the middle of an edit. The server has the last word on that.
+			_, err := r.server.CheckSettings()
+			refusal, _ = errors.AsType[server.Refusal](err)
+		}
+		r.mu.Lock()
+		if r.refusal = nil; refusal != "" {
+			r.refusal = refusal
+		}
+		r.mu.Unlock()
+		if !r.server.Promoted() {
+			refusal = "" // A standby gives it as its reason.
+		}
+		r.warn("setting", string(refusal))
+		var kept string
+		if paths := r.server.Kept(); len(paths) > 0 {
+			kept = "data that may hold the only copy of some commits is kept in " + strings.Join(paths, " and ") + "; remove it once you have what you need"
+		}
+		r.warn("kept", kept)
+	}
+}
+
+func (r *Role) logFailure(message string, err error) {
+	if err != nil {
+		r.log.Warn(message, "error", err)
+	}
+}
