@@ -202,6 +202,22 @@ func TestPostgresHandsOverToAnyStandby(t *testing.T) {
 	}
 }
 
+func TestPostgresMovesOnFromAFailingHook(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, testenv.NewPlace(t, "zookeeper"))
+	a := d.Join("a")
+	d.AwaitPrimary()
+	b := d.Join("b", "--priority=1", "--on-active=false")
+	d.awaitWhole()
+	c := d.Join("c")
+	d.awaitWhole()
+	w := d.StartWriters()
+	a.Kill()
+	b.AwaitLog("a hook failed")
+	w.AwaitCommit(time.Now(), a, b)
+	w.Verify(c, b)
+}
+
 func TestPostgresOutlivesEachProcessOfThePrimary(t *testing.T) {
 	d, primary, _, _ := startDatabase(t)
 	w := d.StartWriters()
@@ -435,7 +451,7 @@ func TestPostgresRefusesSettingsThatAppearLater(t *testing.T) {
 
 func TestPostgresClonesAStandbyThatHasLostItsLog(t *testing.T) {
 	d, primary, _, other := startDatabase(t)
-	for _, sql := range []string{"ALTER SYSTEM SET max_slot_wal_keep_size = '1MB'", "SELECT pg_reload_conf()", "CREATE TABLE t (n int)"} {
+	for _, sql := range []string{"ALTER SYSTEM SET max_slot_wal_keep_size = '1MB'", "ALTER SYSTEM SET wal_keep_size = 0", "SELECT pg_reload_conf()", "CREATE TABLE t (n int)"} {
 		primary.Query(sql)
 	}
 	other.Stop()
@@ -444,7 +460,7 @@ func TestPostgresClonesAStandbyThatHasLostItsLog(t *testing.T) {
 	}
 	primary.Query("CHECKPOINT")
 	primary.AwaitAnswer("SELECT count(*) FROM pg_replication_slots WHERE wal_status = 'lost'", "1")
-	primary.Query("ALTER SYSTEM RESET max_slot_wal_keep_size")
+	primary.Query("ALTER SYSTEM RESET ALL")
 	primary.Query("SELECT pg_reload_conf()")
 
 	// The data folder's parent is not writable, and the first clone is cut short.

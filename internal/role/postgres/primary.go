@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/baton-ha/baton"
@@ -73,14 +74,21 @@ func newPrimary(r *Role, term *baton.Term, state, base *cluster.State) *primary 
 	return p
 }
 
-func (p *primary) start() {
+// start returns a channel that is closed once commits no longer wait for a first standby.
+func (p *primary) start() <-chan struct{} {
+	open := make(chan struct{})
 	ctx, cancel := context.WithCancel(p.term.Context())
 	p.cancel, p.done, p.began, p.chosenAt = cancel, make(chan struct{}), time.Now(), time.Now()
 	go func() {
 		defer close(p.done)
-		p.logFailure("cannot delete old states from the store", cluster.Prune(ctx, p.space))
-		p.run(ctx)
+		opened := sync.OnceFunc(func() {
+			close(open)
+			p.prune(ctx)
+		})
+		defer opened()
+		p.run(ctx, opened)
 	}()
+	return open
 }
 
 // stop may be called again.
@@ -94,7 +102,7 @@ func (p *primary) stop() {
 	}
 }
 
-func (p *primary) run(ctx context.Context) {
+func (p *primary) run(ctx context.Context, opened func()) {
 	for {
 		hurry, err := p.step(ctx)
 		if ctx.Err() != nil {
@@ -108,8 +116,16 @@ func (p *primary) run(ctx context.Context) {
 		if err != nil && err.Error() != p.lastError {
 			p.log.Warn("cannot manage replication", "error", err)
 		}
-		p.lastError = fmt.Sprint(err)
+		if p.lastError = fmt.Sprint(err); !hurry {
+			opened()
+		}
 		retry.Sleep(ctx, map[bool]time.Duration{true: hurriedTick, false: primaryTick}[hurry])
+	}
+}
+
+func (p *primary) prune(ctx context.Context) {
+	if err := cluster.Prune(ctx, p.space); ctx.Err() == nil {
+		p.logFailure("cannot delete old states from the store", err)
 	}
 }
 

@@ -28,6 +28,9 @@ type mending struct{ error }
 
 func (m mending) Unwrap() error { return m.error }
 
+// working is for work that is under way, and so is no fault to log.
+type working struct{ mending }
+
 // mend rewinds the folder or clones it anew. It never returns nil, as the server has yet to start.
 func (r *Role) mend(ctx context.Context, state *cluster.State, way cluster.Rejoin) error {
 	m, primary := &r.standby.repair, state.Primary.ID
@@ -71,8 +74,13 @@ func (r *Role) mend(ctx context.Context, state *cluster.State, way cluster.Rejoi
 	} else if err != nil {
 		return mending{errors.Join(baton.PublicError("it needs a copy of the data of "+primary+", whose server does not answer at "+state.Address), err)}
 	}
-	r.log.Info(doing, "keeping_old_data", way == cluster.CloneAndKeep)
-	r.setTrouble(baton.PublicError("it is " + doing))
+	if err := r.server.CheckReplaceable(); err != nil && way != cluster.Rewind {
+		return mending{err}
+	}
+	if r.log.Info(doing); way == cluster.CloneAndKeep {
+		r.log.Warn("the old data may hold commits that the primary lacks, and will be kept aside")
+	}
+	r.setTrouble(working{mending{baton.PublicError("it is " + doing)}})
 	err := r.copyFrom(ctx, session, source, way)
 	r.standby.failures = 0
 	// A repair that has worked may still leave a server that cannot stream.

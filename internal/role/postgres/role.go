@@ -73,6 +73,8 @@ type Role struct {
 	// reread and restep wake the two loops.
 	reread, restep chan struct{}
 	timeline       atomic.Uint32
+	// listed is what peers last returned.
+	listed atomic.Pointer[[]cluster.Peer]
 	// readable is set while the server is a standby that follows the last primary.
 	readable atomic.Bool
 
@@ -221,6 +223,24 @@ func (r *Role) self(mark server.Mark) cluster.Peer {
 
 // peers returns the other members.
 func (r *Role) peers(ctx context.Context) ([]cluster.Peer, error) {
+	peers, err := r.listPeers(ctx)
+	missing := func(p cluster.Peer) bool {
+		return !slices.ContainsFunc(peers, func(listed cluster.Peer) bool { return listed.ID == p.ID })
+	}
+	// A listing may miss a member that is registering again.
+	if last := r.listed.Load(); err == nil && (last == nil || slices.ContainsFunc(*last, missing)) {
+		var again []cluster.Peer
+		again, err = r.listPeers(ctx)
+		peers = append(peers, slices.DeleteFunc(again, func(p cluster.Peer) bool { return !missing(p) })...)
+	}
+	if err == nil {
+		r.listed.Store(&peers)
+	}
+	return peers, err
+}
+
+func (r *Role) listPeers(ctx context.Context) ([]cluster.Peer, error) {
 	status, err := r.member.Group().Status(ctx)
-	return slices.DeleteFunc(cluster.Peers(status), func(p cluster.Peer) bool { return p.ID == r.member.ID() }), err
+	folder := r.server.Mark().Folder
+	return slices.DeleteFunc(cluster.Peers(status), func(p cluster.Peer) bool { return p.ID == r.member.ID() && p.Folder == folder }), err
 }

@@ -107,7 +107,7 @@ func (r *Role) setTrouble(err error) {
 	if err != nil {
 		r.readable.Store(false)
 	}
-	if err != nil && public(err) != public(r.trouble) && !errors.Is(err, errStarting) {
+	if err != nil && public(err) != public(r.trouble) && !errors.Is(err, errStarting) && !errors.As(err, new(working)) {
 		r.log.Warn("the server is not fit", "error", err)
 	}
 	r.trouble = err

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,12 +43,12 @@ func storeDatabase(settings storeurl.Settings) (d database, err error) {
 	for _, own := range []string{"schema", "search_path", "target_session_attrs"} {
 		parts.Options.Del(own)
 	}
+	if parts.User != "" {
+		parts.Options.Set("user", parts.User)
+	}
+	query := strings.TrimSuffix("?"+strings.ReplaceAll(parts.Options.Encode(), "+", "%20"), "?")
 	for _, address := range servers {
-		text := "postgres://" + address + "/" + parts.Path + "?" + strings.ReplaceAll(parts.Options.Encode(), "+", "%20")
-		if parts.User != "" {
-			text += "&user=" + strings.ReplaceAll(url.QueryEscape(parts.User), "+", "%20")
-		}
-		config, err := pgx.ParseConfig(text)
+		config, err := pgx.ParseConfig("postgres://" + address + "/" + parts.Path + query)
 		if err != nil {
 			return nil, errors.New("the options of --store are not valid") // The driver's own text quotes them.
 		}

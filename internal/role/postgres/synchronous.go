@@ -80,7 +80,7 @@ func (p *primary) name(ctx context.Context, standby cluster.Server) error {
 	}
 	if standby != none {
 		p.log.Info("a standby is synchronous", "standby", standby.ID)
-		p.logFailure("cannot delete old states from the store", cluster.Prune(ctx, p.space))
+		p.prune(ctx)
 		p.lastBeat = time.Time{}
 	}
 	return nil

@@ -201,7 +201,11 @@ func (r *Role) Promote(ctx context.Context, term *baton.Term) error {
 	if err := r.promote(ctx, term, state, recovery.Primary); err != nil {
 		return err
 	}
-	t.primary.start()
+	// Commits wait until then anyway. If a later hook fails, a standby that has followed can still take over.
+	select {
+	case <-t.primary.start():
+	case <-ctx.Done():
+	}
 	return nil
 }
 

@@ -3,9 +3,11 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -51,8 +53,11 @@ func (v view) doubtIn(s *cluster.State, takeover baton.Takeover) cluster.Doubt {
 	}
 	// The primary writes the whole state every second, so a write since the recovery has made up for any that was lost.
 	written := s.Reading.At.Add(-clockSlack)
-	if seen := editionOf(v.State); v.State != nil && seen.Version == s.Version && seen.beat <= s.Reading.Beat && v.writtenAfter.After(written) {
-		written = v.writtenAfter
+	switch seen := editionOf(v.State); cmp.Or(s.Compare(seen.Version), cmp.Compare(s.Reading.Beat, seen.beat)) {
+	case 0:
+		written = slices.MaxFunc([]time.Time{written, v.writtenAfter}, time.Time.Compare)
+	case 1:
+		written = slices.MaxFunc([]time.Time{written, v.asked}, time.Time.Compare)
 	}
 	if written.After(takeover.Recovered) {
 		return cluster.Trusted
@@ -62,6 +67,7 @@ func (v view) doubtIn(s *cluster.State, takeover baton.Takeover) cluster.Doubt {
 
 // watchStore keeps the view, the folder's copy of the state, and the member's profile up to date.
 func (r *Role) watchStore(ctx context.Context) {
+	var last holder
 	for ctx.Err() == nil {
 		reading, cancel := context.WithTimeout(ctx, storeTimeout)
 		err := r.readStore(reading)
@@ -72,11 +78,43 @@ func (r *Role) watchStore(ctx context.Context) {
 		} else if err == nil {
 			r.warn("state", "")
 		}
+		r.awaitNews(ctx, &last)
+	}
+}
+
+// holder is the other member that has the role, if any, and when this member learnt that.
+type holder struct {
+	id    string
+	since time.Time
+	// promotion is the newest that was known then.
+	promotion int64
+}
+
+// awaitNews returns when the store is worth reading again. A new holder's first commits wait for a standby, so its state is looked for eagerly.
+func (r *Role) awaitNews(ctx context.Context, h *holder) {
+	for began := time.Now(); ; {
+		member, now := r.member.State(), holder{since: time.Now()}
+		if state := r.newest(); state != nil {
+			now.promotion = state.Promotion()
+		}
+		if member.Other != nil {
+			now.id = member.Other.ID
+		}
+		if now.id != h.id {
+			*h = now
+		}
+		pause := cluster.BeatInterval / 2
+		if h.id != "" && h.promotion == now.promotion && time.Since(h.since) < time.Second {
+			pause = eagerTick
+		}
 		select {
+		case <-member.Changed:
+			continue
 		case <-r.reread:
-		case <-time.After(cluster.BeatInterval / 2):
+		case <-time.After(pause - time.Since(began)):
 		case <-ctx.Done():
 		}
+		return
 	}
 }
 
@@ -115,7 +153,7 @@ func (r *Role) readStore(ctx context.Context) error {
 
 // learns reports whether a stored state is news to a folder. Only one without data can meet another cluster's.
 func learns(mark server.Mark, stored *cluster.State) bool {
-	return stored != nil && (mark.Known == nil || mark.Known.System != stored.System || stored.Version.Compare(mark.Known.Version) > 0)
+	return stored != nil && (mark.Known == nil || mark.Known.System != stored.System || stored.Compare(mark.Known.Version) > 0)
 }
 
 // newest returns the newest state that the member knows, or nil.

@@ -77,7 +77,7 @@ func (c *Chooser) Choose(now time.Duration, flushed LSN, senders []Sender, peers
 	case current == Server{}:
 	case t == nil:
 		// A primary that is dying loses its senders first. Dropping the standby then would leave nobody to promote.
-		if now-c.present < c.Grace {
+		if now-c.present < c.Grace && slices.ContainsFunc(peers, func(p Peer) bool { return p.Server() == current }) {
 			return current
 		}
 	case now-t.moved >= c.Stall:

@@ -68,6 +68,25 @@ func (s *Server) Discard() error {
 	return s.removeStages("")
 }
 
+// CheckReplaceable returns a Refusal if the data, or what a failed rewind has left of it, reaches outside the folder.
+// A clone would find its tablespaces taken, and would put the log on the wrong disk.
+func (s *Server) CheckReplaceable() error {
+	dirs := []string{s.Dir}
+	stages, _ := entryNames(s.own(privateFolder), func(name string) bool { return strings.HasPrefix(name, "stage-rewind") })
+	for _, name := range stages {
+		dirs = append(dirs, s.private(name))
+	}
+	for _, dir := range dirs {
+		links, _ := entryNames(filepath.Join(dir, "pg_tblspc"), func(string) bool { return true }) // An empty folder has none.
+		for _, link := range append(links, "../pg_wal") {
+			if target, err := os.Readlink(filepath.Join(dir, "pg_tblspc", link)); err == nil {
+				return Refusal(fmt.Sprintf("it needs a new clone, but has data outside its folder, in %s; stop it, move that and %s away, and start it again", target, s.Dir))
+			}
+		}
+	}
+	return nil
+}
+
 // Clone replaces the data of a stopped server, once the new copy is whole. If keep is set, the old data is kept aside.
 func (s *Server) Clone(ctx context.Context, source Source, keep bool) error {
 	staged := stage("new")

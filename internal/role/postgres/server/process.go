@@ -100,7 +100,7 @@ func (s *Server) Start(ctx context.Context, role Replication) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(s.admitPeers(settings), s.Configure(role), s.StartAsStandby(), s.unsetPromoted(), s.disownLockFile()); err != nil {
+	if err := errors.Join(s.admitPeers(settings), s.Configure(role), s.unsetPromoted(), s.disownLockFile()); err != nil {
 		return err
 	}
 	var options []string
@@ -183,7 +183,13 @@ func (s *Server) promotedFile() string { return s.private("promoted") }
 // SetPromoted says that the server is about to be promoted.
 func (s *Server) SetPromoted() error { return s.writeDurably(s.promotedFile(), "") }
 
-func (s *Server) unsetPromoted() error { return os.RemoveAll(s.promotedFile()) }
+// unsetPromoted is for a server that has stopped. With neither file, the folder would look like one that somebody else has run as a primary.
+func (s *Server) unsetPromoted() error {
+	if err := s.StartAsStandby(); err != nil {
+		return err
+	}
+	return os.RemoveAll(s.promotedFile())
+}
 
 // Promoted reports whether the server may be a primary.
 func (s *Server) Promoted() bool { return exists(s.promotedFile()) }
@@ -202,5 +208,5 @@ func (s *Server) Demote(ctx context.Context, patience time.Duration) error {
 	if err := s.Stop(ctx, patience); err != nil {
 		return err
 	}
-	return errors.Join(s.StartAsStandby(), s.unsetPromoted())
+	return s.unsetPromoted()
 }

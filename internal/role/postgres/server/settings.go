@@ -41,7 +41,9 @@ type Replication struct {
 func (s *Server) Configure(r Replication) error {
 	lines := []string{
 		"# baton writes this file. Put your settings in ../postgresql.conf.",
-		"max_slot_wal_keep_size = 8GB", "wal_retrieve_retry_interval = 1s", "wal_receiver_status_interval = 1s", "wal_receiver_timeout = 15s",
+		// pg_rewind reads the old primary's log from before its shutdown checkpoint.
+		"wal_keep_size = 1GB", "max_slot_wal_keep_size = 8GB",
+		"wal_retrieve_retry_interval = 1s", "wal_receiver_status_interval = 1s", "wal_receiver_timeout = 15s",
 	}
 	if syscall.Access("/var/run/postgresql", writable) != nil {
 		lines = append(lines, "unix_socket_directories = ''")
@@ -166,7 +168,7 @@ func (s *Server) CheckSettings() (Settings, error) {
 	if setting, set := settings["data_directory"]; set && !sameFile(setting.Value, s.Dir) {
 		return settings, refuse("data_directory", "names another folder")
 	}
-	return settings, checkHBA(s.hbaFile(settings), 0)
+	return settings, checkHBA(s.hbaFile(settings))
 }
 
 // OverrulesBaton reports whether the user's synchronous_standby_names would count at the next reload, in place of baton's.
