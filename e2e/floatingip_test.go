@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -414,19 +416,18 @@ func TestFloatingIPRefusesHandsOff(t *testing.T) {
 }
 
 // asNobody runs a member as the unit does, with ambient capabilities and the usual /dev/net/tun.
-func (f *floatingLAN) asNobody(capabilities string) *exec.Cmd {
+func asNobody(member *exec.Cmd, capabilities string) *exec.Cmd {
 	const script = `mount -t tmpfs -o mode=755 tmpfs /dev/net && mknod -m 666 /dev/net/tun c 10 200 && cp "$0" /dev/net/baton &&
 		exec setpriv --reuid=65534 --regid=65534 --clear-groups --inh-caps="$CAPS" --ambient-caps="$CAPS" /dev/net/baton "$@"`
-	member := f.MemberCommand("a", f.command)
 	cmd := exec.Command("unshare", slices.Concat([]string{"--mount", "--propagation=private", "sh", "-c", script}, member.Args)...)
 	cmd.Env, cmd.Dir = append(member.Env, "CAPS="+capabilities), "/"
-	return f.a.Enter(cmd)
+	return cmd
 }
 
 func TestFloatingIPNeedsTwoCapabilities(t *testing.T) {
 	f := onLAN(t, lease)
 	for _, capabilities := range []string{"-all", "+net_admin", "+net_raw"} {
-		member := f.Launch("a", f.asNobody(capabilities))
+		member := f.Launch("a", f.a.Enter(asNobody(f.MemberCommand("a", f.command), capabilities)))
 		assertEqual(t, "the exit code with "+capabilities, member.ExitCode(), 2)
 		assertContains(t, member.Stderr(), "CAP_NET_ADMIN and CAP_NET_RAW")
 	}
@@ -435,7 +436,7 @@ func TestFloatingIPNeedsTwoCapabilities(t *testing.T) {
 	granted := regexp.MustCompile(`(?m)^AmbientCapabilities=(.*)`).FindStringSubmatch(testenv.ReadSource(t, "packaging/floating-ip.conf"))[1]
 	f.command = shell("grep CapPrm /proc/self/status; exec sleep infinity")
 	f.a.Set("ipv6/conf/default/disable_ipv6", "1")
-	member := f.Launch("a", f.asNobody(strings.NewReplacer("CAP_", "+", " ", ",").Replace(granted)+",+net_bind_service"))
+	member := f.Launch("a", f.a.Enter(asNobody(f.MemberCommand("a", f.command), strings.NewReplacer("CAP_", "+", " ", ",").Replace(granted)+",+net_bind_service")))
 	f.assertResolves(f.a)
 	awaitOutput(t, member, "CapPrm")
 	inherited, _ := strconv.ParseUint(strings.Fields(member.Stdout())[1], 16, 64)
@@ -447,6 +448,54 @@ func TestFloatingIPNeedsTwoCapabilities(t *testing.T) {
 	}
 	f.witness.Await(f.b)
 	f.assertNothingLeft(f.a)
+}
+
+func TestFloatingIPLeadsToThePrimaryOfPostgreSQL(t *testing.T) {
+	f := onLAN(t, sturdy)
+	// Only its owner may enter the test's own folder.
+	folder, err := os.MkdirTemp("", "baton-floating-") //nolint:usetesting // See above.
+	testenv.Must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(folder) })
+	password := filepath.Join(folder, "password")
+	testenv.Must(t, errors.Join(os.WriteFile(password, []byte("secret"), 0o600), os.Chown(password, 65534, 65534), os.Chown(folder, 65534, 65534)))
+	launch := func(h *testenv.Host, flags ...string) *testenv.Process {
+		args := []string{"postgres", "--store", f.Store, "--group", cluster.Group, "--id", h.Name, "--lease", f.Lease.String(),
+			"--data-dir", filepath.Join(folder, h.Name), "--password-file", password, "--floating-ip", strings.Join(floatingAddresses, ",")}
+		return f.Launch(h.Name, h.Enter(asNobody(cluster.Command(f.Binary, append(args, flags...)...), "+net_admin,+net_raw")))
+	}
+	await := func(address, query, want string) {
+		t.Helper()
+		testenv.Wait(t, want+" from "+query+" at "+address, func() bool {
+			output, _ := f.client.Enter(exec.Command("psql", "-XAtqc", query, "user=postgres password=secret connect_timeout=2 host="+address)).Output()
+			return strings.TrimSpace(string(output)) == want
+		})
+	}
+
+	for _, listen := range []string{"10.1.0.2:5432", "0.0.0.0:5432"} {
+		member := launch(f.a, "--listen", listen, "--advertise=10.1.0.2")
+		assertEqual(t, "the exit code", member.ExitCode(), 2)
+		assertContains(t, member.Stderr(), "use --listen :5432")
+	}
+	launch(f.a, "--listen=:5432", "--advertise=10.1.0.2")
+	await("10.0.0.50", "SELECT pg_is_in_recovery()", "f")
+	launch(f.b, "--listen=:5432", "--advertise=10.1.0.3")
+	testenv.Wait(t, "b to be recorded as synchronous", func() bool { return f.postgresSynchronous() == "b" })
+	await("10.0.0.50", "CREATE TABLE IF NOT EXISTS kept AS SELECT 7 AS n; SELECT n FROM kept", "7")
+
+	f.a.Isolate()
+	f.witness.Await(f.b)
+	for _, address := range floatingAddresses {
+		await(address, "SELECT n FROM kept WHERE NOT pg_is_in_recovery()", "7")
+	}
+	f.assertNothingLeft(f.a)
+}
+
+func (f *floatingLAN) postgresSynchronous() string {
+	var status struct {
+		Postgres struct{ Synchronous string }
+	}
+	testenv.Must(f.t, json.Unmarshal([]byte(f.operate("status", "--json")), &status))
+	return status.Postgres.Synchronous
 }
 
 func TestFloatingIPRefusesBadInput(t *testing.T) {

@@ -4,6 +4,8 @@ package cli
 
 import (
 	"cmp"
+	"net"
+	"net/netip"
 	"strings"
 
 	"github.com/urfave/cli/v3"
@@ -30,6 +32,9 @@ func addFloatingIP(c *cli.Command, config *supervisor.Config) error {
 	case len(addresses) == 0:
 		return nil
 	}
+	if err := checkListen(text(c, "listen"), addresses); err != nil {
+		return err
+	}
 	role, err := floatingip.New(floatingip.Config{
 		Group: text(c, "group"), Addresses: addresses, Interface: text(c, "interface"), Lease: cmp.Or(config.Member.Lease, baton.DefaultLease),
 	})
@@ -39,5 +44,20 @@ func addFloatingIP(c *cli.Command, config *supervisor.Config) error {
 	config.Roles = append(config.Roles, role)
 	// The address goes when baton does, so the service cannot stay active without it.
 	config.Member.HandsOff = false
+	return nil
+}
+
+// checkListen refuses addresses at which the server of baton postgres would not be found.
+func checkListen(listen string, addresses []netip.Prefix) error {
+	host, port, _ := net.SplitHostPort(listen)
+	if host == "" || host == "*" {
+		return nil
+	}
+	ip, _ := netip.ParseAddr(host)
+	for _, address := range addresses {
+		if !ip.IsUnspecified() || ip.Is4() != address.Addr().Is4() {
+			return usagef("with --listen %s, clients could not connect to the floating address %s; use --listen :%s, and give this host's own address as --advertise", listen, address.Addr(), port)
+		}
+	}
 	return nil
 }

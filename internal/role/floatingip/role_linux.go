@@ -97,7 +97,11 @@ func (r *Role) Promote(ctx context.Context, term *baton.Term) error {
 		}
 		return fmt.Errorf("%w: %w", baton.PublicError("the floating address could not be brought up"), err)
 	}
-	t.log.Info("announced the floating address", "addresses", fmt.Sprint(r.config.Addresses), "device", r.device)
+	for _, l := range r.links {
+		for _, address := range l.addresses {
+			t.log.Info("announced the floating address", "address", address.Addr().String(), "interface", l.name, "device", r.device)
+		}
+	}
 	go t.maintain()
 	return nil
 }
