@@ -383,7 +383,8 @@ func TestPostgresAdoptsOnlyWhatIsSafe(t *testing.T) {
 	}
 	d.mustRefuse(a, "this same PostgreSQL cluster", "--store=postgres://postgres@localhost:"+testenv.Port(a.Address)+"/postgres")
 	d.mustRefuse(b, "add --advertise", "--listen=0.0.0.0:5432", "--advertise=")
-	d.mustRefuse(b, "is no data folder", "--data-dir="+filepath.Dir(b.Folder))
+	d.WriteFile(filepath.Join(b.Folder, "notes"), "")
+	d.mustRefuse(b, "is no data folder", "--data-dir="+b.Folder)
 
 	// Nothing says which of two primaries is the right one.
 	d.MustOperate("cordon", "a")
@@ -480,6 +481,30 @@ func TestPostgresClonesAStandbyThatHasLostItsLog(t *testing.T) {
 	}
 }
 
+func TestPostgresComesBackAloneAfterACrashAmidManySubtransactions(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, testenv.NewPlace(t, "zookeeper"))
+	a := d.Join("a")
+	d.AwaitPrimary().Query("CREATE TABLE t AS SELECT 1 AS n")
+	// A standby allows no queries after such a checkpoint, until its primary logs that the transaction is over.
+	conn, err := a.Connect(testenv.Context(t))
+	testenv.Must(t, err)
+	defer conn.Close(testenv.Context(t))
+	_, err = conn.Exec(testenv.Context(t), "BEGIN;"+strings.Repeat("SAVEPOINT s; INSERT INTO t VALUES (2);", 100)+"CHECKPOINT").ReadAll()
+	testenv.Must(t, err)
+	a.Kill()
+	// After a reboot, the server's process ID may be another's.
+	lock := filepath.Join(a.DataDir, "postmaster.pid")
+	text, err := os.ReadFile(lock)
+	testenv.Must(t, err)
+	a.Restart()
+	a.Freeze(pgcluster.Member)
+	_, rest, _ := strings.Cut(string(text), "\n")
+	d.WriteFile(lock, fmt.Sprintln(a.PIDs(pgcluster.Member)[0])+rest)
+	a.Thaw(pgcluster.Member)
+	a.AwaitAnswer("SELECT sum(n), pg_is_in_recovery() FROM t", "1|f")
+}
+
 func TestPostgresIsAsynchronousOnlyIfAllAgree(t *testing.T) {
 	t.Parallel()
 	d := newDatabase(t, testenv.NewPlace(t, "redis"))
@@ -506,6 +531,12 @@ func TestPostgresIsAsynchronousOnlyIfAllAgree(t *testing.T) {
 	a.HealPeers()
 	a.Restart()
 	b.AwaitAnswer("SELECT count(*) FROM big", "100000")
+	status := d.await("replication again", func(s databaseStatus) bool {
+		return s.Postgres.AsyncMaxLag > 0 && slices.ContainsFunc(s.Postgres.Servers, func(server state.ServerReport) bool { return server.Streaming })
+	})
+	if status.Postgres.Primary != a.ID {
+		a, b = b, a
+	}
 
 	d.Cut(a, b)
 	a.Query("CREATE TABLE small ()")

@@ -117,7 +117,10 @@ func (s *Server) recognize(ctx context.Context) error {
 		}
 		return s.Remark(func(m *Mark) { *m = Mark{Folder: m.Folder, Copy: newID(), Known: m.Known} })
 	}
-	if mark.System == "" && s.Running() {
+	// The server writes its command line there at each start.
+	options, _ := os.ReadFile(filepath.Join(s.Dir, "postmaster.opts"))
+	startedByBaton := strings.Contains(string(options), filepath.Join(ownFolder, configFile))
+	if !startedByBaton && s.Running() {
 		return fmt.Errorf("a server that baton did not start is running on %s; stop it, and whatever would start it again", s.Dir)
 	}
 	control, err := s.Control(ctx)
@@ -126,7 +129,8 @@ func (s *Server) recognize(ctx context.Context) error {
 	}
 	backup := exists(filepath.Join(s.Dir, "backup_label"))
 	switch {
-	case mark.System != control.System:
+	case mark.System != control.System, mark.Followed == 0 && !mark.Unused && !startedByBaton:
+		// An earlier try at adopting it says nothing of what it has been since.
 		standby := backup || control.InRecovery || exists(filepath.Join(s.Dir, standbySignal)) || exists(filepath.Join(s.Dir, "recovery.signal"))
 		return s.Remark(func(m *Mark) { *m = Mark{Folder: newID(), Copy: newID(), System: control.System, WasPrimary: !standby} })
 	case !control.InRecovery && !backup && !mark.Incomplete && !s.Promoted() && !exists(filepath.Join(s.Dir, standbySignal)) && mark.Followed != 0:
