@@ -386,12 +386,15 @@ func TestPostgresAdoptsOnlyWhatIsSafe(t *testing.T) {
 	d.WriteFile(filepath.Join(b.Folder, "notes"), "")
 	d.mustRefuse(b, "is no data folder", "--data-dir="+b.Folder)
 
+	// A cluster that was made but never used gives way to one with data.
+	b.Start("--accept-cmd=false")
+	d.awaitSaying(b, "declined")
+
 	// Nothing says which of two primaries is the right one.
 	d.MustOperate("cordon", "a")
 	a.Start()
 	d.awaitSaying(a, "cordoned")
 	stranger.Start()
-	b.Start()
 	d.awaitRefusal(stranger, "has the data of another cluster")
 	d.awaitSaying(b, "it is empty, and")
 	stranger.Stop()
@@ -447,7 +450,13 @@ func TestPostgresRefusesSettingsThatAppearLater(t *testing.T) {
 	// What a server has acknowledged outside a term exists nowhere else.
 	_, _ = other.Try(5*time.Second, "SELECT pg_promote(false)")
 	d.awaitSaying(other, "is kept in")
-	d.awaitWhole()
+	primary, _, _ = d.awaitWhole()
+
+	// The members take up a new password without a restart.
+	primary.Query("ALTER ROLE postgres PASSWORD 'another'")
+	d.WriteFile(d.PasswordFile, "\ufeffanother\r\n")
+	primary.Stop()
+	d.awaitWhole(primary)
 }
 
 func TestPostgresClonesAStandbyThatHasLostItsLog(t *testing.T) {

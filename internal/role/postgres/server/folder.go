@@ -75,7 +75,7 @@ func (s *Server) private(name string) string { return filepath.Join(s.own(privat
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)
-	return !errors.Is(err, os.ErrNotExist)
+	return !errors.Is(err, os.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)
 }
 
 // Open takes the data folder for this process, and finishes what a crash has interrupted.

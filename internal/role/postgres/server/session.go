@@ -49,7 +49,12 @@ func IsWildcard(host string) bool {
 }
 
 func (s *Session) config() (*pgx.ConnConfig, error) {
-	config, err := pgx.ParseConfig(s.server.Conninfo(s.address, "baton"))
+	conninfo := s.server.Conninfo(s.address, "baton")
+	if s.local {
+		// The server's certificate need not name the address at which its own host reaches it.
+		conninfo += " sslmode=prefer"
+	}
+	config, err := pgx.ParseConfig(conninfo)
 	if err != nil {
 		return nil, err
 	}
