@@ -33,7 +33,7 @@ func underBaton(t *testing.T) database {
 	c.JoinThree()
 	return database{
 		Cluster: c, t: t, cycle: c.Lease / 4,
-		recorded:   func(_, standby *pgcluster.Host) bool { return true },
+		recorded:   func(primary, standby *pgcluster.Host) bool { return c.StoredSynchronous(primary) == standby },
 		switchOver: func(_, to *pgcluster.Host) { c.MustOperate("handover", "--to", to.ID) },
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"maps"
 	"math/rand/v2"
-	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -33,6 +32,7 @@ type postgresSoak struct {
 	// storeDown is set while the store is killed.
 	storeDown bool
 	dealt     map[string]int
+	outlasted int
 	// slowest is the longest time from the last repair to a whole cluster.
 	slowest time.Duration
 }
@@ -109,12 +109,7 @@ func (s *postgresSoak) handOver(h *pgcluster.Host) func() {
 	}
 	cmd := cluster.Command(s.Binary, args...)
 	testenv.Must(s.t, cmd.Start())
-	return func() { endCommand(cmd) }
-}
-
-func endCommand(cmd *exec.Cmd) {
-	_ = cmd.Process.Kill()
-	_ = cmd.Wait()
+	return func() { _, _ = cmd.Process.Kill(), cmd.Wait() }
 }
 
 func (s *postgresSoak) lastWritten() *pgcluster.Host {
@@ -175,7 +170,20 @@ func (s *postgresSoak) round(faults int) {
 	}
 }
 
-// awaitWhole waits, with no operator's help, for a primary that takes writes and streams to both standbys.
+// outlast deals one fault to a whole cluster, and mends it only once writes go on in spite of it.
+func (s *postgresSoak) outlast() {
+	mend := s.deal()
+	defer mend()
+	// By then a primary that has lost its term has stopped.
+	dealt := time.Now()
+	if noticed := dealt.Add(3 * s.Lease / 2); !s.storeDown {
+		commit := s.writers.AwaitCommit(noticed)
+		s.outlasted++
+		s.note("%s takes writes %v after the fault", commit.Host, commit.Acked.Sub(dealt).Round(time.Millisecond))
+	}
+}
+
+// awaitWhole waits, with no operator's help, for a primary that takes writes, streams to both standbys, and has a successor.
 func (s *postgresSoak) awaitWhole() (primary *pgcluster.Host) {
 	began := time.Now()
 	testenv.Wait(s.t, "the cluster to recover", func() bool {
@@ -184,7 +192,8 @@ func (s *postgresSoak) awaitWhole() (primary *pgcluster.Host) {
 		time.Sleep(100 * time.Millisecond)
 		commit, written := s.writers.FirstAfter(asked)
 		primary = commit.Host
-		return written && primary.Answers("SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'", "2")
+		return written && primary.Answers("SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'", "2") &&
+			(*postgresFlags != "" || s.StoredSynchronous(primary) != nil)
 	})
 	took := time.Since(began)
 	s.slowest = max(s.slowest, took)
@@ -212,12 +221,16 @@ func TestSoakPostgres(t *testing.T) {
 		}
 	}()
 	began := time.Now()
-	for left := *postgresFaults; left > 0; {
+	for left, whole := *postgresFaults, false; left > 0; {
 		faults := min(left, []int{1, 1, 1, 2, 2, 3}[s.IntN(6)])
 		left -= faults
-		s.round(faults)
+		if s.IntN(2) == 0 && whole && faults == 1 {
+			s.outlast()
+		} else {
+			s.round(faults)
+		}
 		// One round in three hits a cluster that has not recovered.
-		if s.IntN(3) > 0 {
+		if whole = s.IntN(3) > 0; whole {
 			s.awaitWhole()
 		} else {
 			s.revive(s.Hosts()...)
@@ -240,6 +253,6 @@ func TestSoakPostgres(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(s.dealt)) {
 		t.Logf("%3d %s", s.dealt[name], name)
 	}
-	t.Logf("%d faults in %v: %d acknowledged rows, %d changes of primary, slowest recovery %v",
-		*postgresFaults, time.Since(began).Round(time.Second), len(commits), changes, s.slowest.Round(time.Millisecond))
+	t.Logf("%d faults in %v: %d acknowledged rows, %d changes of primary, %d faults left until writes went on, slowest recovery %v",
+		*postgresFaults, time.Since(began).Round(time.Second), len(commits), changes, s.outlasted, s.slowest.Round(time.Millisecond))
 }
