@@ -55,6 +55,9 @@ func freezing(name string, weight int, part pgcluster.Part) postgresFault {
 	}}
 }
 
+// Writes need not go on while one of these lasts.
+const cutAndKill, killStore = "cut from both servers, and then kill the host", "kill the store"
+
 var postgresFaultKinds = []postgresFault{
 	killing("PostgreSQL", 3, pgcluster.Postgres),
 	killing("the postmaster", 1, pgcluster.Postmaster),
@@ -85,7 +88,21 @@ var postgresFaultKinds = []postgresFault{
 		h.CutFromPeers()
 		return func() { h.HealStore(); h.HealPeers() }
 	}},
-	{"kill the store", 1, (*postgresSoak).killStore},
+	// These two are the orders of events that lose a commit, or give two primaries, under a careless failover.
+	{cutAndKill, 2, func(s *postgresSoak, h *pgcluster.Host) func() {
+		h.CutFromPeers()
+		s.pause(2.5)
+		h.Kill()
+		time.Sleep(2 * s.Lease)
+		return h.HealPeers
+	}},
+	{"freeze member and guard, and cut from one server", 2, func(s *postgresSoak, h *pgcluster.Host) func() {
+		other := s.Others(h)[s.IntN(2)]
+		h.Freeze(pgcluster.Baton)
+		s.Cut(h, other)
+		return func() { s.Heal(h, other); h.Thaw(pgcluster.Baton) }
+	}},
+	{killStore, 1, (*postgresSoak).killStore},
 	{"hand over", 5, (*postgresSoak).handOver},
 }
 
@@ -127,7 +144,7 @@ func (s *postgresSoak) pause(leases float64) {
 }
 
 // deal picks a fault, and for half of them the primary as the victim.
-func (s *postgresSoak) deal() (mend func()) {
+func (s *postgresSoak) deal() (name string, mend func()) {
 	var lots []postgresFault
 	for _, fault := range postgresFaultKinds {
 		lots = append(lots, slices.Repeat([]postgresFault{fault}, fault.weight)...)
@@ -137,7 +154,7 @@ func (s *postgresSoak) deal() (mend func()) {
 	s.dealt[fault.name]++
 	s.note("%s: %s (the last write went to %s)", fault.name, victim, primary)
 	repair := fault.deal(s, victim)
-	return func() {
+	return fault.name, func() {
 		s.Note("mend %s: %s", fault.name, victim)
 		if repair != nil {
 			repair()
@@ -160,7 +177,8 @@ func (s *postgresSoak) revive(hosts ...*pgcluster.Host) {
 func (s *postgresSoak) round(faults int) {
 	var mends []func()
 	for range faults {
-		mends = append(mends, s.deal())
+		_, mend := s.deal()
+		mends = append(mends, mend)
 		s.pause(1.2)
 	}
 	s.pause(2.5)
@@ -172,11 +190,11 @@ func (s *postgresSoak) round(faults int) {
 
 // outlast deals one fault to a whole cluster, and mends it only once writes go on in spite of it.
 func (s *postgresSoak) outlast() {
-	mend := s.deal()
+	name, mend := s.deal()
 	defer mend()
 	// By then a primary that has lost its term has stopped.
 	dealt := time.Now()
-	if noticed := dealt.Add(3 * s.Lease / 2); !s.storeDown {
+	if noticed := dealt.Add(3 * s.Lease / 2); name != cutAndKill && name != killStore {
 		commit := s.writers.AwaitCommit(noticed)
 		s.outlasted++
 		s.note("%s takes writes %v after the fault", commit.Host, commit.Acked.Sub(dealt).Round(time.Millisecond))
