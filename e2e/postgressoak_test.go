@@ -210,7 +210,7 @@ func (s *postgresSoak) awaitWhole() (primary *pgcluster.Host) {
 		time.Sleep(100 * time.Millisecond)
 		commit, written := s.writers.FirstAfter(asked)
 		primary = commit.Host
-		return written && primary.Answers("SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'", "2") &&
+		return written && primary.Answers("SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming' AND replay_lsn IS NOT NULL", "2") &&
 			(*postgresFlags != "" || s.StoredSynchronous(primary) != nil)
 	})
 	took := time.Since(began)

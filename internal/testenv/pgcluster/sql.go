@@ -114,11 +114,12 @@ func (c *Cluster) AwaitPrimary(not ...*Host) (primary *Host) {
 }
 
 // AwaitStreaming waits until a primary streams to this many standbys, and returns it.
+// A clone streams too, but replays nothing.
 func (c *Cluster) AwaitStreaming(standbys int) (primary *Host) {
 	c.t.Helper()
 	poll(c, fmt.Sprint("a primary that streams to ", standbys), func() bool {
 		for _, primary = range c.Hosts() {
-			if primary.Answers("SELECT count(*), pg_is_in_recovery() FROM pg_stat_replication WHERE state = 'streaming'", fmt.Sprint(standbys, "|f")) {
+			if primary.Answers("SELECT count(*), pg_is_in_recovery() FROM pg_stat_replication WHERE state = 'streaming' AND replay_lsn IS NOT NULL", fmt.Sprint(standbys, "|f")) {
 				return true
 			}
 		}
