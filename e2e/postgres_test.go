@@ -391,7 +391,7 @@ func TestPostgresAdoptsOnlyWhatIsSafe(t *testing.T) {
 	d.awaitSaying(b, "declined")
 
 	// Nothing says which of two primaries is the right one.
-	d.MustOperate("cordon", "a")
+	d.MustOperate("cordon", "--force", "a")
 	a.Start()
 	d.awaitSaying(a, "cordoned")
 	stranger.Start()

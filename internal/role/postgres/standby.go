@@ -199,7 +199,7 @@ func (r *Role) notStarting(err error) error {
 	if errors.As(err, new(server.Refusal)) {
 		return err
 	}
-	return errors.Join(baton.PublicError("its server does not start; see "+r.server.LogFile()), err, errors.New(r.server.LastLog()))
+	return errors.Join(baton.PublicError("its server does not start; see "+r.server.LogFile()), err, errors.New(r.server.LastFailure()))
 }
 
 // helpStart is for a server that takes no connections. It may lack log that only the primary has, or have diverged from that.
@@ -232,7 +232,8 @@ func (r *Role) helpStart(ctx context.Context, state *cluster.State, why error) e
 		return errors.Join(why, err)
 	}
 	if way == cluster.Follow && mark.Incomplete {
-		if lost, _ := primary.SlotLost(ctx, cluster.Slot(r.member.ID())); lost || s.failures > 3 && !r.server.Running() {
+		// A clone that does not start would not be mended by another.
+		if lost, _ := primary.SlotLost(ctx, cluster.Slot(r.member.ID())); lost || mark.Rewound && s.failures > 3 && !r.server.Running() {
 			way = cluster.Clone
 		}
 	}

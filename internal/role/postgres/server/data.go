@@ -131,7 +131,7 @@ func (s *Server) Rewind(ctx context.Context, source Source) error {
 	if err := source.Confirm(ctx); err != nil {
 		return err
 	}
-	return s.install(staged, false, source.mark)
+	return s.install(staged, false, func(m *Mark) { source.mark(m); m.Rewound = true })
 }
 
 // RecoverAlone replays the log of a stopped server, and ends it with a shutdown checkpoint. It takes no connections meanwhile.

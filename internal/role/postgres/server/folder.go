@@ -49,6 +49,8 @@ type Mark struct {
 	Unused bool `json:"unused,omitempty"`
 	// Incomplete is set from a clone or a rewind until the server has first reached a consistent state.
 	Incomplete bool `json:"incomplete,omitempty"`
+	// Rewound is set if it was a rewind.
+	Rewound bool `json:"rewound,omitempty"`
 	// HandsOff is what the member last knew, for a start at which the store does not answer.
 	HandsOff bool `json:"hands_off,omitempty"`
 	Swap     swap `json:"swap,omitzero"`

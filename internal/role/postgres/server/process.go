@@ -54,14 +54,19 @@ func (s *Server) stopping() bool {
 // LogFile returns where the server's stderr goes.
 func (s *Server) LogFile() string { return s.own("server.log") }
 
-// LastLog returns the end of the server's log.
-func (s *Server) LastLog() string {
+// LastFailure returns the last fatal error near the end of the server's log. Other lines may quote users' statements.
+func (s *Server) LastFailure() (last string) {
 	file, err := os.Open(s.LogFile())
 	if err != nil {
 		return ""
 	}
 	defer file.Close()
-	return tail(file, 600)
+	for line := range strings.Lines(tail(file, maxOutput)) {
+		if strings.Contains(line, "FATAL:") || strings.Contains(line, "PANIC:") {
+			last = strings.TrimSpace(line)
+		}
+	}
+	return last
 }
 
 // RotateLog bounds the log. The server keeps its file open, so that is copied and then emptied.
