@@ -148,6 +148,12 @@ func TestPostgresFailsOverAndTheOldPrimaryIsRewound(t *testing.T) {
 	if text := d.MustOperate("status"); !regexp.MustCompile(synchronous.ID+` +standby +2 +[\d.]+ k?B +yes`).MatchString(text) || strings.Contains(text, state.MetadataKey) {
 		t.Errorf("the status is:\n%s", text)
 	}
+	address := testenv.FreeAddress(t)
+	testenv.Start(t, exec.Command(d.Binary, "ui", "--store", d.Store.URL(), "--listen", address))
+	testenv.Wait(t, "the dashboard to have the servers", func() bool {
+		_, body := testenv.Fetch("GET", "http://"+address+"/state.json?group=db", "")
+		return strings.Contains(body, `"streaming":true,"synchronous":true`) && !strings.Contains(body, state.MetadataKey)
+	})
 	primary.Query("ALTER SYSTEM SET work_mem = '17MB'")
 	d.appendTo(primary, "postgresql.conf", "temp_buffers = 19MB")
 	d.appendTo(primary, "pg_hba.conf", "host mine mine 192.0.2.0/24 reject")

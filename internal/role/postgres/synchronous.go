@@ -155,10 +155,15 @@ func (p *primary) synchronize(ctx context.Context, standby cluster.Server, alone
 	if err != nil {
 		return err
 	}
-	return await(func() (bool, error) {
+	err = await(func() (bool, error) {
 		senders, err := p.session.Senders(ctx)
 		return slices.ContainsFunc(senders.All, func(s cluster.Sender) bool {
 			return s.Name == standby.Name() && s.Counts && s.Streaming && s.Flushed >= before.Flushed
 		}), err
 	})
+	if err != nil {
+		return err
+	}
+	// Waiting commits are released only when the standby next reports. With all clients waiting, there is nothing new to report on.
+	return p.session.WriteLog(ctx)
 }

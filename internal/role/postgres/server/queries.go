@@ -193,6 +193,11 @@ func (s *Session) Commit(ctx context.Context) (pid uint32, result <-chan error) 
 	return pid, done
 }
 
+// WriteLog is a commit like that of Commit, which waits for no standby.
+func (s *Session) WriteLog(ctx context.Context) error {
+	return s.do(ctx, "SELECT lo_unlink(lo_create(0)) WHERE set_config('synchronous_commit', 'local', true) = 'local'")
+}
+
 // Waits reports whether a server process waits for a synchronous standby.
 func (s *Session) Waits(ctx context.Context, pid uint32) (waits bool, err error) {
 	err = s.each(ctx, "SELECT true FROM pg_stat_activity WHERE pid = $1 AND wait_event = 'SyncRep'", []any{int64(pid)}, []any{&waits}, func() {})
