@@ -148,6 +148,12 @@ func TestPostgresFailsOverAndTheOldPrimaryIsRewound(t *testing.T) {
 	if text := d.MustOperate("status"); !regexp.MustCompile(synchronous.ID+` +standby +2 +[\d.]+ k?B +yes`).MatchString(text) || strings.Contains(text, state.MetadataKey) {
 		t.Errorf("the status is:\n%s", text)
 	}
+	address := testenv.FreeAddress(t)
+	testenv.Start(t, exec.Command(d.Binary, "ui", "--store", d.Store.URL(), "--listen", address))
+	testenv.Wait(t, "the dashboard to have the servers", func() bool {
+		_, body := testenv.Fetch("GET", "http://"+address+"/state.json?group=db", "")
+		return strings.Contains(body, `"streaming":true,"synchronous":true`) && !strings.Contains(body, state.MetadataKey)
+	})
 	primary.Query("ALTER SYSTEM SET work_mem = '17MB'")
 	d.appendTo(primary, "postgresql.conf", "temp_buffers = 19MB")
 	d.appendTo(primary, "pg_hba.conf", "host mine mine 192.0.2.0/24 reject")
@@ -383,14 +389,18 @@ func TestPostgresAdoptsOnlyWhatIsSafe(t *testing.T) {
 	}
 	d.mustRefuse(a, "this same PostgreSQL cluster", "--store=postgres://postgres@localhost:"+testenv.Port(a.Address)+"/postgres")
 	d.mustRefuse(b, "add --advertise", "--listen=0.0.0.0:5432", "--advertise=")
-	d.mustRefuse(b, "is no data folder", "--data-dir="+filepath.Dir(b.Folder))
+	d.WriteFile(filepath.Join(b.Folder, "notes"), "")
+	d.mustRefuse(b, "is no data folder", "--data-dir="+b.Folder)
+
+	// A cluster that was made but never used gives way to one with data.
+	b.Start("--accept-cmd=false")
+	d.awaitSaying(b, "declined")
 
 	// Nothing says which of two primaries is the right one.
-	d.MustOperate("cordon", "a")
+	d.MustOperate("cordon", "--force", "a")
 	a.Start()
 	d.awaitSaying(a, "cordoned")
 	stranger.Start()
-	b.Start()
 	d.awaitRefusal(stranger, "has the data of another cluster")
 	d.awaitSaying(b, "it is empty, and")
 	stranger.Stop()
@@ -446,7 +456,13 @@ func TestPostgresRefusesSettingsThatAppearLater(t *testing.T) {
 	// What a server has acknowledged outside a term exists nowhere else.
 	_, _ = other.Try(5*time.Second, "SELECT pg_promote(false)")
 	d.awaitSaying(other, "is kept in")
-	d.awaitWhole()
+	primary, _, _ = d.awaitWhole()
+
+	// The members take up a new password without a restart.
+	primary.Query("ALTER ROLE postgres PASSWORD 'another'")
+	d.WriteFile(d.PasswordFile, "\ufeffanother\r\n")
+	primary.Stop()
+	d.awaitWhole(primary)
 }
 
 func TestPostgresClonesAStandbyThatHasLostItsLog(t *testing.T) {
@@ -480,6 +496,30 @@ func TestPostgresClonesAStandbyThatHasLostItsLog(t *testing.T) {
 	}
 }
 
+func TestPostgresComesBackAloneAfterACrashAmidManySubtransactions(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, testenv.NewPlace(t, "zookeeper"))
+	a := d.Join("a")
+	d.AwaitPrimary().Query("CREATE TABLE t AS SELECT 1 AS n")
+	// A standby allows no queries after such a checkpoint, until its primary logs that the transaction is over.
+	conn, err := a.Connect(testenv.Context(t))
+	testenv.Must(t, err)
+	defer conn.Close(testenv.Context(t))
+	_, err = conn.Exec(testenv.Context(t), "BEGIN;"+strings.Repeat("SAVEPOINT s; INSERT INTO t VALUES (2);", 100)+"CHECKPOINT").ReadAll()
+	testenv.Must(t, err)
+	a.Kill()
+	// After a reboot, the server's process ID may be another's.
+	lock := filepath.Join(a.DataDir, "postmaster.pid")
+	text, err := os.ReadFile(lock)
+	testenv.Must(t, err)
+	a.Restart()
+	a.Freeze(pgcluster.Member)
+	_, rest, _ := strings.Cut(string(text), "\n")
+	d.WriteFile(lock, fmt.Sprintln(a.PIDs(pgcluster.Member)[0])+rest)
+	a.Thaw(pgcluster.Member)
+	a.AwaitAnswer("SELECT sum(n), pg_is_in_recovery() FROM t", "1|f")
+}
+
 func TestPostgresIsAsynchronousOnlyIfAllAgree(t *testing.T) {
 	t.Parallel()
 	d := newDatabase(t, testenv.NewPlace(t, "redis"))
@@ -506,6 +546,12 @@ func TestPostgresIsAsynchronousOnlyIfAllAgree(t *testing.T) {
 	a.HealPeers()
 	a.Restart()
 	b.AwaitAnswer("SELECT count(*) FROM big", "100000")
+	status := d.await("replication again", func(s databaseStatus) bool {
+		return s.Postgres.AsyncMaxLag > 0 && slices.ContainsFunc(s.Postgres.Servers, func(server state.ServerReport) bool { return server.Streaming })
+	})
+	if status.Postgres.Primary != a.ID {
+		a, b = b, a
+	}
 
 	d.Cut(a, b)
 	a.Query("CREATE TABLE small ()")

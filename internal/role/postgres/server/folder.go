@@ -49,6 +49,8 @@ type Mark struct {
 	Unused bool `json:"unused,omitempty"`
 	// Incomplete is set from a clone or a rewind until the server has first reached a consistent state.
 	Incomplete bool `json:"incomplete,omitempty"`
+	// Rewound is set if it was a rewind.
+	Rewound bool `json:"rewound,omitempty"`
 	// HandsOff is what the member last knew, for a start at which the store does not answer.
 	HandsOff bool `json:"hands_off,omitempty"`
 	Swap     swap `json:"swap,omitzero"`
@@ -75,7 +77,7 @@ func (s *Server) private(name string) string { return filepath.Join(s.own(privat
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)
-	return !errors.Is(err, os.ErrNotExist)
+	return !errors.Is(err, os.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)
 }
 
 // Open takes the data folder for this process, and finishes what a crash has interrupted.
@@ -117,7 +119,10 @@ func (s *Server) recognize(ctx context.Context) error {
 		}
 		return s.Remark(func(m *Mark) { *m = Mark{Folder: m.Folder, Copy: newID(), Known: m.Known} })
 	}
-	if mark.System == "" && s.Running() {
+	// The server writes its command line there at each start.
+	options, _ := os.ReadFile(filepath.Join(s.Dir, "postmaster.opts"))
+	startedByBaton := strings.Contains(string(options), filepath.Join(ownFolder, configFile))
+	if !startedByBaton && s.Running() {
 		return fmt.Errorf("a server that baton did not start is running on %s; stop it, and whatever would start it again", s.Dir)
 	}
 	control, err := s.Control(ctx)
@@ -126,7 +131,8 @@ func (s *Server) recognize(ctx context.Context) error {
 	}
 	backup := exists(filepath.Join(s.Dir, "backup_label"))
 	switch {
-	case mark.System != control.System:
+	case mark.System != control.System, mark.Followed == 0 && !mark.Unused && !startedByBaton:
+		// An earlier try at adopting it says nothing of what it has been since.
 		standby := backup || control.InRecovery || exists(filepath.Join(s.Dir, standbySignal)) || exists(filepath.Join(s.Dir, "recovery.signal"))
 		return s.Remark(func(m *Mark) { *m = Mark{Folder: newID(), Copy: newID(), System: control.System, WasPrimary: !standby} })
 	case !control.InRecovery && !backup && !mark.Incomplete && !s.Promoted() && !exists(filepath.Join(s.Dir, standbySignal)) && mark.Followed != 0:
