@@ -73,7 +73,7 @@ func TestMovingFromPatroni(t *testing.T) {
 	}
 	shell(primary, `rm "$PGDATA/standby.signal"`)
 	for _, h := range primaryFirst {
-		shell(h, `rm -r "$PGDATA/baton"`)
+		shell(h, `rm -r "$PGDATA/baton"; sed -i 's/"pause": true/"pause": false/' "$PGDATA/patroni.dynamic.json"`)
 	}
 	shell(primary, `printf 'db\nYes I am aware\na\n' | patronictl -c "$CONFIG" remove db`)
 	for _, h := range primaryFirst {
