@@ -19,6 +19,7 @@ import (
 
 var (
 	postgresFaults = flag.Int("postgres-faults", 200, "how many faults to deal to PostgreSQL")
+	postgresRedis  = flag.Bool("postgres-redis", false, "use a Redis that does not sync each write as the store, in place of ZooKeeper")
 	postgresFlags  = flag.String("postgres-flags", "", "further flags for baton postgres, to show that a weaker setting fails the soak")
 )
 
@@ -27,7 +28,7 @@ type postgresSoak struct {
 	*pgcluster.Cluster
 	*rand.Rand
 	t       *testing.T
-	store   *testenv.ZooKeeper
+	store   soakStore
 	writers *pgcluster.Writers
 	// storeDown is set while the store is killed.
 	storeDown bool
@@ -35,6 +36,21 @@ type postgresSoak struct {
 	outlasted int
 	// slowest is the longest time from the last repair to a whole cluster.
 	slowest time.Duration
+}
+
+// soakStore is a store's server that a soak can crash.
+type soakStore struct {
+	testenv.Place
+	kill, start func()
+}
+
+func startSoakStore(t *testing.T) soakStore {
+	if *postgresRedis {
+		server := testenv.StartRedis(t, "appendonly yes", "appendfsync everysec")
+		return soakStore{server.Place(), func() { server.Process.Kill() }, server.Start}
+	}
+	server := testenv.StartZooKeeper(t)
+	return soakStore{server.Place(), server.Kill, func() { server.Start(t); server.Await(t) }}
 }
 
 // A postgresFault is dealt to a host, and returns what mends it, or nil.
@@ -102,18 +118,17 @@ var postgresFaultKinds = []postgresFault{
 		s.Cut(h, other)
 		return func() { s.Heal(h, other); h.Thaw(pgcluster.Baton) }
 	}},
-	{killStore, 1, (*postgresSoak).killStore},
+	{killStore, 2, (*postgresSoak).killStore},
 	{"hand over", 5, (*postgresSoak).handOver},
 }
 
 func (s *postgresSoak) killStore(*pgcluster.Host) func() {
-	s.store.Kill()
+	s.store.kill()
 	s.storeDown = true
 	return func() {
 		if s.storeDown {
 			s.storeDown = false
-			s.store.Start(s.t)
-			s.store.Await(s.t)
+			s.store.start()
 		}
 	}
 }
@@ -225,9 +240,9 @@ func TestSoakPostgres(t *testing.T) {
 		seed = rand.Uint64N(1 << 32)
 	}
 	t.Logf("-seed %d", seed)
-	store := testenv.StartZooKeeper(t)
+	store := startSoakStore(t)
 	s := &postgresSoak{
-		Cluster: pgcluster.New(t, testenv.Build(t, "cmd/baton"), store.Place(), time.Second),
+		Cluster: pgcluster.New(t, testenv.Build(t, "cmd/baton"), store.Place, time.Second),
 		Rand:    rand.New(rand.NewPCG(seed, 0)), t: t, store: store, dealt: make(map[string]int),
 	}
 	s.Flags = strings.Fields(*postgresFlags)
