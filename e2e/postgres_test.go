@@ -208,6 +208,23 @@ func TestPostgresHandsOverToAnyStandby(t *testing.T) {
 	}
 }
 
+func TestPostgresFailsOverPastALongReadOnAStandby(t *testing.T) {
+	d, primary, synchronous, other := startDatabase(t)
+	primary.Query("CREATE TABLE report AS SELECT 1 AS n")
+	for _, h := range []*pgcluster.Host{synchronous, other} {
+		h.Query("ALTER SYSTEM SET max_standby_streaming_delay = -1")
+		h.Query("SELECT pg_reload_conf()")
+		h.AwaitAnswer("SELECT n FROM report", "1")
+		go func() { _, _ = h.Try(5*time.Minute, "SELECT pg_sleep(300) FROM report") }()
+		h.AwaitAnswer("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'", "1")
+	}
+	primary.Query("ALTER TABLE report ADD m int DEFAULT 2")
+	synchronous.AwaitAnswer("SELECT wait_event_type FROM pg_stat_activity WHERE backend_type = 'startup'", "Lock")
+	primary.Kill()
+	d.awaitWhole(primary)
+	other.AwaitAnswer("SELECT m FROM report", "2")
+}
+
 func TestPostgresMovesOnFromAFailingHook(t *testing.T) {
 	t.Parallel()
 	d := newDatabase(t, testenv.NewPlace(t, "zookeeper"))
@@ -443,6 +460,18 @@ func TestPostgresRefusesSettingsThatAppearLater(t *testing.T) {
 	d.awaitSaying(synchronous, "fsync in")
 	d.awaitWhole(synchronous)
 	change(synchronous, "ALTER SYSTEM RESET fsync")
+
+	// After either mistake, a server ignores every reload.
+	for _, typo := range []string{"work_men = 8MB", "work_mem = 8 MB"} {
+		primary, synchronous, _ = d.awaitWhole()
+		undo, undoPrimary := d.appendTo(synchronous, "postgresql.conf", typo), d.appendTo(primary, "postgresql.conf", typo)
+		d.awaitSaying(synchronous, "postgresql.conf has an error")
+		d.awaitSaying(primary, "postgresql.conf has an error")
+		undoPrimary()
+		d.awaitWhole(synchronous)
+		undo()
+	}
+	primary, synchronous, _ = d.awaitWhole()
 
 	// A limit that only one server has raised must not stop the others.
 	synchronous.Query("ALTER SYSTEM SET max_connections = 150")

@@ -93,7 +93,7 @@ func runPostgres(ctx context.Context, c *cli.Command) error {
 			err := role.Prepare(preparing, config.Store, leave)
 			interrupted := preparing.Err() != nil
 			if stop(); interrupted {
-				return nil
+				return nil //nolint:nilerr // A signal asked for this.
 			} else if err != nil {
 				return badUsage(err)
 			}

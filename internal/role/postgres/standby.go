@@ -372,7 +372,9 @@ func (r *Role) detach(ctx context.Context, limit time.Duration) (recovery server
 		return recovery, err
 	}
 	err = server.Poll(ctx, limit, string(errReplaying), func() (_ bool, err error) {
-		recovery, err = r.session.Recovery(ctx)
+		if recovery, err = r.session.Recovery(ctx); err == nil && !recovery.Idle {
+			err = r.session.Unblock(ctx)
+		}
 		return recovery.Idle, err
 	})
 	return recovery, err

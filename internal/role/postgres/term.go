@@ -89,7 +89,10 @@ func (r *Role) position(ctx context.Context, session *server.Session) (end clust
 		if err != nil {
 			return false, fmt.Errorf("%w: %w", baton.PublicError("its server does not answer"), err)
 		}
-		return recovery.Primary || recovery.Idle || recovery.Received != 0 && recovery.Received-recovery.Replayed < maxBacklog, nil
+		if recovery.Primary || recovery.Idle || recovery.Received != 0 && recovery.Received-recovery.Replayed < maxBacklog {
+			return true, nil
+		}
+		return false, session.Unblock(ctx)
 	})
 	switch {
 	case err != nil || !recovery.Primary:

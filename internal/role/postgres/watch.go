@@ -182,6 +182,7 @@ func (r *Role) watchFiles(ctx context.Context) {
 			// A file that cannot be read may be in the middle of an edit. The server has the last word on that.
 			_, err := r.server.CheckSettings()
 			refusal, _ = errors.AsType[server.Refusal](err)
+			refusal = cmp.Or(refusal, r.checkReload(ctx))
 		}
 		r.mu.Lock()
 		if r.refusal = nil; refusal != "" {
@@ -198,6 +199,17 @@ func (r *Role) watchFiles(ctx context.Context) {
 		}
 		r.warn("kept", kept)
 	}
+}
+
+// checkReload is empty too if the server cannot be asked, which the health check reports.
+func (r *Role) checkReload(ctx context.Context) (refusal server.Refusal) {
+	if r.server.Running() {
+		r.probing.Lock()
+		defer r.probing.Unlock()
+		found, _ := r.probe.CheckReload(ctx)
+		refusal, _ = errors.AsType[server.Refusal](found)
+	}
+	return refusal
 }
 
 func (r *Role) logFailure(message string, err error) {

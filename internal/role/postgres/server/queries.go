@@ -64,6 +64,26 @@ func (s *Session) Apply(ctx context.Context, r Replication) error {
 	})
 }
 
+// CheckReload returns a Refusal if an error in the user's files makes the server ignore every reload, and so Apply.
+func (s *Session) CheckReload(ctx context.Context) (refusal, err error) {
+	var place string
+	// The error's own text may quote a value.
+	err = s.each(ctx, `SELECT coalesce('line ' || sourceline || ' of ' || sourcefile, 'a configuration file') FROM pg_file_settings
+		WHERE error IS NOT NULL AND NOT EXISTS (SELECT FROM pg_file_settings WHERE name = 'primary_slot_name' AND applied) ORDER BY seqno LIMIT 1`,
+		nil, []any{&place}, func() {
+			refusal = Refusal(place + " has an error, so the server can neither reload nor change its role; mend it, with SELECT * FROM pg_file_settings")
+		})
+	return refusal, err
+}
+
+// Unblock ends a standby's open transactions if its replay is waiting for one. The server would do so too, but only after
+// max_standby_streaming_delay.
+func (s *Session) Unblock(ctx context.Context) error {
+	return s.do(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+		WHERE backend_type = 'client backend' AND xact_start IS NOT NULL AND application_name <> 'baton'
+		AND EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'startup' AND (wait_event_type IN ('Lock', 'BufferPin') OR wait_event LIKE 'RecoveryConflict%'))`)
+}
+
 // Poll repeats a question until the answer is yes. Once the time is up, it fails with the given text.
 func Poll(ctx context.Context, limit time.Duration, failure string, done func() (bool, error)) error {
 	deadline := time.Now().Add(limit)
