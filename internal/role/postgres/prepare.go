@@ -112,5 +112,6 @@ func foreign(mark server.Mark, stored *cluster.State, dir string) error {
 		return nil
 	}
 	return baton.PublicError(fmt.Sprintf("%s is of another cluster than the group's (system identifier %s, not %s), and is left as it is; "+
-		"check --group and --data-dir, or move the data away to have a clone made", dir, mark.System, stored.System))
+		"check --group and --data-dir. If the group has the right data, move this away to have a clone made. "+
+		"If this is the right data, stop the other members, run baton remove, and start this one first", dir, mark.System, stored.System))
 }

@@ -5,6 +5,7 @@ package server
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -33,8 +34,24 @@ func quoteSetting(value string) string {
 	return "'" + strings.NewReplacer(`\`, `\\`, `'`, `''`, "\n", `\n`, "\r", `\r`).Replace(value) + "'"
 }
 
-// read adds the settings of a file, and of those that it includes. A line that it cannot
+// settingsIn yields the names and values in a file's text. A line that it cannot
 // read is left to the server, which then refuses the whole file.
+func settingsIn(text []byte) iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for line := range strings.Lines(string(text)) {
+			match := settingLine().FindStringSubmatch(line)
+			if match == nil {
+				continue
+			}
+			value := match[3] + escapes().ReplaceAllStringFunc(match[2], func(escape string) string { return escape[1:] })
+			if !yield(strings.ToLower(match[1]), value) {
+				return
+			}
+		}
+	}
+}
+
+// read adds the settings of a file, and of those that it includes.
 func (settings Settings) read(path string, depth int) error {
 	if depth > maxNesting {
 		return fmt.Errorf("%s includes itself; remove that line", path)
@@ -43,13 +60,7 @@ func (settings Settings) read(path string, depth int) error {
 	if err != nil {
 		return err
 	}
-	for line := range strings.Lines(string(text)) {
-		match := settingLine().FindStringSubmatch(line)
-		if match == nil {
-			continue
-		}
-		name := strings.ToLower(match[1])
-		value := match[3] + escapes().ReplaceAllStringFunc(match[2], func(escape string) string { return escape[1:] })
+	for name, value := range settingsIn(text) {
 		if name != "include" && name != "include_if_exists" && name != "include_dir" {
 			settings[name] = Setting{value, path}
 			continue

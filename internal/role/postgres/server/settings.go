@@ -56,10 +56,14 @@ func (s *Server) Configure(r Replication) error {
 
 // Configured returns what Configure last wrote, in this process or an earlier one.
 func (s *Server) Configured() Replication {
-	settings := make(Settings)
-	_ = settings.read(s.own(configFile), 0) // Before the first start there is nothing to keep.
-	promotion, _ := strconv.ParseInt(settings["baton.promotion"].Value, 10, 64)
-	return Replication{settings["primary_conninfo"].Value, settings["primary_slot_name"].Value, settings["synchronous_standby_names"].Value, promotion}
+	text, err := os.ReadFile(s.own(configFile))
+	if err != nil {
+		// An empty setting would let a primary commit alone.
+		return Replication{Synchronous: Nobody}
+	}
+	settings := maps.Collect(settingsIn(text))
+	promotion, _ := strconv.ParseInt(settings["baton.promotion"], 10, 64)
+	return Replication{settings["primary_conninfo"], settings["primary_slot_name"], settings["synchronous_standby_names"], promotion}
 }
 
 // pinned returns the settings for the server's command line, where no file, reload or ALTER SYSTEM can change them.

@@ -89,3 +89,15 @@ func TestSettingsComeBackAsTheyWereWritten(t *testing.T) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
+
+func TestBatonsOwnSettingsAreKnownWhateverTheUsersFilesHold(t *testing.T) {
+	s := folderWith(t, map[string]string{"postgresql.conf": "include 'missing.conf'", "baton/pgsql_tmp/keep": ""})
+	if got := s.Configured().Synchronous; got != Nobody {
+		t.Errorf("with no file, commits wait for %q", got)
+	}
+	want := Replication{Upstream: "host='a b'", Slot: "slot", Synchronous: "baton_b", Promotion: 7}
+	testenv.Must(t, s.Configure(want))
+	if got := s.Configured(); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
