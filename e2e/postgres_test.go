@@ -405,6 +405,7 @@ func TestPostgresAdoptsOnlyWhatIsSafe(t *testing.T) {
 		undo()
 	}
 	d.mustRefuse(a, "this same PostgreSQL cluster", "--store=postgres://postgres@localhost:"+testenv.Port(a.Address)+"/postgres")
+	d.mustRefuse(b, "--progress-cmd would overrule", "--progress-cmd=echo 1")
 	d.mustRefuse(b, "add --advertise", "--listen=0.0.0.0:5432", "--advertise=")
 	d.WriteFile(filepath.Join(b.Folder, "notes"), "")
 	d.mustRefuse(b, "is no data folder", "--data-dir="+b.Folder)

@@ -129,6 +129,9 @@ func postgresConfig(c *cli.Command, member *supervisor.Config) (config postgres.
 			return config, usagef("--%s is not set; see baton postgres --help", flag)
 		}
 	}
+	if member.Commands.Progress != "" {
+		return config, usagef("--progress-cmd would overrule the servers' positions in the log; remove it, and use --priority to prefer a standby")
+	}
 	config = postgres.Config{BinDir: text(c, "bin-dir"), Listen: text(c, "listen"), PasswordFile: text(c, "password-file"), Env: member.Env}
 	config.MaxLag, _ = parseSize(text(c, "async-max-lag"))
 	host, port, ok := splitAddress(config.Listen)
