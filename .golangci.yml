@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [bench, browser, failover, interop, soak]
+  build-tags: [bench, browser, clients, failover, interop, soak]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, misspell, nilerr, nolintlint, revive, unconvert, unparam, usetesting]
@@ -83,7 +83,7 @@ linters:
         # Features use the public API.
         features:
           list-mode: lax
-          files: ["${base-path}/{cron,tasks,batonhttp,fence}/**", "!$test"]
+          files: ["${base-path}/{cron,tasks,batonhttp,fence}/**", "${base-path}/internal/memberhttp/*", "!$test"]
           deny: *others
           allow:
             - github.com/baton-ha/baton$
@@ -92,6 +92,7 @@ linters:
             - github.com/baton-ha/baton/internal/format
             - github.com/baton-ha/baton/internal/support
             - github.com/baton-ha/baton/internal/cronexpr
+            - github.com/baton-ha/baton/internal/memberhttp
             - github.com/baton-ha/baton/internal/queue
         # So does the supervisor.
         supervisor:

@@ -32,12 +32,26 @@ func (m *Member) SetWarning(text string) {
 	})
 }
 
+// SetFault keeps the member from the role, as a failed health check does but at once, until it is called
+// with an empty text. The text is stored, so it must hold no secret. It may be called at any time.
+func (m *Member) SetFault(text string) {
+	m.description.mu.Lock()
+	before := m.description.fault
+	m.description.fault = text
+	m.description.mu.Unlock()
+	if e := m.lastElector.Load(); e != nil && text != before {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.sendHealth()
+	}
+}
+
 // description is what the member says of itself. The election gets a copy, whose metadata is never changed.
 type description struct {
 	mu   sync.Mutex
 	self format.Member
-	// followFailure is shown beside the warning.
-	followFailure string
+	// followFailure is shown beside the warning. fault is that of SetFault.
+	followFailure, fault string
 }
 
 // redescribe makes a change to the description, if the result is valid.

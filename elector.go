@@ -24,9 +24,10 @@ type elector struct {
 	exit         context.CancelFunc
 	background   sync.WaitGroup
 
-	// mu is held for each step, and guards the election, the alarm and the demotion.
-	mu    sync.Mutex
-	alarm alarm
+	// mu is held for each step, and guards the election, the alarm, the check's failure and the demotion.
+	mu           sync.Mutex
+	alarm        alarm
+	checkFailure string
 	// demotion is the suspension for one that is pending, with its last failure.
 	demotion election.Suspend
 
@@ -50,15 +51,20 @@ func newElector(ctx context.Context, m *Member) *elector {
 		options.Order = func(a, b format.Member) int { return order(candidateOf(a), candidateOf(b)) }
 	}
 	e.handle = m.group.store.Group(m.group.name, options)
+	if m.config.Health.Check != nil {
+		e.checkFailure = "its health check has not passed yet"
+	}
 	m.lastElector.Store(e)
 	e.describe()
+	e.mu.Lock()
+	e.sendHealth()
+	e.mu.Unlock()
 	e.startBackground()
 	return e
 }
 
 func (e *elector) startBackground() {
 	if e.config.Health.Check != nil {
-		e.send(election.Health{Reason: "its health check has not passed yet"})
 		e.background.Go(func() { e.config.Health.check().Monitor(e.alive, health.ErrUnchecked, e.healthChanged) })
 	}
 	if e.config.Fence != nil {
@@ -128,7 +134,20 @@ func (e *elector) healthChanged(verdict error) {
 	} else {
 		e.log.Warn("unhealthy, so not standing for the role", "error", verdict)
 	}
-	e.send(election.Health{Healthy: verdict == nil, Reason: format.CheckReason(verdict)})
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.checkFailure = ""; verdict != nil {
+		e.checkFailure = format.CheckReason(verdict)
+	}
+	e.sendHealth()
+}
+
+// sendHealth needs e.mu, so that an older verdict cannot come last.
+func (e *elector) sendHealth() {
+	e.description.mu.Lock()
+	reason := cmp.Or(e.description.fault, e.checkFailure)
+	e.description.mu.Unlock()
+	e.sendLocked(election.Health{Healthy: reason == "", Reason: format.Line(reason)})
 }
 
 // suspension needs e.mu.

@@ -3,12 +3,9 @@
 package batonhttp
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"net/http"
 	"net/netip"
-	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,12 +13,12 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/baton-ha/baton"
-	"github.com/baton-ha/baton/fence"
+	"github.com/baton-ha/baton/internal/memberhttp"
 )
 
 // RouteHeader names the member to send a request to: the one that holds the role,
 // or else the one that answers, where a request can wait for the next holder.
-const RouteHeader = "Baton-Route"
+const RouteHeader = memberhttp.RouteHeader
 
 const statusTimeout = 4 * time.Second
 
@@ -34,11 +31,9 @@ type EndpointsOptions struct {
 }
 
 type endpoints struct {
-	EndpointsOptions
 	member *baton.Member
 	// reads keeps callers of /status from multiplying the store's load.
 	reads singleflight.Group
-	holds chan struct{}
 }
 
 // Endpoints returns a handler for these paths:
@@ -52,87 +47,30 @@ type endpoints struct {
 //
 // None of them authenticates its caller. Give the server a ReadHeaderTimeout.
 func Endpoints(m *baton.Member, options EndpointsOptions) http.Handler {
-	e := &endpoints{EndpointsOptions: options, member: m, holds: make(chan struct{}, maxHolds)}
+	e, holds := &endpoints{member: m}, memberhttp.NewHolds(m, "http", options.HoldFrom)
 	e.member.Follow()
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(Collector(m))
+	registry.MustRegister(Collector(m), holds.Collector())
 	registry.MustRegister(options.Collectors...)
 
 	mux := http.NewServeMux()
 	for path, passes := range map[string]func(baton.State) bool{
 		"/active":  func(s baton.State) bool { return s.Term != nil },
-		"/standby": func(s baton.State) bool { return stateName(s) == "standby" },
+		"/standby": func(s baton.State) bool { return memberhttp.StateName(s) == "standby" },
 		"/ready":   func(s baton.State) bool { return s.Term != nil || s.Healthy && s.Connected && (s.Joined || s.Holding) },
 	} {
 		check := func(w http.ResponseWriter, _ *http.Request) {
 			state := m.State()
-			e.answer(w, passes(state), state)
+			memberhttp.Answer(w, m, passes(state), state)
 		}
 		mux.HandleFunc("GET "+path, check)
 		// HAProxy asks so by default.
 		mux.HandleFunc("OPTIONS "+path, check)
 	}
-	mux.HandleFunc("GET /hold", e.hold)
+	mux.Handle("GET /hold", holds)
 	mux.HandleFunc("GET /status", e.status)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
 	return mux
-}
-
-func stateName(s baton.State) string {
-	switch {
-	case s.Term != nil:
-		return "active"
-	case s.Holding:
-		return "switching"
-	case !s.Joined || !s.Connected:
-		return "offline"
-	case !s.Healthy:
-		return "unhealthy"
-	case s.Cordoned:
-		return "cordoned"
-	}
-	return "standby"
-}
-
-type holder struct {
-	ID      string `json:"id"`
-	Address string `json:"address"`
-}
-
-func (e *endpoints) answer(w http.ResponseWriter, ok bool, state baton.State) {
-	self := holder{e.member.ID(), e.member.Config().Address}
-	body := struct {
-		ID     string  `json:"id"`
-		State  string  `json:"state"`
-		Token  int64   `json:"token,omitempty"`
-		Active *holder `json:"active"`
-
-		Reason  string    `json:"reason,omitempty"`
-		Since   time.Time `json:"since,omitzero"`
-		NextTry time.Time `json:"next_try,omitzero"`
-		Warning string    `json:"warning,omitempty"`
-	}{ID: self.ID, State: stateName(state), Warning: state.Warning}
-	switch body.State {
-	case "unhealthy":
-		body.Reason, body.Since, body.NextTry = state.Reason, state.Since, state.NextTry
-	case "offline":
-		// The store's own error could tell a caller without a login of the store's users and hosts.
-		body.Reason = "it has not joined its group, or cannot reach the store; see its log"
-	case "cordoned":
-		body.Reason = "an operator has cordoned it; /status says who and why"
-	}
-	if term := state.Term; term != nil {
-		body.Token, body.Active = term.Token(), &self
-		w.Header().Set(fence.TokenHeader, strconv.FormatInt(term.Token(), 10))
-	} else if state.Other != nil {
-		body.Active = &holder{state.Other.ID, state.Other.Address}
-	}
-	w.Header().Set(RouteHeader, cmp.Or(body.Active, &self).ID)
-	code := http.StatusServiceUnavailable
-	if ok {
-		code = http.StatusOK
-	}
-	writeJSON(w, code, body)
 }
 
 func (e *endpoints) status(w http.ResponseWriter, _ *http.Request) {
@@ -142,24 +80,8 @@ func (e *endpoints) status(w http.ResponseWriter, _ *http.Request) {
 		return e.member.Group().Status(ctx)
 	})
 	if err != nil {
-		writeError(w, http.StatusServiceUnavailable, err.Error())
+		memberhttp.WriteError(w, http.StatusServiceUnavailable, err.Error())
 		return
 	}
-	writeJSON(w, http.StatusOK, status)
-}
-
-func writeError(w http.ResponseWriter, code int, message string) {
-	writeJSON(w, code, map[string]string{"error": message})
-}
-
-func writeJSON(w http.ResponseWriter, code int, body any) {
-	writeHeader(w, code, "application/json")
-	_ = json.NewEncoder(w).Encode(body) // A caller that has gone needs no answer.
-}
-
-func writeHeader(w http.ResponseWriter, code int, contentType string) {
-	w.Header().Set("Content-Type", contentType)
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(code)
+	memberhttp.WriteJSON(w, http.StatusOK, status)
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/memberhttp"
 )
 
 const (
@@ -78,7 +79,7 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	var body keptBody
 	for waiting.Err() == nil {
-		term, release, state := awaitHold(waiting, f.member)
+		term, release, state := memberhttp.AwaitHold(waiting, f.member)
 		if term != nil {
 			f.serve(w, body.restore(r), term, release)
 			return
@@ -88,13 +89,13 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		target := targetOf(state.Other.Address)
 		if target == nil {
-			writeError(w, http.StatusBadGateway, "the active member has no address to forward to; give each member its host and port")
+			memberhttp.WriteError(w, http.StatusBadGateway, "the active member has no address to forward to; give each member its host and port")
 			return
 		}
 		if body == nil {
 			var err error
 			if body, err = io.ReadAll(io.LimitReader(r.Body, maxKeptBody+1)); err != nil {
-				writeError(w, http.StatusBadRequest, "the request's body was cut short")
+				memberhttp.WriteError(w, http.StatusBadRequest, "the request's body was cut short")
 				return
 			}
 		}
@@ -109,7 +110,7 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set(refusedHeader, "true")
 	w.Header().Set("Retry-After", "1")
-	writeError(w, http.StatusServiceUnavailable, "no active member could be reached; try again")
+	memberhttp.WriteError(w, http.StatusServiceUnavailable, "no active member could be reached; try again")
 }
 
 func (f *forwarder) serve(w http.ResponseWriter, r *http.Request, term *baton.Term, release func(finished bool)) {
@@ -152,7 +153,7 @@ func (f *forwarder) pass(w http.ResponseWriter, r *http.Request, target *url.URL
 			network, _ := errors.AsType[*net.OpError](err)
 			unsent := errors.Is(err, errRefused) || network != nil && network.Op == "dial"
 			if again = repeatable && (unsent || r.Method == http.MethodGet || r.Method == http.MethodHead); !again {
-				writeError(w, http.StatusBadGateway, "the active member did not answer, and may have acted on the request")
+				memberhttp.WriteError(w, http.StatusBadGateway, "the active member did not answer, and may have acted on the request")
 			}
 		},
 	}

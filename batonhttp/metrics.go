@@ -4,6 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/memberhttp"
 )
 
 // Collector returns the member's metrics, labelled with its group and ID, for a
@@ -24,7 +25,7 @@ func Collector(m *baton.Member) prometheus.Collector {
 			token = state.Term.Token()
 		}
 		flag("active", "1 while this member serves.", state.Term != nil)
-		flag("standby", "1 while this member could take over.", stateName(state) == "standby")
+		flag("standby", "1 while this member could take over.", memberhttp.StateName(state) == "standby")
 		flag("healthy", "1 unless this member fails its check, or backs off after a failure.", state.Healthy)
 		flag("cordoned", "1 while this member is cordoned.", state.Cordoned)
 		flag("paused", "1 while the group's failover is paused.", state.Paused)

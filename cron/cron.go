@@ -17,14 +17,13 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 const (
 	maxJobs = 5000
 	// grace is how long a run or an OnFailure has to return once its context is done.
 	grace = 5 * time.Second
-	// metadataKey is where a member shows the number of its jobs, and their digest.
-	metadataKey = "baton.cron"
 )
 
 // Scheduler is a member's set of jobs.
@@ -61,11 +60,12 @@ func newScheduler(m *baton.Member, set *jobSet) (*Scheduler, error) {
 			hookTime = max(hookTime, job.FailureTimeout+grace)
 		}
 	}
-	err := m.Extend(baton.Extension{Metadata: map[string]string{metadataKey: set.digest}, Overtime: grace + hookTime, Run: s.watchPeers})
+	err := m.Extend(baton.Extension{Metadata: map[string]string{format.JobsKey: set.digest}, Overtime: grace + hookTime, Run: s.watchPeers})
 	if err != nil {
 		return nil, err
 	}
 	s.install(set)
+	s.peers.own = set.digest
 	return s, nil
 }
 
@@ -81,19 +81,23 @@ func (s *Scheduler) Replace(jobs ...Job) error {
 	}
 	s.replacing.Lock()
 	defer s.replacing.Unlock()
-	if before := s.set.Load().digest; before != set.digest {
-		if err := s.member.SetMetadata(metadataKey, set.digest); err != nil {
-			return err
-		}
-		s.peers.noteFormer(before)
+	if err := s.show(set.digest); err != nil {
+		return err
 	}
 	s.install(set)
-	s.comparePeers()
 	select {
 	case s.replaced <- struct{}{}:
 	default:
 	}
 	return nil
+}
+
+// Forget says that the member does not know what its jobs should be, until the next [Scheduler.Replace].
+// Meanwhile they are not compared with those of other members. They still run.
+func (s *Scheduler) Forget() error {
+	s.replacing.Lock()
+	defer s.replacing.Unlock()
+	return s.show(format.JobsUnknown)
 }
 
 func (s *Scheduler) install(set *jobSet) {

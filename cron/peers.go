@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 // peers is what a scheduler knows of the other members' jobs.
@@ -13,14 +14,24 @@ type peers struct {
 	mu         sync.Mutex
 	candidates []baton.Candidate
 	logged     map[peer]bool
-	// former are this member's earlier digests, which its registration shows for a moment longer.
+	// own is this member's digest. former are its earlier ones, which its registration shows for a moment longer.
+	own    string
 	former []string
 }
 
-func (p *peers) noteFormer(digest string) {
+// show gives the member another digest.
+func (s *Scheduler) show(digest string) error {
+	if err := s.member.SetMetadata(format.JobsKey, digest); err != nil {
+		return err
+	}
+	p := &s.peers
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.former = append(p.former[max(len(p.former)-100, 0):], digest)
+	if p.own != digest {
+		p.own, p.former = digest, append(p.former[max(len(p.former)-100, 0):], p.own)
+	}
+	p.mu.Unlock()
+	s.comparePeers()
+	return nil
 }
 
 type peer struct{ id, digest string }
@@ -39,10 +50,10 @@ func (s *Scheduler) watchPeers(ctx context.Context) {
 func (s *Scheduler) comparePeers() {
 	s.peers.mu.Lock()
 	defer s.peers.mu.Unlock()
-	own, differing, count := s.set.Load().digest, make(map[peer]bool), 0.0
+	own, differing, count := s.peers.own, make(map[peer]bool), 0.0
 	for _, candidate := range s.peers.candidates {
-		p := peer{candidate.ID, candidate.Metadata[metadataKey]}
-		if p.digest == own || p.id == s.member.ID() && slices.Contains(s.peers.former, p.digest) {
+		p := peer{candidate.ID, candidate.Metadata[format.JobsKey]}
+		if p.digest == own || p.digest == format.JobsUnknown || own == format.JobsUnknown || p.id == s.member.ID() && slices.Contains(s.peers.former, p.digest) {
 			continue
 		}
 		differing[p], count = true, count+1

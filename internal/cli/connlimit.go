@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/http"
 	"sync"
+
+	"github.com/baton-ha/baton/internal/cli/sidecar"
 )
 
 // connLimit makes room for a new connection by closing the one whose last request is
@@ -24,7 +26,7 @@ type connLimit struct {
 
 type connKey struct{}
 
-// limitConnections must allow more connections than batonhttp allows holds.
+// limitConnections must allow more connections than a port allows holds and other streams.
 func limitConnections(server *http.Server, limit int) {
 	l, next := &connLimit{max: limit, open: make(map[net.Conn]*list.Element)}, server.Handler
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
@@ -43,7 +45,7 @@ func limitConnections(server *http.Server, limit int) {
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn := r.Context().Value(connKey{}).(net.Conn)
 		// Closing a hold would release the role under a running job.
-		if l.touch(conn, r.URL.Path == "/hold") {
+		if l.touch(conn, r.URL.Path == "/hold" || sidecar.IsStream(r)) {
 			defer l.touch(conn, false)
 			next.ServeHTTP(w, r)
 		}

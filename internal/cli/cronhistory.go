@@ -13,6 +13,7 @@ import (
 
 	"github.com/baton-ha/baton"
 	"github.com/baton-ha/baton/cron"
+	"github.com/baton-ha/baton/internal/format"
 )
 
 func cronHistoryCommand() *cli.Command {
@@ -80,8 +81,9 @@ func cronHistory(ctx context.Context, c *cli.Command, group *baton.Group) error 
 func jobSetDifference(status baton.Status) string {
 	sets := make(map[string][]string)
 	for _, m := range status.Members {
-		digest := m.Metadata["baton.cron"]
-		sets[digest] = append(sets[digest], m.ID)
+		if digest := m.Metadata[format.JobsKey]; digest != format.JobsUnknown {
+			sets[digest] = append(sets[digest], m.ID)
+		}
 	}
 	if len(sets) < 2 {
 		return ""

@@ -31,7 +31,7 @@ func memberFlags() []cli.Flag {
 			stringFlag("advertise", "", "the `ADDRESS` at which others reach this member's service"),
 			listFlag("metadata", "a `KEY=VALUE` to show in the status; may be repeated"),
 			stringFlag("http", "", "the `ADDRESS` at which to answer /active, /standby, /ready, /hold, /status and /metrics"),
-			listFlag("hold-from", "a `NETWORK` besides loopback that may call /hold; may be repeated")),
+			listFlag("hold-from", "a `NETWORK` besides loopback that may take holds; may be repeated")),
 		category("Policy",
 			stringFlag("priority", "0", "standbys with a higher `NUMBER` take over first"),
 			stringFlag("progress-cmd", "", "a shell `COMMAND` that prints how up to date the service is; the highest number comes before any priority"),

@@ -1,4 +1,4 @@
-package batonhttp
+package memberhttp
 
 import (
 	"net"
@@ -13,11 +13,11 @@ import (
 // relayHeaders are added by proxies and browsers, which would lend their address to anyone.
 var relayHeaders = []string{"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-Ip", "Origin", "Sec-Fetch-Site"}
 
-// refuseCaller returns why a request may not take a hold, or nothing.
-func (e *endpoints) refuseCaller(r *http.Request) string {
+// RefuseCaller returns why a request may not take a hold, or nothing.
+func (h *Holds) RefuseCaller(r *http.Request) string {
 	caller, _ := netip.ParseAddrPort(r.RemoteAddr)
 	address := caller.Addr().Unmap().WithZone("")
-	invited := slices.ContainsFunc(e.HoldFrom, func(p netip.Prefix) bool { return p.Contains(address) })
+	invited := slices.ContainsFunc(h.from, func(p netip.Prefix) bool { return p.Contains(address) })
 	switch {
 	case !invited && !address.IsLoopback():
 		return "only a program on this host may take a hold; allow other networks with --hold-from"

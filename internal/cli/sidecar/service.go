@@ -1,0 +1,205 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/baton-ha/baton"
+	"github.com/baton-ha/baton/cron"
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/support/retry"
+)
+
+// recheck is how often a member that is kept from the role asks the store whether that is still right.
+const recheck = 2 * time.Second
+
+const (
+	faultRequired = "its service is not connected; start the service's client with this sidecar's address, or give the sidecar a health check"
+	faultJobs     = "its service is not connected, and the group has jobs; start the service's client with this sidecar's address"
+	faultUnknown  = "it has yet to read whether the group has jobs"
+	faultStore    = "its jobs cannot be run; see its log"
+)
+
+// service runs the jobs of the connected service, and keeps the member from the role while they could not run.
+type service struct {
+	Options
+	member    *baton.Member
+	scheduler *cron.Scheduler
+	log       *slog.Logger
+	// slots has a value for each run that is offered or under way.
+	slots chan struct{}
+	// unclean is set if a run of the present term was cut off.
+	unclean atomic.Bool
+
+	mu sync.Mutex
+	// connections are in order of arrival. specs are the jobs that they have named, or that the last one did.
+	connections []*connection
+	specs       []jobSpec
+	runs        map[string]*run
+	// stored and elsewhere say whether the store, and whether any member, has jobs. stored is nil until it is known.
+	stored    *bool
+	elsewhere bool
+	// working is set while the scheduler works, and failed for a while after it has failed.
+	working, failed bool
+	// changed is closed, and replaced, at each change of the above.
+	changed chan struct{}
+}
+
+func newService(m *baton.Member, scheduler *cron.Scheduler, options Options) (*service, error) {
+	s := &service{
+		Options: options, member: m, scheduler: scheduler, log: m.Logger(),
+		slots: make(chan struct{}, maxRuns), runs: make(map[string]*run), changed: make(chan struct{}),
+	}
+	s.change(func() {})
+	return s, errors.Join(scheduler.Forget(), m.Extend(baton.Extension{Run: func(ctx context.Context) {
+		var loops sync.WaitGroup
+		loops.Go(func() { s.watchMembers(ctx) })
+		loops.Go(func() { s.watchStore(ctx) })
+		s.serveTerms(ctx)
+		loops.Wait()
+	}}))
+}
+
+// change makes one under the lock, so that the member's fault follows the changes in their order.
+func (s *service) change(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+	switch {
+	case s.failed:
+		s.member.SetFault(faultStore)
+	case s.Supervised:
+		s.member.SetFault("")
+	default:
+		s.member.SetFault(s.missing())
+	}
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+// await reports false if ctx is done before the condition, which runs under the lock, is true.
+func (s *service) await(ctx context.Context, condition func() bool) bool {
+	for {
+		s.mu.Lock()
+		met, changed := condition(), s.changed
+		if s.mu.Unlock(); met {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// connected needs the lock.
+func (s *service) connected() bool {
+	return slices.ContainsFunc(s.connections, func(c *connection) bool { return !c.leaving })
+}
+
+// missing says why the member cannot do without its service, unless that is connected. It needs the lock.
+func (s *service) missing() string {
+	switch {
+	case s.connected():
+		return ""
+	case len(s.specs) > 0 || s.elsewhere || s.stored != nil && *s.stored:
+		return faultJobs
+	case s.Required:
+		return faultRequired
+	case s.stored == nil:
+		return faultUnknown
+	}
+	return ""
+}
+
+// watchMembers finds the jobs of a service whose member has never been active, and that the store so does not know.
+func (s *service) watchMembers(ctx context.Context) {
+	for candidates := range s.member.Group().Candidates(ctx) {
+		shown := slices.ContainsFunc(candidates, func(c baton.Candidate) bool { return format.ShowsJobs(c.Metadata) })
+		s.change(func() {
+			// That member may have stored them meanwhile.
+			if s.elsewhere != shown {
+				s.elsewhere, s.stored = shown, nil
+			}
+		})
+	}
+}
+
+// watchStore reads whether the group has jobs, at those times when that may decide whether the member may stand.
+func (s *service) watchStore(ctx context.Context) {
+	decides := func() bool {
+		return len(s.specs) == 0 && !s.elsewhere && (s.stored == nil || *s.stored)
+	}
+	for s.await(ctx, decides) {
+		jobs, err := cron.List(ctx, s.member.Group())
+		found := slices.ContainsFunc(jobs, func(job cron.Summary) bool { return !job.Removed })
+		if err == nil {
+			s.change(func() { s.stored = &found })
+		} else if ctx.Err() == nil {
+			s.log.Warn("cannot read whether the group has jobs", "error", err)
+		}
+		if found || err != nil {
+			retry.Sleep(ctx, recheck)
+		}
+	}
+}
+
+// serveTerms runs the scheduler in each term. It does so under a hold, so that neither the member nor its guard releases under a run.
+func (s *service) serveTerms(ctx context.Context) {
+	for {
+		state := s.member.State()
+		if state.Term != nil && s.awaitService(state.Term) {
+			_ = s.member.Hold(ctx, s.work) // Its outcome is the term's.
+		}
+		select {
+		case <-state.Changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// awaitService reports false if the term stops first. Without its service the scheduler would take every job for removed.
+func (s *service) awaitService(term *baton.Term) bool {
+	if s.Supervised {
+		go s.watchCommand(term)
+	}
+	return s.await(term.Context(), s.connected)
+}
+
+// watchCommand ends a term whose command is not connected. A fault would keep the command from being started again.
+func (s *service) watchCommand(term *baton.Term) {
+	starting, cancel := context.WithTimeout(term.Context(), s.Grace)
+	defer cancel()
+	s.await(starting, s.connected)
+	if s.await(term.Context(), func() bool { return s.missing() == faultJobs }) && term.Context().Err() == nil {
+		s.resign(term, fmt.Errorf("%w: %s, or raise --health-grace", baton.ErrUnhealthy, faultJobs))
+	}
+}
+
+// resign ends a term unclean. A command that has crashed is first given time to end it, with its exit code.
+func (s *service) resign(term *baton.Term, cause error) {
+	s.unclean.Store(true)
+	if !s.Supervised || retry.Sleep(term.Context(), minTimeout) {
+		term.Resign(cause)
+	}
+}
+
+func (s *service) work(ctx context.Context, term *baton.Term) error {
+	s.unclean.Store(false)
+	s.change(func() { s.working = true })
+	err := s.scheduler.Work(ctx, term)
+	if err != nil {
+		s.log.Error("cannot run the jobs", "error", err)
+		time.AfterFunc(recheck, func() { s.change(func() { s.failed = false }) })
+	}
+	s.change(func() { s.working, s.failed = false, err != nil })
+	return baton.Outcome{Clean: err == nil && !s.unclean.Load()}
+}
