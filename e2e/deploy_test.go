@@ -176,7 +176,7 @@ func TestTheUnitRunsAndReloadsCronAndWorkers(t *testing.T) {
 	assertEqual(t, "the result", task(c, "result", "--wait=30s", strings.TrimSpace(task(c, "submit", "abc\n").Stdout())).Stdout(), "cba\n")
 
 	assertRefused(t, c.Baton("run", "--config", config), 2, "use baton start")
-	assertRefused(t, c.Baton("start", "--config", writeFile(t, "mode: worker")), 2, "use run, cron or task-worker")
+	assertRefused(t, c.Baton("start", "--config", writeFile(t, "mode: worker")), 2, "use run, postgres, cron or task-worker")
 	assertRefused(t, c.Baton("start", "--config", writeFile(t, "concurrency: 2")), 2, "add 'mode: task-worker'")
 }
 
