@@ -180,3 +180,23 @@ func TestSpacesAreApartAndOnlyATermsWritesAreFenced(t *testing.T) {
 		}
 	})
 }
+
+func TestAFaultMovesTheRoleAtOnceAndOutranksAPassingCheck(t *testing.T) {
+	bubble(t, func(t *testing.T, store *batontest.Store) {
+		j := new(journal)
+		config := j.config("a")
+		config.Health.Check = func(context.Context) error { return nil }
+		a := start(t, store, config, 0)
+		j.expect(t, "a active")
+		b := start(t, store, j.config("b"), 0)
+		a.SetFault("no disk")
+		j.expect(t, "a standby, b active")
+		b.leave()
+		j.expect(t, "b standby")
+		if state := a.State(); state.Healthy || state.Reason != "no disk" {
+			t.Errorf("the member's state is %+v", state)
+		}
+		a.SetFault("")
+		j.expect(t, "a active")
+	})
+}

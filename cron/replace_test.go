@@ -63,3 +63,17 @@ func TestAStandbyTakesOverWithItsNewJobsAndMembersCompareThose(t *testing.T) {
 		w.assertHistory("10 a succeeded", "20 b succeeded")
 	})
 }
+
+func TestAMemberThatHasForgottenItsJobsIsNotCompared(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a, b := w.join("a", w.job("@yearly", 0, Job{})), w.join("b", w.job("@daily", 0, Job{}))
+		w.must(b.Forget())
+		w.until(5)
+		w.assertMetric(a, "differing_members", 0)
+		w.assertMetric(b, "differing_members", 0)
+		w.must(b.Replace(w.job("@daily", 0, Job{})))
+		w.until(10)
+		w.assertMetric(a, "differing_members", 1)
+		w.assertMetric(b, "differing_members", 1)
+	})
+}

@@ -137,7 +137,7 @@ func (s *service) watchStore(ctx context.Context) {
 	decides := func() bool {
 		return len(s.specs) == 0 && !s.elsewhere && (s.stored == nil || *s.stored)
 	}
-	for s.await(ctx, decides) {
+	for s.await(ctx, decides) && ctx.Err() == nil {
 		jobs, err := cron.List(ctx, s.member.Group())
 		found := slices.ContainsFunc(jobs, func(job cron.Summary) bool { return !job.Removed })
 		if err == nil {
