@@ -14,13 +14,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_NAME = re.compile(r"[A-Za-z0-9_.-]{1,100}")
+_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 _MAX_VALUE = 64 << 10
 
 
 def checked_name(what: str, name: str) -> str:
-    if not _NAME.fullmatch(name) or name in (".", ".."):
-        raise ValueError(f"{name!r} cannot be {what}; use up to 100 letters, digits, _, - and .")
+    if not _NAME.fullmatch(name):
+        raise ValueError(
+            f"{name!r} cannot be {what}; use 1 to 100 of A-Z, a-z, 0-9, '_', '-' and '.',"
+            " the last two not at the start"
+        )
     return name
 
 

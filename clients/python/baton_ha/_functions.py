@@ -81,7 +81,7 @@ class Callback:
                 refuse_lazy(self.function, result)
 
     def _await(self, body: Body, hold: Hold | None, loop: asyncio.AbstractEventLoop | None) -> None:
-        if loop is None or loop.is_closed() or loop is running_loop():
+        if loop is None or loop is running_loop() or _abandoned(loop):
             body.close()
             raise RuntimeError(
                 f"{self.name} is async, and has no event loop to run on;"
@@ -89,10 +89,16 @@ class Callback:
             )
         future = asyncio.run_coroutine_threadsafe(_held(body, hold), loop)
         while not concurrent.futures.wait([future], 0.1).done and not future.cancelled():
-            exiting = not threading.main_thread().is_alive()
-            if loop.is_closed() or exiting and not loop.is_running():
+            if _abandoned(loop):
                 future.cancel()
         future.result()
+
+
+def _abandoned(loop: asyncio.AbstractEventLoop) -> bool:
+    """A loop that has only paused, between two calls of run_until_complete, is waited for."""
+    main = threading.main_thread()
+    nobody_to_run_it = not main.is_alive() or threading.current_thread() is main
+    return loop.is_closed() or not loop.is_running() and nobody_to_run_it
 
 
 async def _held(body: Body, hold: Hold | None) -> None:

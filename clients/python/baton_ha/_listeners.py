@@ -36,6 +36,7 @@ class Listeners:
         self._changed = threading.Condition()
         # Set while a thread calls listeners, which only one does at a time.
         self._turn: object = None
+        self._activating: int | None = None
         self._holds: weakref.WeakSet[Hold] = weakref.WeakSet()
 
     def all(self) -> list[Callback]:
@@ -69,6 +70,8 @@ class Listeners:
                 if hold.token == self._ended:
                     raise Standby("this member is not active: its term is ending")
                 hold.check()
+                if self.inside() and hold.token != self._activating:
+                    raise Standby("this member is not active until its listeners have returned")
                 if self.inside() or self._turn is None and self.knows(hold.token):
                     self._holds.add(hold)
                     return
@@ -116,10 +119,11 @@ class Listeners:
 
     def _end_turn(self) -> None:
         with self._changed:
-            self._turn = None
+            self._turn = self._activating = None
             self._changed.notify_all()
 
     def _tell_active(self, hold: Hold) -> None:
+        self._activating = hold.token
         # After a failure, those that have returned are not called again.
         for listener in self.active[self._returned:]:
             try:
@@ -135,5 +139,5 @@ class Listeners:
         for listener in self.standby if token is not None else []:
             try:
                 listener.call(token, None, self.loop)
-            except Exception:
+            except (Exception, SystemExit):
                 log.exception("the listener %s failed", listener.name)

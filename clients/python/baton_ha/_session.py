@@ -21,7 +21,7 @@ class Session:
         if isinstance(backend, Remote):
             # The jobs come last, because their connection may make the member active.
             if listeners.all():
-                self._streams.append(RoleStream(backend, listeners))
+                self._streams.append(RoleStream(backend, listeners, bool(jobs)))
             self._streams.append(JobStream(backend, listeners, jobs))
             self._open()
         else:

@@ -155,15 +155,20 @@ class JobStream(Stream):
 
 
 class RoleStream(Stream):
-    def __init__(self, remote: Remote, listeners: Listeners) -> None:
+    def __init__(self, remote: Remote, listeners: Listeners, has_jobs: bool) -> None:
         super().__init__(remote, listeners, "role")
+        self._has_jobs = has_jobs
 
     def _request(self) -> Call:
         return Call(self._remote.address, "GET", "/role")
 
     def _follow(self, call: Call) -> None:
         while not self._closing.is_set():
-            if not self._listeners.knows(self._read(call).get("token")):
+            line = self._read(call)
+            # A run that was claimed just before a handover may still be on its way here.
+            if self._has_jobs and line.get("state") == "switching":
+                continue
+            if not self._listeners.knows(line.get("token")):
                 self._catch_up()
 
     def _catch_up(self) -> None:
