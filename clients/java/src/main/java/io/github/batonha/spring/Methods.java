@@ -1,0 +1,76 @@
+package io.github.batonha.spring;
+
+import java.lang.annotation.Annotation;
+import java.lang.reflect.Method;
+import java.lang.reflect.Modifier;
+import java.util.Map;
+import java.util.concurrent.Flow;
+import org.springframework.aop.support.AopUtils;
+import org.springframework.core.MethodIntrospector;
+import org.springframework.core.annotation.AnnotatedElementUtils;
+import org.springframework.util.ClassUtils;
+
+/** Finds annotated methods, and refuses those on which an annotation would silently fail. */
+final class Methods {
+    private Methods() {}
+
+    static <A extends Annotation> Map<Method, A> annotated(Class<?> type, Class<A> annotation) {
+        MethodIntrospector.MetadataLookup<A> lookup = method -> AnnotatedElementUtils.findMergedAnnotation(method, annotation);
+        return MethodIntrospector.selectMethods(ClassUtils.getUserClass(type), lookup);
+    }
+
+    static boolean has(Method method, Class<? extends Annotation> annotation) {
+        return AnnotatedElementUtils.findMergedAnnotation(method, annotation) != null;
+    }
+
+    static IllegalStateException refusal(Class<? extends Annotation> annotation, Method method, String why) {
+        return new IllegalStateException("@" + annotation.getSimpleName() + " cannot apply to "
+                + method.getDeclaringClass().getName() + "." + method.getName() + ", because " + why);
+    }
+
+    /** Refuses a method whose work would begin only after it has returned, and so after its hold. */
+    static void checkNotReactive(Class<? extends Annotation> annotation, Method method) {
+        boolean reactive = isPublisher(method.getReturnType());
+        for (Class<?> parameter : method.getParameterTypes()) {
+            reactive |= parameter.getName().equals("kotlin.coroutines.Continuation");
+        }
+        if (reactive) {
+            throw refusal(annotation, method, "it is reactive, and its work would outlast the hold: make it block");
+        }
+    }
+
+    private static boolean isPublisher(Class<?> type) {
+        boolean found = type.getName().equals("org.reactivestreams.Publisher") || type == Flow.Publisher.class;
+        for (Class<?> parent : type.getInterfaces()) {
+            found |= isPublisher(parent);
+        }
+        return found || type.getSuperclass() != null && isPublisher(type.getSuperclass());
+    }
+
+    /** Returns the method as the proxy has it, and refuses one that the proxy would not intercept. */
+    static Method onProxy(Class<? extends Annotation> annotation, Method method, Object proxy) {
+        int modifiers = method.getModifiers();
+        if (AopUtils.isJdkDynamicProxy(proxy)) {
+            for (Class<?> face : proxy.getClass().getInterfaces()) {
+                for (Method declared : face.getMethods()) {
+                    if (AopUtils.getMostSpecificMethod(declared, AopUtils.getTargetClass(proxy)).equals(method)) {
+                        return declared;
+                    }
+                }
+            }
+            throw refusal(annotation, method, "the bean's proxy has only its interfaces: declare the method in one of "
+                    + "them, or use a class proxy, on a class that is not final");
+        }
+        int barred = modifiers & (Modifier.PRIVATE | Modifier.FINAL | Modifier.STATIC);
+        if (barred != 0) {
+            throw refusal(annotation, method, "a proxy cannot intercept a " + Modifier.toString(barred) + " method: remove that modifier");
+        }
+        Class<?> owner = method.getDeclaringClass();
+        boolean samePackage = owner.getPackageName().equals(proxy.getClass().getPackageName())
+                && owner.getClassLoader() == proxy.getClass().getClassLoader();
+        if (!Modifier.isPublic(modifiers) && !Modifier.isProtected(modifiers) && !samePackage) {
+            throw refusal(annotation, method, "the bean's proxy is in another package: make the method public");
+        }
+        return method;
+    }
+}

@@ -1,0 +1,54 @@
+//go:build linux
+
+package clients
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/baton-ha/baton/internal/testenv"
+)
+
+// JavaJar builds the Java client, once, and returns its jar.
+func JavaJar(t testing.TB) string {
+	t.Helper()
+	return testenv.Product(t, "baton-client.jar", func(path string) *exec.Cmd {
+		return exec.Command(testenv.Source("scripts/build-jar"), path)
+	})
+}
+
+// SpringClassPath returns the jars of Debian's Spring that the client needs.
+func SpringClassPath() []string {
+	var jars []string
+	for _, name := range []string{"spring3-core", "spring3-beans", "spring3-context", "spring3-aop", "spring3-expression", "commons-logging"} {
+		jars = append(jars, "/usr/share/java/"+name+".jar")
+	}
+	return jars
+}
+
+// Java returns the command line of the Java service, which uses Spring's annotations.
+func Java(t testing.TB) []string {
+	t.Helper()
+	return JavaProgram(t, "Scenario", SpringClassPath()...)
+}
+
+// JavaProgram compiles a class of the folder "java" against the client and these jars, once, and
+// returns its command line.
+func JavaProgram(t testing.TB, class string, jars ...string) []string {
+	t.Helper()
+	classPath := strings.Join(slices.Concat([]string{JavaJar(t)}, jars), ":")
+	sources := testenv.Source("internal/testenv/clients/java")
+	classes := testenv.Product(t, "classes-of-"+class, func(path string) *exec.Cmd {
+		return exec.Command("javac", "-J-XX:TieredStopAtLevel=1", "--release", "11", "-encoding", "UTF-8", "-proc:none",
+			"-Xlint:all,-path,-classfile", "-Werror", "-cp", classPath, "-sourcepath", sources, "-d", path, sources+"/"+class+".java")
+	})
+	// These make a JVM start sooner, and leave nothing in /tmp when it is killed.
+	return []string{
+		"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx128m",
+		// Spring 4 needs this for class proxies.
+		"--add-opens=java.base/java.lang=ALL-UNNAMED",
+		"-cp", classes + ":" + classPath, class,
+	}
+}
