@@ -1,8 +1,11 @@
 # The race detector needs a C compiler.
 TEST_PACKAGES := git gcc libc6-dev zookeeper nginx haproxy postgresql mariadb-server redis-server redis-sentinel libpostgresql-jdbc-java default-jdk-headless libcurator-recipes-java libcurator-discovery-java
+# What the clients' packages are built with, and then what their tests and the example run on.
+DIST_PACKAGES := default-jdk-headless libspring-context-java libspring-aop-java libservlet-api-java libjakarta-servlet-api-java python3 python3-setuptools python3-wheel
+CLIENT_PACKAGES := $(TEST_PACKAGES) $(DIST_PACKAGES) python3-venv libspring-expression-java libspring-transaction-java libspring-web-servlet-java libspring-jdbc-java libhikaricp-java libjetty9-java libtomcat10-embed-java libslf4j-java curl
 BROWSER_PACKAGES := $(TEST_PACKAGES) chromium
 INTEROP_PACKAGES := $(BROWSER_PACKAGES) krb5-kdc krb5-admin-server krb5-user libfaketime
-BENCH_PACKAGES := $(TEST_PACKAGES) python3-kazoo etcd-server iproute2 keepalived patroni
+BENCH_PACKAGES := $(CLIENT_PACKAGES) python3-kazoo etcd-server iproute2 keepalived patroni
 SEEDS := 10000
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
@@ -14,13 +17,14 @@ HEAVY := Ensemble|Reconfig|DoctorWarnsOfAnEvenSize|DoctorCountsGroups|LaggingRep
 
 TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build dist test heavy failover browser interop sim mutants model soak lint api api-snapshot cross bench screenshot
+.PHONY: build dist test heavy failover clients browser interop sim mutants model soak lint api api-snapshot cross bench screenshot
 
 # The tag leaves out text/template, whose use of reflection makes the linker keep every method.
 build:
 	CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_template -o bin/baton ./cmd/baton
 
 dist:
+	@scripts/need-packages $(DIST_PACKAGES)
 	scripts/dist dist $(TARGETS)
 
 # The packages are compiled first, and e2e runs alone, so that a compiler does not starve a member of its lease.
@@ -33,13 +37,18 @@ test:
 	$(MAKE) sim SEEDS=1000
 
 heavy:
-	@scripts/need-packages $(TEST_PACKAGES)
+	@scripts/need-packages $(CLIENT_PACKAGES)
 	go test -race -count=1 -timeout 20m -parallel 4 -run '$(HEAVY)' ./e2e
 
 # These fail over PostgreSQL, and an address among network namespaces.
 failover:
 	@scripts/need-packages $(TEST_PACKAGES) iproute2
 	go test -tags failover -count=1 -timeout 30m -parallel 2 -run 'TestFloatingIP|TestPostgres' ./e2e
+
+# These run the Java and Python clients beside real sidecars.
+clients:
+	@scripts/need-packages $(CLIENT_PACKAGES)
+	go test -tags clients -count=1 -timeout 30m -parallel 3 -run TestClient ./e2e
 
 # These open the dashboard in Chromium. PICTURES=folder keeps a picture of each page that they check.
 browser:
@@ -66,10 +75,11 @@ soak:
 	go test -tags soak -count=1 -timeout 1h -v -run 'Soak|TestEnsemble|ManyJoins' ./e2e -thorough
 
 lint:
-	go vet -tags bench,browser,failover,interop,soak ./...
+	go vet -tags bench,browser,clients,failover,interop,soak ./...
 	go run $(LINTER) run
-	@scripts/need-packages flake8 mypy shellcheck default-jdk-headless libcurator-recipes-java libcurator-discovery-java prometheus
-	/usr/bin/flake8 --max-line-length 100 bench/peers
+	@scripts/need-packages $(CLIENT_PACKAGES) flake8 mypy shellcheck prometheus
+	/usr/bin/flake8 --max-line-length 100 bench/peers clients/python internal/testenv/clients/python
+	/usr/bin/mypy --strict --cache-dir /dev/null clients/python/baton_ha
 	/usr/bin/mypy --strict --ignore-missing-imports --cache-dir /dev/null bench/peers
 	javac -Xlint:all,-classfile,-path -Werror -cp '/usr/share/java/curator-recipes.jar:/usr/share/java/curator-framework.jar:/usr/share/java/curator-client.jar:/usr/share/java/curator-x-discovery.jar' -d bin/classes bench/peers/*.java internal/testenv/curator/*.java
 	javac -Xlint:all -Werror -d bin/classes examples/billing/*.java
