@@ -9,6 +9,7 @@ final class JobStream extends Stream {
     private final Address address;
     private final String request;
     private final Runs runs;
+    private final Log.Alarm pings = new Log.Alarm();
 
     JobStream(Address address, Collection<Job> jobs, Runs runs) {
         super("jobs");
@@ -39,8 +40,7 @@ final class JobStream extends Stream {
                     path = "/connections/" + line.text("connection");
                     break;
                 case "ping":
-                    // If the connection has been dropped, a later line says why.
-                    call("POST " + path, "the answer to a ping");
+                    answerPing(path);
                     break;
                 case "run":
                     runs.start(line);
@@ -53,6 +53,17 @@ final class JobStream extends Stream {
                 default:
                     break;
             }
+        }
+    }
+
+    private void answerPing(String path) {
+        try {
+            // If the connection has been dropped, a later line says why.
+            call("POST " + path, "the answer to a ping");
+            pings.clear("the sidecar gets the answers to its pings again");
+        } catch (SidecarException e) {
+            // The next answer may be in time, whereas closing the stream would end the term.
+            pings.raise("cannot answer a ping", e);
         }
     }
 

@@ -2,11 +2,11 @@ package io.github.batonha;
 
 import io.github.batonha.SidecarException.Kind;
 import io.github.batonha.internal.Log;
-import java.util.List;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.Future;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
@@ -14,7 +14,7 @@ import java.util.function.BooleanSupplier;
 
 /** Keeps the listeners' calls in order with one another, and with the holds that the service gets. */
 final class Role {
-    private final List<RoleListener> listeners = new CopyOnWriteArrayList<>();
+    private final CopyOnWriteArrayList<RoleListener> listeners = new CopyOnWriteArrayList<>();
     private final Set<Grant> admitted = ConcurrentHashMap.newKeySet();
     /** Listeners have their own thread. On a caller's, a reset could be rolled back with the caller's transaction. */
     private final ThreadPoolExecutor calls = new ThreadPoolExecutor(0, 1, 10, TimeUnit.SECONDS, new LinkedBlockingQueue<>(),
@@ -27,7 +27,7 @@ final class Role {
     private boolean closed;
 
     synchronized void add(RoleListener listener) {
-        listeners.add(listener);
+        listeners.addIfAbsent(listener);
     }
 
     boolean hasListeners() {
@@ -127,11 +127,12 @@ final class Role {
         return active < listeners.size() ? listeners.get(active) : null;
     }
 
-    /** Tells the listeners that a term is over, unless it still has a valid hold. */
-    CompletableFuture<Boolean> end(long ended) {
-        return CompletableFuture.supplyAsync(() -> standBy(ended), calls);
+    /** Tells the listeners that a term is over, once it has no valid hold, unless that is cancelled first. */
+    Future<?> end(long ended, BooleanSupplier cancelled) {
+        return calls.submit(() -> Threads.await(Long.MAX_VALUE, () -> cancelled.getAsBoolean() || standBy(ended)));
     }
 
+    /** Returns false, having done nothing, while the term has a valid hold. */
     private boolean standBy(long ended) {
         int count;
         synchronized (this) {
@@ -169,7 +170,7 @@ final class Role {
         Threads.await(millis, () -> admitted.stream().allMatch(grant -> grant.whyEnded() != null));
         admitted.forEach(grant -> grant.end("its Sidecar was closed"));
         if (token != 0) {
-            CompletableFuture<Boolean> call = end(token);
+            Future<?> call = end(token, () -> false);
             if (Thread.currentThread() != calling && !Threads.await(millis, call::isDone)) {
                 Log.error("closing although a listener has not returned", null);
             }

@@ -2,6 +2,7 @@ package io.github.batonha;
 
 import io.github.batonha.internal.Log;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Future;
 import java.util.function.Supplier;
 
 /** Follows GET /role, so that listeners hear of a change even when the service takes no hold. */
@@ -12,7 +13,8 @@ final class RoleStream extends Stream {
     private final Role role;
     private final Supplier<Hold> holds;
     private final Log.Alarm alarm = new Log.Alarm();
-    private CompletableFuture<Boolean> ending = CompletableFuture.completedFuture(true);
+    private Future<?> ending = CompletableFuture.completedFuture(null);
+    private volatile boolean reachable;
     private Deadline retry = new Deadline(0);
 
     RoleStream(Address address, Role role, Supplier<Hold> holds) {
@@ -36,10 +38,11 @@ final class RoleStream extends Stream {
             if (state == null) {
                 continue;
             }
+            reachable = true;
             long token = role.token();
             // A hold can bring a term before the stream does. An older line must not end that term, so ask afresh.
-            if (token != 0 && isOver(token, state) && isOver(token, ask())) {
-                end(token);
+            if (token != 0 && ending.isDone() && isOver(token, state) && isOver(token, ask())) {
+                ending = role.end(token, () -> false);
             }
             if (state.number("token") != 0 && !role.isReady(state.number("token")) && retry.passed()) {
                 activate();
@@ -74,14 +77,10 @@ final class RoleStream extends Stream {
 
     @Override
     void unreachable() {
-        if (role.token() != 0) {
-            end(role.token());
-        }
-    }
-
-    private void end(long token) {
-        if (ending.isDone()) {
-            ending = role.end(token);
+        reachable = false;
+        if (role.token() != 0 && ending.isDone()) {
+            // If the sidecar is back before the holds have lapsed, the term may go on.
+            ending = role.end(role.token(), () -> reachable);
         }
     }
 }

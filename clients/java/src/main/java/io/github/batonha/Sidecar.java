@@ -144,14 +144,20 @@ public final class Sidecar implements AutoCloseable {
      *
      * @throws SidecarException if there is no sidecar at the address, or it refuses a job or this caller
      */
-    public synchronized void start() {
+    public void start() {
+        connect();
+        // This is outside the lock, which a listener that exits the JVM would need for close().
+        if (isStandalone()) {
+            hold().close();
+        }
+    }
+
+    private synchronized void connect() {
         if (started) {
             return;
         }
         role.open();
-        if (isStandalone()) {
-            startStandalone();
-        } else {
+        if (!isStandalone()) {
             runs = new Runs(address, role, checkpoints, jobs);
             jobStream = new JobStream(address, jobs.values(), runs);
             jobStream.start(firstConnection());
@@ -159,6 +165,8 @@ public final class Sidecar implements AutoCloseable {
                 roleStream = new RoleStream(address, role, () -> request(0));
                 roleStream.start(null);
             }
+        } else if (!jobs.isEmpty()) {
+            Log.warn("schedules need a sidecar: without one, a job runs only on runNow(), unless it is a @BatonScheduled method");
         }
         started = true;
         Shared.set(this);
@@ -180,13 +188,6 @@ public final class Sidecar implements AutoCloseable {
                 Threads.await(50, () -> false);
             }
         }
-    }
-
-    private void startStandalone() {
-        if (!jobs.isEmpty()) {
-            Log.warn("schedules need a sidecar: without one, a job runs only on runNow(), unless it is a @BatonScheduled method");
-        }
-        hold().close();
     }
 
     /**

@@ -1,5 +1,6 @@
 package io.github.batonha;
 
+import io.github.batonha.SidecarException.Kind;
 import io.github.batonha.internal.Log;
 
 /** A thread that follows one of the sidecar's streams, and connects again whenever it ends. */
@@ -22,7 +23,7 @@ abstract class Stream {
     /** Returns, or throws, when the stream should be closed. */
     abstract void follow(Connection stream);
 
-    /** Is called when the stream goes silent, and after each attempt to connect that fails. */
+    /** Is called when the stream goes silent, and after each attempt to connect that finds no sidecar. */
     void unreachable() {}
 
     /** The stream may be null, for one that is yet to be opened. */
@@ -49,10 +50,11 @@ abstract class Stream {
             } catch (RuntimeException | Error e) {
                 // Without this thread, no job would ever run here again.
                 alarm.raise("the " + name + " stream is down", e);
-            } finally {
-                if (stream == null) {
+                if (stream == null && !(e instanceof SidecarException && ((SidecarException) e).kind == Kind.BUSY)) {
                     unreachable();
-                } else {
+                }
+            } finally {
+                if (stream != null) {
                     stream.close();
                 }
             }

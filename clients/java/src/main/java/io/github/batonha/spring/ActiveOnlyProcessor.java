@@ -4,6 +4,7 @@ import io.github.batonha.Sidecar;
 import java.lang.annotation.Annotation;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
+import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
@@ -49,8 +50,13 @@ final class ActiveOnlyProcessor implements BeanPostProcessor, BeanFactoryAware, 
         if (bean instanceof AopInfrastructureBean) {
             return bean;
         }
-        Class<?> type = AopProxyUtils.ultimateTargetClass(bean);
-        Set<Method> annotated = methods.computeIfAbsent(type, key -> Methods.annotated(key, ActiveOnly.class).keySet());
+        Set<Method> annotated = new HashSet<>(methodsOf(AopProxyUtils.ultimateTargetClass(bean)));
+        // A proxy, such as a repository, may have interfaces that its target lacks.
+        if (AopUtils.isJdkDynamicProxy(bean)) {
+            for (Class<?> face : bean.getClass().getInterfaces()) {
+                annotated.addAll(methodsOf(face));
+            }
+        }
         if (annotated.isEmpty()) {
             return bean;
         }
@@ -66,6 +72,10 @@ final class ActiveOnlyProcessor implements BeanPostProcessor, BeanFactoryAware, 
             }
         }
         return proxy;
+    }
+
+    private Set<Method> methodsOf(Class<?> type) {
+        return methods.computeIfAbsent(type, key -> Methods.annotated(key, ActiveOnly.class).keySet());
     }
 
     private Object advise(Advised proxy) {

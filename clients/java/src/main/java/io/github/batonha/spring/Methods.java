@@ -5,6 +5,7 @@ import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.util.Map;
 import java.util.concurrent.Flow;
+import org.springframework.aop.framework.AopProxyUtils;
 import org.springframework.aop.support.AopUtils;
 import org.springframework.core.MethodIntrospector;
 import org.springframework.core.annotation.AnnotatedElementUtils;
@@ -51,9 +52,10 @@ final class Methods {
     static Method onProxy(Class<? extends Annotation> annotation, Method method, Object proxy) {
         int modifiers = method.getModifiers();
         if (AopUtils.isJdkDynamicProxy(proxy)) {
+            Class<?> target = AopProxyUtils.ultimateTargetClass(proxy);
             for (Class<?> face : proxy.getClass().getInterfaces()) {
                 for (Method declared : face.getMethods()) {
-                    if (AopUtils.getMostSpecificMethod(declared, AopUtils.getTargetClass(proxy)).equals(method)) {
+                    if (declared.equals(method) || AopUtils.getMostSpecificMethod(declared, target).equals(method)) {
                         return declared;
                     }
                 }

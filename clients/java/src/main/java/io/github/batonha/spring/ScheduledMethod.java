@@ -62,7 +62,7 @@ final class ScheduledMethod {
         try {
             job = new Job(name(), cron(), run -> call(bean, callable, run));
         } catch (IllegalArgumentException e) {
-            throw refusal(e.getMessage() + " in its name attribute");
+            throw refusal(e.getMessage() + ". Set the name attribute");
         }
         job.dialect("spring").zone(zoneName()).rerun(settings.rerun());
         ifSet(settings.catchUp(), job::catchUp);

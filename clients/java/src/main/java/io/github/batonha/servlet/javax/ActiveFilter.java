@@ -78,12 +78,23 @@ public final class ActiveFilter implements Filter {
         try {
             chain.doFilter(request, response);
         } finally {
-            if (request.isAsyncStarted()) {
-                hold.detach();
-                request.getAsyncContext().addListener(new Closer(hold));
-            } else {
+            hold.detach();
+            if (!closesOnCompletion(request, hold)) {
                 hold.close();
             }
+        }
+    }
+
+    private static boolean closesOnCompletion(ServletRequest request, Hold hold) {
+        if (!request.isAsyncStarted()) {
+            return false;
+        }
+        try {
+            request.getAsyncContext().addListener(new Closer(hold));
+            return true;
+        } catch (IllegalStateException e) {
+            // Another thread has just completed it.
+            return false;
         }
     }
 
