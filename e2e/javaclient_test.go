@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -21,7 +22,7 @@ import (
 	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
 
-// javaHost is a group of one sidecar, which a case in Java controls by printing requests.
+// javaHost is a sidecar, at first alone in its group, which a case in Java controls by printing requests.
 type javaHost struct {
 	*cluster.Cluster
 	t       *testing.T
@@ -30,6 +31,14 @@ type javaHost struct {
 
 func (h javaHost) start() {
 	h.Launch("a", h.MemberCommand("a", nil, "--sidecar", h.address, "--no-health")).AwaitLog("joined")
+}
+
+// lastToken returns that of the sidecar's latest term.
+func (h javaHost) lastToken() (token int64) {
+	for _, match := range regexp.MustCompile(`msg=active .* token=(\d+)`).FindAllStringSubmatch(h.Members["a"].Stderr(), -1) {
+		token, _ = strconv.ParseInt(match[1], 10, 64)
+	}
+	return token
 }
 
 // answer does what Cases.ask has asked for.
@@ -58,8 +67,12 @@ func (h javaHost) answer(request string) string {
 		testenv.Start(t, cluster.Command(h.Binary, "cordon", "--force", "--store", h.Store, "--group", cluster.Group, "a"))
 	case "uncordon":
 		h.MustOperate("uncordon", "a")
+	case "join":
+		h.Launch("b", h.MemberCommand("b", nil, "--no-health", "--http", testenv.FreeAddress(t))).AwaitLog("joined")
+	case "handover":
+		h.MustOperate("handover", "--to", "a")
 	case "ended":
-		if awaitEnd(t, h.Cluster, h.Status().LastToken).Clean {
+		if awaitEnd(t, h.Cluster, h.lastToken()).Clean {
 			return "clean"
 		}
 		return "unclean"
@@ -137,7 +150,7 @@ func TestClientJavaFilterInJetty(t *testing.T) {
 }
 
 func TestClientJavaFilterInTomcat(t *testing.T) {
-	runJavaCases(t, "TomcatCases", testenv.Jars(t, "tomcat10-embed-core", "tomcat10-annotations-api"))
+	runJavaCases(t, "TomcatCases", testenv.Jars(t, "tomcat10-embed-core", "jakarta-annotation-api"))
 }
 
 func TestClientJavaFiltersDifferOnlyInTheirPackages(t *testing.T) {

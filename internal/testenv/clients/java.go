@@ -45,10 +45,5 @@ func JavaProgram(t testing.TB, class string, jars ...string) []string {
 			"-Xlint:all,-path,-classfile", "-Werror", "-cp", classPath, "-sourcepath", sources, "-d", path, sources+"/"+class+".java")
 	})
 	// These make a JVM start sooner, and leave nothing in /tmp when it is killed.
-	return []string{
-		"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx128m",
-		// Spring 4 needs this for class proxies.
-		"--add-opens=java.base/java.lang=ALL-UNNAMED",
-		"-cp", classes + ":" + classPath, class,
-	}
+	return []string{"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx128m", "-cp", classes + ":" + classPath, class}
 }

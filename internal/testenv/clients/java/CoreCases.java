@@ -273,7 +273,7 @@ public final class CoreCases extends Cases {
         sidecar.close();
         equal(listener.calls.subList(5, listener.calls.size()), List.of("standby"));
         sidecar.start();
-        await("a term after the restart", () -> listener.calls.contains("active 4"));
+        await("a call after the restart", () -> listener.calls.size() == 7 && listener.calls.get(6).startsWith("active"));
         sidecar.close();
     }
 

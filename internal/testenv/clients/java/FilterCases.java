@@ -116,6 +116,8 @@ class FilterCases extends Cases {
 
         Future<String> async = elsewhere(() -> get("/async"));
         ENTERED.acquire();
+        // With no other member, requests would wait for the role.
+        ask("join");
         ask("cordon");
         await("the drain", () -> !isActive(sidecar));
         PROCEED.release();
@@ -128,6 +130,7 @@ class FilterCases extends Cases {
         equal(logged("SEVERE", ""), 0L);
 
         ask("uncordon");
+        ask("handover");
         await("the role", () -> isActive(sidecar));
         Future<String> blocked = elsewhere(() -> get("/block"));
         ENTERED.acquire();

@@ -19,27 +19,36 @@ import java.util.concurrent.Flow;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.aopalliance.intercept.MethodInterceptor;
+import org.springframework.aop.Advisor;
 import org.springframework.aop.framework.ProxyFactory;
+import org.springframework.aop.framework.autoproxy.InfrastructureAdvisorAutoProxyCreator;
 import org.springframework.beans.factory.DisposableBean;
+import org.springframework.beans.factory.config.BeanDefinition;
 import org.springframework.context.annotation.AnnotationConfigApplicationContext;
 import org.springframework.context.annotation.Bean;
-import org.springframework.context.annotation.Configuration;
+import org.springframework.context.annotation.Import;
 import org.springframework.context.annotation.Lazy;
+import org.springframework.context.annotation.Role;
 import org.springframework.context.annotation.Scope;
 import org.springframework.core.env.MapPropertySource;
 import org.springframework.scheduling.annotation.Async;
+import org.springframework.scheduling.annotation.AsyncAnnotationBeanPostProcessor;
 import org.springframework.scheduling.annotation.AsyncResult;
-import org.springframework.scheduling.annotation.EnableAsync;
-import org.springframework.scheduling.annotation.EnableScheduling;
 import org.springframework.scheduling.annotation.Scheduled;
+import org.springframework.scheduling.annotation.ScheduledAnnotationBeanPostProcessor;
 import org.springframework.transaction.PlatformTransactionManager;
 import org.springframework.transaction.TransactionDefinition;
 import org.springframework.transaction.TransactionStatus;
-import org.springframework.transaction.annotation.EnableTransactionManagement;
+import org.springframework.transaction.annotation.AnnotationTransactionAttributeSource;
 import org.springframework.transaction.annotation.Transactional;
+import org.springframework.transaction.interceptor.TransactionAttributeSourceAdvisor;
+import org.springframework.transaction.interceptor.TransactionInterceptor;
 import org.springframework.transaction.support.SimpleTransactionStatus;
 
-/** The cases of the annotations. */
+/**
+ * The cases of the annotations. Debian's Spring cannot generate classes, as its cglib is newer than its ASM. So the beans
+ * have interfaces, no class is a Configuration, and Spring's own processors are registered one by one.
+ */
 public final class SpringCases extends Cases {
     private static final String NEVER = "0 0 0 29 2 ?";
     private static final List<String> EVENTS = new CopyOnWriteArrayList<>();
@@ -67,15 +76,24 @@ public final class SpringCases extends Cases {
         EVENTS.clear();
     }
 
-    @Configuration
     @EnableBaton
     static class Baton {}
 
-    @Configuration
-    @EnableTransactionManagement
     static class Transactions {
         @Bean
-        PlatformTransactionManager manager() {
+        static InfrastructureAdvisorAutoProxyCreator creator() {
+            InfrastructureAdvisorAutoProxyCreator creator = new InfrastructureAdvisorAutoProxyCreator();
+            creator.setOrder(0);
+            return creator;
+        }
+
+        @Bean
+        @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
+        Advisor transactions() {
+            return new TransactionAttributeSourceAdvisor(new TransactionInterceptor(manager(), new AnnotationTransactionAttributeSource()));
+        }
+
+        private PlatformTransactionManager manager() {
             return new PlatformTransactionManager() {
                 @Override
                 public TransactionStatus getTransaction(TransactionDefinition definition) {
@@ -96,8 +114,16 @@ public final class SpringCases extends Cases {
         }
     }
 
+    interface Billing {
+        void send(Run run);
+
+        void fail(Hold hold);
+
+        void monday();
+    }
+
     @Lazy
-    public static class Invoices {
+    public static class Invoices implements Billing {
         @BatonScheduled(cron = "${invoices.cron}", zone = "${invoices.zone:GMT+2}", catchUp = "off", overlap = "skip", rerun = true)
         @Transactional
         public void send(Run run) {
@@ -150,7 +176,19 @@ public final class SpringCases extends Cases {
         equal(ask("ended"), "clean");
     }
 
-    public static class Ledger {
+    public interface Ledger {
+        void post();
+
+        long token();
+
+        void throwing(Exception e) throws Exception;
+
+        CompletableFuture<String> later(CompletableFuture<String> result);
+
+        String anywhere();
+    }
+
+    public static class Books implements Ledger {
         @ActiveOnly
         @Transactional
         public void post() {
@@ -158,7 +196,7 @@ public final class SpringCases extends Cases {
         }
 
         @ActiveOnly
-        long token() {
+        public long token() {
             return Hold.current().token();
         }
 
@@ -195,7 +233,6 @@ public final class SpringCases extends Cases {
         void purge();
     }
 
-    @Configuration
     static class Repositories {
         @Bean
         Repository repository() {
@@ -207,7 +244,7 @@ public final class SpringCases extends Cases {
     }
 
     static void activeOnlyMethodsRunUnderAHold() throws Exception {
-        var context = context(Map.of(), Baton.class, Transactions.class, Ledger.class, Files.class, Repositories.class);
+        var context = context(Map.of(), Baton.class, Transactions.class, Books.class, Files.class, Repositories.class);
         Sidecar sidecar = context.getBean(Sidecar.class);
         Ledger ledger = context.getBean(Ledger.class);
         @SuppressWarnings("unchecked")
@@ -241,17 +278,29 @@ public final class SpringCases extends Cases {
         context.close();
     }
 
-    @Configuration
-    @EnableScheduling
-    @EnableAsync
+    @Import({AsyncAnnotationBeanPostProcessor.class, ScheduledAnnotationBeanPostProcessor.class})
     static class Timers {}
 
-    @Configuration
-    @EnableScheduling
-    @EnableAsync(order = 0)
-    static class EarlyTimers {}
+    /** Its Async processor comes before baton's. */
+    @Import(ScheduledAnnotationBeanPostProcessor.class)
+    static class EarlyTimers {
+        @Bean
+        static AsyncAnnotationBeanPostProcessor async() {
+            AsyncAnnotationBeanPostProcessor processor = new AsyncAnnotationBeanPostProcessor();
+            processor.setOrder(0);
+            return processor;
+        }
+    }
 
-    public static class Poller {
+    public interface Polling {
+        void tick();
+
+        void poll();
+
+        Future<Thread> work();
+    }
+
+    public static class Poller implements Polling {
         static final AtomicInteger TICKS = new AtomicInteger();
         static final AtomicInteger POLLS = new AtomicInteger();
 
@@ -279,14 +328,14 @@ public final class SpringCases extends Cases {
             var context = context(Map.of(), timers, Baton.class, Poller.class);
             int before = Poller.POLLS.get();
             await("a poll", () -> Poller.POLLS.get() > before);
-            check(context.getBean(Poller.class).work().get() != Thread.currentThread(), "it was not asynchronous");
+            check(context.getBean(Polling.class).work().get() != Thread.currentThread(), "it was not asynchronous");
             ask("cordon");
             equal(ask("ended"), "clean");
             int polls = Poller.POLLS.get();
             int ticks = Poller.TICKS.get();
             await("more ticks", () -> Poller.TICKS.get() > ticks + 5);
             equal(Poller.POLLS.get(), polls);
-            fails(StandbyException.class, () -> context.getBean(Poller.class).work().get());
+            fails(StandbyException.class, () -> context.getBean(Polling.class).work().get());
             context.close();
             ask("uncordon");
         }
@@ -312,11 +361,12 @@ public final class SpringCases extends Cases {
         public void act() {}
     }
 
-    static final class NotInTheInterface implements Runnable {
+    static class NotInTheInterface implements Runnable {
         @ActiveOnly
         public void act() {}
 
         @Override
+        @Transactional
         public void run() {}
     }
 
@@ -368,12 +418,13 @@ public final class SpringCases extends Cases {
         public void act() {}
     }
 
-    static class FinalBehindAProxy {
+    static class BehindAProxy implements Runnable {
         @BatonScheduled(cron = NEVER)
-        public final void act() {}
+        public void act() {}
 
-        @ActiveOnly
-        public void other() {}
+        @Override
+        @Transactional
+        public void run() {}
     }
 
     static class BadSchedule {
@@ -388,9 +439,11 @@ public final class SpringCases extends Cases {
                 Map.entry(Reactive.class, "reactive"), Map.entry(Parameter.class, "parameters"), Map.entry(Both.class, "every member"),
                 Map.entry(Asynchronous.class, "asynchronous"), Map.entry(Placeholder.class, "${missing}"),
                 Map.entry(Zone.class, "Mars/Olympus"), Map.entry(Twice.class, "two jobs"), Map.entry(Prototype.class, "singleton"),
-                Map.entry(FinalBehindAProxy.class, "final method"));
+                Map.entry(BehindAProxy.class, "interfaces"));
         reasons.forEach((bean, reason) ->
-                fails(IllegalStateException.class, () -> context(Map.of(), Baton.class, bean), bean.getName() + ".act", reason));
+                fails(IllegalStateException.class, () -> context(Map.of(), Baton.class, Transactions.class, bean), bean.getName() + ".act", reason));
+        fails(IllegalStateException.class, () -> context(Map.of(), Baton.class, InfrastructureAdvisorAutoProxyCreator.class, Files.class),
+                "Files.save", "order");
         fails(SidecarException.class, () -> context(Map.of(), Baton.class, BadSchedule.class), "BadSchedule.act");
         fails(IllegalStateException.class, () -> context(Map.of("baton.sidecar", "none"), Baton.class, BadSchedule.class), "BadSchedule.act");
         fails(SidecarException.class, () -> context(Map.of("baton.sidecar", ""), Baton.class), "BATON_SIDECAR");
@@ -409,7 +462,6 @@ public final class SpringCases extends Cases {
         }
     }
 
-    @Configuration
     static class OwnSidecar {
         @Bean
         Sidecar sidecar() {
@@ -432,7 +484,7 @@ public final class SpringCases extends Cases {
 
     static void theAutoConfigurationConnectsOnlyIfBatonIsUsed() throws Exception {
         context(Map.of("baton.sidecar", ""), BatonAutoConfiguration.class).close();
-        fails(SidecarException.class, () -> context(Map.of("baton.sidecar", ""), BatonAutoConfiguration.class, Ledger.class), "BATON_SIDECAR");
+        fails(SidecarException.class, () -> context(Map.of("baton.sidecar", ""), BatonAutoConfiguration.class, Books.class), "BATON_SIDECAR");
         var context = context(Map.of(), BatonAutoConfiguration.class, Reset.class);
         await("the listener", () -> EVENTS.contains("active"));
         context.close();

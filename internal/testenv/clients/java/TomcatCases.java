@@ -8,6 +8,7 @@ import jakarta.servlet.http.HttpServlet;
 import jakarta.servlet.http.HttpServletRequest;
 import jakarta.servlet.http.HttpServletResponse;
 import org.apache.catalina.Context;
+import org.apache.catalina.Wrapper;
 import org.apache.catalina.startup.Tomcat;
 import org.apache.tomcat.util.descriptor.web.FilterDef;
 import org.apache.tomcat.util.descriptor.web.FilterMap;
@@ -47,8 +48,9 @@ public final class TomcatCases extends Cases {
         Context context = tomcat.addContext("", null);
         context.addFilterDef(filter);
         context.addFilterMap(mapping);
-        Tomcat.addServlet(context, "pages", new Pages()).setAsyncSupported(true);
-        context.addServletMappingDecoded("/*", "pages");
+        Wrapper servlet = Tomcat.addServlet(context, "pages", new Pages());
+        servlet.setAsyncSupported(true);
+        servlet.addMapping("/*");
         tomcat.start();
         return () -> {
             tomcat.stop();

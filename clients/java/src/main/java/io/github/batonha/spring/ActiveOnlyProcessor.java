@@ -13,24 +13,25 @@ import org.springframework.aop.framework.Advised;
 import org.springframework.aop.framework.AopInfrastructureBean;
 import org.springframework.aop.framework.AopProxyUtils;
 import org.springframework.aop.framework.ProxyFactory;
+import org.springframework.aop.framework.autoproxy.AbstractAutoProxyCreator;
 import org.springframework.aop.interceptor.AsyncExecutionInterceptor;
 import org.springframework.aop.support.AopUtils;
 import org.springframework.aop.support.StaticMethodMatcherPointcutAdvisor;
 import org.springframework.beans.factory.BeanFactory;
 import org.springframework.beans.factory.BeanFactoryAware;
 import org.springframework.beans.factory.config.BeanPostProcessor;
-import org.springframework.beans.factory.config.ConfigurableBeanFactory;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.core.Ordered;
 
 /** Puts an {@link ActiveOnlyInterceptor} in front of each bean that has {@link ActiveOnly} methods. */
 final class ActiveOnlyProcessor implements BeanPostProcessor, BeanFactoryAware, Ordered {
     private final Map<Class<?>, Set<Method>> methods = new ConcurrentHashMap<>();
-    private ConfigurableBeanFactory beans;
+    private ConfigurableListableBeanFactory beans;
     private Advisor advisor;
 
     @Override
     public void setBeanFactory(BeanFactory factory) {
-        beans = (ConfigurableBeanFactory) factory;
+        beans = (ConfigurableListableBeanFactory) factory;
         advisor = new ActiveOnlyAdvisor(new ActiveOnlyInterceptor(() -> beans.getBean(Sidecar.class)));
     }
 
@@ -60,9 +61,8 @@ final class ActiveOnlyProcessor implements BeanPostProcessor, BeanFactoryAware, 
         if (annotated.isEmpty()) {
             return bean;
         }
-        Object proxy = bean instanceof Advised ? advise((Advised) bean) : wrap(bean, annotated.iterator().next());
         for (Method method : annotated) {
-            Methods.onProxy(ActiveOnly.class, method, proxy);
+            checkOrder(method);
             Methods.checkNotReactive(ActiveOnly.class, method);
             for (Annotation other : method.getAnnotations()) {
                 String word = other.annotationType().getSimpleName();
@@ -71,6 +71,8 @@ final class ActiveOnlyProcessor implements BeanPostProcessor, BeanFactoryAware, 
                 }
             }
         }
+        Object proxy = bean instanceof Advised ? advise((Advised) bean) : wrap(bean, annotated);
+        annotated.forEach(method -> Methods.onProxy(ActiveOnly.class, method, proxy));
         return proxy;
     }
 
@@ -91,16 +93,42 @@ final class ActiveOnlyProcessor implements BeanPostProcessor, BeanFactoryAware, 
         return proxy;
     }
 
-    private Object wrap(Object bean, Method example) {
+    private Object wrap(Object bean, Set<Method> annotated) {
+        Class<?> type = bean.getClass();
         ProxyFactory factory = new ProxyFactory(bean);
-        boolean isFinal = Modifier.isFinal(bean.getClass().getModifiers());
-        if (isFinal && factory.getProxiedInterfaces().length == 0) {
-            throw Methods.refusal(ActiveOnly.class, example, "a proxy cannot extend a final class: remove that modifier");
+        Set<Method> called = new HashSet<>(annotated);
+        called.addAll(Methods.annotated(type, BatonScheduled.class).keySet());
+        boolean interfacesSuffice = called.stream().allMatch(method -> Methods.declaredIn(factory.getProxiedInterfaces(), method, type) != null);
+        boolean isFinal = Modifier.isFinal(type.getModifiers());
+        if (!interfacesSuffice || prefersClassProxies() && !isFinal) {
+            for (Method method : annotated) {
+                Methods.checkOverridable(ActiveOnly.class, method);
+                if (isFinal) {
+                    throw Methods.refusal(ActiveOnly.class, method, "a proxy cannot extend a final class: remove that modifier");
+                }
+            }
+            factory.setProxyTargetClass(true);
         }
-        // A class proxy can still be injected by its class.
-        factory.setProxyTargetClass(!isFinal);
         factory.addAdvisor(advisor);
         return factory.getProxy(beans.getBeanClassLoader());
+    }
+
+    /** Spring Boot does, and its services inject beans by their classes. */
+    private boolean prefersClassProxies() {
+        return creators().values().stream().anyMatch(AbstractAutoProxyCreator::isProxyTargetClass);
+    }
+
+    /** A creator that came later would find the proxy in place of the bean, and could drop its transactions. */
+    private void checkOrder(Method method) {
+        creators().forEach((name, creator) -> {
+            if (creator.getOrder() >= getOrder()) {
+                throw Methods.refusal(ActiveOnly.class, method, "the proxy creator " + name + " comes after baton's: set its order to 0");
+            }
+        });
+    }
+
+    private Map<String, AbstractAutoProxyCreator> creators() {
+        return beans.getBeansOfType(AbstractAutoProxyCreator.class, false, false);
     }
 
     private static final class ActiveOnlyAdvisor extends StaticMethodMatcherPointcutAdvisor {

@@ -48,29 +48,42 @@ final class Methods {
         return found || type.getSuperclass() != null && isPublisher(type.getSuperclass());
     }
 
-    /** Returns the method as the proxy has it, and refuses one that the proxy would not intercept. */
-    static Method onProxy(Class<? extends Annotation> annotation, Method method, Object proxy) {
-        int modifiers = method.getModifiers();
-        if (AopUtils.isJdkDynamicProxy(proxy)) {
-            Class<?> target = AopProxyUtils.ultimateTargetClass(proxy);
-            for (Class<?> face : proxy.getClass().getInterfaces()) {
-                for (Method declared : face.getMethods()) {
-                    if (declared.equals(method) || AopUtils.getMostSpecificMethod(declared, target).equals(method)) {
-                        return declared;
-                    }
+    /** Returns the method as one of the interfaces declares it, or null. */
+    static Method declaredIn(Class<?>[] interfaces, Method method, Class<?> target) {
+        for (Class<?> face : interfaces) {
+            for (Method declared : face.getMethods()) {
+                if (!Modifier.isStatic(declared.getModifiers())
+                        && (declared.equals(method) || AopUtils.getMostSpecificMethod(declared, target).equals(method))) {
+                    return declared;
                 }
             }
-            throw refusal(annotation, method, "the bean's proxy has only its interfaces: declare the method in one of "
-                    + "them, or use a class proxy, on a class that is not final");
         }
-        int barred = modifiers & (Modifier.PRIVATE | Modifier.FINAL | Modifier.STATIC);
+        return null;
+    }
+
+    /** Refuses a method that a class proxy cannot override. */
+    static void checkOverridable(Class<? extends Annotation> annotation, Method method) {
+        int barred = method.getModifiers() & (Modifier.PRIVATE | Modifier.FINAL | Modifier.STATIC);
         if (barred != 0) {
             throw refusal(annotation, method, "a proxy cannot intercept a " + Modifier.toString(barred) + " method: remove that modifier");
         }
+    }
+
+    /** Returns the method as the proxy has it, and refuses one that the proxy would not intercept. */
+    static Method onProxy(Class<? extends Annotation> annotation, Method method, Object proxy) {
+        if (AopUtils.isJdkDynamicProxy(proxy)) {
+            Method declared = declaredIn(proxy.getClass().getInterfaces(), method, AopProxyUtils.ultimateTargetClass(proxy));
+            if (declared == null) {
+                throw refusal(annotation, method, "the bean's proxy has only its interfaces: declare the method in one of "
+                        + "them, or set proxyTargetClass");
+            }
+            return declared;
+        }
+        checkOverridable(annotation, method);
         Class<?> owner = method.getDeclaringClass();
         boolean samePackage = owner.getPackageName().equals(proxy.getClass().getPackageName())
                 && owner.getClassLoader() == proxy.getClass().getClassLoader();
-        if (!Modifier.isPublic(modifiers) && !Modifier.isProtected(modifiers) && !samePackage) {
+        if ((method.getModifiers() & (Modifier.PUBLIC | Modifier.PROTECTED)) == 0 && !samePackage) {
             throw refusal(annotation, method, "the bean's proxy is in another package: make the method public");
         }
         return method;
