@@ -37,7 +37,7 @@ func (p *primary) steer(ctx context.Context, senders server.Senders) (waiting bo
 	case wanted == none && senders.Synchronous == server.Nobody && p.expectsStandby():
 		return true, nil
 	case wanted == p.chosen && inForce && (p.state.Sync == wanted || p.weakened != nil):
-		return false, nil
+		return false, nil //nolint:nilerr // A weakened setting is a state, and no failure.
 	}
 	// A standby goes quiet too when the primary is what has failed, and it is then the one to promote.
 	if p.state.Sync != none {
@@ -59,7 +59,7 @@ func (p *primary) steer(ctx context.Context, senders server.Senders) (waiting bo
 		return false, errors.Join(err, p.waitFor(context.WithoutCancel(ctx), none))
 	}
 	if p.weakened != nil {
-		return false, nil
+		return false, nil //nolint:nilerr // The store must then name no standby.
 	}
 	return false, p.name(ctx, wanted)
 }
@@ -106,7 +106,7 @@ func (p *primary) synchronize(ctx context.Context, standby cluster.Server, alone
 	pid, result := probe.Commit(ctx)
 	defer func() {
 		cancel()
-		<-result
+		<-result //nolint:errcheck // It has just been cancelled.
 		probe.Close()
 	}()
 	// again begins another commit if the last has ended.

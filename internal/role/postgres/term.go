@@ -253,7 +253,7 @@ func (r *Role) Demote(ctx context.Context, term *baton.Term) error {
 	}
 	p := r.term.primary
 	if p.stop(); r.server.Running() || term.Check() != nil || !r.server.Mark().WasPrimary {
-		return nil
+		return nil //nolint:nilerr // A term that is over can store nothing.
 	}
 	control, err := r.server.Control(ctx)
 	if err == nil && control.ShutDown {

@@ -79,7 +79,7 @@ func Read(ctx context.Context, space baton.Space) (stored Stored, err error) {
 
 // Write stores a state. The space must be a term's.
 func Write(ctx context.Context, space baton.Space, state *State) error {
-	return put(ctx, space, statePrefix+state.Version.String(), state)
+	return put(ctx, space, statePrefix+state.String(), state)
 }
 
 // Prune deletes what later states have outdated. It leaves the last but one, for a reader that has just listed the keys.

@@ -72,7 +72,7 @@ func (s *Server) LastFailure() (last string) {
 // RotateLog bounds the log. The server keeps its file open, so that is copied and then emptied.
 func (s *Server) RotateLog() error {
 	if info, err := os.Stat(s.LogFile()); err != nil || info.Size() < maxLog {
-		return nil //nolint:nilerr // There is no log yet.
+		return nil // There is no log yet.
 	}
 	current, err := os.OpenFile(s.LogFile(), os.O_RDWR, 0)
 	if err != nil {

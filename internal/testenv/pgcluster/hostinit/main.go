@@ -83,7 +83,7 @@ func reap() bool {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
 		if pid <= 0 {
-			return err != syscall.ECHILD //nolint:errorlint // A system call's error is not wrapped.
+			return err != syscall.ECHILD
 		}
 		fmt.Println("exited", pid, status.ExitStatus())
 	}
