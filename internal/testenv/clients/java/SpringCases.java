@@ -10,6 +10,8 @@ import io.github.batonha.spring.BatonScheduled;
 import io.github.batonha.spring.BatonSpring;
 import io.github.batonha.spring.EnableBaton;
 import java.io.IOException;
+import java.lang.annotation.Retention;
+import java.lang.annotation.RetentionPolicy;
 import java.util.List;
 import java.util.Map;
 import java.util.TimeZone;
@@ -377,6 +379,16 @@ public final class SpringCases extends Cases {
         }
     }
 
+    /** The client goes by the name, as javax and jakarta each have one. */
+    @Retention(RetentionPolicy.RUNTIME)
+    @interface PostConstruct {}
+
+    static class Initializer {
+        @ActiveOnly
+        @PostConstruct
+        public void act() {}
+    }
+
     static class Parameter {
         @BatonScheduled(cron = NEVER)
         public void act(String text) {}
@@ -439,7 +451,7 @@ public final class SpringCases extends Cases {
                 Map.entry(Reactive.class, "reactive"), Map.entry(Parameter.class, "parameters"), Map.entry(Both.class, "every member"),
                 Map.entry(Asynchronous.class, "asynchronous"), Map.entry(Placeholder.class, "${missing}"),
                 Map.entry(Zone.class, "Mars/Olympus"), Map.entry(Twice.class, "two jobs"), Map.entry(Prototype.class, "singleton"),
-                Map.entry(BehindAProxy.class, "interfaces"));
+                Map.entry(Initializer.class, "RoleListener"), Map.entry(BehindAProxy.class, "interfaces"));
         reasons.forEach((bean, reason) ->
                 fails(IllegalStateException.class, () -> context(Map.of(), Baton.class, Transactions.class, bean), bean.getName() + ".act", reason));
         fails(IllegalStateException.class, () -> context(Map.of(), Baton.class, InfrastructureAdvisorAutoProxyCreator.class, Files.class),
