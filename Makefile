@@ -2,7 +2,7 @@
 TEST_PACKAGES := git gcc libc6-dev zookeeper nginx haproxy postgresql mariadb-server redis-server redis-sentinel libpostgresql-jdbc-java default-jdk-headless libcurator-recipes-java libcurator-discovery-java
 # What the clients' packages are built with, and then what their tests and the example run on.
 DIST_PACKAGES := default-jdk-headless libspring-context-java libspring-aop-java libservlet-api-java libjakarta-servlet-api-java python3 python3-setuptools python3-wheel
-CLIENT_PACKAGES := $(TEST_PACKAGES) $(DIST_PACKAGES) python3-venv libspring-expression-java libspring-transaction-java libspring-web-servlet-java libspring-jdbc-java libhikaricp-java libjetty9-java libtomcat10-embed-java libslf4j-java curl
+CLIENT_PACKAGES := $(TEST_PACKAGES) $(DIST_PACKAGES) python3-venv mypy libjakarta-annotation-api-java libspring-expression-java libspring-transaction-java libspring-web-servlet-java libspring-jdbc-java libhikaricp-java libjetty9-java libtomcat10-embed-java libslf4j-java curl
 BROWSER_PACKAGES := $(TEST_PACKAGES) chromium
 INTEROP_PACKAGES := $(BROWSER_PACKAGES) krb5-kdc krb5-admin-server krb5-user libfaketime
 BENCH_PACKAGES := $(CLIENT_PACKAGES) python3-kazoo etcd-server iproute2 keepalived patroni
@@ -77,9 +77,9 @@ soak:
 lint:
 	go vet -tags bench,browser,clients,failover,interop,soak ./...
 	go run $(LINTER) run
-	@scripts/need-packages $(CLIENT_PACKAGES) flake8 mypy shellcheck prometheus
+	@scripts/need-packages $(CLIENT_PACKAGES) flake8 shellcheck prometheus
 	/usr/bin/flake8 --max-line-length 100 bench/peers clients/python internal/testenv/clients/python
-	/usr/bin/mypy --strict --cache-dir /dev/null clients/python/baton_ha
+	/usr/bin/mypy --strict --cache-dir /dev/null clients/python/baton_ha internal/testenv/clients/python
 	/usr/bin/mypy --strict --ignore-missing-imports --cache-dir /dev/null bench/peers
 	javac -Xlint:all,-classfile,-path -Werror -cp '/usr/share/java/curator-recipes.jar:/usr/share/java/curator-framework.jar:/usr/share/java/curator-client.jar:/usr/share/java/curator-x-discovery.jar' -d bin/classes bench/peers/*.java internal/testenv/curator/*.java
 	javac -Xlint:all -Werror -d bin/classes examples/billing/*.java

@@ -289,6 +289,12 @@ func TestInAGroupWithJobsAMemberNeedsItsService(t *testing.T) {
 	testenv.Must(t, service.Close())
 	a.AwaitLog("the service has disconnected")
 	a.await("/active", 200)
+
+	// Such a service too hands over when it says goodbye.
+	service = a.connect(`{"jobs": []}`)
+	a.call(204, "DELETE", "/connections/"+service.id, "")
+	service.next("closed")
+	b.await("/active", 200)
 }
 
 func TestASupervisedCommandMustConnectInAGroupWithJobs(t *testing.T) {

@@ -164,8 +164,8 @@ func (s *service) leave(w http.ResponseWriter, r *http.Request) {
 		}
 		c.leaving = true
 		var ending *baton.Term
-		// This comes before the fault, which would make the end unclean.
-		if term := s.member.Term(); term != nil && s.missing() != "" {
+		// This comes before the fault, which would make the end unclean. A command with no jobs ends its term by exiting.
+		if term := s.member.Term(); term != nil && !s.connected() && (!s.Supervised || s.missing() != "") {
 			ending = term
 			term.Resign(errLeft)
 		}
