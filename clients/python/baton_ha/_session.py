@@ -17,7 +17,7 @@ class Session:
         self._listeners = listeners
         self._streams: list[RoleStream | JobStream] = []
         self.closed = threading.Event()
-        self._closing = threading.Event()
+        self.closing = threading.Event()
         if isinstance(backend, Remote):
             # The jobs come last, because their connection may make the member active.
             if listeners.all():
@@ -47,11 +47,8 @@ class Session:
         for stream in self._streams:
             stream.start()
 
-    def begin_closing(self) -> None:
-        self._closing.set()
-
     def _close(self) -> None:
-        self._closing.wait()
+        self.closing.wait()
         try:
             for stream in reversed(self._streams):
                 stream.close()

@@ -182,6 +182,8 @@ class Sidecar:
 
     def _start(self) -> None:
         with self._starting:
+            if self._session and self._session.closing.is_set():
+                self._session.closed.wait()
             if not self._started():
                 self._session = Session(self._backend, self._listeners, dict(self._jobs))
                 atexit.unregister(self._close)
@@ -203,12 +205,12 @@ class Sidecar:
     def _close(self) -> None:
         if self._listeners.inside() or enclosing_hold(self._backend):
             if self._session:
-                self._session.begin_closing()
+                self._session.closing.set()
             return
         with self._starting:  # A start() may be under way.
             session = self._session
         if session:
-            session.begin_closing()
+            session.closing.set()
             session.closed.wait()
 
     def serve(self) -> None:

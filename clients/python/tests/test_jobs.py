@@ -84,6 +84,15 @@ class Jobs(Case):
         self.assertEqual(self.outcome("once"), "succeeded")
         self.assertTrue(self.ended_clean(member))
 
+    def test_a_start_during_a_close_is_not_lost(self):
+        sidecar, tokens = self.member().client(), []
+        sidecar.on_active(lambda token: tokens.append(token))
+        sidecar.on_standby(lambda: time.sleep(0.2))
+        sidecar.start()
+        wait("the role", sidecar.active_only(lambda: sidecar.close() or True))
+        sidecar.start()
+        wait("the next term", lambda: len(set(tokens)) == 2)
+
     def test_close_does_not_wait_for_ever_for_a_job_that_never_checks(self):
         sidecar = self.member("--stop-timeout", "1s").client()
         began, release = threading.Event(), threading.Event()

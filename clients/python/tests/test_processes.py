@@ -96,20 +96,23 @@ class Processes(Case):
     def test_a_childs_exit_leaves_the_parents_run_alone(self):
         member = self.member()
         service = self.program(member, """
+            import multiprocessing, threading
+            done = threading.Event()
             @sidecar.scheduled("* * * * * ?")
             def job(run):
-                import multiprocessing
                 child = multiprocessing.get_context("fork").Process(target=sidecar.close)
                 child.start()
                 child.join()
                 run.hold.checkpoints.set("key", "value")
                 print(child.exitcode, run.hold.draining)
-                sidecar.close()
+                done.set()
+                while not run.hold.draining:
+                    time.sleep(0.01)
             sidecar.start()
             if os.fork() == 0:
                 sys.exit()
             os.wait()
-            sidecar.serve()
+            done.wait()
         """)
         self.assert_exits(service, "0 False\n")
         self.assertEqual(self.outcome("job"), "succeeded")
