@@ -190,7 +190,7 @@ class Sidecar:
                 atexit.register(self._close)
 
     def close(self) -> None:
-        """Hands over, if no other process of the service is connected, and waits for the runs.
+        """Disconnects cleanly, and waits for the runs. The member may hand over.
 
         From a job, a listener or a hold, which it would wait for, it returns at once.
         """
