@@ -40,8 +40,7 @@ func TestTraffic(t *testing.T) {
 		clients.Wait()
 		takeover := site.Status().Active.Since
 		nginx, haproxy = append(nginx, byNginx.Sub(takeover)), append(haproxy, byHAProxy.Sub(takeover))
-		site.StartService(victim, sendTime)
-		site.StartSidecar(victim)
+		site.StartHost(victim, sendTime)
 	}
 	judge("a POST through Nginx within "+ms(slack)+" of the takeover", nginx.worst() <= slack, "%v", nginx)
 	judge("a POST through HAProxy within "+ms(slack)+" of the takeover", haproxy.worst() <= slack, "%v", haproxy)

@@ -91,7 +91,7 @@ func TestTheDocumentedCallersGetAHold(t *testing.T) {
 	for _, args := range [][]string{{"127.0.0.1:" + port + "/hold"}, {"localhost:" + port + "/hold?wait=30s"}, {"--http1.0", a.url + "/hold"}} {
 		awaitOutput(t, testenv.Start(t, exec.Command("curl", append([]string{"-sN", "--noproxy", "*"}, args...)...)), `"state":"active"`)
 	}
-	// As examples/billing/Hold.java asks.
+	// As a client with only a socket asks.
 	status := make([]byte, len("HTTP/1.0 200"))
 	_, err := io.ReadFull(send(t, a.url, "GET /hold?wait=30s HTTP/1.0\r\n\r\n"), status)
 	testenv.Must(t, err)

@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -65,11 +64,6 @@ func (l *load) awaitMore(t *testing.T) {
 
 func TestTheBillingExampleBehindNginxAndHAProxy(t *testing.T) {
 	site := billing.Start(t, onZooKeeper(t, 2*sturdy).Cluster, 100*time.Millisecond)
-	count := func(where string) int64 {
-		n, err := strconv.ParseInt(site.Database.Query("SELECT count(*) FROM invoices WHERE "+where), 10, 64)
-		testenv.Must(t, err)
-		return n
-	}
 
 	// A standby that hangs costs nothing, during a switch either.
 	site.MustOperate("handover", "--to=app3")
@@ -93,22 +87,62 @@ func TestTheBillingExampleBehindNginxAndHAProxy(t *testing.T) {
 	site.Members["app1"].ExitCode()
 	planned.awaitMore(t)
 	planned.stop()
-	assertEqual(t, "the number of rows", count("true"), planned.created.Load())
-	assertEqual(t, "the jobs that a handover cut short", count("tries > 1"), 0)
+	assertEqual(t, "the number of rows", site.Count("true"), planned.created.Load())
+	assertEqual(t, "the jobs that a handover cut short", site.Count("tries > 1"), 0)
 
 	// A host whose job never ends crashes with a row in flight.
 	site.Services["app1"].Kill()
-	site.StartService("app1", time.Hour)
-	site.StartSidecar("app1")
+	site.StartHost("app1", time.Hour)
 	site.MustOperate("handover", "--to=app1")
-	testenv.Wait(t, "a row in flight", func() bool { return count("state = 'sending'") == 1 })
+	testenv.Wait(t, "a row in flight", func() bool { return site.Count("state = 'sending'") == 1 })
 	row := site.Database.Query("SELECT id FROM invoices WHERE state = 'sending'")
 	crash := startLoad(t, site, "crash", true)
 	crash.awaitMore(t)
 	site.Crash("app1")
-	testenv.Wait(t, "the row to be sent by the successor", func() bool { return count("state = 'sent' AND tries = 2 AND id = "+row) == 1 })
+	testenv.Wait(t, "the row to be sent by the successor", func() bool { return site.Count("state = 'sent' AND tries = 2 AND id = "+row) == 1 })
 	crash.awaitMore(t)
 	crash.stop()
 	assertEqual(t, "the doubled rows", site.Database.Query("SELECT customer FROM invoices GROUP BY 1 HAVING count(*) > 1"), "")
 	t.Logf("%d planned POSTs; around the crash, %d succeeded and %d requests failed", planned.created.Load(), crash.created.Load(), crash.failed.Load())
+}
+
+func TestTheBillingExampleRefusesTheLateWritesOfAFrozenService(t *testing.T) {
+	site := billing.Start(t, onFiles(t, sturdy), 0)
+	db := site.Database
+	mark := func() string { return db.Query("SELECT token FROM baton_fence") }
+	old := mark()
+
+	// While stall has a row, app1's term cannot add an invoice or mark one as sent. That stops
+	// a request and a run where no check of the hold can help: after it, and before the commit.
+	db.Query(`CREATE TABLE stall AS SELECT 1 AS stalled;
+		CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			IF (SELECT token FROM baton_fence) = ` + old + ` THEN
+				WHILE EXISTS (SELECT FROM stall) LOOP PERFORM pg_sleep(0.02); END LOOP;
+			END IF;
+			RETURN NULL;
+		END $$;
+		CREATE TRIGGER stall BEFORE INSERT ON invoices EXECUTE FUNCTION stall();
+		CREATE TRIGGER stall_sent AFTER UPDATE ON invoices FOR EACH ROW WHEN (NEW.state = 'sent') EXECUTE FUNCTION stall();
+		SET session_replication_role = replica;
+		INSERT INTO invoices (customer, token) VALUES ('in flight', 0)`)
+	answer := make(chan int, 1)
+	go func() {
+		status, _ := testenv.Fetch("POST", site.Nginx, "late")
+		answer <- status
+	}()
+	testenv.Wait(t, "both writes to stall", func() bool {
+		return db.Query("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "2"
+	})
+
+	site.Services["app1"].Signal(syscall.SIGSTOP)
+	testenv.Wait(t, "a successor to raise the mark", func() bool { return mark() != old })
+	db.Query("DELETE FROM stall")
+	site.Services["app1"].Signal(syscall.SIGCONT)
+
+	// The refusal is a 503, so Nginx takes the request to the successor.
+	assertEqual(t, "the status of the late POST", testenv.Receive(t, "the answer", answer), http.StatusCreated)
+	testenv.Wait(t, "both invoices to be sent", func() bool { return site.Count("state <> 'sent'") == 0 })
+	assertEqual(t, "each invoice, whether the frozen term took it, and its tries",
+		db.Query("SELECT customer, token = "+old+", tries FROM invoices ORDER BY id"), "in flight|f|2\nlate|f|1")
+	site.Services["app1"].AwaitLog("the fence refused token " + old)
 }

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -20,8 +21,6 @@ import (
 	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/internal/testenv/cluster"
 )
-
-const driver = "/usr/share/java/postgresql.jar"
 
 // IDs are those of the three hosts.
 var IDs = []string{"app1", "app2", "app3"}
@@ -34,51 +33,55 @@ type Site struct {
 	Nginx, HAProxy string
 	Services       map[string]*testenv.Process
 
-	t                 testing.TB
-	haproxy           *testenv.Process
-	classes           string
-	services, sidecar map[string]string
+	t       testing.TB
+	haproxy *testenv.Process
+	jar     string
+	// These are each host's addresses: its service's, and its sidecar's --http and --sidecar.
+	services, http, sidecar map[string]string
 }
 
 // Start returns a site whose active host is app1. Each invoice takes sendTime to send.
 func Start(t testing.TB, c *cluster.Cluster, sendTime time.Duration) *Site {
 	t.Helper()
 	s := &Site{
-		Cluster: c, Database: testenv.StartPostgres(t), t: t, classes: t.TempDir(),
-		Services: make(map[string]*testenv.Process), services: make(map[string]string), sidecar: make(map[string]string),
+		Cluster: c, Database: testenv.StartPostgres(t), t: t, jar: filepath.Join(t.TempDir(), "billing.jar"),
+		Services: make(map[string]*testenv.Process),
+		services: make(map[string]string), http: make(map[string]string), sidecar: make(map[string]string),
 	}
 	s.Database.Query(testenv.ReadSource(t, "examples/billing/schema.sql"))
-	c.Env = append(c.Env, s.Database.Env()...)
-	sources, _ := filepath.Glob(testenv.Source("examples/billing/*.java"))
-	if out, err := exec.Command("javac", append([]string{"-d", s.classes}, sources...)...).CombinedOutput(); err != nil {
-		t.Fatalf("javac: %v\n%s", err, out)
+	build := exec.CommandContext(testenv.Context(t), testenv.Source("examples/billing/build"), filepath.Dir(s.jar))
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("build: %v\n%s", err, out)
 	}
 	for _, id := range IDs {
-		s.services[id], s.sidecar[id] = testenv.FreeAddress(t), testenv.FreeAddress(t)
-		s.StartService(id, sendTime)
-	}
-	for _, id := range IDs {
-		s.StartSidecar(id)
+		s.services[id], s.http[id], s.sidecar[id] = testenv.FreeAddress(t), testenv.FreeAddress(t), testenv.FreeAddress(t)
+		s.StartHost(id, sendTime)
 	}
 	s.Nginx, s.HAProxy = s.startNginx(), s.startHAProxy()
 	return s
 }
 
-// StartService starts a host's Java service.
-func (s *Site) StartService(id string, sendTime time.Duration) {
-	cmd := exec.Command("java", "-Xmx64m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", s.classes+":"+driver,
-		"-Dport="+testenv.Port(s.services[id]), "-Dsidecar="+testenv.Port(s.sidecar[id]), fmt.Sprint("-DsendMillis=", sendTime.Milliseconds()), "Billing")
-	cmd.Env = append(os.Environ(), "DATABASE_URL=jdbc:postgresql://"+s.Database.Address+"/postgres?user=baton")
-	s.Services[id] = testenv.Start(s.t, cmd)
-}
-
-// StartSidecar starts a host's sidecar, and waits until it is ready.
-func (s *Site) StartSidecar(id string) {
+// StartHost starts a host's sidecar and service, and waits until both are ready.
+func (s *Site) StartHost(id string, sendTime time.Duration) {
 	s.t.Helper()
 	config := s.write("baton.yaml", "examples/billing/baton.yaml",
-		"zk://zk1,zk2,zk3/prod", s.Store, "0.0.0.0:8008", s.sidecar[id], "127.0.0.1:8080", s.services[id])
-	s.Launch(id, s.MemberCommand(id, nil, "--config", config, "--health-interval=200ms"))
-	testenv.AwaitStatus(s.t, "http://"+s.sidecar[id]+"/ready", http.StatusOK)
+		"zk://zk1,zk2,zk3/prod", s.Store, "0.0.0.0:8008", s.http[id], "127.0.0.1:8009", s.sidecar[id])
+	s.Launch(id, s.MemberCommand(id, nil, "--config", config))
+
+	cmd := cluster.Command("java", "-Xmx64m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData",
+		"-Dport="+testenv.Port(s.services[id]), fmt.Sprint("-DsendMillis=", sendTime.Milliseconds()), "-jar", s.jar)
+	cmd.Env = append(cmd.Env, "BATON_SIDECAR="+s.sidecar[id], "DATABASE_URL=jdbc:postgresql://"+s.Database.Address+"/postgres?user=baton")
+	s.Services[id] = testenv.Start(s.t, cmd)
+	s.Services[id].AwaitLog("Started @")
+	testenv.AwaitStatus(s.t, "http://"+s.http[id]+"/ready", http.StatusOK)
+}
+
+// Count returns the number of invoices that meet a condition.
+func (s *Site) Count(where string) int64 {
+	s.t.Helper()
+	n, err := strconv.ParseInt(s.Database.Query("SELECT count(*) FROM invoices WHERE "+where), 10, 64)
+	testenv.Must(s.t, err)
+	return n
 }
 
 // write copies a file of the repository, with each of the given texts replaced.
@@ -107,7 +110,7 @@ func (s *Site) startNginx() string {
 	address := testenv.FreeAddress(s.t)
 	replacements := append(s.hosts(), "listen 80;", "listen "+address+";")
 	for _, id := range IDs {
-		replacements = append(replacements, id+":8008", s.sidecar[id])
+		replacements = append(replacements, id+":8008", s.http[id])
 	}
 	site := s.write("site.conf", "packaging/nginx.conf", replacements...)
 	folder, temporary := filepath.Dir(site), ""
@@ -124,7 +127,7 @@ func (s *Site) startHAProxy() string {
 	address := testenv.FreeAddress(s.t)
 	var checks []string
 	for _, id := range IDs {
-		checks = append(checks, id+":8080 check port 8008", id+":8080 check port "+testenv.Port(s.sidecar[id]))
+		checks = append(checks, id+":8080 check port 8008", id+":8080 check port "+testenv.Port(s.http[id]))
 	}
 	config := s.write("haproxy.cfg", "packaging/haproxy.cfg", append(append(checks, s.hosts()...), "bind :80", "bind "+address)...)
 	s.haproxy = testenv.Start(s.t, exec.Command("/usr/sbin/haproxy", "-db", "-n", "500", "-f", config))
