@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"sync"
@@ -145,4 +146,33 @@ func TestTheBillingExampleRefusesTheLateWritesOfAFrozenService(t *testing.T) {
 	assertEqual(t, "each invoice, whether the frozen term took it, and its tries",
 		db.Query("SELECT customer, token = "+old+", tries FROM invoices ORDER BY id"), "in flight|f|2\nlate|f|1")
 	site.Services["app1"].AwaitLog("the fence refused token " + old)
+}
+
+// These are the steps of docs/guides/from-shedlock.md.
+func TestTheBillingExampleWaitsOutAnOldVersionUnderAPause(t *testing.T) {
+	site := billing.New(t, onFiles(t, sturdy))
+	site.Database.Query("INSERT INTO invoices (customer, token) VALUES ('waiting', 0)")
+	site.StartSidecar("app1")
+	site.MustOperate("pause")
+	site.StartService("app1", 0)
+	started := time.Now()
+	testenv.Wait(t, "two of the job's times to pass", func() bool { return time.Since(started) > 2*time.Second })
+	assertContains(t, site.MustOperate("status"), "Active: none")
+	assertEqual(t, "the invoices touched during the pause", site.Count("tries > 0"), 0)
+
+	resumed := time.Now()
+	site.MustOperate("resume")
+	testenv.Wait(t, "the invoice to be sent", func() bool { return site.Count("state = 'sent'") == 1 })
+	var runs []struct {
+		Scheduled time.Time `json:"scheduled"`
+	}
+	testenv.Must(t, json.Unmarshal([]byte(site.Baton("cron", "history", "--group=billing", "--json").Stdout()), &runs))
+	if len(runs) == 0 {
+		t.Fatal("the history lists no run")
+	}
+	for _, run := range runs {
+		if run.Scheduled.Before(resumed) {
+			t.Errorf("the history has %v, which was the old version's to run until %v", run.Scheduled, resumed)
+		}
+	}
 }

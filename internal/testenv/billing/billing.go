@@ -40,8 +40,8 @@ type Site struct {
 	services, http, sidecar map[string]string
 }
 
-// Start returns a site whose active host is app1. Each invoice takes sendTime to send.
-func Start(t testing.TB, c *cluster.Cluster, sendTime time.Duration) *Site {
+// New returns a site where only the database runs.
+func New(t testing.TB, c *cluster.Cluster) *Site {
 	t.Helper()
 	s := &Site{
 		Cluster: c, Database: testenv.StartPostgres(t), t: t, jar: filepath.Join(t.TempDir(), "billing.jar"),
@@ -55,6 +55,15 @@ func Start(t testing.TB, c *cluster.Cluster, sendTime time.Duration) *Site {
 	}
 	for _, id := range IDs {
 		s.services[id], s.http[id], s.sidecar[id] = testenv.FreeAddress(t), testenv.FreeAddress(t), testenv.FreeAddress(t)
+	}
+	return s
+}
+
+// Start returns a site whose active host is app1. Each invoice takes sendTime to send.
+func Start(t testing.TB, c *cluster.Cluster, sendTime time.Duration) *Site {
+	t.Helper()
+	s := New(t, c)
+	for _, id := range IDs {
 		s.StartHost(id, sendTime)
 	}
 	s.Nginx, s.HAProxy = s.startNginx(), s.startHAProxy()
@@ -64,10 +73,21 @@ func Start(t testing.TB, c *cluster.Cluster, sendTime time.Duration) *Site {
 // StartHost starts a host's sidecar and service, and waits until both are ready.
 func (s *Site) StartHost(id string, sendTime time.Duration) {
 	s.t.Helper()
+	s.StartSidecar(id)
+	s.StartService(id, sendTime)
+}
+
+// StartSidecar starts a host's sidecar, and waits until it has joined.
+func (s *Site) StartSidecar(id string) {
+	s.t.Helper()
 	config := s.write("baton.yaml", "examples/billing/baton.yaml",
 		"zk://zk1,zk2,zk3/prod", s.Store, "0.0.0.0:8008", s.http[id], "127.0.0.1:8009", s.sidecar[id])
-	s.Launch(id, s.MemberCommand(id, nil, "--config", config))
+	s.Launch(id, s.MemberCommand(id, nil, "--config", config)).AwaitLog("joined")
+}
 
+// StartService starts a host's service, and waits until its sidecar is ready.
+func (s *Site) StartService(id string, sendTime time.Duration) {
+	s.t.Helper()
 	cmd := cluster.Command("java", "-Xmx64m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData",
 		"-Dport="+testenv.Port(s.services[id]), fmt.Sprint("-DsendMillis=", sendTime.Milliseconds()), "-jar", s.jar)
 	cmd.Env = append(cmd.Env, "BATON_SIDECAR="+s.sidecar[id], "DATABASE_URL=jdbc:postgresql://"+s.Database.Address+"/postgres?user=baton")
