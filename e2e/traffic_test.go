@@ -64,7 +64,8 @@ func (l *load) awaitMore(t *testing.T) {
 }
 
 func TestTheBillingExampleBehindNginxAndHAProxy(t *testing.T) {
-	site := billing.Start(t, onZooKeeper(t, 2*sturdy).Cluster, 100*time.Millisecond)
+	const sendTime = 100 * time.Millisecond
+	site := billing.Start(t, onZooKeeper(t, 2*sturdy).Cluster, sendTime)
 
 	// A standby that hangs costs nothing, during a switch either.
 	site.MustOperate("handover", "--to=app3")
@@ -80,6 +81,11 @@ func TestTheBillingExampleBehindNginxAndHAProxy(t *testing.T) {
 		planned.awaitMore(t)
 		site.MustOperate("handover", "--to", to)
 	}
+	// The active service is stopped, as in a deployment.
+	site.Services["app1"].Signal(syscall.SIGTERM)
+	site.Services["app1"].ExitCode()
+	site.StartService("app1", sendTime)
+	site.MustOperate("handover", "--to=app1")
 	// Straight back, and then a restart of the active sidecar.
 	site.MustOperate("handover", "--to=app3")
 	site.MustOperate("handover", "--to=app1")
@@ -157,7 +163,9 @@ func TestTheBillingExampleWaitsOutAnOldVersionUnderAPause(t *testing.T) {
 	site.StartService("app1", 0)
 	started := time.Now()
 	testenv.Wait(t, "two of the job's times to pass", func() bool { return time.Since(started) > 2*time.Second })
-	assertContains(t, site.MustOperate("status"), "Active: none")
+	if active := site.Status().Active; active != nil {
+		t.Errorf("%s is active during the pause", active.ID)
+	}
 	assertEqual(t, "the invoices touched during the pause", site.Count("tries > 0"), 0)
 
 	resumed := time.Now()

@@ -41,11 +41,21 @@ public class Billing {
         spring.setServletContext(web.getServletContext());
         spring.register(Billing.class);
         spring.refresh();
-        // On TERM, this hands the role over before the process ends.
-        spring.registerShutdownHook();
+        Runtime.getRuntime().addShutdownHook(new Thread(() -> shutDown(spring)));
 
         web.addFilter(new FilterHolder(new ActiveFilter(spring.getBean(Sidecar.class))), "/*", EnumSet.of(DispatcherType.REQUEST));
         web.addServlet(new ServletHolder(new DispatcherServlet(spring)), "/");
         jetty.start();
+    }
+
+    private static void shutDown(AnnotationConfigWebApplicationContext spring) {
+        // This hands the role over.
+        spring.close();
+        try {
+            // Until the load balancer's checks have noticed, requests must get the filter's 503, and not a reset.
+            Thread.sleep(1000);
+        } catch (InterruptedException e) {
+            Thread.currentThread().interrupt();
+        }
     }
 }
