@@ -114,7 +114,7 @@ func TestTheBillingExampleBehindNginxAndHAProxy(t *testing.T) {
 }
 
 func TestTheBillingExampleRefusesTheLateWritesOfAFrozenService(t *testing.T) {
-	site := billing.Start(t, onFiles(t, sturdy), 0)
+	site := billing.Start(t, onFiles(t, 2*sturdy), 0)
 	db := site.Database
 	mark := func() string { return db.Query("SELECT token FROM baton_fence") }
 	old := mark()
