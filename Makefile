@@ -82,8 +82,8 @@ lint:
 	/usr/bin/mypy --strict --cache-dir /dev/null clients/python/baton_ha internal/testenv/clients/python
 	/usr/bin/mypy --strict --ignore-missing-imports --cache-dir /dev/null bench/peers
 	javac -Xlint:all,-classfile,-path -Werror -cp '/usr/share/java/curator-recipes.jar:/usr/share/java/curator-framework.jar:/usr/share/java/curator-client.jar:/usr/share/java/curator-x-discovery.jar' -d bin/classes bench/peers/*.java internal/testenv/curator/*.java
-	javac -Xlint:all -Werror -d bin/classes examples/billing/*.java
-	shellcheck .ci/run scripts/* packaging/postinst packaging/prepare-user
+	examples/billing/build bin/billing -Xlint:all,-classfile,-path,-processing -Werror
+	shellcheck .ci/run scripts/* examples/billing/build examples/billing/demo packaging/postinst packaging/prepare-user
 	promtool check rules packaging/alerts.yml
 	promtool test rules packaging/testdata/alerts_test.yml
 	@command -v npm >/dev/null || scripts/need-packages npm
