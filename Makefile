@@ -2,7 +2,7 @@
 TEST_PACKAGES := git gcc libc6-dev zookeeper nginx haproxy postgresql mariadb-server redis-server redis-sentinel libpostgresql-jdbc-java default-jdk-headless libcurator-recipes-java libcurator-discovery-java
 # What the clients' packages are built with, and then what their tests and the example run on.
 DIST_PACKAGES := default-jdk-headless libspring-context-java libspring-aop-java libservlet-api-java libjakarta-servlet-api-java python3 python3-setuptools python3-wheel
-CLIENT_PACKAGES := $(TEST_PACKAGES) $(DIST_PACKAGES) python3-venv mypy libjakarta-annotation-api-java libspring-expression-java libspring-transaction-java libspring-web-servlet-java libspring-jdbc-java libhikaricp-java libjetty9-java libtomcat10-embed-java libslf4j-java curl
+CLIENT_PACKAGES := $(TEST_PACKAGES) $(DIST_PACKAGES) python3-venv mypy libasm-java libjarjar-java libjakarta-annotation-api-java libspring-expression-java libspring-transaction-java libspring-web-servlet-java libspring-jdbc-java libhikaricp-java libjetty9-java libtomcat10-embed-java libslf4j-java curl
 BROWSER_PACKAGES := $(TEST_PACKAGES) chromium
 INTEROP_PACKAGES := $(BROWSER_PACKAGES) krb5-kdc krb5-admin-server krb5-user libfaketime
 BENCH_PACKAGES := $(CLIENT_PACKAGES) python3-kazoo etcd-server iproute2 keepalived patroni

@@ -145,6 +145,10 @@ func TestClientJavaSpring(t *testing.T) {
 	runJavaCases(t, "SpringCases", append(clients.SpringClassPath(), testenv.Jars(t, "spring3-transaction"))...)
 }
 
+func TestClientJavaSpringWithClassProxies(t *testing.T) {
+	runJavaCases(t, "ClassProxyCases", slices.Concat([]string{clients.SpringASM(t), testenv.Jars(t, "spring3-transaction")}, clients.SpringClassPath())...)
+}
+
 func TestClientJavaFilterInJetty(t *testing.T) {
 	runJavaCases(t, "JettyCases", testenv.Jars(t, "servlet-api", "jetty9-server", "jetty9-servlet", "jetty9-security", "jetty9-http", "jetty9-io", "jetty9-util"))
 }

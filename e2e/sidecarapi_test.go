@@ -255,6 +255,33 @@ func TestAServiceIsToldOfRunsAndReportsThem(t *testing.T) {
 	}))
 }
 
+func TestAJobThatHangsHoldsUpNeitherItsNextRunNorAShutdown(t *testing.T) {
+	t.Parallel()
+	const jobs = `{"jobs": [{"name": "close", "schedule": "@yearly"}, {"name": "brief", "schedule": "@yearly", "time_limit": "1s"}]}`
+	c := onFiles(t, sturdy)
+	a := joinAPI(t, c, "a", "--stop-timeout=1s")
+	service := a.connect(jobs)
+	chore(t, c, "trigger", "brief")
+	token := a.stream("GET", "/runs/"+service.next("run").Run, "").await("ended")
+	awaitEntry(t, c, cron.TimedOut)
+	assertContains(t, awaitEnd(t, c, token).Reason, "has not returned")
+
+	chore(t, c, "trigger", "close")
+	hold := a.stream("GET", "/runs/"+service.next("run").Run, "")
+	a.connect(jobs)
+	a.call(204, "DELETE", "/connections/"+service.id, "")
+	service.next("closed")
+	hold.await("ended")
+	awaitEntry(t, c, cron.Interrupted)
+
+	for range 3 {
+		a.call(409, "POST", "/jobs", yearlyJob)
+	}
+	a.call(400, "POST", "/jobs", "{}")
+	a.AwaitLog("no list of jobs")
+	assertEqual(t, "the lines about one refusal", strings.Count(a.Stderr(), "other jobs"), 1)
+}
+
 func TestInAGroupWithJobsAMemberNeedsItsService(t *testing.T) {
 	t.Parallel()
 	c := onFiles(t, sturdy)

@@ -49,7 +49,7 @@ type Hold struct {
 	Term   *baton.Term
 	// Began is a time after the caller sent its request.
 	Began time.Time
-	// Job, if set, ends the hold when it is done. The stream still lasts until the caller lets go.
+	// Job, if set, ends the hold when it is done. The caller then has the stop timeout to let go.
 	Job context.Context
 	// Deadline, if set, is a further limit. It may move later, but not once it has passed.
 	Deadline func() time.Time
@@ -76,6 +76,7 @@ func (h Hold) Stream(ctx context.Context, w http.ResponseWriter) bool {
 	if h.Job != nil {
 		cancelled = h.Job.Done()
 	}
+	// stopBy is set once, by the drain or by the job's end.
 	var stopBy time.Time
 	for {
 		// This comes first, so that a pause here makes the promise shorter and not longer.
@@ -100,11 +101,11 @@ func (h Hold) Stream(ctx context.Context, w http.ResponseWriter) bool {
 		case <-ctx.Done():
 			return true
 		case <-draining:
-			if draining, stopBy = nil, time.Now().Add(config.StopTimeout); line.State != "ended" {
+			if draining, stopBy = nil, cmp.Or(stopBy, time.Now().Add(config.StopTimeout)); line.State != "ended" {
 				line.State, line.Reason = "draining", context.Cause(term.Context()).Error()
 			}
 		case <-cancelled:
-			cancelled = nil
+			cancelled, stopBy = nil, cmp.Or(stopBy, time.Now().Add(config.StopTimeout))
 			end(context.Cause(h.Job))
 		case <-time.After(max(min(longest/4, left), time.Millisecond)):
 		case <-term.Done():

@@ -16,6 +16,8 @@ from ._watcher import watcher
 if TYPE_CHECKING:
     from ._backends import Backend
 
+_CLOSED = "it was closed"
+
 
 class Hold:
     """Keeps the role on this member while a piece of work runs. Any thread may use it."""
@@ -29,6 +31,8 @@ class Hold:
         self._reason: str | None = None
         self._closed = False
         self._draining = False
+        # The hold that this one was taken under. Work that was cut off must not go on in a new one.
+        self._outer: Hold | None = None
         self._deadline = math.inf
         # With no sidecar the token is the lowest, so that it never fences out a real member.
         self._token = 1
@@ -70,6 +74,8 @@ class Hold:
         if self._inherited():
             return 0
         with self._lock:
+            if self._outer and not self._outer.valid and self._outer._reason != _CLOSED:
+                self._end(self._outer._reason or "the hold around it has ended")
             # The clock is read before each line, so that a late line cannot revive the hold.
             while self._reason is None and self._call and _clock.now() < self._deadline:
                 try:
@@ -119,7 +125,7 @@ class Hold:
             return
         with self._lock:
             self._closed = True
-            self._end("it was closed")
+            self._end(_CLOSED)
             if self._call:
                 self._call.close()
         watcher.remove(self)

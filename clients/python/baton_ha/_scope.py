@@ -111,9 +111,13 @@ class HoldRequest:
 
     def _take(self) -> Hold:
         enclosing = enclosing_hold(self._sidecar._backend)
+        if enclosing:
+            enclosing.check()
         try:
             # To wait for the role to move while keeping it here would only stall the handover.
-            return self._sidecar._listeners.hold(0 if enclosing else self._wait)
+            hold = self._sidecar._listeners.hold(0 if enclosing else self._wait)
+            hold._outer = enclosing
+            return hold
         except Standby:
             if not enclosing:
                 raise

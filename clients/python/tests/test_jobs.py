@@ -8,12 +8,30 @@ import time
 from datetime import timedelta
 from unittest import mock
 
-from baton_ha import SidecarError, current_hold
+from baton_ha import HoldEnded, SidecarError, current_hold
 from baton_ha._backends import Remote
 from harness import NEVER, PATIENCE, Case, Member, is_active, wait
 
 
 class Jobs(Case):
+    def test_a_run_that_has_ended_gets_no_new_hold_and_loses_those_inside_it(self):
+        sidecar, seen = self.member().client(), []
+        step = sidecar.active_only(lambda: seen.append("a step ran"))
+
+        @sidecar.scheduled(NEVER, time_limit="2s")
+        def slow(run):
+            with sidecar.hold() as inner:
+                wait("the time limit", lambda: not run.hold.valid)
+                seen.append(inner.valid)
+            try:
+                step()
+            except HoldEnded:
+                seen.append("refused")
+
+        sidecar.start()
+        self.trigger("slow")
+        self.assertEqual((self.outcome("slow"), seen), ("timed-out", [False, "refused"]))
+
     def test_outcomes(self):
         sidecar, runs = self.member().client(), []
 

@@ -53,7 +53,7 @@ func (s *service) connect(w http.ResponseWriter, r *http.Request) {
 		s.change(func() { err = s.add(c, specs, jobs) })
 	}
 	if err != nil {
-		s.log.Error("refusing the service's jobs", "error", err)
+		s.logRefusal(err)
 		code := http.StatusBadRequest
 		if errors.Is(err, errOtherJobs) {
 			code = http.StatusConflict
@@ -67,6 +67,16 @@ func (s *service) connect(w http.ResponseWriter, r *http.Request) {
 	cause := s.converse(r.Context(), c, send)
 	s.change(func() { s.remove(c, cause) })
 	send(line{Type: "closed", Reason: cause.Error()})
+}
+
+// logRefusal spares the log a client that tries again and again.
+func (s *service) logRefusal(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err.Error() != s.refusal || time.Since(s.refused) > time.Minute {
+		s.refusal, s.refused = err.Error(), time.Now()
+		s.log.Error("refusing the service's jobs", "error", err)
+	}
 }
 
 // add needs the lock.
@@ -183,6 +193,13 @@ func (s *service) dismiss(c *connection, ending *baton.Term) {
 		case <-c.open.Done():
 		}
 	}
-	s.await(c.open, func() bool { return c.runs == 0 && (ending == nil || !s.working) })
+	if ending != nil {
+		s.await(c.open, func() bool { return !s.working })
+	} else {
+		// No drain limits these runs. They lapse once the connection is dropped.
+		ctx, cancel := context.WithTimeout(c.open, s.member.Config().StopTimeout)
+		defer cancel()
+		s.await(ctx, func() bool { return c.runs == 0 })
+	}
 	c.drop(errLeft)
 }

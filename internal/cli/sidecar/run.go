@@ -16,6 +16,7 @@ import (
 
 var (
 	errCutOff   = errors.New("the service was cut off during a run")
+	errStuck    = errors.New("a job that was told to stop has not returned")
 	errNotTaken = errors.New("the service answers its pings, but did not take the run; check its client")
 	// errUnstarted is that of an offer whose connection was dropped. Another may be made.
 	errUnstarted = errors.New("the run was not started")
@@ -62,8 +63,12 @@ func (s *service) do(ctx context.Context, job cron.Run) error {
 	if !errors.Is(err, errCutOff) {
 		return err
 	}
+	if ctx.Err() != nil && job.Term.Context().Err() == nil {
+		err = errStuck
+		s.log.Error("giving up the role, because a job that was told to stop has not returned; make it check its hold", "job", job.Job)
+	}
 	// Only the next term closes an interrupted run, and it has the service reset its work.
-	s.resign(job.Term, errCutOff)
+	s.resign(job.Term, err)
 	return &cron.CommandError{Cause: fmt.Errorf("%w: %w", baton.ErrTermLost, errCutOff)}
 }
 

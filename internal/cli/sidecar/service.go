@@ -47,6 +47,9 @@ type service struct {
 	elsewhere bool
 	// working is set while the scheduler works, and failed for a while after it has failed.
 	working, failed bool
+	// refusal is the last that was logged, at refused.
+	refusal string
+	refused time.Time
 	// changed is closed, and replaced, at each change of the above.
 	changed chan struct{}
 }

@@ -48,7 +48,7 @@ import org.springframework.transaction.interceptor.TransactionInterceptor;
 import org.springframework.transaction.support.SimpleTransactionStatus;
 
 /**
- * The cases of the annotations. Debian's Spring cannot generate classes, as its cglib is newer than its ASM. So the beans
+ * The cases of the annotations on interface proxies. Debian's Spring cannot generate classes as it comes. So the beans
  * have interfaces, no class is a Configuration, and Spring's own processors are registered one by one.
  */
 public final class SpringCases extends Cases {
