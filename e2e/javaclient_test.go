@@ -29,8 +29,8 @@ type javaHost struct {
 	address string
 }
 
-func (h javaHost) start() {
-	h.Launch("a", h.MemberCommand("a", nil, "--sidecar", h.address, "--no-health")).AwaitLog("joined")
+func (h javaHost) start(flags ...string) {
+	h.Launch("a", h.MemberCommand("a", nil, append(flags, "--sidecar", h.address, "--no-health")...)).AwaitLog("joined")
 }
 
 // lastToken returns that of the sidecar's latest term.
@@ -45,9 +45,9 @@ func (h javaHost) lastToken() (token int64) {
 func (h javaHost) answer(request string) string {
 	t, sidecar := h.t, h.Members["a"]
 	var words []string
-	switch verb, job, _ := strings.Cut(request, " "); verb {
+	switch verb, argument, _ := strings.Cut(request, " "); verb {
 	case "start":
-		h.start()
+		h.start(strings.Fields(argument)...)
 	case "kill":
 		h.KillHost("a")
 		sidecar.ExitCode()
@@ -77,7 +77,7 @@ func (h javaHost) answer(request string) string {
 		}
 		return "unclean"
 	case "trigger":
-		chore(t, h.Cluster, "trigger", job)
+		chore(t, h.Cluster, "trigger", argument)
 	case "outcomes":
 		for _, entry := range cronHistory(t, h.Cluster) {
 			words = append(words, entry.Job+"="+string(entry.Outcome))

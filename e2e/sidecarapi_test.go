@@ -274,9 +274,12 @@ func TestAJobThatHangsHoldsUpNeitherItsNextRunNorAShutdown(t *testing.T) {
 	hold.await("ended")
 	awaitEntry(t, c, cron.Interrupted)
 
-	for range 3 {
+	testenv.Wait(t, "a warning", func() bool {
 		a.call(409, "POST", "/jobs", yearlyJob)
-	}
+		a.call(409, "POST", "/jobs", yearlyJob)
+		return strings.Contains(c.Status().Problem, "names other jobs")
+	})
+	testenv.Wait(t, "its end", func() bool { return !strings.Contains(c.Status().Problem, "names other jobs") })
 	a.call(400, "POST", "/jobs", "{}")
 	a.AwaitLog("no list of jobs")
 	assertEqual(t, "the lines about one refusal", strings.Count(a.Stderr(), "other jobs"), 1)

@@ -41,6 +41,8 @@ type holdLine struct {
 	ValidMillis int64  `json:"valid_ms"`
 	UntilMillis int64  `json:"until_ms"`
 	Reason      string `json:"reason,omitempty"`
+	// HookMillis, in the first line, is how long a service may take to start a term's work.
+	HookMillis int64 `json:"hook_timeout_ms,omitempty"`
 }
 
 // Hold tells a caller how long it may act. Whoever makes one must keep the role from being released until Stream returns.
@@ -65,7 +67,7 @@ func (h Hold) Stream(ctx context.Context, w http.ResponseWriter) bool {
 	send := OpenStream(w)
 	// A handover may begin at any moment, and then leaves a job only the stop timeout.
 	longest := min(config.Lease, config.StopTimeout)
-	line, draining := holdLine{State: "active", Token: term.Token()}, term.Context().Done()
+	line, draining := holdLine{State: "active", Token: term.Token(), HookMillis: config.HookTimeout.Milliseconds()}, term.Context().Done()
 	end := func(cause error) {
 		if line.State != "ended" {
 			line = holdLine{State: "ended", Token: term.Token(), Reason: cause.Error()}
@@ -96,6 +98,7 @@ func (h Hold) Stream(ctx context.Context, w http.ResponseWriter) bool {
 		if line.State != "ended" {
 			line.ValidMillis, line.UntilMillis = left.Milliseconds(), (now.Sub(h.Began) + left).Milliseconds()
 			send(line)
+			line.HookMillis = 0
 		}
 		select {
 		case <-ctx.Done():

@@ -50,6 +50,9 @@ class Remote:
         with Call(self.address, method, path, value or b"", token, _STORE_TIMEOUT) as call:
             call.expect(204)
 
+    def give_up(self, token: int) -> None:
+        Call(self.address, "DELETE", "/role", b"", token).close()
+
     def send(self, method: str, path: str, body: bytes = b"") -> None:
         with Call(self.address, method, path, body) as call:
             call.expect(204)
@@ -69,6 +72,9 @@ class Memory:
 
     def write(self, key: str, value: bytes | None, token: int) -> None:
         self._values[key] = value
+
+    def give_up(self, token: int) -> None:
+        """There is nobody else to take the role."""
 
 
 Backend = Union[Remote, Memory]

@@ -36,9 +36,12 @@ class Hold:
         self._deadline = math.inf
         # With no sidecar the token is the lowest, so that it never fences out a real member.
         self._token = 1
+        # How long the listeners may take to begin the term.
+        self._hook_timeout = threading.TIMEOUT_MAX
         if call:
             line = call.line()
             self._token = int(line["token"])
+            self._hook_timeout = min(line["hook_timeout_ms"] / 1000, self._hook_timeout)
             self._apply(line, call.sent)
             call.set_timeout(0)
             watcher.add(self)

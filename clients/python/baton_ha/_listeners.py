@@ -10,11 +10,13 @@ from typing import Callable
 
 from . import _fork
 from ._backends import Backend
-from ._errors import Standby, log
+from ._errors import SidecarError, Standby, log
 from ._functions import Callback, running_loop
 from ._hold import Hold
 from ._watcher import TICK
 
+# After so many failures of the active listeners in one term, another member gets a turn.
+_MAX_FAILURES = 3
 # The turn in which the running code was called, if it is a listener's.
 _calling: ContextVar[object] = ContextVar("baton_ha.turn", default=None)
 
@@ -32,6 +34,7 @@ class Listeners:
         # The term that the listeners were last told of, until they are told of its end.
         self.token: int | None = None
         self._returned = 0
+        self._failed_token = self._failures = 0
         self._ended: int | None = None
         self._changed = threading.Condition()
         # Set while a thread calls listeners, which only one does at a time.
@@ -65,6 +68,21 @@ class Listeners:
         """Returns once the active listeners have returned for the hold's term."""
         if not self.active and not self.standby:
             return
+        if self.knows(hold.token):
+            return self._admit(hold)
+        timer = threading.Timer(hold._hook_timeout, self._time_up, [hold.token])
+        timer.daemon = True
+        timer.start()
+        try:
+            self._admit(hold)
+        finally:
+            timer.cancel()
+
+    def _time_up(self, token: int) -> None:
+        log.error("giving up the role, because a listener has not returned within --hook-timeout")
+        self._give_up(token)
+
+    def _admit(self, hold: Hold) -> None:
         with self._changed:
             while True:
                 if hold.token == self._ended:
@@ -130,9 +148,22 @@ class Listeners:
                 listener.call(hold.token, hold, self.loop)
             except BaseException:
                 log.exception("the listener %s failed, so no work starts yet", listener.name)
+                self._count_failure(hold.token)
                 raise
             self.token, self._returned = hold.token, self._returned + 1
         self.token = hold.token
+
+    def _count_failure(self, token: int) -> None:
+        self._failures = self._failures + 1 if token == self._failed_token else 1
+        self._failed_token = token
+        if self._failures >= _MAX_FAILURES:
+            self._give_up(token)
+
+    def _give_up(self, token: int) -> None:
+        try:
+            self._backend.give_up(token)
+        except SidecarError as error:
+            log.error("could not give up the role: %s", error)
 
     def _tell_standby(self) -> None:
         token, self.token, self._returned = self.token, None, 0

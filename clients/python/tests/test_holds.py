@@ -52,13 +52,14 @@ class Holds(Case):
 
     def test_a_frozen_sidecar_blocks_nothing_and_a_lapse_is_for_good(self):
         member = self.active("--stop-timeout", "1s")
-        sidecar = member.client()
+        sidecar, other = member.client(), member.client()
         with sidecar.hold() as hold:
             member.freeze()
             wait("the hold to lapse", lambda: not hold.valid)
-            self.assertRaisesRegex(SidecarError, "timed out", sidecar.hold().__enter__)
+            self.assertRaisesRegex(SidecarError, "timed out", other.hold().__enter__)
             member.thaw()
-            with sidecar.hold() as second:
+            self.assertRaises(HoldEnded, sidecar.hold().__enter__)
+            with other.hold() as second:
                 self.assertEqual(second.token, hold.token)
             self.assertRaisesRegex(HoldEnded, "in time", hold.check)
             self.assertRaises(HoldEnded, hold.checkpoints.set, "key", "late")

@@ -160,6 +160,24 @@ class Listeners(Case):
         self.assertTrue(is_active(sidecar))
         self.assertEqual(calls, ["first", "second", "second", "second"])
 
+    def test_a_listener_that_keeps_failing_gives_up_the_role(self):
+        member = self.active()
+        sidecar, other = member.client(), self.standby().client()
+        sidecar.on_active(lambda: 1 / 0)
+        sidecar.start()
+        wait("the other member", lambda: is_active(other))
+        self.assertFalse(self.ended_clean(member))
+        self.assertIn("its service could not take up the role", self.baton("history"))
+
+    def test_a_listener_that_hangs_gives_up_the_role(self):
+        member, stuck = self.active("--hook-timeout=1s", "--stop-timeout=1s"), threading.Event()
+        sidecar, other = member.client(), self.standby().client()
+        self.addCleanup(stuck.set)
+        sidecar.on_active(lambda: stuck.wait())
+        sidecar.start()
+        wait("the other member", lambda: is_active(other))
+        self.assertTrue(self.log.has("ERROR", "--hook-timeout"))
+
     def test_standby_waits_for_the_holds(self):
         sidecar, events = self.active("--stop-timeout", "1m").client(), []
         self.standby()

@@ -66,6 +66,7 @@ func New(m *baton.Member, options Options) (*API, error) {
 	}
 	a.mux.Handle("GET /hold", a.holds)
 	a.mux.HandleFunc("GET /role", a.stream(a.role))
+	a.mux.HandleFunc("DELETE /role", a.giveUp)
 	a.mux.HandleFunc("GET /checkpoints/{key...}", a.checkpoint)
 	a.mux.HandleFunc("PUT /checkpoints/{key...}", a.checkpoint)
 	a.mux.HandleFunc("DELETE /checkpoints/{key...}", a.checkpoint)
@@ -100,7 +101,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // IsStream reports whether a request is one that stays open, other than a plain hold. Their number is limited.
 func IsStream(r *http.Request) bool {
-	return r.URL.Path == "/role" || r.URL.Path == "/jobs" || r.Method == http.MethodGet && strings.HasPrefix(r.URL.Path, "/runs/")
+	return r.URL.Path == "/jobs" || r.Method == http.MethodGet && (r.URL.Path == "/role" || strings.HasPrefix(r.URL.Path, "/runs/"))
 }
 
 func (a *API) stream(serve http.HandlerFunc) http.HandlerFunc {

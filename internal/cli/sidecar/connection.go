@@ -57,6 +57,9 @@ func (s *service) connect(w http.ResponseWriter, r *http.Request) {
 		code := http.StatusBadRequest
 		if errors.Is(err, errOtherJobs) {
 			code = http.StatusConflict
+			// Its client tries again for as long as it runs.
+			s.member.SetWarning("a process of its service is refused, because it names other jobs than the one that is connected")
+			s.unwarn.Reset(recheck)
 		}
 		memberhttp.WriteError(w, code, err.Error())
 		return

@@ -3,8 +3,10 @@ package sidecar
 import (
 	"net/http"
 	"reflect"
+	"strconv"
 	"time"
 
+	"github.com/baton-ha/baton/fence"
 	"github.com/baton-ha/baton/internal/memberhttp"
 )
 
@@ -37,4 +39,15 @@ func (a *API) role(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
+}
+
+// giveUp is for a service that cannot start its work. Another member may do better.
+func (a *API) giveUp(w http.ResponseWriter, r *http.Request) {
+	if term := a.member.Term(); term == nil || r.Header.Get(fence.TokenHeader) != strconv.FormatInt(term.Token(), 10) {
+		memberhttp.WriteError(w, http.StatusConflict, "the header "+fence.TokenHeader+" does not have the token of a present term of this member")
+		return
+	}
+	a.service.log.Error("giving up the role, because the service could not take it up; see the service's log")
+	a.service.backOff(faultService)
+	w.WriteHeader(http.StatusNoContent)
 }

@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ const (
 	faultRequired = "its service is not connected; start the service's client with this sidecar's address, or give the sidecar a health check"
 	faultJobs     = "its service is not connected, and the group has jobs; start the service's client with this sidecar's address"
 	faultUnknown  = "it has yet to read whether the group has jobs"
+	faultService  = "its service could not take up the role; see the service's log"
 	faultStore    = "its jobs cannot be run; see its log"
 )
 
@@ -34,8 +36,10 @@ type service struct {
 	log       *slog.Logger
 	// slots has a value for each run that is offered or under way.
 	slots chan struct{}
-	// unclean is set if a run of the present term was cut off.
-	unclean atomic.Bool
+	// unwarn ends the warning about a process that is refused.
+	unwarn *time.Timer
+	// cutOff is the latest term in which a run was.
+	cutOff atomic.Pointer[cutOff]
 
 	mu sync.Mutex
 	// connections are in order of arrival. specs are the jobs that they have named, or that the last one did.
@@ -45,8 +49,10 @@ type service struct {
 	// stored and elsewhere say whether the store, and whether any member, has jobs. stored is nil until it is known.
 	stored    *bool
 	elsewhere bool
-	// working is set while the scheduler works, and failed for a while after it has failed.
-	working, failed bool
+	// working is set while the scheduler works.
+	working bool
+	// failure keeps the member from the role for a while, so that another gets a turn.
+	failure string
 	// refusal is the last that was logged, at refused.
 	refusal string
 	refused time.Time
@@ -54,13 +60,19 @@ type service struct {
 	changed chan struct{}
 }
 
+type cutOff struct {
+	term  *baton.Term
+	cause error
+}
+
 func newService(m *baton.Member, scheduler *cron.Scheduler, options Options) (*service, error) {
 	s := &service{
 		Options: options, member: m, scheduler: scheduler, log: m.Logger(),
 		slots: make(chan struct{}, maxRuns), runs: make(map[string]*run), changed: make(chan struct{}),
 	}
+	s.unwarn = time.AfterFunc(0, func() { m.SetWarning("") })
 	s.change(func() {})
-	return s, errors.Join(scheduler.Forget(), m.Extend(baton.Extension{Run: func(ctx context.Context) {
+	return s, errors.Join(scheduler.Forget(), m.Extend(baton.Extension{OnEnd: s.endTerm, Run: func(ctx context.Context) {
 		var loops sync.WaitGroup
 		loops.Go(func() { s.watchMembers(ctx) })
 		loops.Go(func() { s.watchStore(ctx) })
@@ -75,8 +87,8 @@ func (s *service) change(change func()) {
 	defer s.mu.Unlock()
 	change()
 	switch {
-	case s.failed:
-		s.member.SetFault(faultStore)
+	case s.failure != "":
+		s.member.SetFault(s.failure)
 	case s.Supervised:
 		s.member.SetFault("")
 	default:
@@ -159,7 +171,7 @@ func (s *service) serveTerms(ctx context.Context) {
 	for {
 		state := s.member.State()
 		if state.Term != nil && s.awaitService(state.Term) {
-			_ = s.member.Hold(ctx, s.work) // Its outcome is the term's.
+			_ = s.member.Hold(ctx, s.work) // It has logged any failure.
 		}
 		select {
 		case <-state.Changed:
@@ -189,20 +201,39 @@ func (s *service) watchCommand(term *baton.Term) {
 
 // resign ends a term unclean. A command that has crashed is first given time to end it, with its exit code.
 func (s *service) resign(term *baton.Term, cause error) {
-	s.unclean.Store(true)
+	s.cutOff.Store(&cutOff{term, cause})
 	if !s.Supervised || retry.Sleep(term.Context(), minTimeout) {
 		term.Resign(cause)
 	}
 }
 
 func (s *service) work(ctx context.Context, term *baton.Term) error {
-	s.unclean.Store(false)
 	s.change(func() { s.working = true })
+	defer s.change(func() { s.working = false })
 	err := s.scheduler.Work(ctx, term)
 	if err != nil {
 		s.log.Error("cannot run the jobs", "error", err)
-		time.AfterFunc(recheck, func() { s.change(func() { s.failed = false }) })
+		s.backOff(faultStore)
 	}
-	s.change(func() { s.working, s.failed = false, err != nil })
-	return baton.Outcome{Clean: err == nil && !s.unclean.Load()}
+	return err
+}
+
+func (s *service) endTerm(term *baton.Term, outcome baton.Outcome) baton.Outcome {
+	if last := s.cutOff.Load(); last != nil && last.term == term {
+		// The reason defaults to why the term was stopped, which says as much unless that was a handover.
+		if outcome.Clean = false; errors.Is(context.Cause(term.Context()), baton.ErrHandover) {
+			outcome.Reason = cmp.Or(outcome.Reason, last.cause.Error())
+		}
+	}
+	return outcome
+}
+
+// backOff ends any term, and lets the member stand again a little later.
+func (s *service) backOff(failure string) {
+	s.change(func() {
+		if s.failure == "" {
+			s.failure = failure
+			time.AfterFunc(recheck, func() { s.change(func() { s.failure = "" }) })
+		}
+	})
 }

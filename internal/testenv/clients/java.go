@@ -29,11 +29,13 @@ func SpringClassPath() []string {
 	return jars
 }
 
+const springASM = "spring-asm.jar"
+
 // SpringASM returns a jar to put before Spring's. Debian's Spring has an ASM that is too old for its
 // cglib, and so cannot generate classes. This is Debian's newer one, in Spring's package.
 func SpringASM(t testing.TB) string {
 	t.Helper()
-	return testenv.Product(t, "spring-asm.jar", func(path string) *exec.Cmd {
+	return testenv.Product(t, springASM, func(path string) *exec.Cmd {
 		testenv.Must(t, os.WriteFile(path+".rules", []byte("rule org.objectweb.asm.** org.springframework.asm.@1\n"), 0o600))
 		return exec.Command("java", "-jar", "/usr/share/java/jarjar.jar", "process", path+".rules", "/usr/share/java/asm.jar", path)
 	})
@@ -55,6 +57,11 @@ func JavaProgram(t testing.TB, class string, jars ...string) []string {
 		return exec.Command("javac", "-J-XX:TieredStopAtLevel=1", "--release", "11", "-encoding", "UTF-8", "-proc:none",
 			"-Xlint:all,-path,-classfile", "-Werror", "-cp", classPath, "-sourcepath", sources, "-d", path, sources+"/"+class+".java")
 	})
-	// Spring 4's class proxies need the first. The rest make a JVM start sooner, and leave nothing in /tmp when it is killed.
-	return []string{"java", "--add-opens=java.base/java.lang=ALL-UNNAMED", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx128m", "-cp", classes + ":" + classPath, class}
+	// These make a JVM start sooner, and leave nothing in /tmp when it is killed.
+	command := []string{"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx128m"}
+	if strings.Contains(classPath, springASM) {
+		// Spring 4 defines its proxies by reflection, and with this cglib gives them constructors that do not verify. None is called.
+		command = append(command, "--add-opens=java.base/java.lang=ALL-UNNAMED", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote")
+	}
+	return append(command, "-cp", classes+":"+classPath, class)
 }

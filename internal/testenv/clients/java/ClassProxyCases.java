@@ -35,48 +35,23 @@ public final class ClassProxyCases extends Cases {
         EVENTS.clear();
     }
 
-    @Configuration
-    @EnableBaton
-    static class Config {
-        @Bean
-        Invoices invoices() {
-            return new Invoices();
+    static class Transactions implements PlatformTransactionManager {
+        @Override
+        public TransactionStatus getTransaction(TransactionDefinition definition) {
+            held("begin");
+            return new SimpleTransactionStatus();
         }
 
-        @Bean
-        Rates rates() {
-            return new Rates();
+        @Override
+        public void commit(TransactionStatus status) {
+            held("commit");
         }
 
-        @Bean
-        PlatformTransactionManager transactions() {
-            return new PlatformTransactionManager() {
-                @Override
-                public TransactionStatus getTransaction(TransactionDefinition definition) {
-                    held("begin");
-                    return new SimpleTransactionStatus();
-                }
-
-                @Override
-                public void commit(TransactionStatus status) {
-                    held("commit");
-                }
-
-                @Override
-                public void rollback(TransactionStatus status) {
-                    held("rollback");
-                }
-            };
+        @Override
+        public void rollback(TransactionStatus status) {
+            held("rollback");
         }
     }
-
-    @Configuration
-    @EnableTransactionManagement(proxyTargetClass = true)
-    static class AsInBoot {}
-
-    @Configuration
-    @EnableTransactionManagement
-    static class AsInPlainSpring {}
 
     static class Invoices implements RoleListener {
         // A proxy's own copy of this is null, so a call that misses the target fails.
@@ -130,3 +105,32 @@ public final class ClassProxyCases extends Cases {
         fails(IllegalStateException.class, () -> new AnnotationConfigApplicationContext(Config.class, AsInPlainSpring.class), "set proxyTargetClass");
     }
 }
+
+// Spring 4 reads these from their class files, and cannot read a nested class of Java 11.
+
+@Configuration
+@EnableBaton
+class Config {
+    @Bean
+    ClassProxyCases.Invoices invoices() {
+        return new ClassProxyCases.Invoices();
+    }
+
+    @Bean
+    ClassProxyCases.Rates rates() {
+        return new ClassProxyCases.Rates();
+    }
+
+    @Bean
+    PlatformTransactionManager transactions() {
+        return new ClassProxyCases.Transactions();
+    }
+}
+
+@Configuration
+@EnableTransactionManagement(proxyTargetClass = true)
+class AsInBoot {}
+
+@Configuration
+@EnableTransactionManagement
+class AsInPlainSpring {}

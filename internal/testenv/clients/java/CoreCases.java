@@ -344,4 +344,36 @@ public final class CoreCases extends Cases {
         sidecar.close();
         equal(listener.calls, List.of("active 1", "standby"));
     }
+
+    static void aListenerThatKeepsFailingGivesUpTheRole() throws Exception {
+        active().close();
+        ask("join");
+        try (Sidecar sidecar = new Sidecar()) {
+            sidecar.addListener(new RoleListener() {
+                @Override
+                public void onActive(Hold hold) {
+                    throw new IllegalStateException("the database is down");
+                }
+            });
+            sidecar.start();
+            equal(ask("ended"), "unclean");
+            check(ask("log").contains("the service could not take it up"), "the sidecar did not say why");
+        }
+    }
+
+    static void aListenerThatHangsGivesUpTheRole() throws Exception {
+        ask("kill");
+        ask("start --hook-timeout=1s --stop-timeout=1s");
+        try (Sidecar sidecar = new Sidecar()) {
+            sidecar.addListener(new RoleListener() {
+                @Override
+                public void onActive(Hold hold) throws InterruptedException {
+                    Thread.sleep(Long.MAX_VALUE);
+                }
+            });
+            sidecar.start();
+            awaitLog("SEVERE", "--hook-timeout");
+            await("the sidecar to give up", () -> ask("log").contains("the service could not take it up"));
+        }
+    }
 }

@@ -19,6 +19,8 @@ final class Grant {
     }
 
     final long token;
+    /** How long the listeners may take to begin the term. */
+    final long hookMillis;
     final Checkpoints checkpoints;
     private final Role role;
     /** Is null with no sidecar. */
@@ -31,11 +33,12 @@ final class Grant {
     private boolean draining;
     private String end;
 
-    private Grant(Role role, Checkpoints checkpoints, Connection stream, long token) {
+    private Grant(Role role, Checkpoints checkpoints, Connection stream, long token, long hookMillis) {
         this.role = role;
         this.checkpoints = checkpoints;
         this.stream = stream;
         this.token = token;
+        this.hookMillis = hookMillis;
     }
 
     /** Returns a hold, as yet of no thread, that lasts as long as the stream allows. */
@@ -43,7 +46,7 @@ final class Grant {
         try {
             Json first = Json.parse(stream.line());
             stream.stopWaiting();
-            Grant grant = new Grant(role, checkpoints, stream, first.number("token"));
+            Grant grant = new Grant(role, checkpoints, stream, first.number("token"), first.number("hook_timeout_ms"));
             grant.accept(first);
             Hold hold = grant.newHold();
             grant.poll();
@@ -55,7 +58,7 @@ final class Grant {
     }
 
     static Hold standalone(Role role, Checkpoints checkpoints, long token) {
-        return new Grant(role, checkpoints, null, token).newHold();
+        return new Grant(role, checkpoints, null, token, Long.MAX_VALUE).newHold();
     }
 
     synchronized Hold newHold() {

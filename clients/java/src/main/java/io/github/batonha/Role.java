@@ -14,6 +14,11 @@ import java.util.function.BooleanSupplier;
 
 /** Keeps the listeners' calls in order with one another, and with the holds that the service gets. */
 final class Role {
+    /** After so many failures of onActive in one term, another member gets a turn. */
+    private static final int MAX_FAILURES = 3;
+
+    /** Is null with no sidecar. */
+    private final Address address;
     private final CopyOnWriteArrayList<RoleListener> listeners = new CopyOnWriteArrayList<>();
     private final Set<Grant> admitted = ConcurrentHashMap.newKeySet();
     /** Listeners have their own thread. On a caller's, a reset could be rolled back with the caller's transaction. */
@@ -25,6 +30,13 @@ final class Role {
     /** How many listeners have returned from onActive in that term. */
     private int active;
     private boolean closed;
+    /** These belong to the listeners' thread. */
+    private long failedToken;
+    private int failures;
+
+    Role(Address address) {
+        this.address = address;
+    }
 
     synchronized void add(RoleListener listener) {
         listeners.addIfAbsent(listener);
@@ -54,7 +66,12 @@ final class Role {
                 throw new StandbyException("this member is not active while a standby listener runs");
             }
             CompletableFuture<Throwable> call = CompletableFuture.supplyAsync(() -> activate(hold), calls);
-            Threads.await(Long.MAX_VALUE, () -> call.isDone() || !hold.isValid() || cancelled.getAsBoolean());
+            BooleanSupplier over = () -> call.isDone() || !hold.isValid() || cancelled.getAsBoolean();
+            if (!Threads.await(hold.grant.hookMillis, over)) {
+                Log.error("giving up the role, because a listener has not returned within the sidecar's --hook-timeout", null);
+                giveUp(hold.token());
+                Threads.await(Long.MAX_VALUE, over);
+            }
             if (cancelled.getAsBoolean()) {
                 hold.grant.end("its Sidecar was closed");
             }
@@ -104,6 +121,7 @@ final class Role {
                     listener.onActive(hold);
                 } catch (Exception | Error e) {
                     Log.error("onActive of " + listener.getClass().getName() + " failed, and will be called again", e);
+                    countFailure(hold.token());
                     return e;
                 } finally {
                     calling = null;
@@ -116,6 +134,22 @@ final class Role {
             // The caller finds the same.
         }
         return null;
+    }
+
+    private void countFailure(long failed) {
+        failures = failed == failedToken ? failures + 1 : 1;
+        failedToken = failed;
+        if (failures >= MAX_FAILURES && address != null) {
+            giveUp(failed);
+        }
+    }
+
+    private void giveUp(long term) {
+        try {
+            Connection.open(address, "DELETE /role", term, Connection.EMPTY, Connection.TIMEOUT, () -> {}).close();
+        } catch (SidecarException e) {
+            Log.error("could not give up the role", e);
+        }
     }
 
     private synchronized RoleListener next(Hold hold) {

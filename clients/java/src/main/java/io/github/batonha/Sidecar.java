@@ -24,7 +24,7 @@ public final class Sidecar implements AutoCloseable {
     /** Is null with no sidecar. */
     private final Address address;
     private final Checkpoints checkpoints;
-    private final Role role = new Role();
+    private final Role role;
     private final Map<String, Job> jobs = new ConcurrentSkipListMap<>();
     private boolean started;
     private Runs runs;
@@ -42,6 +42,7 @@ public final class Sidecar implements AutoCloseable {
      */
     public Sidecar(String address) {
         this.address = Address.parse(address);
+        this.role = new Role(this.address);
         this.checkpoints = new Checkpoints(this.address);
         if (isStandalone()) {
             Log.warn("BATON_SIDECAR is none: this process is always active, and keeps checkpoints in memory. Run only one copy");
