@@ -13,7 +13,7 @@ LIBRARY := . ./batonhttp ./batontest ./cron ./fence/... ./kerberos ./stores/... 
 OTHER_TESTS = ./zookeeper $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -vE '/(e2e|zookeeper|internal/sim)$$')
 
 # These start several servers each, or must have the machine to themselves.
-HEAVY := Ensemble|Reconfig|DoctorWarnsOfAnEvenSize|DoctorCountsGroups|LaggingReplica|FailoverThatLosesATerm|KeepsNobodyActive|PromotedBesideItsPrimary|BillingExample|PackageInstalls|WallClockSteps|ManyJoins|OutageOfAThird|TLSAndMutualTLS|AnotherDigest|FiftyFaults|SequenceCounterIsExhausted
+HEAVY := Ensemble|Reconfig|DoctorWarnsOfAnEvenSize|DoctorCountsGroups|LaggingReplica|FailoverThatLosesATerm|KeepsNobodyActive|PromotedBesideItsPrimary|BillingExample|PackageInstalls|WallClockSteps|ManyJoins|OutageOfAThird|TLSAndMutualTLS|AnotherDigest|FiftyFaults|SequenceCounterIsExhausted|HandoverCordonAndPause|DigestCredentialsLock|ASessionShorterOrLonger
 
 TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
