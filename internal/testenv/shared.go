@@ -60,7 +60,7 @@ func (p Place) URL() string { return p.Via(p.Address) }
 // Via returns the URL that leads through another address, such as a relay's.
 func (p Place) Via(address string) string { return strings.Replace(p.form, "ADDRESS", address, 1) }
 
-// ServerKinds are those that NewPlace takes, beside "zookeeper".
+// ServerKinds are those that NewPlace takes, beside "zookeeper" and "etcd".
 var ServerKinds = []string{"redis", "postgres", "mysql"}
 
 // NewPlace returns a store that no other test uses.
@@ -68,6 +68,8 @@ func NewPlace(t testing.TB, kind string) Place {
 	t.Helper()
 	name := "t" + strings.ToLower(rand.Text()[:10])
 	switch kind {
+	case "etcd":
+		return SharedEtcd(t).Place()
 	case "redis":
 		return Place{SharedRedis(t).Address, name, "redis://ADDRESS?prefix=" + name}
 	case "postgres":
