@@ -54,9 +54,11 @@ func awaitEntry(t *testing.T, c *cluster.Cluster, outcome cron.Outcome) (entry c
 
 func TestAJobEverySecondThroughFiftyFaults(t *testing.T) {
 	t.Parallel()
-	const short = 500 * time.Millisecond
-	ids := []string{"a", "b", "c"}
-	c, starts := onZooKeeper(t, short).Cluster, newHookLog(t)
+	jobThroughFiftyFaults(t, onZooKeeper(t, 500*time.Millisecond).Cluster)
+}
+
+func jobThroughFiftyFaults(t *testing.T, c *cluster.Cluster) {
+	ids, starts := []string{"a", "b", "c"}, newHookLog(t)
 	c.Binary = testenv.Build(t, "cmd/baton")
 	start := func(id string) {
 		joinCron(c, id, shell(starts.note("$BATON_SCHEDULED_TIME")+"; sleep 0.3"), everySecond)
@@ -97,7 +99,7 @@ func TestAJobEverySecondThroughFiftyFaults(t *testing.T) {
 			}
 			return id != ""
 		})
-		time.Sleep(rand.N(short))
+		time.Sleep(rand.N(c.Lease))
 		fault := rand.N(len(faults))
 		dealt = append(dealt, fmt.Sprint(id, fault))
 		faults[fault](id)
