@@ -48,7 +48,7 @@ type Conn interface {
 
 // Listener is a Conn whose server passes on notifications. Any other is polled.
 type Listener interface {
-	// Listen opens another connection to the same address, calls ready, and then notify for each
+	// Listen opens another connection or stream to the same address, calls ready, and then notify for each
 	// notification until ctx is done or the connection fails. It runs beside other calls.
 	Listen(ctx context.Context, ready func(), notify func(text string)) error
 }
@@ -57,6 +57,12 @@ type Listener interface {
 type Locker interface {
 	// Unlocked returns the keys of those of the entries that exist and are not locked. It does not wait.
 	Unlocked(ctx context.Context, keys []Key) ([]Entry, error)
+}
+
+// Forecaster is a Conn whose server grows with each renewal.
+type Forecaster interface {
+	// Forecast follows Examine, and says how long the server's space lasts.
+	Forecast(ctx context.Context, lease time.Duration, diagnosis *store.Diagnosis)
 }
 
 // ErrLockWait is a Locker's answer to Batch.ShortLockWait. Nothing was applied, and the connection can go on.
@@ -110,7 +116,10 @@ func ByBucket(keys []Key) map[string][]string {
 type Entry struct {
 	Key
 	Data []byte
-	Age  time.Duration
+	// Age may be zero, except for a record, on a server that gives Order and honours Edit.Lifetime.
+	Age time.Duration
+	// Order, unless zero, is higher for an entry that was written later.
+	Order int64
 }
 
 // Batch is a set of independent writes. No two of them name the same record or entry.
@@ -150,6 +159,8 @@ type Edit struct {
 	Data []byte
 	// Was, if set, spares the entry from deletion unless it has this data.
 	Was []byte
+	// Lifetime, if set, lets the server delete the entry once it is that old. A client sets it on one entry only.
+	Lifetime time.Duration
 }
 
 // NumberedEdit is an edit with the place of its write in a batch, counted from 1.

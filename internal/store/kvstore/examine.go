@@ -10,7 +10,7 @@ import (
 
 const examineTimeout = 10 * time.Second
 
-func (d *driver) Examine(ctx context.Context, _ time.Duration) (diagnosis store.Diagnosis) {
+func (d *driver) Examine(ctx context.Context, lease time.Duration) (diagnosis store.Diagnosis) {
 	ctx, cancel := context.WithTimeout(ctx, examineTimeout)
 	defer cancel()
 	hosts, err := dialPrimary(ctx, d.hosts)
@@ -28,6 +28,9 @@ func (d *driver) Examine(ctx context.Context, _ time.Duration) (diagnosis store.
 		return diagnosis
 	}
 	hosts.examine(ctx, &diagnosis)
+	if forecaster, grows := conn.(Forecaster); grows {
+		forecaster.Forecast(ctx, lease, &diagnosis)
+	}
 	probe := func(data []byte, text string) error {
 		write := Write{Edits: []Edit{{Key: Key{marks, "doctor"}, Data: data}}, Notification: text}
 		_, err := conn.Commit(ctx, Batch{Writes: []Write{write}, Durable: data != nil})

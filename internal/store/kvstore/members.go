@@ -169,7 +169,9 @@ func (c *connection) readRegistrations(ctx context.Context, requests []membersRe
 		if request.Only != nil {
 			continue
 		}
-		slices.SortFunc(listed[bucket], func(a, b Entry) int { return cmp.Or(cmp.Compare(b.Age, a.Age), cmp.Compare(a.Name, b.Name)) })
+		slices.SortFunc(listed[bucket], func(a, b Entry) int {
+			return cmp.Or(cmp.Compare(a.Order, b.Order), cmp.Compare(b.Age, a.Age), cmp.Compare(a.Name, b.Name))
+		})
 		for _, entry := range listed[bucket] {
 			if r, ok := decodeRegistration(entry); ok {
 				lists[i] = append(lists[i], r)

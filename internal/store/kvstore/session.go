@@ -44,7 +44,7 @@ func (d *driver) heartbeat(lease time.Duration) Edit {
 		d.spawn(d.watchHosts)
 	}
 	d.sessionTimeout = min(max(d.sessionTimeout, lease, minSession), maxSession)
-	return Edit{Key: Key{sessions, d.session}, Data: format.Encode(heartbeat{format.MillisOf(d.sessionTimeout)})}
+	return Edit{Key: Key{sessions, d.session}, Data: format.Encode(heartbeat{format.MillisOf(d.sessionTimeout)}), Lifetime: d.sessionTimeout}
 }
 
 // keepSession also deletes dead sessions. Each client does so once, which is as often as they arise.

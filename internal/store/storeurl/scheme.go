@@ -20,7 +20,7 @@ const (
 )
 
 // Forms lists the kinds of URL, for an error message.
-const Forms = "use zk://host1,host2,host3/chroot, redis://host, postgres://host/database, mysql://host/database, file:///folder or local"
+const Forms = "use zk://host1,host2,host3/chroot, etcd://host1,host2,host3/prefix, redis://host, postgres://host/database, mysql://host/database, file:///folder or local"
 
 const maxURL = 16 << 10
 

@@ -3,6 +3,7 @@
 package main
 
 import (
+	_ "github.com/baton-ha/baton/stores/etcd"
 	_ "github.com/baton-ha/baton/stores/mysql"
 	_ "github.com/baton-ha/baton/stores/postgres"
 	_ "github.com/baton-ha/baton/stores/redis"
