@@ -63,6 +63,12 @@ func newEtcd(t testing.TB, name, listenPeer, peerURL, cluster string, flags []st
 	return e
 }
 
+// Twin returns a server of the same identity on other ports, which has not been started.
+func (e *Etcd) Twin() *Etcd {
+	e.t.Helper()
+	return newEtcd(e.t, "default", "http://"+FreeAddress(e.t), e.peerURL, "default="+e.peerURL, nil)
+}
+
 // Start starts a member that has been killed, and waits until it serves. The flags add to those that it had.
 func (e *Etcd) Start(flags ...string) {
 	e.t.Helper()
@@ -108,7 +114,9 @@ func (e *Etcd) Snapshot() string {
 // a new --initial-cluster-token, the cluster keeps its ID. It leaves the member stopped.
 func (e *Etcd) Restore(snapshot string, flags ...string) {
 	e.t.Helper()
-	e.Process.Kill()
+	if e.Process != nil {
+		e.Process.Kill()
+	}
 	Must(e.t, os.RemoveAll(e.folder))
 	e.Ctl(slices.Concat([]string{"snapshot", "restore", snapshot}, e.identity, flags)...)
 }
