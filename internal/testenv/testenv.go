@@ -153,7 +153,7 @@ func Build(t testing.TB, pkg string, flags ...string) string {
 		build := exec.Command("go", append([]string{"build", "-o", program}, flags...)...)
 		// As a release is built, so that the two share the compiler's cache.
 		if pkg == "cmd/baton" {
-			build.Args = append(build.Args, "-tags=urfave_cli_no_template")
+			build.Args = append(build.Args, "-tags=urfave_cli_no_template,grpcnotrace")
 		}
 		if !slices.Contains(flags, "-race") {
 			build.Args, build.Env = append(build.Args, "-trimpath"), append(os.Environ(), "CGO_ENABLED=0")

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,11 +20,14 @@ import (
 	"github.com/baton-ha/baton/internal/store/storeurl"
 )
 
-const defaultPrefix = "baton"
+const (
+	defaultPrefix = "baton"
+	maxPrefix     = 200
+)
 
 var (
 	form       = storeurl.Form{Product: "etcd", Port: 2379, Example: "etcd://host1,host2,host3/prefix"}
-	prefixForm = regexp.MustCompile(`^[A-Za-z0-9_.:/-]{1,200}$`)
+	prefixForm = regexp.MustCompile(`^[A-Za-z0-9_.:/-]+$`)
 )
 
 // backend is what outlasts a connection.
@@ -70,8 +74,8 @@ func newBackend(text string, options storeurl.Options) (*backend, error) {
 		return nil, err
 	case len(parts.Options) > 0:
 		return nil, errors.New("etcd:// takes no options after '?'; give the prefix as the path, as in " + form.Example)
-	case !prefixForm.MatchString(prefix) || slices.Contains(strings.Split(prefix, "/"), ""):
-		return nil, errors.New("the prefix is not valid; use up to 200 of A-Z, a-z, 0-9, '_', '-', '.' and ':', with '/' between its parts")
+	case len(prefix) > maxPrefix || !prefixForm.MatchString(prefix) || slices.Contains(strings.Split(prefix, "/"), ""):
+		return nil, fmt.Errorf("the prefix is not valid; use up to %d of A-Z, a-z, 0-9, '_', '-', '.' and ':', with '/' between its parts", maxPrefix)
 	case (parts.User == "") != (parts.Password == ""):
 		return nil, errors.New("etcd needs a user and a password together; give both or, with a client certificate, neither")
 	}
