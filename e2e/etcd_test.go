@@ -100,11 +100,11 @@ func TestEtcdIsMovedToAndFromWithCronAndCheckpoints(t *testing.T) {
 	t.Parallel()
 	middle, place := onEtcd(t, sturdy)
 	stores, starts := []*cluster.Cluster{onFiles(t, sturdy), middle, onFiles(t, sturdy)}, newHookLog(t)
+	job := shell(testenv.Build(t, "cmd/baton") + ` checkpoint set "by-$BATON_ID" "$BATON_SCHEDULED_TIME" && ` + starts.note("$BATON_SCHEDULED_TIME"))
 	var token int64
 	for i, c := range stores {
 		id := string(rune('a' + i))
-		// Each run stores its time as a checkpoint.
-		member := joinCron(c, id, shell(c.Binary+` checkpoint set by-`+id+` "$BATON_SCHEDULED_TIME" && `+starts.note("$BATON_SCHEDULED_TIME")), everySecond)
+		member := joinCron(c, id, job, everySecond)
 		testenv.Wait(t, "a run of "+id+"'s", func() bool {
 			return slices.ContainsFunc(cronHistory(t, c), func(e cron.Entry) bool { return e.Member == id && e.Outcome == cron.Succeeded })
 		})
@@ -140,6 +140,5 @@ func TestEtcdDoctor(t *testing.T) {
 	p := c.Baton("doctor")
 	assertEqual(t, "the exit code", p.ExitCode(), 0)
 	assertContains(t, p.Stdout(), place.Address, "leader", "0 of 1 voters may fail", "--auto-compaction-retention", "fills the quota in about")
-	t.Log(p.Stdout())
 	assertRefused(t, c.Baton("doctor", "--store=etcd://"+testenv.FreeAddress(t)), 1, "connection refused")
 }

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"net"
-	"sync"
 	"sync/atomic"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -34,10 +32,10 @@ type conn struct {
 	token atomic.Pointer[string]
 
 	// alive ends once the connection can no longer be trusted.
-	alive      context.Context
-	end        context.CancelCauseFunc
-	dialled    atomic.Bool
-	background sync.WaitGroup
+	alive   context.Context
+	end     context.CancelCauseFunc
+	dialled atomic.Bool
+	pinned  pinned
 
 	// cluster and revision are from the latest reply.
 	cluster  uint64
@@ -53,7 +51,6 @@ func (c *conn) address() string { return c.servers[c.index] }
 func (c *conn) Close() {
 	c.end(net.ErrClosed)
 	_ = c.grpc.Close()
-	c.background.Wait()
 }
 
 // connect returns a connection on which a linearizable read has succeeded, as none does without a quorum.
@@ -76,7 +73,7 @@ func (b *backend) connect(ctx context.Context, index int) (_ *conn, err error) {
 		_, err = c.do(ctx, clientv3.OpGet(c.prefix))
 	}
 	if err == nil {
-		err = c.explain(ctx, c.watchForRestart(ctx))
+		err = c.explain(ctx, c.pin(ctx))
 	}
 	if err != nil {
 		c.Close()
@@ -95,20 +92,6 @@ func (c *conn) dialOnce(ctx context.Context, address string) (net.Conn, error) {
 		c.end(err)
 	}
 	return tcp, err
-}
-
-// handshake keeps the error of TLS, of which gRPC passes on only the text.
-type handshake struct {
-	credentials.TransportCredentials
-	conn *conn
-}
-
-func (h handshake) ClientHandshake(ctx context.Context, authority string, tcp net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	secured, info, err := h.TransportCredentials.ClientHandshake(ctx, authority, tcp)
-	if err != nil {
-		h.conn.end(fmt.Errorf("TLS has failed: %w", kvstore.ExplainTLS(err)))
-	}
-	return secured, info, err
 }
 
 // headers go with each request.
@@ -159,9 +142,12 @@ func (c *conn) ask(ctx context.Context, request func() error) error {
 	return c.explain(ctx, err)
 }
 
-// do sends a linearizable read or a transaction.
+// do sends a linearizable read or a transaction, to the process that the connection began with.
 func (c *conn) do(ctx context.Context, op clientv3.Op) (reply clientv3.OpResponse, err error) {
 	err = c.ask(ctx, func() (err error) {
+		if err := c.ping(ctx); err != nil {
+			return err
+		}
 		if reply, err = c.kv.Do(ctx, op); err != nil {
 			return err
 		} else if op.IsTxn() {
@@ -170,18 +156,6 @@ func (c *conn) do(ctx context.Context, op clientv3.Op) (reply clientv3.OpRespons
 		return c.checkHeader(reply.Get().Header)
 	})
 	return reply, err
-}
-
-// checkHeader notices a proxy that has moved on to another server, while the first still runs or seems to.
-func (c *conn) checkHeader(header *pb.ResponseHeader) error {
-	switch {
-	case c.cluster != 0 && header.GetClusterId() != c.cluster:
-		c.end(errors.New("another etcd cluster has taken the address"))
-	case header.GetRevision() < c.revision:
-		c.end(fmt.Errorf("etcd has gone back from revision %d to %d", c.revision, header.GetRevision()))
-	}
-	c.cluster, c.revision = header.GetClusterId(), header.GetRevision()
-	return context.Cause(c.alive)
 }
 
 // Probe gives no ID, since a restored cluster can have the old one's.

@@ -182,7 +182,7 @@ func TestEtcdCompactionUnderAWatchCostsOnlyTime(t *testing.T) {
 
 	// The watch falls behind once these have filled etcd's buffers.
 	relay.BlackHole()
-	put(t, other, 1500, place.Name+"/notice", strings.Repeat(" ", 1000))
+	put(t, other, 1500, place.Name+"/marks/notice", strings.Repeat(" ", 1000))
 	writer.write(2)
 	_, err := other.Compact(t.Context(), put(t, other, 2, "other", ""))
 	testenv.Must(t, err)

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/baton-ha/baton/internal/store/kvstore"
 )
@@ -17,7 +16,7 @@ const watchID = 7
 
 // noticeKey has the notifications of the latest commit that had any, one to a line.
 // Watching it spares each client the data of all the others' writes.
-func (c *conn) noticeKey() string { return c.prefix + "notice" }
+func (c *conn) noticeKey() string { return c.key("marks", "notice") }
 
 // watch returns once the server has made the watch. The stream ends with ctx.
 func (c *conn) watch(ctx context.Context, key string) (pb.Watch_WatchClient, error) {
@@ -25,9 +24,7 @@ func (c *conn) watch(ctx context.Context, key string) (pb.Watch_WatchClient, err
 	if err != nil {
 		return nil, err
 	}
-	create := &pb.WatchCreateRequest{Key: []byte(key), WatchId: watchID}
-	// Recv gives the cause of a failed Send.
-	_ = stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}})
+	askForWatch(stream, key)
 	switch reply, err := stream.Recv(); {
 	case err != nil:
 		return nil, err
@@ -40,24 +37,10 @@ func (c *conn) watch(ctx context.Context, key string) (pb.Watch_WatchClient, err
 	return stream, nil
 }
 
-// watchForRestart ends the connection with a stream on which nothing happens. A proxy that speaks
-// HTTP/2 keeps its clients' connections while the server restarts, but it cannot keep their streams.
-func (c *conn) watchForRestart(ctx context.Context) error {
-	defer context.AfterFunc(ctx, func() { c.end(errBroken) })()
-	stream, err := c.watch(c.alive, c.prefix)
-	if err != nil {
-		return err
-	}
-	c.background.Go(func() {
-		for {
-			// A compaction may cancel the watch, but leaves its stream.
-			if _, err := stream.Recv(); err != nil {
-				c.end(fmt.Errorf("%w: %s", errBroken, rpctypes.ErrorDesc(err)))
-				return
-			}
-		}
-	})
-	return nil
+// askForWatch leaves it to Recv to give the cause of a failure.
+func askForWatch(stream pb.Watch_WatchClient, key string) {
+	create := &pb.WatchCreateRequest{Key: []byte(key), WatchId: watchID}
+	_ = stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}})
 }
 
 // Listen asks for no old revision, so only a watch that has fallen behind can meet a compaction.
