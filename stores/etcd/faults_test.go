@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/group"
 	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/testenv"
 )
@@ -214,7 +215,7 @@ func TestEtcdThatIsFullSaysSoAndCanStillBeRead(t *testing.T) {
 		t.Errorf("a swap ended with %v", err)
 	}
 	assertRefused(t, open(t, url), "etcd is full")
-	if found, err := open(t, url).Driver().Load(t.Context(), "g", store.Query{}); err != nil || found.Revision.Version != before.Revision.Version {
+	if found, err := open(t, url).Group("g", group.Options{}).Inspect(t.Context()); err != nil || found.Revision.Version != before.Revision.Version {
 		t.Errorf("an observer found %v: %v", found.Revision, err)
 	}
 
