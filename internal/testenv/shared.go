@@ -58,7 +58,10 @@ type Place struct {
 func (p Place) URL() string { return p.Via(p.Address) }
 
 // Via returns the URL that leads through another address, such as a relay's.
-func (p Place) Via(address string) string { return strings.Replace(p.form, "ADDRESS", address, 1) }
+func (p Place) Via(address string) string {
+	p.Kubeconfig(address)
+	return strings.Replace(p.form, "ADDRESS", address, 1)
+}
 
 // ServerKinds are those that NewPlace takes, beside "zookeeper".
 var ServerKinds = []string{"redis", "postgres", "mysql"}
@@ -68,6 +71,8 @@ func NewPlace(t testing.TB, kind string) Place {
 	t.Helper()
 	name := "t" + strings.ToLower(rand.Text()[:10])
 	switch kind {
+	case "kubernetes":
+		return SharedKubernetes(t).Place()
 	case "redis":
 		return Place{SharedRedis(t).Address, name, "redis://ADDRESS?prefix=" + name}
 	case "postgres":

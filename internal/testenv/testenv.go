@@ -46,6 +46,7 @@ func Main(m *testing.M) {
 			signal.Notify(make(chan os.Signal, 1), sig)
 		}
 	}
+	forgetClusters()
 	var err error
 	if scratch, err = os.MkdirTemp("", "baton-test-"); err != nil {
 		panic(err)
