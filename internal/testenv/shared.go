@@ -63,7 +63,7 @@ func (p Place) Via(address string) string {
 	return strings.Replace(p.form, "ADDRESS", address, 1)
 }
 
-// ServerKinds are those that NewPlace takes, beside "zookeeper".
+// ServerKinds are those that NewPlace takes, beside "zookeeper" and "etcd".
 var ServerKinds = []string{"redis", "postgres", "mysql"}
 
 // NewPlace returns a store that no other test uses.
@@ -73,6 +73,8 @@ func NewPlace(t testing.TB, kind string) Place {
 	switch kind {
 	case "kubernetes":
 		return SharedKubernetes(t).Place()
+	case "etcd":
+		return SharedEtcd(t).Place()
 	case "redis":
 		return Place{SharedRedis(t).Address, name, "redis://ADDRESS?prefix=" + name}
 	case "postgres":
