@@ -83,6 +83,9 @@ func memberConfig(c *cli.Command) (config supervisor.Config, err error) {
 	if text(c, "group") == "" {
 		return config, usagef("no group is named; give every copy of the service the same --group NAME")
 	}
+	if err := checkShell(c); err != nil {
+		return config, err
+	}
 	if m.Priority, err = strconv.Atoi(text(c, "priority")); err != nil {
 		return config, usagef("--priority %q is not a whole number; write one such as 10", text(c, "priority"))
 	}
