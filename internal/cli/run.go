@@ -36,7 +36,7 @@ Examples:
    baton run --config /etc/baton/billing.yaml`,
 		// Flags after the command's name are the command's.
 		StopOnNthArg: new(1),
-		Flags: slices.Concat(memberFlags(), floatingIPFlags(),
+		Flags: slices.Concat(memberFlags(), floatingIPFlags(), podLabelFlags(),
 			category("Member",
 				boolFlag("restart", "when the command exits, rejoin at the back of the line"),
 				stringFlag("sidecar", "", "the `ADDRESS` at which the service's client asks for holds, checkpoints and its jobs' times")),
@@ -66,6 +66,9 @@ func run(ctx context.Context, c *cli.Command) error {
 	}
 	addAPI, err := sidecarAPI(c, &config, unchecked)
 	if err != nil {
+		return err
+	}
+	if err := addPodLabel(ctx, c, &config); err != nil {
 		return err
 	}
 	return supervise(ctx, c, config, addAPI)
