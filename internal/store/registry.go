@@ -11,7 +11,10 @@ import (
 type Opener func(rest string, options storeurl.Options) (Driver, error)
 
 // packages names the one under stores/ that registers each scheme.
-var packages = map[string]string{"redis": "redis", "rediss": "redis", "redis+sentinel": "redis", "postgres": "postgres", "mysql": "mysql"}
+var packages = map[string]string{
+	"redis": "redis", "rediss": "redis", "redis+sentinel": "redis", "postgres": "postgres", "mysql": "mysql",
+	"etcd": "etcd", storeurl.Kubernetes: "kubernetes",
+}
 
 var registered sync.Map
 

@@ -19,12 +19,15 @@ const (
 	File      = "file"
 )
 
+// Kubernetes is the scheme whose credentials are found, and not given.
+const Kubernetes = "kubernetes"
+
 // Forms lists the kinds of URL, for an error message.
-const Forms = "use zk://host1,host2,host3/chroot, redis://host, postgres://host/database, mysql://host/database, file:///folder or local"
+const Forms = "use zk://host1,host2,host3/chroot, etcd://host1,host2,host3/prefix, kubernetes://namespace, redis://host, postgres://host/database, mysql://host/database, file:///folder or local"
 
 const maxURL = 16 << 10
 
-var aliases = map[string]string{"zookeeper": ZooKeeper, "postgresql": "postgres", "mariadb": "mysql"}
+var aliases = map[string]string{"zookeeper": ZooKeeper, "postgresql": "postgres", "mariadb": "mysql", "k8s": Kubernetes}
 
 var (
 	schemePrefix = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)

@@ -30,7 +30,8 @@ type Settings struct {
 
 // HasSecret reports whether a process that uses the settings holds a password, a key or a ticket.
 func (s Settings) HasSecret() bool {
-	return s.Password != "" || s.KeyFile != "" || s.SASL != SASL{} || WithoutSecrets(s.URL) != s.URL
+	scheme, _, _ := Scheme(s.URL)
+	return scheme == Kubernetes || s.Password != "" || s.KeyFile != "" || s.SASL != SASL{} || WithoutSecrets(s.URL) != s.URL
 }
 
 // Options loads all that is not in the URL.
