@@ -9,6 +9,7 @@ import (
 	"github.com/baton-ha/baton/internal/cli"
 	"github.com/baton-ha/baton/internal/support/secrets"
 	_ "github.com/baton-ha/baton/kerberos"
+	_ "github.com/baton-ha/baton/stores/kubernetes"
 	_ "github.com/baton-ha/baton/stores/mysql"
 	_ "github.com/baton-ha/baton/stores/postgres"
 	_ "github.com/baton-ha/baton/stores/redis"

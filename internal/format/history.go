@@ -61,6 +61,10 @@ type Retirement struct {
 // Retire describes r's term as one that is over. A brief term that has failed as a recent one
 // did takes no new place in the history, which a member in a loop would otherwise soon fill.
 func (r Record) Retire() Retirement {
+	// Another program's terms have no place in the history, and baton's last has yet to get its own.
+	if r.Foreign() {
+		return r.Displaced.Retire()
+	}
 	entry := r.HistoryEntry()
 	if !entry.Failed || !entry.brief() {
 		return Retirement{Entry: entry, Number: r.Number + 1}

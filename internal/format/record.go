@@ -67,6 +67,9 @@ type Record struct {
 	Loss int64 `json:"loss,omitempty"`
 	// Aged is how old the holder's last swap was when the policy was changed.
 	Aged Millis `json:"aged_ms,omitempty"`
+
+	// Displaced is the last record that baton wrote, if this one is Foreign.
+	Displaced *Record `json:"-"`
 }
 
 // Holder names the member of an earlier term.

@@ -19,11 +19,29 @@ func decode(place string, data store.Blob) (*stored, error) {
 	if record, ok := data.(*stored); ok || data == nil {
 		return record, nil
 	}
+	if foreign, ok := data.(store.Foreign); ok {
+		return decodeForeign(place, foreign)
+	}
 	record := new(format.StoredRecord)
 	if err := format.Decode(place, data.Bytes(), record); err != nil {
 		return nil, err
 	}
 	return (*stored)(record), nil
+}
+
+// decodeForeign believes another program's claim, and keeps the rest of baton's last record. A seal stays one.
+func decodeForeign(place string, foreign store.Foreign) (*stored, error) {
+	last, err := decode(place, foreign.Last)
+	if err != nil {
+		return nil, err
+	} else if last == nil {
+		last = &stored{Epoch: foreign.Epoch}
+	}
+	record, err := last.DisplacedBy(foreign.Claim, foreign.Write)
+	if err != nil {
+		return nil, fmt.Errorf("%s is %w: %w; give that program a shorter one", place, format.ErrUnreadable, err)
+	}
+	return &stored{Epoch: last.Epoch, Record: record}, nil
 }
 
 // marker is the public sign of who is active.
@@ -96,7 +114,16 @@ func (h *Handle) plan(swap format.Swap) store.Swap {
 	if write.Epoch == "" {
 		write.Epoch = rand.Text()
 	}
-	write.Data = &stored{Epoch: write.Epoch, Record: swap.To}
+	write.Data, write.Claim = &stored{Epoch: write.Epoch, Record: swap.To}, new(swap.To.Claim())
+	if swap.To.Foreign() && swap.UpdatesPolicy() {
+		// The other program's claim stays, and the policy goes into the record beneath it.
+		beneath := *swap.To.Displaced
+		if beneath.State == "" {
+			beneath = format.Record{State: format.Released, Clean: true, Lease: swap.To.Lease}
+		}
+		beneath.Policy = swap.To.Policy
+		write.Data, write.Claim = &stored{Epoch: write.Epoch, Record: beneath}, nil
+	}
 	if from, to := swap.From.Record, swap.To; swap.Takes() {
 		write.Marker = format.Encode(marker{ID: to.ID, Token: to.Token, Address: to.Address, Since: to.Since})
 		write.ClearMarker = from != nil && from.State != format.Released

@@ -44,17 +44,18 @@ func (h *Handle) ReadSlot(ctx context.Context) (Slot, error) {
 // Seal replaces whatever has a revision by a seal. No term's write lands after it.
 func (h *Handle) Seal(ctx context.Context, from format.Revision, seal format.Seal) error {
 	epoch := cmp.Or(from.Epoch, rand.Text())
-	return h.replace(ctx, from, epoch, store.Bytes(format.EncodeSeal(epoch, seal)))
+	return h.replace(ctx, from, epoch, store.Bytes(format.EncodeSeal(epoch, seal)), format.SealClaim)
 }
 
 // Unseal replaces the seal that has a revision by a record.
 func (h *Handle) Unseal(ctx context.Context, from format.Revision, record format.Record) error {
-	return h.replace(ctx, from, from.Epoch, &stored{Epoch: from.Epoch, Record: record})
+	return h.replace(ctx, from, from.Epoch, &stored{Epoch: from.Epoch, Record: record}, record.Claim())
 }
 
-func (h *Handle) replace(ctx context.Context, from format.Revision, epoch string, data store.Blob) error {
+func (h *Handle) replace(ctx context.Context, from format.Revision, epoch string, data store.Blob, claim format.Claim) error {
 	return h.driver.Swap(ctx, []store.Swap{{
-		Group: h.name, From: from, Epoch: epoch, Data: data, Seals: true, EndsPuts: true, ClearMarker: true, Broadcast: from.Epoch != "",
+		Group: h.name, From: from, Epoch: epoch, Data: data, Claim: &claim,
+		Seals: true, EndsPuts: true, ClearMarker: true, Broadcast: from.Epoch != "",
 	}})[0].Err
 }
 

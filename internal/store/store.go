@@ -50,7 +50,8 @@ type Driver interface {
 	// been applied. None is applied after those of a later Put that has succeeded.
 	//
 	// Unless fence is nil, it is called with the group's record, or with nil if there is none,
-	// and Put fails with its error. No entry is applied after a later swap that has EndsPuts set.
+	// and Put fails with its error. No entry is applied once a later swap that has EndsPuts set
+	// has returned, or a Load by the driver that sent it has shown it.
 	Put(ctx context.Context, folder Folder, entries []format.Value, fence func(record Blob) error) error
 
 	// Contents says what a group has beside its record. Its cost may grow with all that the server holds.
@@ -102,6 +103,25 @@ type Bytes []byte
 // Bytes implements Blob.
 func (b Bytes) Bytes() []byte { return b }
 
+// Foreign is a Blob over which another program has written its own claim, in a store whose
+// records other elections share. The driver gives it to fences too.
+type Foreign struct {
+	// Last is what baton last wrote there, or nil.
+	Last  Blob
+	Claim format.Claim
+	// Write differs for each of that program's writes. Epoch serves if there is no Last.
+	Write uint64
+	Epoch string
+}
+
+// Bytes implements Blob.
+func (f Foreign) Bytes() []byte {
+	if f.Last == nil {
+		return nil
+	}
+	return f.Last.Bytes()
+}
+
 // Query says what a Load is for.
 type Query struct {
 	// Lease is set if a member asks, and not an observer. The driver scales its timeouts to
@@ -123,7 +143,7 @@ type Record struct {
 	Place string
 	// Snapshot has all but the decoded record and Revision.Epoch, which are in Data.
 	format.Snapshot
-	// Age is the time since the last swap, by the store's clock, if HasAge is set.
+	// Age is the time since the last swap, by the store's clock as nearly as that shows, if HasAge is set.
 	Age    time.Duration
 	HasAge bool
 }
@@ -136,6 +156,9 @@ type Swap struct {
 	// Epoch is the one in Data. It differs from From's only if that is empty.
 	Epoch string
 	Data  Blob
+	// Claim is what a store whose records other elections share must show them. It is nil if
+	// the record is Foreign and stays so.
+	Claim *format.Claim
 
 	// History, if it has a name, is an entry of HistoryFolder. It is written only if the swap is,
 	// and whoever sees the new record sees it too. The swap goes ahead if the store will not take it.

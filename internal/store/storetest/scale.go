@@ -18,7 +18,7 @@ func batchOfSwaps(s *suite) {
 	for token := int64(1); token <= 2; token++ {
 		swaps = swaps[:0]
 		for i := range 9 {
-			swap := store.Swap{Group: fmt.Sprint("g", 9-i), Epoch: fmt.Sprint("epoch", i), EndsPuts: true}
+			swap := store.Swap{Group: fmt.Sprint("g", 9-i), Epoch: fmt.Sprint("epoch", i), EndsPuts: true, Claim: new(held("p", token).Claim())}
 			found, err := driver.Load(s.ctx, swap.Group, store.Query{Lease: 30 * time.Second})
 			s.must(err)
 			observer := s.clientOf(swap.Group)
