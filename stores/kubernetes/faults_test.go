@@ -1,0 +1,173 @@
+//go:build linux && cluster
+
+package kubernetes
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/baton-ha/baton/internal/format"
+	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/testenv"
+)
+
+// The standby never reads the write that the restore undoes, and makes no call during the outage.
+func TestKubernetesRestoreBreaksTheConnectionOfAStandbyThatWasIdle(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testenv.StartKubernetes(t))
+	for _, restore := range []func(string){s.Restore, func(snapshot string) { s.Etcd.Restore(snapshot); s.Etcd.Start() }} {
+		holder, standby := s.client(), s.client()
+		holder.write(held("p", 1).Release(time.Now(), true, ""))
+		before, snapshot := standby.read(), s.Snapshot()
+		holder.write(held("p", 2))
+		restore(snapshot)
+		s.client().readOnceBack()
+		fails(t, standby.swap(before, held("q", 3)), store.ErrConflict)
+		after := standby.readOnceBack()
+		equal(t, "the version", after.Revision.Version, before.Revision.Version)
+		equal(t, "that the connection is new", after.Revision.Connection > before.Revision.Connection, true)
+		standby.write(held("q", 3))
+	}
+}
+
+func TestKubernetesWatchGoesOnAfterItsEndAndStartsAnewAfter410(t *testing.T) {
+	s := sharedSite(t)
+	var watches atomic.Int32
+	var expire atomic.Bool
+	writer, follower := s.client(), s.clientAt(s.proxied(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if query := r.URL.Query(); query.Has("watch") {
+			watches.Add(1)
+			if query.Set("timeoutSeconds", "1"); query.Get("resourceVersion") != "0" && expire.Load() {
+				query.Set("resourceVersion", "1")
+			}
+			r.URL.RawQuery = query.Encode()
+		}
+		server.ServeHTTP(w, r)
+	}), billing)
+	writer.write(held("p", 1))
+	follow := func(token int64) uint64 {
+		t.Helper()
+		seen, err := follower.Read(s.ctx, true)
+		testenv.Must(t, err)
+		for writer.write(held("p", token)); seen.Record.Token != token; testenv.Must(t, err) {
+			follower.awaitChange(format.RecordChanged | format.Reconnected)
+			seen, err = follower.Read(s.ctx, true)
+		}
+		return seen.Revision.Connection
+	}
+	first := follow(2)
+	testenv.Wait(t, "a second watch", func() bool { return watches.Load() > 1 })
+	equal(t, "the connection after a watch has ended", follow(3), first)
+	expire.Store(true)
+	follower.awaitChange(format.Reconnected)
+	expire.Store(false)
+	equal(t, "that a 410 has broken the connection", follow(4) > first, true)
+}
+
+func TestKubernetesHonoursRetryAfter(t *testing.T) {
+	s := sharedSite(t)
+	var mu sync.Mutex
+	var sent []time.Time
+	a := s.clientAt(s.proxied(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if r.Method == http.MethodPatch {
+			mu.Lock()
+			defer mu.Unlock()
+			if sent = append(sent, time.Now()); len(sent) <= 2 {
+				w.Header().Set("Retry-After", fmt.Sprint(3-len(sent)))
+				w.WriteHeader(http.StatusTooManyRequests)
+				return
+			}
+		}
+		server.ServeHTTP(w, r)
+	}), billing)
+	a.write(held("p", 1))
+	before := a.read()
+	ctx, cancel := context.WithTimeout(s.ctx, time.Second)
+	defer cancel()
+	_, err := a.Swap(ctx, format.Swap{From: before, To: held("p", 2)})
+	fails(t, err, context.DeadlineExceeded, "asked for fewer requests")
+	// The next call waits too, and the connection holds.
+	testenv.Must(t, a.swap(before, held("p", 2)))
+	mu.Lock()
+	defer mu.Unlock()
+	if len(sent) != 3 || sent[1].Sub(sent[0]) < 2*time.Second || sent[2].Sub(sent[1]) < time.Second {
+		t.Fatalf("the swap was sent at %v", sent)
+	}
+}
+
+func TestKubernetesDoesNotTakeAProxys404ForAMissingLease(t *testing.T) {
+	s := sharedSite(t)
+	a := s.clientAt(s.proxied(func(w http.ResponseWriter, r *http.Request, _ http.Handler) { http.NotFound(w, r) }), billing)
+	_, err := a.ReadSlot(s.ctx)
+	fails(t, err, nil, "404")
+}
+
+func TestKubernetesNamesWhatIsMissing(t *testing.T) {
+	s := sharedSite(t)
+	token := s.Account(s.namespace, "member",
+		testenv.Rule{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: []string{"get", "list", "create", "patch", "delete"}},
+		testenv.Rule{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get", "list", "patch", "delete"}})
+	a := s.clientAt(s.asUser("token: "+token), billing)
+	_, err := a.Read(s.ctx, false)
+	fails(t, err, store.ErrRefused, "no permission to watch leases.coordination.k8s.io in the namespace "+s.namespace)
+	fails(t, a.put("", 0, value("key", "1")), store.ErrRefused, "no permission to create configmaps")
+	fails(t, a.driver.Examine(s.ctx, time.Second).Failure, nil, "watch leases.coordination.k8s.io, or to create configmaps")
+
+	s.namespace = "absent"
+	b := s.clientAt(s.asUser("token: "+s.MemberToken), billing)
+	fails(t, b.swap(b.read(), held("p", 1)), store.ErrRefused, "no such namespace")
+}
+
+func TestKubernetesTakesUpANewTokenAtOnce(t *testing.T) {
+	s := sharedSite(t)
+	file := filepath.Join(t.TempDir(), "token")
+	testenv.Must(t, os.WriteFile(file, []byte("expired-token"), 0o600))
+	a := s.clientAt(s.asUser(fmt.Sprintf("tokenFile: %q", file)), billing)
+	_, err := a.Read(s.ctx, false)
+	fails(t, err, store.ErrRefused, "refused the credentials")
+	testenv.Must(t, os.WriteFile(file, []byte(s.MemberToken+"\r\n"), 0o600))
+	a.write(held("p", 1))
+}
+
+func TestKubernetesSignsInByCertificateAndByPlugin(t *testing.T) {
+	s := sharedSite(t)
+	certificate := s.Authority.Issue(t, "member")
+	s.clientAt(s.asUser(fmt.Sprintf("client-certificate: %q, client-key: %q", certificate, certificate)), billing).write(held("p", 1))
+	const api = "client.authentication.k8s.io/v1"
+	output := fmt.Sprintf(`{"apiVersion": %q, "kind": "ExecCredential", "status": {"token": %q}}`, api, s.MemberToken)
+	s.clientAt(s.asUser(fmt.Sprintf("exec: {apiVersion: %s, interactiveMode: IfAvailable, command: echo, args: [%q]}", api, output)), billing).write(held("p", 2))
+}
+
+func TestKubernetesCleansUpAfterDeadMembersButSparesTheHolder(t *testing.T) {
+	s := sharedSite(t)
+	alive, other, dead := s.client(), s.client(), s.client()
+	for i, c := range []*client{alive, dead, dead, other} {
+		_, err := c.Register(s.ctx, format.Member{ID: fmt.Sprint(i), Process: fmt.Sprint("p", i), Lease: 1500})
+		testenv.Must(t, err)
+	}
+	dead.write(held("p1", 1))
+	// Its heartbeats end, and it removes nothing.
+	dead.driver.close()
+	members := s.leases("") + "?labelSelector=" + kindLabel + "=" + memberKind
+	for deadline := time.Now().Add(4 * minSession); s.count(members) != 3; time.Sleep(200 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("there are %d members' Leases", s.count(members))
+		}
+	}
+	// One more heartbeat of the first must not send it to the back.
+	alive.driver.mu.Lock()
+	first := slices.Collect(maps.Values(alive.driver.own))[0]
+	alive.driver.mu.Unlock()
+	testenv.Must(t, alive.driver.beat(s.ctx, first, true))
+	ids, err := s.client().MemberIDs(s.ctx)
+	equal(t, "the members", []any{ids, err, s.count(members)}, []any{[]string{"0", "3"}, nil, 3})
+}
