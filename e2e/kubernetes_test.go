@@ -59,8 +59,8 @@ func TestKubernetesRestartAndRestoresCauseNoOverlap(t *testing.T) {
 	c.AwaitMembers("a", "b", "c")
 }
 
-// mixed is a group that shares its Lease with candidates of client-go's leaderelection.
-type mixed struct {
+// sharedLease is a group that shares its Lease with candidates of client-go's leaderelection.
+type sharedLease struct {
 	*cluster.Cluster
 	t     *testing.T
 	place testenv.Place
@@ -68,14 +68,14 @@ type mixed struct {
 	theirs *testenv.Acts
 }
 
-func newMixed(t *testing.T) mixed {
+func newSharedLease(t *testing.T) sharedLease {
 	t.Helper()
 	t.Parallel()
 	c, place := onKubernetes(t, sturdy)
-	return mixed{c, t, place, testenv.NewUnjudgedActs(t)}
+	return sharedLease{c, t, place, testenv.NewUnjudgedActs(t)}
 }
 
-func (m mixed) candidate(id, duration, renewDeadline string) *testenv.Process {
+func (m sharedLease) candidate(id, duration, renewDeadline string) *testenv.Process {
 	m.t.Helper()
 	p := testenv.Start(m.t, exec.Command(testenv.LeaderElection(m.t),
 		m.place.Kubeconfig(m.place.Address), m.place.Name, cluster.Group, id, m.theirs.Path, duration, renewDeadline, "100ms"))
@@ -83,7 +83,7 @@ func (m mixed) candidate(id, duration, renewDeadline string) *testenv.Process {
 	return p
 }
 
-func (m mixed) assertNoOverlap() {
+func (m sharedLease) assertNoOverlap() {
 	m.t.Helper()
 	for _, ours := range m.Terms() {
 		for _, theirs := range m.theirs.Terms() {
@@ -95,7 +95,7 @@ func (m mixed) assertNoOverlap() {
 }
 
 func TestKubernetesMemberWaitsForClientGo(t *testing.T) {
-	m := newMixed(t)
+	m := newSharedLease(t)
 	const duration = 2 * sturdy
 	old := m.candidate("old", duration.String(), sturdy.String())
 	theirs := m.theirs.AwaitNext(testenv.Term{})
@@ -125,7 +125,7 @@ func TestKubernetesMemberWaitsForClientGo(t *testing.T) {
 }
 
 func TestKubernetesClientGoWaitsForAMember(t *testing.T) {
-	m := newMixed(t)
+	m := newSharedLease(t)
 	m.ActorFlags = []string{"-drain=1h"}
 	m.Join("a")
 	term := m.AwaitWhole(testenv.Term{})
@@ -147,7 +147,7 @@ func TestKubernetesClientGoWaitsForAMember(t *testing.T) {
 
 // client-go remakes a deleted Lease at once, so it overlaps the holder. Members must not.
 func TestKubernetesLeaseThatClientGoHasRemadeIsTakenBackSafely(t *testing.T) {
-	m := newMixed(t)
+	m := newSharedLease(t)
 	term := m.JoinThree()
 	old := m.candidate("old", "2s", "1s")
 	for _, member := range m.Members {
