@@ -52,11 +52,7 @@ func TestKubernetesRestartAndRestoresCauseNoOverlap(t *testing.T) {
 	term = c.AwaitWhole(term)
 	server.Etcd.Restore(snapshot)
 	server.Etcd.Start()
-	testenv.Wait(t, "the end of the term", func() bool { return !testenv.Running(term.PIDs[0]) })
-	server.Kill()
-	server.Start()
-	c.AwaitActAfter(clock.Now())
-	c.AwaitMembers("a", "b", "c")
+	c.AssertLasts(c.AwaitWhole(term), 1)
 }
 
 // sharedLease is a group that shares its Lease with candidates of client-go's leaderelection.

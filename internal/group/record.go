@@ -115,7 +115,7 @@ func (h *Handle) plan(swap format.Swap) store.Swap {
 		write.Epoch = rand.Text()
 	}
 	write.Data, write.Claim = &stored{Epoch: write.Epoch, Record: swap.To}, new(swap.To.Claim())
-	if swap.To.Foreign() && swap.UpdatesPolicy() {
+	if from := swap.From.Record; swap.To.Foreign() && from != nil && swap.To.SameSwap(*from) {
 		// The other program's claim stays, and the policy goes into the record beneath it.
 		beneath := *swap.To.Displaced
 		if beneath.State == "" {

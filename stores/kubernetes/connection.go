@@ -23,8 +23,10 @@ type connection struct {
 	afterOutage bool
 
 	// driver.mu guards the rest. born is the time of the first answer.
-	born   time.Time
-	groups map[string]*groupState
+	born time.Time
+	// hasMembers is set once a term may depend on the connection.
+	hasMembers bool
+	groups     map[string]*groupState
 }
 
 // groupState is what a connection knows of one group.
@@ -81,20 +83,25 @@ func isOutage(err error) bool {
 	return code >= http.StatusInternalServerError || err != nil && code == 0 && !errors.Is(err, context.Canceled)
 }
 
-// onRecord reads or writes a group's record over a connection.
-func (d *driver) onRecord(ctx context.Context, c *connection, group string, r request) (*object, time.Time, error) {
+// onRecord reads or writes a group's record over a connection. An observer's read keeps out of the members' way.
+func (d *driver) onRecord(ctx context.Context, c *connection, group string, r request, observer bool) (*object, time.Time, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, time.Time{}, err
 	}
 	d.mu.Lock()
 	// A reply may be overtaken by news of a later write, so only what came before the request counts.
-	floor := c.group(group).newest
+	floor, aside := c.group(group).newest, observer && c.hasMembers
 	d.mu.Unlock()
-	lease := new(object)
+	lease, client := new(object), d.records
+	if aside {
+		client = d.others
+	}
 	r.Resource = kubeclient.Leases
-	now, err := d.send(ctx, c.alive, d.records, r, lease)
+	now, err := d.send(ctx, c.alive, client, r, lease)
 	if isOutage(err) {
-		d.breakConnection(c, true)
+		if !aside {
+			d.breakConnection(c, true)
+		}
 		return nil, now, err
 	} else if err == nil && lease.revision() < floor {
 		d.breakConnection(c, false)

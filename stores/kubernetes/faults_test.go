@@ -171,3 +171,23 @@ func TestKubernetesCleansUpAfterDeadMembersButSparesTheHolder(t *testing.T) {
 	ids, err := s.client().MemberIDs(s.ctx)
 	equal(t, "the members", []any{ids, err, s.count(members)}, []any{[]string{"0", "3"}, nil, 3})
 }
+
+func TestKubernetesObserverThatGivesUpLeavesTheMembersConnection(t *testing.T) {
+	s := sharedSite(t)
+	var silent atomic.Bool
+	a := s.clientAt(s.proxied(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if silent.Load() {
+			<-r.Context().Done()
+			return
+		}
+		server.ServeHTTP(w, r)
+	}), billing)
+	before := a.read()
+	silent.Store(true)
+	ctx, cancel := context.WithTimeout(s.ctx, 50*time.Millisecond)
+	defer cancel()
+	_, err := a.InspectRecord(ctx)
+	fails(t, err, context.DeadlineExceeded)
+	silent.Store(false)
+	testenv.Must(t, a.swap(before, held("p", 1)))
+}

@@ -68,9 +68,13 @@ func (d *driver) Unregister(ctx context.Context, group string, target format.Reg
 
 func (d *driver) unregisterProcess(ctx context.Context, group, process, spared string) error {
 	leases, _, err := d.list(ctx, kubeclient.Leases, ofGroup(memberKind, group)+","+processLabel+"="+digest(process), false)
+	names := d.ownByProcess(group)[digest(process)]
 	for _, lease := range leases {
-		if err == nil && lease.Metadata.Name != spared {
-			err = d.unregister(ctx, lease.Metadata.Name)
+		names = append(names, lease.Metadata.Name)
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		if err == nil && name != spared {
+			err = d.unregister(ctx, name)
 		}
 	}
 	return err
@@ -130,7 +134,7 @@ func (d *driver) Members(ctx context.Context, group string, query store.MemberQu
 // readMembers returns the Leases of some registrations or, for nil, of all, and the server's time.
 func (d *driver) readMembers(ctx context.Context, group string, only []format.Registration) ([]*object, time.Time, error) {
 	if only == nil {
-		return d.list(ctx, kubeclient.Leases, ofGroup(memberKind, group), true)
+		return d.listMembers(ctx, group)
 	}
 	leases, times := make([]*object, len(only)), make([]time.Time, len(only)+1)
 	err := each(only, func(i int, wanted format.Registration) (err error) {
@@ -140,4 +144,37 @@ func (d *driver) readMembers(ctx context.Context, group string, only []format.Re
 		return err
 	})
 	return slices.DeleteFunc(leases, func(lease *object) bool { return lease == nil }), slices.MaxFunc(times, time.Time.Compare), err
+}
+
+// listMembers reads again whatever the list has wrong about this client's members. After a restore, the
+// server may list from an outdated cache, and a member that does not find itself registers without end.
+func (d *driver) listMembers(ctx context.Context, group string) ([]*object, time.Time, error) {
+	own := d.ownByProcess(group)
+	leases, now, err := d.list(ctx, kubeclient.Leases, ofGroup(memberKind, group), true)
+	if err != nil {
+		return nil, now, err
+	}
+	doubtful := make(map[string]bool)
+	for _, names := range own {
+		for _, name := range names {
+			doubtful[name] = true
+		}
+	}
+	leases = slices.DeleteFunc(leases, func(lease *object) bool {
+		name := lease.Metadata.Name
+		doubtful[name] = !doubtful[name] && own[lease.Metadata.Labels[processLabel]] != nil
+		return doubtful[name]
+	})
+	for name, reread := range doubtful {
+		if !reread {
+			continue
+		}
+		lease, _, err := d.get(ctx, kubeclient.Leases, name)
+		if err != nil {
+			return nil, now, err
+		} else if lease != nil {
+			leases = append(leases, lease)
+		}
+	}
+	return leases, now, nil
 }

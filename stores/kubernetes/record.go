@@ -35,11 +35,14 @@ func (d *driver) Load(ctx context.Context, group string, query store.Query) (sto
 }
 
 func (d *driver) load(ctx context.Context, c *connection, group string, query store.Query, useEvent bool) (store.Record, error) {
+	d.mu.Lock()
+	c.hasMembers = c.hasMembers || query.Lease > 0
+	d.mu.Unlock()
 	if query.Lease > 0 || query.Watch {
 		// Without the watch, a standby could miss both a write and the restore that undoes it.
 		if watch := d.watchRecord(c, group); !query.Holder {
 			if err := watch.await(ctx); err != nil {
-				if isOutage(err) {
+				if isOutage(err) && query.Lease > 0 {
 					d.breakConnection(c, true)
 				}
 				return store.Record{}, err
@@ -57,14 +60,14 @@ func (d *driver) load(ctx context.Context, c *connection, group string, query st
 		d.mu.Unlock()
 	}
 	if lease == nil {
-		if lease, record.Time, err = d.read(ctx, c, group); err != nil {
+		if lease, record.Time, err = d.read(ctx, c, group, query.Lease == 0); err != nil {
 			return store.Record{}, err
 		}
 	}
 	if lease == nil {
 		if record.Remnant, err = d.hasRemnant(ctx, group); record.Remnant {
 			// A new group gets its record before its members, and may have got both since the first read.
-			lease, record.Time, err = d.read(ctx, c, group)
+			lease, record.Time, err = d.read(ctx, c, group, query.Lease == 0)
 		}
 		if err != nil {
 			return store.Record{}, err
@@ -82,8 +85,8 @@ func (d *driver) load(ctx context.Context, c *connection, group string, query st
 }
 
 // read returns nil if there is no Lease. It names no resourceVersion, so the answer is etcd's and not a cache's.
-func (d *driver) read(ctx context.Context, c *connection, group string) (*object, time.Time, error) {
-	lease, now, err := d.onRecord(ctx, c, group, request{Verb: kubeclient.Get, Name: leaseName(group)})
+func (d *driver) read(ctx context.Context, c *connection, group string, observer bool) (*object, time.Time, error) {
+	lease, now, err := d.onRecord(ctx, c, group, request{Verb: kubeclient.Get, Name: leaseName(group)}, observer)
 	if kubeclient.IsNotFound(err) {
 		err = nil
 	}
@@ -130,7 +133,7 @@ func (d *driver) swap(ctx context.Context, swap store.Swap) (string, error) {
 		d.unswept[swap.Group][swap.From.Version] = true
 		d.mu.Unlock()
 	}
-	lease, _, err := d.onRecord(ctx, c, swap.Group, r)
+	lease, _, err := d.onRecord(ctx, c, swap.Group, r, false)
 	if changed(err) {
 		return "", store.ErrConflict
 	} else if err != nil {

@@ -46,6 +46,20 @@ func (d *driver) keepAlive(r *registration) {
 	})
 }
 
+// ownByProcess returns the names of this client's registrations in a group, by their processes' labels.
+func (d *driver) ownByProcess(group string) map[string][]string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	names := make(map[string][]string)
+	for _, r := range d.own {
+		if r.group == group {
+			label := digest(r.process)
+			names[label] = append(names[label], r.name)
+		}
+	}
+	return names
+}
+
 // forget ends the heartbeats of a registration, if it is this client's.
 func (d *driver) forget(name string) {
 	d.mu.Lock()
