@@ -10,7 +10,7 @@ import (
 	"github.com/baton-ha/baton/internal/store/storeurl"
 )
 
-var namespaceName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+var namespaceName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
 
 // URL is what follows "kubernetes://". Any of its fields may be empty.
 type URL struct{ Namespace, Kubeconfig, Context string }
@@ -22,7 +22,7 @@ func ParseURL(text string) (URL, error) {
 	place, query, _ := strings.Cut(text, "?")
 	if place = strings.TrimSuffix(place, "/"); strings.ContainsAny(place, "@:/.,") {
 		return URL{}, errors.New("it names more than a namespace; the server and the credentials come from the pod or a kubeconfig, so " + example)
-	} else if place != "" && !namespaceName.MatchString(place) {
+	} else if len(place) > 63 || place != "" && !namespaceName.MatchString(place) {
 		return URL{}, fmt.Errorf("%.80q is not a namespace's name, which has up to 63 of a-z, 0-9 and '-'; %s", place, example)
 	}
 	parts, err := storeurl.Split("?" + strings.ReplaceAll(query, "@", "%40"))
