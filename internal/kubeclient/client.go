@@ -182,9 +182,13 @@ func (c *Client) send(ctx context.Context, request Request) (*http.Response, tim
 		switch {
 		case failure.Code == http.StatusTooManyRequests:
 		case failure.Code == http.StatusUnauthorized && !refreshed:
-			// The 401 has made client-go fetch the token anew.
+			// The 401 has had the token fetched anew.
 			refreshed = true
 		default:
+			if failure.Code == http.StatusUnauthorized {
+				// A certificate that has expired stays with its connection.
+				c.Disconnect()
+			}
 			return nil, now, failure
 		}
 	}

@@ -145,6 +145,17 @@ func TestKubernetesSignsInByCertificateAndByPlugin(t *testing.T) {
 	const api = "client.authentication.k8s.io/v1"
 	output := fmt.Sprintf(`{"apiVersion": %q, "kind": "ExecCredential", "status": {"token": %q}}`, api, s.MemberToken)
 	s.clientAt(s.asUser(fmt.Sprintf("exec: {apiVersion: %s, interactiveMode: IfAvailable, command: echo, args: [%q]}", api, output)), billing).write(held("p", 2))
+
+	// This plugin's first token is refused, and its second answer is a certificate.
+	pem, err := os.ReadFile(certificate)
+	testenv.Must(t, err)
+	folder := t.TempDir()
+	for name, status := range map[string]string{"first": `"token": "expired"`, "second": fmt.Sprintf(`"clientCertificateData": %q, "clientKeyData": %q`, pem, pem)} {
+		testenv.Must(t, os.WriteFile(filepath.Join(folder, name), fmt.Appendf(nil, `{"apiVersion": %q, "kind": "ExecCredential", "status": {%s}}`, api, status), 0o600))
+	}
+	a := s.clientAt(s.asUser(fmt.Sprintf("exec: {apiVersion: %s, interactiveMode: Never, command: sh, args: [-c, %q], env: [{name: FOLDER, value: %q}]}",
+		api, `cd "$FOLDER" && cat first && cp second first`, folder)), billing)
+	equal(t, "the token", a.readOnceBack().Record.Token, int64(2))
 }
 
 func TestKubernetesCleansUpAfterDeadMembersButSparesTheHolder(t *testing.T) {

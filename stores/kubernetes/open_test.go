@@ -31,6 +31,7 @@ func TestOpen(t *testing.T) {
 		{kubeconfig, "kubernetes://u:secret@host:6443/prod", "names more than a namespace"},
 		{kubeconfig, "kubernetes://prod?token=secret", "use only context, kubeconfig"},
 		{kubeconfig, "kubernetes://prod?kubeconfig=" + kubeconfig + "x", "no such file"},
+		{kubeconfig + "x" + string(filepath.ListSeparator) + kubeconfig, "kubernetes://", "kubernetes://first"},
 		{os.DevNull, "kubernetes://prod", "found no Kubernetes credentials"},
 	} {
 		t.Setenv("KUBECONFIG", test.kubeconfig)
