@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -19,7 +20,7 @@ var errBroken = errors.New("the connection to the API server was lost")
 type connection struct {
 	number      uint64
 	alive       context.Context
-	end         context.CancelFunc
+	end         context.CancelCauseFunc
 	afterOutage bool
 
 	// driver.mu guards the rest. born is the time of the first answer.
@@ -40,7 +41,7 @@ type groupState struct {
 
 func newConnection(open context.Context, number uint64, afterOutage bool) *connection {
 	c := &connection{number: number, afterOutage: afterOutage, groups: make(map[string]*groupState)}
-	c.alive, c.end = context.WithCancel(open)
+	c.alive, c.end = context.WithCancelCause(open)
 	return c
 }
 
@@ -59,13 +60,13 @@ func (d *driver) current() *connection {
 }
 
 // breakConnection begins the next connection, unless c has ended already.
-func (d *driver) breakConnection(c *connection, outage bool) {
+func (d *driver) breakConnection(c *connection, outage bool, cause error) {
 	d.mu.Lock()
 	if c.alive.Err() != nil {
 		d.mu.Unlock()
 		return
 	}
-	c.end()
+	c.end(fmt.Errorf("%w: %s", errBroken, cause.Error()))
 	// The next try may reach another server behind the same address.
 	d.records.Disconnect()
 	d.connection = newConnection(d.open, c.number+1, outage)
@@ -100,11 +101,11 @@ func (d *driver) onRecord(ctx context.Context, c *connection, group string, r re
 	now, err := d.send(ctx, c.alive, client, r, lease)
 	if isOutage(err) {
 		if !aside {
-			d.breakConnection(c, true)
+			d.breakConnection(c, true, err)
 		}
 		return nil, now, err
 	} else if err == nil && lease.revision() < floor {
-		d.breakConnection(c, false)
+		d.breakConnection(c, false, errors.New("the Lease has gone back to an older version"))
 		return nil, now, errBroken
 	}
 	d.mu.Lock()

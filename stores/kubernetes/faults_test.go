@@ -40,13 +40,17 @@ func TestKubernetesRestoreBreaksTheConnectionOfAStandbyThatWasIdle(t *testing.T)
 }
 
 func TestKubernetesWatchGoesOnAfterItsEndAndStartsAnewAfter410(t *testing.T) {
-	s := sharedSite(t)
+	t.Parallel()
+	s := newSite(t, testenv.StartKubernetes(t))
+	// From now on the server's cache does not reach back to the first revision.
+	s.Kill()
+	s.Start()
 	var watches atomic.Int32
 	var expire atomic.Bool
 	writer, follower := s.client(), s.clientAt(s.proxied(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		if query := r.URL.Query(); query.Has("watch") {
 			watches.Add(1)
-			if query.Set("timeoutSeconds", "1"); query.Get("resourceVersion") != "0" && expire.Load() {
+			if query.Set("timeoutSeconds", "1"); expire.Load() {
 				query.Set("resourceVersion", "1")
 			}
 			r.URL.RawQuery = query.Encode()

@@ -70,10 +70,12 @@ func parseTime(text string) time.Time {
 func (d *driver) send(ctx, until context.Context, client *kubeclient.Client, r request, out any) (time.Time, error) {
 	if d.open.Err() != nil {
 		return time.Time{}, store.ErrClosed
+	} else if until.Err() != nil {
+		return time.Time{}, context.Cause(until)
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(until, func() { cancel(errBroken) })()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(until, cancel)()
 	r.Namespace = d.namespace
 	now, err := client.Do(ctx, r, out)
 	switch {
@@ -81,7 +83,7 @@ func (d *driver) send(ctx, until context.Context, client *kubeclient.Client, r r
 	case d.open.Err() != nil:
 		err = store.ErrClosed
 	case until.Err() != nil:
-		err = errBroken
+		err = context.Cause(until)
 	}
 	return now, err
 }

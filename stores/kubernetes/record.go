@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -43,7 +44,7 @@ func (d *driver) load(ctx context.Context, c *connection, group string, query st
 		if watch := d.watchRecord(c, group); !query.Holder {
 			if err := watch.await(ctx); err != nil {
 				if isOutage(err) && query.Lease > 0 {
-					d.breakConnection(c, true)
+					d.breakConnection(c, true, err)
 				}
 				return store.Record{}, err
 			}
@@ -121,8 +122,7 @@ func (d *driver) swap(ctx context.Context, swap store.Swap) (string, error) {
 	r := request{Verb: kubeclient.Patch, Name: leaseName(swap.Group), Body: leaseBody(swap, d.now())}
 	if swap.From.Epoch == "" {
 		r.Verb, r.Name = kubeclient.Create, ""
-	} else if parseVersion(swap.From.Version).resourceVersion == "" {
-		// The patch would have no condition.
+	} else if d.superseded(c, swap) {
 		return "", store.ErrConflict
 	}
 	if swap.EndsPuts {
@@ -148,6 +148,15 @@ func (d *driver) swap(ctx context.Context, swap store.Swap) (string, error) {
 		err = d.endPuts(ctx, swap.Group, swap.From.Version)
 	}
 	return versionOf(lease), err
+}
+
+// superseded reports whether a later revision than the swap's has been seen. The server would refuse
+// the swap too, unless a restore has brought the earlier one back.
+func (d *driver) superseded(c *connection, swap store.Swap) bool {
+	from, err := strconv.ParseUint(parseVersion(swap.From.Version).resourceVersion, 10, 64)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return err != nil || from < c.group(swap.Group).newest
 }
 
 // keepHistory copies an entry out of the Lease, where readers find it until the next takeover.

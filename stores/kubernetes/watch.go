@@ -70,8 +70,7 @@ func (d *driver) watchRecord(c *connection, group string) *stream {
 		}
 		broadcast = lease.note(broadcastNote)
 		d.mu.Lock()
-		// A watch begins with an ADDED from the server's cache, which may be from before a restore.
-		if event != kubeclient.Modified {
+		if event == kubeclient.Deleted {
 			g.event = nil
 		} else if lease.revision() > g.newest {
 			g.newest, g.event = lease.revision(), lease
@@ -80,7 +79,7 @@ func (d *driver) watchRecord(c *connection, group string) *stream {
 		d.watches.Notify(group, store.Notification{Change: change})
 	}
 	query := url.Values{"fieldSelector": {"metadata.name=" + leaseName(group)}}
-	g.record = d.startStream(c, d.records, query, handle, func() { d.breakConnection(c, false) })
+	g.record = d.startStream(c, d.records, query, handle, func(cause error) { d.breakConnection(c, false, cause) })
 	return g.record
 }
 
@@ -101,24 +100,24 @@ func (d *driver) watchMembers(c *connection, group string) *stream {
 			notify(member.Process)
 		}
 	}
-	g.members = d.startStream(c, d.others, url.Values{"labelSelector": {ofGroup(memberKind, group)}}, handle, func() { notify("") })
+	g.members = d.startStream(c, d.others, url.Values{"labelSelector": {ofGroup(memberKind, group)}}, handle, func(error) { notify("") })
 	return g.members
 }
 
 // startStream calls gap if the stream had begun and may have missed an event, as after a 410. It needs d.mu.
-func (d *driver) startStream(c *connection, client *kubeclient.Client, query url.Values, handle func(string, *object), gap func()) *stream {
+func (d *driver) startStream(c *connection, client *kubeclient.Client, query url.Values, handle func(string, *object), gap func(cause error)) *stream {
 	s := &stream{ready: make(chan struct{})}
 	s.alive, s.stop = context.WithCancel(c.alive)
 	if d.open.Err() != nil {
 		s.err = store.ErrClosed
 		close(s.ready)
 	}
-	// Beginning at whatever the server has cached costs etcd nothing, and a read follows anyway.
-	query.Set("resourceVersion", "0")
 	r := request{Resource: kubeclient.Leases, Namespace: d.namespace, Query: query}
 	d.spawn(func() {
-		events, err := client.Watch(s.alive, r)
-		if err != nil && s.alive.Err() != nil {
+		events, err := begin(s.alive, client, r)
+		if d.open.Err() != nil && err != nil {
+			err = store.ErrClosed
+		} else if s.alive.Err() != nil && err != nil {
 			err = errBroken
 		}
 		if s.err = err; err != nil {
@@ -127,19 +126,34 @@ func (d *driver) startStream(c *connection, client *kubeclient.Client, query url
 			return
 		}
 		close(s.ready)
-		// The server ends every watch after a while. Going on from the last event leaves no gap.
-		for began := time.Now(); errors.Is(follow(events, query, handle), io.EOF) && retry.Sleep(s.alive, minWatch-time.Since(began)); {
-			began = time.Now()
-			if events, err = client.Watch(s.alive, r); err != nil {
-				break
+		for err == nil {
+			began := time.Now()
+			err = follow(events, query, handle)
+			// The server ends every watch after a while. Going on from the last event leaves no gap.
+			if errors.Is(err, io.EOF) && retry.Sleep(s.alive, minWatch-time.Since(began)) {
+				events, err = client.Watch(s.alive, r)
 			}
 		}
 		if s.running() {
 			s.stop()
-			gap()
+			gap(err)
 		}
 	})
 	return s
+}
+
+// begin watches from where the server's cache is, which costs etcd nothing. A watch that named
+// no revision would be refused by a new server over an old etcd.
+func begin(ctx context.Context, client *kubeclient.Client, r request) (*kubeclient.Stream, error) {
+	var list object
+	r.Verb, r.MetadataOnly = kubeclient.List, true
+	r.Query.Set("resourceVersion", "0")
+	if _, err := client.Do(ctx, r, &list); err != nil {
+		return nil, err
+	}
+	r.MetadataOnly = false
+	r.Query.Set("resourceVersion", list.Metadata.ResourceVersion)
+	return client.Watch(ctx, r)
 }
 
 // follow handles events until the watch ends, and notes in query where the next must begin.
