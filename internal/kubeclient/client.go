@@ -13,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/client-go/util/connrotation"
-
 	"github.com/baton-ha/baton/internal/support/retry"
 )
 
@@ -120,7 +118,7 @@ func (r Request) accept() string {
 type Client struct {
 	server    string
 	transport http.RoundTripper
-	dialer    *connrotation.Dialer
+	pool      *pool
 
 	mu sync.Mutex
 	// throttled is by kind of request, so that a watch that must wait does not hold up a renewal.
@@ -137,7 +135,7 @@ type throttle struct {
 func (c *Client) Server() string { return c.server }
 
 // Disconnect closes the client's connections, and fails the calls on them. A later call opens another.
-func (c *Client) Disconnect() { c.dialer.CloseAll() }
+func (c *Client) Disconnect() { c.pool.close() }
 
 // Do makes a request, and decodes the reply into out unless that is nil. It waits out a Retry-After
 // until ctx is done. It returns the server's time, in whole seconds, with a [*StatusError] too.

@@ -6,22 +6,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
-	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/transport"
-	"k8s.io/client-go/util/connrotation"
-)
-
-const (
-	// A connection that has been quiet for pingAfter gets a ping, and as long again to answer.
-	// That tells a dead connection from a slow server in time for a renewal at the default lease.
-	pingAfter   = 2 * time.Second
-	dialTimeout = 5 * time.Second
 )
 
 // Config is where an API server is, and how to sign in to it.
@@ -68,19 +58,14 @@ func (c *Config) NewClient() (*Client, error) {
 	if err := cmp.Or(urlErr, tlsErr); err != nil {
 		return nil, fmt.Errorf("read the Kubernetes credentials: %w; check them with kubectl config view", err)
 	}
-	dialer := connrotation.NewDialer((&net.Dialer{Timeout: dialTimeout}).DialContext)
-	base := &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DialContext: dialer.DialContext, TLSClientConfig: secure, TLSHandshakeTimeout: dialTimeout,
-		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingAfter},
-		MaxIdleConnsPerHost: 16, DisableCompression: true,
-	}
+	base := &pool{tls: secure, proxy: http.ProxyFromEnvironment}
 	if c.rest.Proxy != nil {
-		base.Proxy = c.rest.Proxy
+		base.proxy = c.rest.Proxy
 	}
 	signed, err := rest.HTTPWrappersForConfig(c.rest, base)
 	if err != nil {
 		return nil, fmt.Errorf("read the Kubernetes credentials: %w; check them with kubectl config view", err)
 	}
 	server.User = nil
-	return &Client{server: strings.TrimSuffix(server.String(), "/"), transport: signed, dialer: dialer, throttled: make(map[string]throttle)}, nil
+	return &Client{server: strings.TrimSuffix(server.String(), "/"), transport: signed, pool: base, throttled: make(map[string]throttle)}, nil
 }

@@ -44,6 +44,8 @@ type driver struct {
 
 	mu         sync.Mutex
 	connection *connection
+	// nextWatch is the earliest start of a watch, after one has failed.
+	nextWatch time.Time
 	// own has this client's registrations, by their Leases' names.
 	own map[string]*registration
 	// unswept has, by group, the versions from which swaps were sent that end Puts and are not known to have done so.

@@ -113,7 +113,9 @@ func (d *driver) startStream(c *connection, client *kubeclient.Client, query url
 		close(s.ready)
 	}
 	r := request{Resource: kubeclient.Leases, Namespace: d.namespace, Query: query}
+	start := d.nextWatch
 	d.spawn(func() {
+		retry.Sleep(s.alive, time.Until(start))
 		events, err := begin(s.alive, client, r)
 		if d.open.Err() != nil && err != nil {
 			err = store.ErrClosed
@@ -129,12 +131,16 @@ func (d *driver) startStream(c *connection, client *kubeclient.Client, query url
 		for err == nil {
 			began := time.Now()
 			err = follow(events, query, handle)
+			start = began.Add(minWatch)
 			// The server ends every watch after a while. Going on from the last event leaves no gap.
-			if errors.Is(err, io.EOF) && retry.Sleep(s.alive, minWatch-time.Since(began)) {
+			if errors.Is(err, io.EOF) && retry.Sleep(s.alive, time.Until(start)) {
 				events, err = client.Watch(s.alive, r)
 			}
 		}
 		if s.running() {
+			d.mu.Lock()
+			d.nextWatch = start
+			d.mu.Unlock()
 			s.stop()
 			gap(err)
 		}
