@@ -40,13 +40,17 @@ func TestKubernetesRestoreBreaksTheConnectionOfAStandbyThatWasIdle(t *testing.T)
 }
 
 func TestKubernetesWatchGoesOnAfterItsEndAndStartsAnewAfter410(t *testing.T) {
-	s := sharedSite(t)
+	t.Parallel()
+	s := newSite(t, testenv.StartKubernetes(t))
+	// From now on the server's cache does not reach back to the first revision.
+	s.Kill()
+	s.Start()
 	var watches atomic.Int32
 	var expire atomic.Bool
 	writer, follower := s.client(), s.clientAt(s.proxied(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		if query := r.URL.Query(); query.Has("watch") {
 			watches.Add(1)
-			if query.Set("timeoutSeconds", "1"); query.Get("resourceVersion") != "0" && expire.Load() {
+			if query.Set("timeoutSeconds", "1"); expire.Load() {
 				query.Set("resourceVersion", "1")
 			}
 			r.URL.RawQuery = query.Encode()
@@ -145,6 +149,17 @@ func TestKubernetesSignsInByCertificateAndByPlugin(t *testing.T) {
 	const api = "client.authentication.k8s.io/v1"
 	output := fmt.Sprintf(`{"apiVersion": %q, "kind": "ExecCredential", "status": {"token": %q}}`, api, s.MemberToken)
 	s.clientAt(s.asUser(fmt.Sprintf("exec: {apiVersion: %s, interactiveMode: IfAvailable, command: echo, args: [%q]}", api, output)), billing).write(held("p", 2))
+
+	// This plugin's first token is refused, and its second answer is a certificate.
+	pem, err := os.ReadFile(certificate)
+	testenv.Must(t, err)
+	folder := t.TempDir()
+	for name, status := range map[string]string{"first": `"token": "expired"`, "second": fmt.Sprintf(`"clientCertificateData": %q, "clientKeyData": %q`, pem, pem)} {
+		testenv.Must(t, os.WriteFile(filepath.Join(folder, name), fmt.Appendf(nil, `{"apiVersion": %q, "kind": "ExecCredential", "status": {%s}}`, api, status), 0o600))
+	}
+	a := s.clientAt(s.asUser(fmt.Sprintf("exec: {apiVersion: %s, interactiveMode: Never, command: sh, args: [-c, %q], env: [{name: FOLDER, value: %q}]}",
+		api, `cd "$FOLDER" && cat first && cp second first`, folder)), billing)
+	equal(t, "the token", a.readOnceBack().Record.Token, int64(2))
 }
 
 func TestKubernetesCleansUpAfterDeadMembersButSparesTheHolder(t *testing.T) {
