@@ -51,7 +51,7 @@ func clientGo(t *testing.T, lease, renewDeadline, retry time.Duration, rounds in
 func TestKubernetesBesideClientGo(t *testing.T) {
 	ours := batonOnKubernetes(t, time.Second)
 	stock := clientGo(t, 15*time.Second, 10*time.Second, 2*time.Second, 2)
-	// It compares times in whole seconds, so under a lease of 1 s it takes a live leader for dead.
+	// It compares times in whole seconds, so under a lease of 1 s it can take a live leader for dead.
 	quick := clientGo(t, 2*time.Second, time.Second, 100*time.Millisecond, 3)
 	contenders, server := []leaseContender{ours, stock, quick}, testenv.StartKubernetes(t)
 	t.Run("requests", func(t *testing.T) {
@@ -74,7 +74,10 @@ func TestKubernetesBesideClientGo(t *testing.T) {
 	for _, fault := range []string{killed, frozen, resigned} {
 		for _, c := range contenders {
 			report(fault+", "+c.title, times[fault][c.title])
-			reportOverlaps(fault, c.title, overlaps[fault][c.title])
+			// Their lengths would only tell how long this test has kept a leader frozen.
+			runs := overlaps[fault][c.title]
+			twice := slices.DeleteFunc(slices.Clone(runs), func(length time.Duration) bool { return length == 0 })
+			report(fault+", two leaders, "+c.title, fmt.Sprintf("in %d of %d runs", len(twice), len(runs)))
 		}
 	}
 	for _, fault := range []string{killed, frozen} {
