@@ -1,5 +1,6 @@
-// Package kubeclient is a small client of the Kubernetes API. client-go finds the credentials
-// and signs the requests; its typed clients and its scheme stay out of the program.
+// Package kubeclient is a small client of the Kubernetes API, on client-go's transport. client-go's
+// rest and clientcmd stay out: through reflect2 they make the linker keep every method of the
+// program, which adds 20 MB to baton.
 package kubeclient
 
 import (
@@ -8,13 +9,15 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
+	"os"
 	"strings"
 	"time"
 
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/connrotation"
+
+	"github.com/baton-ha/baton/internal/store/storeurl"
 )
 
 const (
@@ -22,51 +25,98 @@ const (
 	// That tells a dead connection from a slow server in time for a renewal at the default lease.
 	pingAfter   = 2 * time.Second
 	dialTimeout = 5 * time.Second
+
+	accountFolder = "/var/run/secrets/kubernetes.io/serviceaccount/"
 )
 
 // Config is where an API server is, and how to sign in to it.
 type Config struct {
 	// Namespace is that of the kubeconfig's context, or else the pod's.
-	Namespace string
-	rest      *rest.Config
+	Namespace     string
+	server, proxy *url.URL
+	transport     transport.Config
 }
 
 // Find looks where kubectl does: in $KUBECONFIG, or else ~/.kube/config, and failing those at
 // the pod's service account. The arguments, unless empty, are kubectl's flags. It does not connect.
 func Find(kubeconfig, context string) (*Config, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = kubeconfig
-	// These would copy files in the user's home, and print to stderr.
-	rules.MigrationRules, rules.WarnIfAllMissing = nil, false
-	found := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context})
-	config, err := found.ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("found no Kubernetes credentials; set KUBECONFIG, or run in a pod that mounts its service account's token")
-	} else if err != nil {
-		return nil, fmt.Errorf("read the Kubernetes credentials: %w; check them with kubectl config view", err)
-	}
-	namespace, _, err := found.Namespace()
+	chosen, err := readKubeconfigs(kubeconfig, context)
 	if err != nil {
-		return nil, fmt.Errorf("read the Kubernetes namespace: %w; check it with kubectl config view", err)
+		return nil, badCredentials(err)
 	}
-	config.UserAgent = "baton"
-	if config.ExecProvider != nil {
-		config.ExecProvider.StdinUnavailable, config.ExecProvider.StdinUnavailableMessage = true, "standard input is the command's"
+	host, port := os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT")
+	inPod := host != "" && port != ""
+	if inPod {
+		_, err = os.Stat(accountFolder + "token")
+		inPod = err == nil
 	}
-	if file := config.BearerTokenFile; file != "" {
-		// Left to itself, client-go would send a replaced token for another minute, even after a 401.
-		config.BearerToken, config.BearerTokenFile = "", ""
-		config.Wrap(transport.ResettableTokenSourceWrapTransport(transport.NewCachedFileTokenSource(file)))
+	if chosen.cluster.Server == "" && !inPod {
+		return nil, errors.New("found no Kubernetes credentials; set KUBECONFIG, or run in a pod that mounts its service account's token")
+	} else if chosen.cluster.Server == "" {
+		chosen.cluster = cluster{Server: "https://" + net.JoinHostPort(host, port), CAFile: accountFolder + "ca.crt"}
+		chosen.user = user{TokenFile: accountFolder + "token"}
 	}
-	return &Config{Namespace: namespace, rest: config}, nil
+	if chosen.namespace == "" && inPod {
+		own, _ := storeurl.ReadText(accountFolder + "namespace")
+		chosen.namespace = cmp.Or(os.Getenv("POD_NAMESPACE"), strings.TrimSpace(own))
+	}
+	config, err := newConfig(chosen)
+	if err != nil {
+		return nil, badCredentials(err)
+	}
+	return config, nil
+}
+
+func badCredentials(err error) error {
+	return fmt.Errorf("read the Kubernetes credentials: %w; check them with kubectl config view", err)
+}
+
+func newConfig(chosen selection) (_ *Config, err error) {
+	cluster, user := chosen.cluster, chosen.user
+	c := &Config{Namespace: cmp.Or(chosen.namespace, "default"), transport: transport.Config{UserAgent: "baton"}}
+	if !strings.Contains(cluster.Server, "://") {
+		cluster.Server = "https://" + cluster.Server
+	}
+	// Neither error is passed on, since it would quote any password.
+	if c.server, err = url.Parse(cluster.Server); err != nil || c.server.Host == "" {
+		return nil, errors.New("the cluster's server is not a URL")
+	} else if c.server.User = nil; cluster.Proxy != "" {
+		if c.proxy, err = url.Parse(cluster.Proxy); err != nil {
+			return nil, errors.New("the cluster's proxy-url is not a URL")
+		}
+	}
+	c.transport.Impersonate = transport.ImpersonationConfig{UserName: user.As, UID: user.AsUID, Groups: user.AsGroups, Extra: user.AsExtra}
+	// As with kubectl, no credential goes to a server without TLS.
+	if c.server.Scheme != "https" {
+		return c, nil
+	}
+	c.transport.TLS = transport.TLSConfig{
+		CAFile: cluster.CAFile, CAData: cluster.CA, Insecure: cluster.Insecure, ServerName: cluster.ServerName,
+		CertFile: user.CertFile, CertData: user.Cert, KeyFile: user.KeyFile, KeyData: user.Key,
+	}
+	switch {
+	case user.TokenFile != "":
+		// BearerTokenFile would send a replaced token for another minute, even after a 401.
+		c.transport.Wrap(transport.ResettableTokenSourceWrapTransport(transport.NewCachedFileTokenSource(user.TokenFile)))
+	case user.Token != "" || user.Username != "":
+		c.transport.BearerToken, c.transport.Username, c.transport.Password = user.Token, user.Username, user.Password
+	case user.Exec != nil:
+		p := &plugin{exec: *user.Exec, cluster: cluster, turn: make(chan struct{}, 1)}
+		c.transport.Wrap(p.sign)
+		c.transport.TLS.GetCertHolder = &transport.GetCertHolder{GetCert: p.certificate}
+	case user.AuthProvider != nil:
+		return nil, errors.New("the user has an auth-provider, which baton does not support; use its exec plugin")
+	}
+	return c, nil
 }
 
 // NewClient returns a client with connections of its own. It does not connect.
 func (c *Config) NewClient() (*Client, error) {
-	server, _, urlErr := rest.DefaultServerUrlFor(c.rest)
-	secure, tlsErr := rest.TLSConfigFor(c.rest)
-	if err := cmp.Or(urlErr, tlsErr); err != nil {
-		return nil, fmt.Errorf("read the Kubernetes credentials: %w; check them with kubectl config view", err)
+	// client-go writes the files' content into the settings.
+	settings := c.transport
+	secure, err := transport.TLSConfigFor(&settings)
+	if err != nil {
+		return nil, badCredentials(err)
 	}
 	dialer := connrotation.NewDialer((&net.Dialer{Timeout: dialTimeout}).DialContext)
 	base := &http.Transport{
@@ -74,13 +124,12 @@ func (c *Config) NewClient() (*Client, error) {
 		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingAfter},
 		MaxIdleConnsPerHost: 16, DisableCompression: true,
 	}
-	if c.rest.Proxy != nil {
-		base.Proxy = c.rest.Proxy
+	if c.proxy != nil {
+		base.Proxy = http.ProxyURL(c.proxy)
 	}
-	signed, err := rest.HTTPWrappersForConfig(c.rest, base)
+	signed, err := transport.HTTPWrappersForConfig(&settings, base)
 	if err != nil {
-		return nil, fmt.Errorf("read the Kubernetes credentials: %w; check them with kubectl config view", err)
+		return nil, badCredentials(err)
 	}
-	server.User = nil
-	return &Client{server: strings.TrimSuffix(server.String(), "/"), transport: signed, dialer: dialer, throttled: make(map[string]throttle)}, nil
+	return &Client{server: strings.TrimSuffix(c.server.String(), "/"), transport: signed, dialer: dialer, throttled: make(map[string]throttle)}, nil
 }
