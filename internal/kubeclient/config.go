@@ -12,22 +12,13 @@ import (
 	"net/url"
 	"os"
 	"strings"
-	"time"
 
 	"k8s.io/client-go/transport"
-	"k8s.io/client-go/util/connrotation"
 
 	"github.com/baton-ha/baton/internal/store/storeurl"
 )
 
-const (
-	// A connection that has been quiet for pingAfter gets a ping, and as long again to answer.
-	// That tells a dead connection from a slow server in time for a renewal at the default lease.
-	pingAfter   = 2 * time.Second
-	dialTimeout = 5 * time.Second
-
-	accountFolder = "/var/run/secrets/kubernetes.io/serviceaccount/"
-)
+const accountFolder = "/var/run/secrets/kubernetes.io/serviceaccount/"
 
 // Config is where an API server is, and how to sign in to it.
 type Config struct {
@@ -118,18 +109,13 @@ func (c *Config) NewClient() (*Client, error) {
 	if err != nil {
 		return nil, badCredentials(err)
 	}
-	dialer := connrotation.NewDialer((&net.Dialer{Timeout: dialTimeout}).DialContext)
-	base := &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DialContext: dialer.DialContext, TLSClientConfig: secure, TLSHandshakeTimeout: dialTimeout,
-		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingAfter},
-		MaxIdleConnsPerHost: 16, DisableCompression: true,
-	}
+	base := &pool{tls: secure, proxy: http.ProxyFromEnvironment}
 	if c.proxy != nil {
-		base.Proxy = http.ProxyURL(c.proxy)
+		base.proxy = http.ProxyURL(c.proxy)
 	}
 	signed, err := transport.HTTPWrappersForConfig(&settings, base)
 	if err != nil {
 		return nil, badCredentials(err)
 	}
-	return &Client{server: strings.TrimSuffix(c.server.String(), "/"), transport: signed, dialer: dialer, throttled: make(map[string]throttle)}, nil
+	return &Client{server: strings.TrimSuffix(c.server.String(), "/"), transport: signed, pool: base, throttled: make(map[string]throttle)}, nil
 }
