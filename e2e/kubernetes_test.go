@@ -97,7 +97,7 @@ func TestKubernetesMemberWaitsForClientGo(t *testing.T) {
 	theirs := m.theirs.AwaitNext(testenv.Term{})
 	m.Join("a")
 	assertEqual(t, "the active member", m.Status().Active.ID, "old")
-	m.MustOperate("cordon", "x")
+	m.MustOperate("cordon", "--force", "x")
 	m.theirs.AwaitActAfter(clock.Now() + duration + 2*time.Second)
 	assertEqual(t, "the number of terms", len(m.Terms())+len(m.theirs.Terms()), 1)
 
