@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -116,7 +117,12 @@ func TestKubernetesMemberWaitsForClientGo(t *testing.T) {
 	m.Join("b")
 	old.Signal(syscall.SIGTERM)
 	assertPrevious(t, m.AwaitWhole(first), "another program", true)
-	assertEqual(t, "the number of terms in the history", len(m.History()), 1)
+	var ids []string
+	for _, entry := range m.History() {
+		ids = append(ids, entry.ID)
+	}
+	slices.Sort(ids)
+	assertEqual(t, "the holders in the history", strings.Join(ids, " "), "a b")
 	m.assertNoOverlap()
 }
 
