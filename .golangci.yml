@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [bench, browser, clients, failover, interop, soak]
+  build-tags: [bench, browser, clients, cluster, failover, interop, soak]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, misspell, nilerr, nolintlint, revive, unconvert, unparam, usetesting]
@@ -47,6 +47,7 @@ linters:
             - github.com/baton-ha/baton/internal/store$
             - github.com/baton-ha/baton/internal/store/storeurl
             - github.com/baton-ha/baton/internal/store/kvstore
+            - github.com/baton-ha/baton/internal/kubeclient
             - github.com/baton-ha/baton/internal/zk
         # The root package.
         root:
@@ -97,7 +98,7 @@ linters:
         # So does the supervisor.
         supervisor:
           list-mode: lax
-          files: ["${base-path}/internal/supervisor/*.go", "${base-path}/internal/role/{shell,floatingip,postgres}/**", "!$test"]
+          files: ["${base-path}/internal/supervisor/*.go", "${base-path}/internal/role/{shell,floatingip,podlabel,postgres}/**", "!$test"]
           deny: *others
           allow:
             - github.com/baton-ha/baton$
@@ -105,6 +106,8 @@ linters:
             - github.com/baton-ha/baton/internal/format
             - github.com/baton-ha/baton/internal/support
             - github.com/baton-ha/baton/internal/store/storeurl
+            - github.com/baton-ha/baton/internal/store$
+            - github.com/baton-ha/baton/internal/kubeclient
             - github.com/baton-ha/baton/internal/role
             - github.com/baton-ha/baton/internal/supervisor/
   exclusions:

@@ -1,11 +1,11 @@
 # The race detector needs a C compiler.
 TEST_PACKAGES := git gcc libc6-dev zookeeper nginx haproxy postgresql mariadb-server redis-server redis-sentinel libpostgresql-jdbc-java default-jdk-headless libcurator-recipes-java libcurator-discovery-java
 # What the clients' packages are built with, and then what their tests and the example run on.
-DIST_PACKAGES := default-jdk-headless libspring-context-java libspring-aop-java libservlet-api-java libjakarta-servlet-api-java python3 python3-setuptools python3-wheel
+DIST_PACKAGES := ca-certificates default-jdk-headless libspring-context-java libspring-aop-java libservlet-api-java libjakarta-servlet-api-java python3 python3-setuptools python3-wheel
 CLIENT_PACKAGES := $(TEST_PACKAGES) $(DIST_PACKAGES) python3-venv mypy libasm-java libjarjar-java libjakarta-annotation-api-java libspring-expression-java libspring-transaction-java libspring-web-servlet-java libspring-jdbc-java libhikaricp-java libjetty9-java libtomcat10-embed-java libslf4j-java curl
 BROWSER_PACKAGES := $(TEST_PACKAGES) chromium
 INTEROP_PACKAGES := $(BROWSER_PACKAGES) krb5-kdc krb5-admin-server krb5-user libfaketime
-BENCH_PACKAGES := $(CLIENT_PACKAGES) python3-kazoo etcd-server iproute2 keepalived patroni
+BENCH_PACKAGES := $(CLIENT_PACKAGES) python3-kazoo etcd-server etcd-client iproute2 keepalived patroni
 SEEDS := 10000
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
@@ -17,11 +17,11 @@ HEAVY := Ensemble|Reconfig|DoctorWarnsOfAnEvenSize|DoctorCountsGroups|LaggingRep
 
 TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build dist test heavy failover clients browser interop sim mutants model soak lint api api-snapshot cross bench screenshot
+.PHONY: build dist test heavy failover clients cluster browser interop sim mutants model soak lint api api-snapshot cross bench screenshot
 
-# The tag leaves out text/template, whose use of reflection makes the linker keep every method.
+# The tags leave out Go's templates, whose use of reflection makes the linker keep every method.
 build:
-	CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_template -o bin/baton ./cmd/baton
+	CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_template,grpcnotrace -o bin/baton ./cmd/baton
 
 dist:
 	@scripts/need-packages $(DIST_PACKAGES)
@@ -50,6 +50,12 @@ clients:
 	@scripts/need-packages $(CLIENT_PACKAGES)
 	go test -tags clients -count=1 -timeout 30m -parallel 3 -run TestClient ./e2e
 
+# These use etcd and a Kubernetes API server as stores.
+cluster:
+	@scripts/need-packages $(TEST_PACKAGES) $(DIST_PACKAGES) etcd-server etcd-client skopeo umoci
+	@scripts/need-kubernetes
+	go test -tags cluster -count=1 -timeout 30m -p 1 -parallel 4 -run 'TestEtcd|TestKubernetes' ./stores/etcd/... ./stores/kubernetes/... ./e2e
+
 # These open the dashboard in Chromium. PICTURES=folder keeps a picture of each page that they check.
 browser:
 	@scripts/need-packages $(BROWSER_PACKAGES)
@@ -75,7 +81,8 @@ soak:
 	go test -tags soak -count=1 -timeout 1h -v -run 'Soak|TestEnsemble|ManyJoins' ./e2e -thorough
 
 lint:
-	go vet -tags bench,browser,clients,failover,interop,soak ./...
+	go vet -tags bench,browser,clients,cluster,failover,interop,soak ./...
+	go vet -C internal/testenv/leaderelection ./...
 	go run $(LINTER) run
 	@scripts/need-packages $(CLIENT_PACKAGES) flake8 shellcheck prometheus
 	/usr/bin/flake8 --max-line-length 100 bench/peers clients/python internal/testenv/clients/python
@@ -105,6 +112,7 @@ cross:
 
 bench:
 	@scripts/need-packages $(BENCH_PACKAGES)
+	@scripts/need-kubernetes
 	go test -tags bench -count=1 -timeout 3h -v -run '$(RUN)' ./bench
 
 screenshot:

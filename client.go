@@ -90,6 +90,8 @@ func WithReadOnly() Option { return Option{func(o *storeurl.Options) { o.ReadOnl
 //	redis+sentinel://a,b,c/master  the same, under Sentinel
 //	postgres://user@host/database  PostgreSQL, if package stores/postgres is imported
 //	mysql://user@host/database     MySQL or MariaDB, if package stores/mysql is imported
+//	etcd://a,b,c/prefix            etcd, if package stores/etcd is imported
+//	kubernetes://namespace         a Kubernetes API, if package stores/kubernetes is imported
 //	file:///var/lib/baton          a folder, for the processes of one host
 //	local                          the same, in the user's state folder
 //
