@@ -165,3 +165,17 @@ func TestASilentKDCHoldsUpNeitherAConnectionNorClose(t *testing.T) {
 	assertError(t, m.Authenticate(ctx, "zk:2181", nil), "no KDC has answered the request for a ticket for zookeeper/zk")
 	testenv.Await(t, "Close", m.Close)
 }
+
+func TestATicketThatIsLongerOnlyByTheKDCsRoundingIsWarnedOf(t *testing.T) {
+	var log strings.Builder
+	m := newMechanism(sasl.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}).(*mechanism)
+	s, end := m.service("one:2181"), time.Now().Add(time.Hour)
+	m.settle(s, ticket{end: end, kdcEnd: end}, nil)
+	end = end.Add(time.Hour)
+	if m.settle(s, ticket{end: end, kdcEnd: end}, nil); log.Len() > 0 {
+		t.Errorf("a renewal was warned of: %s", &log)
+	}
+	if m.settle(s, ticket{end: end.Add(time.Second / 2), kdcEnd: end}, nil); !strings.Contains(log.String(), "the end of its life") {
+		t.Errorf("the log is %q", &log)
+	}
+}

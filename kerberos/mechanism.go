@@ -246,7 +246,7 @@ func (m *mechanism) settle(s *service, t ticket, failure error) {
 	const cannotRenew = "cannot renew a Kerberos ticket; once it has expired, this client cannot reconnect to ZooKeeper"
 	switch {
 	// The KDC goes on granting tickets to the last moment, though none outlasts the one that it was granted for.
-	case failure == nil && s.ticket.valid() && !t.end.After(s.ticket.end):
+	case failure == nil && s.ticket.valid() && !t.kdcEnd.After(s.ticket.kdcEnd):
 		if !s.warned {
 			m.config.Logger.Warn(cannotRenew, "server", s.name, "expires", t.end, "error", "it has reached the end of its life; run kinit, or give --keytab")
 		}

@@ -57,13 +57,15 @@ type ticket struct {
 	client     principal
 	key        types.EncryptionKey
 	start, end time.Time
-	renewable  bool
+	// kdcEnd is the end by the KDC's clock. Two tickets with the same can differ in end by a second, as the KDC rounds.
+	kdcEnd    time.Time
+	renewable bool
 }
 
 // newTicket counts on this host's wall clock, which goes on while the host sleeps, and may differ from the KDC's.
 func newTicket(client principal, reply messages.KDCRepFields) ticket {
 	part, now := reply.DecryptedEncPart, time.Now().Round(0)
-	return ticket{reply.Ticket, client, part.Key, now, now.Add(part.EndTime.Sub(issued(part))), part.RenewTill.After(part.EndTime)}
+	return ticket{reply.Ticket, client, part.Key, now, now.Add(part.EndTime.Sub(issued(part))), part.EndTime, part.RenewTill.After(part.EndTime)}
 }
 
 func issued(part messages.EncKDCRepPart) time.Time {
