@@ -235,15 +235,11 @@ func (s *postgresSoak) awaitWhole() (primary *pgcluster.Host) {
 }
 
 func TestSoakPostgres(t *testing.T) {
-	seed := *soakSeed
-	if seed == 0 {
-		seed = rand.Uint64N(1 << 32)
-	}
-	t.Logf("-seed %d", seed)
+	random := soakRand(t)
 	store := startSoakStore(t)
 	s := &postgresSoak{
 		Cluster: pgcluster.New(t, testenv.Build(t, "cmd/baton"), store.Place, time.Second),
-		Rand:    rand.New(rand.NewPCG(seed, 0)), t: t, store: store, dealt: make(map[string]int),
+		Rand:    random, t: t, store: store, dealt: make(map[string]int),
 	}
 	s.Flags = strings.Fields(*postgresFlags)
 	s.JoinThree()

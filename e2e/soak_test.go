@@ -150,13 +150,18 @@ func (s *soak) dealToMember() string {
 	return name
 }
 
-func TestSoak(t *testing.T) {
+// soakRand logs the flag that repeats its numbers.
+func soakRand(t *testing.T) *rand.Rand {
 	seed := *soakSeed
 	if seed == 0 {
 		seed = rand.Uint64N(1 << 32)
 	}
-	t.Logf("seed %d", seed)
-	s := &soak{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, ids: []string{"a", "b", "c", "d"}, relays: make(map[string][]*testenv.Relay)}
+	t.Logf("-seed %d", seed)
+	return rand.New(rand.NewPCG(seed, 0))
+}
+
+func TestSoak(t *testing.T) {
+	s := &soak{Rand: soakRand(t), t: t, ids: []string{"a", "b", "c", "d"}, relays: make(map[string][]*testenv.Relay)}
 	defer func() {
 		if t.Failed() {
 			t.Logf("the last faults:\n%s", strings.Join(s.history[max(len(s.history)-10, 0):], "\n"))

@@ -17,7 +17,7 @@ import (
 	"github.com/baton-ha/baton/internal/support/retry"
 )
 
-// recheck is how often a member that is kept from the role asks the store whether that is still right.
+// recheck is how long a backoff or a warning lasts, and how often a member that is kept from the role asks the store again.
 const recheck = 2 * time.Second
 
 const (
@@ -38,7 +38,7 @@ type service struct {
 	slots chan struct{}
 	// unwarn ends the warning about a process that is refused.
 	unwarn *time.Timer
-	// cutOff is the latest term in which a run was.
+	// cutOff is the latest term that must end unclean, and why.
 	cutOff atomic.Pointer[cutOff]
 
 	mu sync.Mutex
@@ -100,7 +100,7 @@ func (s *service) change(change func()) {
 
 // await reports false if ctx is done before the condition, which runs under the lock, is true.
 func (s *service) await(ctx context.Context, condition func() bool) bool {
-	for {
+	for ctx.Err() == nil {
 		s.mu.Lock()
 		met, changed := condition(), s.changed
 		if s.mu.Unlock(); met {
@@ -109,9 +109,9 @@ func (s *service) await(ctx context.Context, condition func() bool) bool {
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return false
 		}
 	}
+	return false
 }
 
 // connected needs the lock.
@@ -152,7 +152,7 @@ func (s *service) watchStore(ctx context.Context) {
 	decides := func() bool {
 		return len(s.specs) == 0 && !s.elsewhere && (s.stored == nil || *s.stored)
 	}
-	for s.await(ctx, decides) && ctx.Err() == nil {
+	for s.await(ctx, decides) {
 		jobs, err := cron.List(ctx, s.member.Group())
 		found := slices.ContainsFunc(jobs, func(job cron.Summary) bool { return !job.Removed })
 		if err == nil {
@@ -194,7 +194,7 @@ func (s *service) watchCommand(term *baton.Term) {
 	starting, cancel := context.WithTimeout(term.Context(), s.Grace)
 	defer cancel()
 	s.await(starting, s.connected)
-	if s.await(term.Context(), func() bool { return s.missing() == faultJobs }) && term.Context().Err() == nil {
+	if s.await(term.Context(), func() bool { return s.missing() == faultJobs }) {
 		s.resign(term, fmt.Errorf("%w: %s, or raise --health-grace", baton.ErrUnhealthy, faultJobs))
 	}
 }
