@@ -60,7 +60,14 @@ func TestTheFileStoresDataIsDeletedUnderRunningMembers(t *testing.T) {
 	for _, path := range []string{"billing/lease.json", "billing/members", "billing", ""} {
 		c.AwaitMembers("a", "b", "c")
 		term := c.AwaitActAfter(clock.Now())
-		testenv.Must(t, os.Rename(filepath.Join(storeFolder(t, c), path), filepath.Join(t.TempDir(), "deleted")))
+		// A renewal that has passed its compare would put the record back, and the term would rightly go on.
+		holder := c.Members[term.ID]
+		holder.Freeze()
+		pending, _ := filepath.Glob(filepath.Join(storeFolder(t, c), "billing", "next-*"))
+		for _, name := range append(pending, filepath.Join(storeFolder(t, c), path)) {
+			testenv.Must(t, os.Rename(name, filepath.Join(t.TempDir(), "deleted")))
+		}
+		holder.Signal(syscall.SIGCONT)
 		c.AwaitWhole(term)
 	}
 }

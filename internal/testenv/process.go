@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -75,6 +76,20 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Signal signals the process, unless it has exited.
 func (p *Process) Signal(sig syscall.Signal) { _ = p.cmd.Process.Signal(sig) }
+
+// Freeze stops the process, and waits until none of its threads is in a system call.
+func (p *Process) Freeze() {
+	p.t.Helper()
+	p.Signal(syscall.SIGSTOP)
+	Wait(p.t, "the process to stop", func() bool {
+		threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.PID()))
+		return !slices.ContainsFunc(threads, func(thread os.DirEntry) bool {
+			id, _ := strconv.Atoi(thread.Name())
+			stat := Stat(id)
+			return len(stat) > 0 && stat[0] != "T"
+		})
+	})
+}
 
 // Kill ends the process and waits for it.
 func (p *Process) Kill() {
