@@ -14,15 +14,12 @@ import (
 	"github.com/baton-ha/baton/internal/support/retry"
 )
 
-// moverID is the member that a move joins the old store as.
-const moverID = "baton-move"
-
 // sealInTurn seals the record once its last term is over. Only the election can tell when that is, so
 // this joins the group, asks for the role, and writes the seal in the place of its takeover. If it is cut
 // short before, the role goes to a member as after any handover.
 func (g *Group) sealInTurn(ctx context.Context, handle *group.Handle, slot group.Slot, seal format.Seal) error {
 	quiet := Group{store: g.store, name: g.name, log: slog.New(slog.DiscardHandler)}
-	config := Config{ID: moverID}
+	config := Config{ID: format.MoverID}
 	if slot.Record != nil {
 		config.Lease = slot.Record.Lease.Duration()
 	}
@@ -54,10 +51,10 @@ func (g *Group) sealInTurn(ctx context.Context, handle *group.Handle, slot group
 		// An absent target would be passed over. A takeover by another clears the request.
 		if mover.State().Joined {
 			_, err = g.updatePolicy(running, func(_ Status, policy *format.Policy) error {
-				if policy.Cordons(moverID) {
-					return fmt.Errorf("the ID %s is cordoned; uncordon it first", moverID)
+				if policy.Cordons(format.MoverID) {
+					return fmt.Errorf("the ID %s is cordoned; uncordon it first", format.MoverID)
 				}
-				policy.Handover = format.Handover{Asked: true, To: moverID}
+				policy.Handover = format.Handover{Asked: true, To: format.MoverID}
 				return refuseUnderHandsOff(*policy)
 			})
 		}

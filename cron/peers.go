@@ -53,7 +53,7 @@ func (s *Scheduler) comparePeers() {
 	own, differing, count := s.peers.own, make(map[peer]bool), 0.0
 	for _, candidate := range s.peers.candidates {
 		p := peer{candidate.ID, candidate.Metadata[format.JobsKey]}
-		if p.digest == own || p.digest == format.JobsUnknown || own == format.JobsUnknown || p.id == s.member.ID() && slices.Contains(s.peers.former, p.digest) {
+		if p.id == format.MoverID || p.digest == own || p.digest == format.JobsUnknown || own == format.JobsUnknown || p.id == s.member.ID() && slices.Contains(s.peers.former, p.digest) {
 			continue
 		}
 		differing[p], count = true, count+1

@@ -48,6 +48,7 @@ func TestACronGroupMovesToAnotherStore(t *testing.T) {
 			assertEqual(t, "that b's term ended clean", next.History()[1].Clean, true)
 
 			a.AwaitLog("moved to " + next.Status().Store)
+			assertEqual(t, "the warnings about the mover's jobs", strings.Count(a.Stderr(), "member=baton-move its_jobs"), 0)
 			b.AwaitLog("use the baton release that wrote it")
 			assertRefused(t, old.Operate("remove", "--yes"), 1, "has members")
 			for _, p := range []*testenv.Process{a, b, next.Members["c"]} {

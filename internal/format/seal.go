@@ -13,6 +13,9 @@ const sealVersion = 2
 // MovesSpace has a key for each move that has brought the group to where it is.
 const MovesSpace Space = "moves"
 
+// MoverID is the member that a move joins the old store as.
+const MoverID = "baton-move"
+
 // ErrMoved marks the record of a group that has gone to another store.
 var ErrMoved = errors.New("the group has moved")
 
