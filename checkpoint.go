@@ -9,11 +9,7 @@ import (
 	"github.com/baton-ha/baton/internal/group"
 )
 
-// A store holds coordination data, not bulk.
-const (
-	maxStateValue = 64 << 10
-	maxStateKeys  = 1000
-)
+const maxStateKeys = 1000
 
 // ErrNoValue means that the group's state has no such key.
 var ErrNoValue = errors.New("no value is stored")
@@ -83,8 +79,8 @@ func (t *Term) Delete(ctx context.Context, key string) error {
 }
 
 func setValue(ctx context.Context, state Space, key string, value []byte) error {
-	if len(value) > maxStateValue {
-		return fmt.Errorf("the value has %d bytes; keep it within %d, or store it elsewhere and set its address", len(value), maxStateValue)
+	if len(value) > format.MaxCheckpoint {
+		return fmt.Errorf("the value has %d bytes; keep it within %d, or store it elsewhere and set its address", len(value), format.MaxCheckpoint)
 	}
 	return putValue(ctx, state, key, format.Encode(storedValue{value}))
 }

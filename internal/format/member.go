@@ -13,13 +13,15 @@ import (
 
 // Limits on what members may store.
 const (
-	MinLease    = 200 * time.Millisecond
-	MaxLease    = time.Hour
-	maxGroup    = 128
-	maxID       = 255
-	maxAddress  = 1024
-	maxMetadata = 16 << 10
-	maxPriority = 1_000_000
+	MinLease = 200 * time.Millisecond
+	MaxLease = time.Hour
+	// MaxCheckpoint is small, since a store holds coordination data, not bulk.
+	MaxCheckpoint = 64 << 10
+	maxGroup      = 128
+	maxID         = 255
+	maxAddress    = 1024
+	maxMetadata   = 16 << 10
+	maxPriority   = 1_000_000
 )
 
 // Member is what a process says of itself when it registers.

@@ -15,23 +15,20 @@ import (
 	"github.com/baton-ha/baton/internal/memberhttp"
 )
 
-const (
-	maxCheckpoint = 64 << 10
-	// storeTimeout is within the server's limit on an answer.
-	storeTimeout = 8 * time.Second
-)
+// storeTimeout is within the server's limit on an answer.
+const storeTimeout = 8 * time.Second
 
 func (a *API) checkpoint(w http.ResponseWriter, r *http.Request) {
 	key, header, term := r.PathValue("key"), r.Header.Get(fence.TokenHeader), a.member.Term()
 	token, badToken := strconv.ParseInt(header, 10, 64)
 	reading := r.Method != http.MethodPut && r.Method != http.MethodDelete
-	value, unread := io.ReadAll(http.MaxBytesReader(w, r.Body, maxCheckpoint))
+	value, unread := io.ReadAll(http.MaxBytesReader(w, r.Body, format.MaxCheckpoint))
 	switch badKey := format.ValidateKey("key", key); {
 	case badKey != nil:
 		memberhttp.WriteError(w, http.StatusBadRequest, badKey.Error())
 		return
 	case unread != nil:
-		memberhttp.WriteError(w, http.StatusBadRequest, fmt.Sprintf("the value was cut short, or has more than %d bytes; keep it within that, or store it elsewhere and set its address", maxCheckpoint))
+		memberhttp.WriteError(w, http.StatusBadRequest, fmt.Sprintf("the value was cut short, or has more than %d bytes; keep it within that, or store it elsewhere and set its address", format.MaxCheckpoint))
 		return
 	case header == "" && reading:
 	case badToken != nil:
