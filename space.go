@@ -18,7 +18,10 @@ import (
 // maxSpaceValue keeps a write within ZooKeeper's limit on a request.
 const maxSpaceValue = 512 << 10
 
-var spaceKey = regexp.MustCompile(`^[A-Za-z0-9_~][A-Za-z0-9_~.-]{0,119}$`)
+var spaceKey = regexp.MustCompile(`^[A-Za-z0-9_~][A-Za-z0-9_~.-]*$`)
+
+// isSpaceKey leaves the length out of the pattern, where it would cost every process 100 KB at its start.
+func isSpaceKey(key string) bool { return len(key) <= 120 && spaceKey.MatchString(key) }
 
 // Space is a named set of small values in a group's store, apart from those of
 // [Term.Set] and of other spaces. It is for packages that keep their own records, as
@@ -65,7 +68,7 @@ func (g *Group) Space(name string) Space {
 // Keys lists the space, in any order.
 func (s Space) Keys(ctx context.Context) ([]string, error) {
 	keys, err := readSpace(ctx, s, nil, func(ctx context.Context, h *group.Handle) ([]string, error) { return h.Keys(ctx, s.stored) })
-	return slices.DeleteFunc(keys, func(key string) bool { return !spaceKey.MatchString(key) }), err
+	return slices.DeleteFunc(keys, func(key string) bool { return !isSpaceKey(key) }), err
 }
 
 // Get returns the data of those keys that exist.
@@ -132,7 +135,7 @@ func (s Space) putAsObserver(ctx context.Context, values []format.Value) error {
 
 func (s Space) check(keys ...string) error {
 	for _, key := range keys {
-		if !spaceKey.MatchString(key) {
+		if !isSpaceKey(key) {
 			return fmt.Errorf("the key %.130q is not valid; use 1 to 120 of A-Z, a-z, 0-9, '_', '~', '-' and '.', the last two not at the start", key)
 		}
 	}

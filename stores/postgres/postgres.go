@@ -30,7 +30,7 @@ const defaultSchema = "public"
 
 var (
 	form       = storeurl.Form{Product: "PostgreSQL", Port: 5432, Example: "postgres://user@host:5432/database"}
-	schemaForm = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,49}$`)
+	schemaForm = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`)
 	// driverOptions are libpq's, and go to the driver as they are.
 	driverOptions = []string{
 		"sslmode", "sslrootcert", "sslcert", "sslkey", "sslpassword", "sslnegotiation", "channel_binding",
@@ -51,7 +51,7 @@ func openStore(text string, options storeurl.Options) (store.Driver, error) {
 	}
 	name := "postgres://" + strings.Join(servers, ",") + "/" + url.PathEscape(database)
 	schema := cmp.Or(parts.Options.Get("schema"), parts.Options.Get("search_path"), defaultSchema)
-	if !schemaForm.MatchString(schema) {
+	if len(schema) > 50 || !schemaForm.MatchString(schema) {
 		return nil, errors.New("the schema is not one plain name; use up to 50 of a-z, 0-9 and '_'")
 	} else if schema != defaultSchema {
 		name += "?schema=" + schema

@@ -38,7 +38,7 @@ const (
 var (
 	serverForm   = storeurl.Form{Product: "Redis", Port: 6379, Example: "redis://host:6379/0"}
 	sentinelForm = storeurl.Form{Product: "Sentinel", Port: 26379, Example: "redis+sentinel://host1,host2,host3/mymaster/0"}
-	prefixForm   = regexp.MustCompile(`^[A-Za-z0-9_.:-]{1,100}$`)
+	prefixForm   = regexp.MustCompile(`^[A-Za-z0-9_.:-]+$`)
 )
 
 type backend struct {
@@ -123,7 +123,7 @@ func (b *backend) readOptions(parts storeurl.Parts) error {
 		return err
 	}
 	b.sentinelLogin = login{parts.Options.Get("sentinel_user"), parts.Options.Get("sentinel_password")}
-	if b.prefix = cmp.Or(parts.Options.Get("prefix"), defaultPrefix); !prefixForm.MatchString(b.prefix) {
+	if b.prefix = cmp.Or(parts.Options.Get("prefix"), defaultPrefix); len(b.prefix) > 100 || !prefixForm.MatchString(b.prefix) {
 		return errors.New("the prefix is not valid; use up to 100 of A-Z, a-z, 0-9, '_', '-', '.' and ':'")
 	} else if b.prefix != defaultPrefix {
 		shown.Set("prefix", b.prefix)

@@ -18,7 +18,7 @@ var (
 	// token is an operator, or a word with its quotes. It does not match at what it cannot be sure to read rightly.
 	token = regexp.MustCompile(`^\s*(&&|\|\||[;|(]|(?:[^\s;&|()'"\\$` + "`" + `]|&[0-9>]|\\.|'[^']*'|"(?:[^"\\$` + "`" + `]|\\.|` + expansion + `)*"|` + expansion + `)+)`)
 	// programName is what is safe to show.
-	programName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+-]*$`)
+	programName = onFirstUse(`^[\pL\pN_][\pL\pN_.+-]*$`)
 	variable    = regexp.MustCompile(`^\w+=`)
 
 	// preludes are commands that prepare for the one that matters, and prefixes are words in front of it.
@@ -61,7 +61,7 @@ func program(script string) (name string) {
 				return name
 			}
 		case slices.Contains(preludes, word):
-			if arguments = true; name == "" && programName.MatchString(word) {
+			if arguments = true; name == "" && programName().MatchString(word) {
 				name = word
 			}
 		case isProgramName(path.Base(word)) && !strings.ContainsAny(word, " <>") && !strings.HasPrefix(word, "-"):
@@ -103,5 +103,5 @@ func ProgramOf(args []string) string {
 }
 
 func isProgramName(name string) bool {
-	return utf8.RuneCountInString(name) <= 40 && programName.MatchString(name)
+	return utf8.RuneCountInString(name) <= 40 && programName().MatchString(name)
 }

@@ -4,6 +4,7 @@ import (
 	"net/mail"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // Mail says where a job's output is mailed.
@@ -16,9 +17,13 @@ type Mail struct {
 }
 
 // address is a user's name, with or without a domain. sendmail would take other text for an option, a file or a program.
-var address = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+%='-]*(@[\pL\pN][\pL\pN_.-]*)?$`)
+var address = onFirstUse(`^[\pL\pN_][\pL\pN_.+%='-]*(@[\pL\pN][\pL\pN_.-]*)?$`)
 
-// maxAddress is not in the pattern, where each counted letter would cost every process 40 KB at its start.
+// onFirstUse spares every process the 100 KB or more that a pattern with all of Unicode's letters takes.
+func onFirstUse(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
 const maxAddress = 320
 
 // parseAddresses returns those of a list that are valid, and whether all were.
@@ -35,7 +40,7 @@ func parseAddresses(list string) (addresses []string, ok bool) {
 		}
 	}
 	for _, word := range words {
-		if len(word) <= maxAddress && address.MatchString(word) {
+		if len(word) <= maxAddress && address().MatchString(word) {
 			addresses = append(addresses, word)
 		}
 	}

@@ -33,7 +33,7 @@ const (
 )
 
 var (
-	labelName = regexp.MustCompile(`^[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$`)
+	labelName = regexp.MustCompile(`^[A-Za-z0-9]([-\w.]*[A-Za-z0-9])?$`)
 	podName   = regexp.MustCompile(`^[a-z0-9][-a-z0-9.]*$`)
 )
 
@@ -48,7 +48,7 @@ type Role struct {
 
 // New returns the role, if the pod exists and may be labelled. It waits for an API server that is out of reach.
 func New(ctx context.Context, group, pod string, log *slog.Logger) (*Role, error) {
-	if !labelName.MatchString(group) {
+	if len(group) > 63 || !labelName.MatchString(group) {
 		return nil, fmt.Errorf("the group name %q cannot be part of a label; use up to 63 characters, with a letter or digit at each end", group)
 	} else if !podName.MatchString(pod) {
 		return nil, fmt.Errorf("%q is not the name of a pod; %s", pod, nameAdvice)
