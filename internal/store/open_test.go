@@ -100,10 +100,11 @@ func TestIgnoredOptionsAreNamedWithoutTheirValues(t *testing.T) {
 }
 
 func TestADriverIsLinkedOnlyByItsOwnPackage(t *testing.T) {
-	drivers := regexp.MustCompile(`redis/go-redis|jackc/pgx|go-sql-driver/mysql`)
+	drivers := regexp.MustCompile(`redis/go-redis|jackc/pgx|go-sql-driver/mysql|go\.etcd\.io|google\.golang\.org/grpc|k8s\.io`)
 	for packages, want := range map[string]string{
 		". ./batonhttp ./batontest ./cron ./fence ./tasks ./zookeeper": "",
 		"./stores/redis": "redis/go-redis", "./stores/postgres": "jackc/pgx", "./stores/mysql": "go-sql-driver/mysql",
+		"./stores/etcd": "go.etcd.io google.golang.org/grpc", "./stores/kubernetes": "k8s.io",
 	} {
 		list := exec.Command("go", append([]string{"list", "-deps"}, strings.Fields(packages)...)...)
 		list.Dir = "../.."
