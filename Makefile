@@ -6,6 +6,7 @@ CLIENT_PACKAGES := $(TEST_PACKAGES) $(DIST_PACKAGES) python3-venv mypy libasm-ja
 BROWSER_PACKAGES := $(TEST_PACKAGES) chromium
 INTEROP_PACKAGES := $(BROWSER_PACKAGES) krb5-kdc krb5-admin-server krb5-user libfaketime
 BENCH_PACKAGES := $(CLIENT_PACKAGES) python3-kazoo etcd-server etcd-client iproute2 keepalived patroni
+NEW_ETCD := $(CURDIR)/bin/newetcd
 SEEDS := 10000
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
@@ -50,11 +51,14 @@ clients:
 	@scripts/need-packages $(CLIENT_PACKAGES)
 	go test -tags clients -count=1 -timeout 30m -parallel 3 -run TestClient ./e2e
 
-# These use etcd and a Kubernetes API server as stores.
+# These use etcd and a Kubernetes API server as stores. etcd's run on Debian's old one, and again on a new one.
 cluster:
 	@scripts/need-packages $(TEST_PACKAGES) $(DIST_PACKAGES) etcd-server etcd-client skopeo umoci
 	@scripts/need-kubernetes
 	go test -tags cluster -count=1 -timeout 30m -p 1 -parallel 4 -run 'TestEtcd|TestKubernetes' ./stores/etcd/... ./stores/kubernetes/... ./e2e
+	go build -C internal/testenv/newetcd -o '$(NEW_ETCD)/etcd' go.etcd.io/etcd/server/v3
+	go build -C internal/testenv/newetcd -o '$(NEW_ETCD)/etcdutl' go.etcd.io/etcd/etcdutl/v3
+	PATH="$(NEW_ETCD):$$PATH" go test -tags cluster -count=1 -timeout 30m -p 1 -parallel 4 -run TestEtcd ./stores/etcd/... ./e2e
 
 # These open the dashboard in Chromium. PICTURES=folder keeps a picture of each page that they check.
 browser:

@@ -118,7 +118,12 @@ func (e *Etcd) Restore(snapshot string, flags ...string) {
 		e.Process.Kill()
 	}
 	Must(e.t, os.RemoveAll(e.folder))
-	e.Ctl(slices.Concat([]string{"snapshot", "restore", snapshot}, e.identity, flags)...)
+	// etcdctl cannot restore a snapshot of 3.6 or later.
+	tool := "etcdctl"
+	if _, err := exec.LookPath("etcdutl"); err == nil {
+		tool = "etcdutl"
+	}
+	output(e.t, exec.Command(tool, slices.Concat([]string{"snapshot", "restore", snapshot}, e.identity, flags)...))
 }
 
 // IsLeader reports whether the member takes itself for the leader.
