@@ -1,7 +1,9 @@
 package store
 
 import (
+	"crypto/tls"
 	"errors"
+	"fmt"
 
 	"github.com/baton-ha/baton/internal/format"
 )
@@ -23,4 +25,12 @@ var (
 // Permanent reports whether trying again is useless until a person steps in.
 func Permanent(err error) bool {
 	return errors.Is(err, format.ErrUnreadable) || errors.Is(err, ErrRefused) || errors.Is(err, ErrClosed)
+}
+
+// ExplainTLS marks a certificate that cannot be trusted, and passes on any other error.
+func ExplainTLS(err error) error {
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("the server's certificate is %w: %w; check the CA and the server's name", ErrRefused, untrusted.Err)
+	}
+	return err
 }

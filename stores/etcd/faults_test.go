@@ -207,6 +207,8 @@ func TestEtcdThatIsFullSaysSoAndCanStillBeRead(t *testing.T) {
 	h := join(t, open(t, url))
 	h.write(1)
 	before := h.read()
+	_, err := h.Register(t.Context(), format.Member{ID: "a", Process: "p", Lease: 1000})
+	testenv.Must(t, err)
 	testenv.Wait(t, "etcd to fill", func() bool {
 		_, err := other.Put(t.Context(), "other", strings.Repeat("x", 50_000))
 		return err != nil
@@ -215,9 +217,18 @@ func TestEtcdThatIsFullSaysSoAndCanStillBeRead(t *testing.T) {
 		t.Errorf("a swap ended with %v", err)
 	}
 	assertRefused(t, open(t, url), "etcd is full")
-	if found, err := open(t, url).Group("g", group.Options{}).Inspect(t.Context()); err != nil || found.Revision.Version != before.Revision.Version {
+	if found, err := open(t, url).Group("g", group.Options{}).Read(t.Context(), false); err != nil || found.Revision.Version != before.Revision.Version {
 		t.Errorf("an observer found %v: %v", found.Revision, err)
 	}
+
+	observer := open(t, url).Group("g", group.Options{})
+	testenv.Wait(t, "the member's heartbeats to lapse", func() bool {
+		ids, err := observer.MemberIDs(t.Context())
+		if err == nil && len(ids) == 0 {
+			t.Fatal("a member that runs is reported as gone")
+		}
+		return err != nil && strings.Contains(err.Error(), "etcd is full")
+	})
 
 	// This is the error's advice.
 	latest, err := other.Get(t.Context(), "other")

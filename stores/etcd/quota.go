@@ -3,9 +3,12 @@ package etcd
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sort"
+	"strings"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -28,19 +31,34 @@ func (v view) room() int64 {
 	return max(quota-v.status.GetDbSizeInUse(), 0)
 }
 
+// refuseIfFull returns nil if the server does not say.
+func (c *conn) refuseIfFull(ctx context.Context) error {
+	status, _ := pb.NewMaintenanceClient(c.grpc).Status(ctx, &pb.StatusRequest{})
+	if isFull(status) {
+		return c.explain(ctx, rpctypes.ErrNoSpace)
+	}
+	return nil
+}
+
+func isFull(status *pb.StatusResponse) bool {
+	return slices.ContainsFunc(status.GetErrors(), func(alarm string) bool { return strings.Contains(alarm, pb.AlarmType_NOSPACE.String()) })
+}
+
 // Forecast says how long the quota lasts, because each renewal makes a revision that only a compaction removes.
 func (c *conn) Forecast(ctx context.Context, lease time.Duration, d *store.Diagnosis) {
 	v, outlook := c.fullest, "renewals fill its quota"
-	if v.status != nil {
+	if v.quota > 0 && v.status.GetDbSize() > v.quota/5*4 {
+		d.Warn("%s has used %s of its quota of %s; %s", v.conn.address(), mebibytes(v.status.DbSize), mebibytes(v.quota), freeSpace)
+	}
+	if isFull(v.status) {
+		return
+	} else if v.status != nil {
 		if v.quota == 0 {
 			d.Miss("the quota, which is taken to be etcd's default of %s", mebibytes(defaultQuota))
 		}
 		renewals := float64(v.room()) / float64(renewalSize+3*len(c.prefix))
 		outlook = fmt.Sprintf("one group at a lease of %v fills the quota in about %s", lease, roughly(renewals*lease.Seconds()/renewalsPerLease))
 		d.Servers[v.conn.index].Note += "; without compaction, " + outlook
-		if v.quota > 0 && v.status.DbSize > v.quota/5*4 {
-			d.Warn("%s has used %s of its quota of %s; %s", v.conn.address(), mebibytes(v.status.DbSize), mebibytes(v.quota), freeSpace)
-		}
 	}
 	const fix = "start etcd with --auto-compaction-retention=1h"
 	switch oldest, err := c.oldestRevision(ctx); {

@@ -33,6 +33,10 @@ func (c *conn) Get(ctx context.Context, keys []kvstore.Key) ([]kvstore.Entry, er
 		}
 	}
 	entries, err := c.read(ctx, append(pairs, others...))
+	if err == nil && len(entries) < len(keys) && keys[0].Bucket == kvstore.Sessions {
+		// A full etcd takes no heartbeats, so members that run would be reported as gone.
+		err = c.refuseIfFull(ctx)
+	}
 	times := make(map[string]int64)
 	entries = slices.DeleteFunc(entries, func(e kvstore.Entry) bool {
 		if e.Bucket == written {

@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/grpc/credentials"
 
-	"github.com/baton-ha/baton/internal/store/kvstore"
+	"github.com/baton-ha/baton/internal/store"
 )
 
 // handshake keeps the error of TLS, of which gRPC passes on only the text.
@@ -20,7 +20,7 @@ type handshake struct {
 func (h handshake) ClientHandshake(ctx context.Context, authority string, tcp net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	secured, info, err := h.TransportCredentials.ClientHandshake(ctx, authority, tcp)
 	if err != nil {
-		h.conn.end(fmt.Errorf("TLS has failed: %w", kvstore.ExplainTLS(err)))
+		h.conn.end(fmt.Errorf("TLS has failed: %w", store.ExplainTLS(err)))
 		return nil, nil, err
 	}
 	return alerted{secured}, info, nil

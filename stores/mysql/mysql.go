@@ -124,5 +124,5 @@ func explain(err error) error {
 	case errors.Is(err, mysql.ErrInvalidConn):
 		return errors.New("the connection has broken")
 	}
-	return kvstore.ExplainTLS(err)
+	return store.ExplainTLS(err)
 }

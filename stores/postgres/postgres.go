@@ -151,11 +151,11 @@ func stateOf(err error) string {
 func explain(err error) error {
 	answer, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
-		if failure, dialing := errors.AsType[*pgconn.ConnectError](err); dialing && !store.Permanent(kvstore.ExplainTLS(err)) {
+		if failure, dialing := errors.AsType[*pgconn.ConnectError](err); dialing && !store.Permanent(store.ExplainTLS(err)) {
 			// It has a line for each host, with and without TLS.
 			return errors.New(strings.Join(slices.Compact(strings.Split(failure.Unwrap().Error(), "\n")), "; "))
 		}
-		return kvstore.ExplainTLS(err)
+		return store.ExplainTLS(err)
 	}
 	cause := errors.New(answer.Message)
 	switch {

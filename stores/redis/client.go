@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/store/kvstore"
 	"github.com/baton-ha/baton/internal/store/storeurl"
 )
@@ -36,7 +37,7 @@ func open(ctx context.Context, address string, config *tls.Config, as login, dat
 		secure := tls.Client(socket, storeurl.TLSFor(config, address))
 		if stream, err = secure, secure.HandshakeContext(ctx); err != nil {
 			_ = socket.Close()
-			return nil, kvstore.ExplainTLS(fmt.Errorf("start TLS with %s: %w", address, err))
+			return nil, store.ExplainTLS(fmt.Errorf("start TLS with %s: %w", address, err))
 		}
 	}
 	var used atomic.Bool

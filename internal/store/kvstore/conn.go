@@ -13,10 +13,10 @@ import (
 // Records is the bucket of the entries that writes can depend on.
 const Records = "records"
 
-const (
-	sessions = "sessions"
-	marks    = "marks"
-)
+// Sessions is the bucket of the clients' heartbeats.
+const Sessions = "sessions"
+
+const marks = "marks"
 
 // Host is a server. A store has one, or a primary and its standbys.
 type Host struct {

@@ -26,6 +26,7 @@ type driver struct {
 
 	first, second *slot
 	watches       store.Watches
+	heartbeats    store.Heartbeats
 
 	// Holders have a queue of their own, so that they do not wait behind thousands that are joining.
 	load, loadHeld, loadObserved joinedCall[loadRequest, store.Record]

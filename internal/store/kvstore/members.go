@@ -124,7 +124,7 @@ func (d *driver) listAllMembers(ctx context.Context, c *connection, requests []m
 				answer.Described[r.Key] = r.Member
 			}
 		}
-		if len(gone) > 0 && request.Spare != nil {
+		if len(gone) > 0 && request.Spare != nil && d.heartbeats.Steady() {
 			dead[request.group] = deadMembers{gone, request.Spare}
 		}
 		if slices.Contains(request.Only, store.Marker) {

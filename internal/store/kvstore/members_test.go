@@ -119,3 +119,27 @@ func TestTheReaperSparesARegistrationThatHasComeToMatter(t *testing.T) {
 		}
 	})
 }
+
+func TestTheFirstClientBackFromAnOutageDoesNotRemoveTheOthers(t *testing.T) {
+	onEachServer(t, func(t *testing.T, _ string, place testenv.Place) {
+		early, late := testenv.NewRelay(t, place.Address), testenv.NewRelay(t, place.Address)
+		first, second, observer := join(t, place.Via(early.Address), time.Second), join(t, place.Via(late.Address), time.Second), join(t, place.URL(), 0)
+		testenv.Must(t, first.swap(first.read(), 1))
+		first.register("first")
+		second.register("second")
+		awaitListed := func(h handle, count int) {
+			testenv.Wait(t, "the list", func() bool {
+				list, err := h.Candidates(testenv.Context(t), false)
+				return err == nil && len(list) == count
+			})
+		}
+		early.BlackHole()
+		late.BlackHole()
+		awaitListed(observer, 0)
+		early.Heal()
+		awaitListed(observer, 1)
+		awaitListed(first, 1)
+		late.Heal()
+		awaitListed(observer, 2)
+	})
+}

@@ -44,13 +44,14 @@ func (d *driver) heartbeat(lease time.Duration) Edit {
 		d.spawn(d.watchHosts)
 	}
 	d.sessionTimeout = min(max(d.sessionTimeout, lease, minSession), maxSession)
-	return Edit{Key: Key{sessions, d.session}, Data: format.Encode(heartbeat{format.MillisOf(d.sessionTimeout)}), Lifetime: d.sessionTimeout}
+	return Edit{Key: Key{Sessions, d.session}, Data: format.Encode(heartbeat{format.MillisOf(d.sessionTimeout)}), Lifetime: d.sessionTimeout}
 }
 
 // keepSession also deletes dead sessions. Each client does so once, which is as often as they arise.
 func (d *driver) keepSession() {
 	for sweep := true; ; sweep = false {
 		d.mu.Lock()
+		d.heartbeats.Note(d.sessionTimeout)
 		pause := d.sessionTimeout / 3
 		d.mu.Unlock()
 		if !retry.Sleep(d.open, pause) {
@@ -69,7 +70,7 @@ func (d *driver) beat(ctx context.Context, c *connection, sweep bool) error {
 	}
 	writes := []Write{{Edits: []Edit{d.heartbeat(0)}}}
 	if sweep {
-		entries, err := c.List(ctx, []string{sessions}, true)
+		entries, err := c.List(ctx, []string{Sessions}, true)
 		if err != nil {
 			return err
 		}
@@ -87,7 +88,7 @@ func (d *driver) liveSessions(ctx context.Context, c *connection, registrations 
 	var keys []Key
 	for _, r := range registrations {
 		if r.Session != d.session {
-			keys = append(keys, Key{sessions, r.Session})
+			keys = append(keys, Key{Sessions, r.Session})
 		}
 	}
 	entries, err := c.get(ctx, keys...)
@@ -108,6 +109,6 @@ func (d *driver) endSession() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	_ = d.second.do(ctx, func(ctx context.Context, c *connection) error {
-		return edit(ctx, c, false, Edit{Key: Key{sessions, d.session}})
+		return edit(ctx, c, false, Edit{Key: Key{Sessions, d.session}})
 	})
 }
