@@ -117,7 +117,7 @@ func (c Checkpoints) state(ctx context.Context) (Space, error) {
 		return Space{}, err
 	}
 	r := seen.Record
-	if r == nil || !r.HeldBy(r.Process, c.token) {
+	if r == nil || r.Foreign() || !r.HeldBy(r.Process, c.token) {
 		return Space{}, fmt.Errorf("%w: %d is not the token of a present term of %s", ErrTermLost, c.token, c.group.name)
 	}
 	return Space{stored: format.StateSpace, group: c.group, fence: format.Fence{Process: r.Process, Token: c.token}}, nil

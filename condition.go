@@ -142,7 +142,9 @@ func (d diagnosis) byText(text func(MemberStatus) string) (lines []string) {
 
 // faults returns what is amiss in a group that has an active member, the most pressing first.
 func (d diagnosis) faults() (faults []string) {
-	if !slices.ContainsFunc(d.Members, func(m MemberStatus) bool { return m.Role == RoleActive }) {
+	if d.record.Foreign() {
+		faults = append(faults, d.Active.ID+" is "+foreignHolder)
+	} else if !slices.ContainsFunc(d.Members, func(m MemberStatus) bool { return m.Role == RoleActive }) {
 		faults = append(faults, d.Active.ID+" is not registered, and may have died")
 	}
 	failed := 0

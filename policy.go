@@ -47,6 +47,9 @@ func (g *Group) updatePolicy(ctx context.Context, decide func(Status, *format.Po
 		if err := decide(status, &policy); err != nil {
 			return err
 		}
+		if record.Foreign() && status.Active != nil && displaces(record.Policy, policy, record.ID) {
+			return refuse("%s is %s; stop it, and a member takes over", record.ID, foreignHolder)
+		}
 		result = policyUpdate{Status: status, token: record.Token, asked: policy.Handover.Asked}
 		if policy.Equal(record.Policy) {
 			return nil
@@ -66,6 +69,14 @@ func (g *Group) updatePolicy(ctx context.Context, decide func(Status, *format.Po
 		err = fmt.Errorf("%s did not confirm the change, which may have been made; check the status (%w)", g.Store(), ctx.Err())
 	}
 	return result, err
+}
+
+// foreignHolder describes a holder such as a candidate of client-go's.
+const foreignHolder = "not a baton member, so it has no token and ignores handovers and cordons"
+
+// displaces reports whether a change of policy asks the holder to give up the role.
+func displaces(from, to format.Policy, holder string) bool {
+	return to.Handover.Asked && to.Handover != from.Handover || to.Cordons(holder) && !from.Cordons(holder)
 }
 
 var errSwapFailed = errors.New("the swap has failed")

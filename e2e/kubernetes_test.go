@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
@@ -98,6 +99,13 @@ func TestKubernetesMemberWaitsForClientGo(t *testing.T) {
 	theirs := m.theirs.AwaitNext(testenv.Term{})
 	m.Join("a")
 	assertEqual(t, "the active member", m.Status().Active.ID, "old")
+	assertContains(t, m.Status().Problem, "old is not a baton member")
+	for _, args := range [][]string{{"handover"}, {"handover", "--to=a"}, {"cordon", "old"}, {"move", "--to=" + onFiles(t, sturdy).Store}} {
+		assertRefused(t, m.Operate(args[0], args[1:]...), 1, "old is not a baton member")
+	}
+	set := m.Baton("checkpoint", "set", "--group", cluster.Group, "--token", fmt.Sprint(m.Status().Active.Token), "key", "value")
+	assertEqual(t, "that a write with the candidate's token is refused", set.ExitCode() != 0, true)
+	assertContains(t, set.Stderr(), "is not the token of a present term")
 	m.MustOperate("cordon", "--force", "x")
 	m.theirs.AwaitActAfter(clock.Now() + duration + 2*time.Second)
 	assertEqual(t, "the number of terms", len(m.Terms())+len(m.theirs.Terms()), 1)
@@ -145,6 +153,18 @@ func TestKubernetesClientGoWaitsForAMember(t *testing.T) {
 	old.Signal(syscall.SIGTERM)
 	m.AwaitWhole(term)
 	m.assertNoOverlap()
+}
+
+// The next renewal is minutes away.
+func TestKubernetesHolderStopsAsSoonAsItsLeaseIsTakenOrDeleted(t *testing.T) {
+	t.Parallel()
+	for method, body := range map[string]any{"PATCH": map[string]any{"spec": map[string]any{"holderIdentity": "other"}}, "DELETE": nil} {
+		c, place := onKubernetes(t, 20*time.Minute)
+		c.Join("a")
+		term := c.AwaitWhole(testenv.Term{})
+		testenv.SharedKubernetes(t).Must(method, "/apis/coordination.k8s.io/v1/namespaces/"+place.Name+"/leases/"+cluster.Group, body, nil)
+		testenv.Wait(t, "the end of the work after a "+method, func() bool { return !testenv.Running(term.PIDs[0]) })
+	}
 }
 
 // client-go remakes a deleted Lease at once, so it overlaps the holder. Members must not.

@@ -65,7 +65,7 @@ func (r Record) DisplacedBy(claim Claim, write uint64) (Record, error) {
 	case claim.Holder == "" && mayAct:
 		next.State, next.ID, next.Address = Lost, r.ID, r.Address
 	case claim.Holder == "":
-		next.State, next.ID, next.Clean = Released, "another program", true
+		next.State, next.ID, next.Clean, next.Reason = Released, "another program", true, "it released the role"
 	case claim.Lease > MaxLease:
 		return Record{}, fmt.Errorf("%s holds it with a lease of %v, and baton waits for none above 1h", next.ID, claim.Lease)
 	}

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/baton-ha/baton/internal/store"
 	"github.com/baton-ha/baton/internal/support/retry"
 )
 
@@ -113,7 +114,7 @@ func (r Request) accept() string {
 
 // Client calls one API server. It is safe for concurrent use.
 //
-// It sends a write again only after a 429 or a 401, which say that it was not applied. net/http
+// It sends a write again only after a 429, a 401 or a 403, which say that it was not applied. net/http
 // adds no repeat of its own: it replays only reads, and what the server is known not to have taken.
 type Client struct {
 	server    string
@@ -157,13 +158,13 @@ func (c *Client) Do(ctx context.Context, request Request, out any) (time.Time, e
 
 // send returns a response only if it tells of success.
 func (c *Client) send(ctx context.Context, request Request) (*http.Response, time.Time, error) {
-	for refreshed := false; ; {
+	for refreshed, ready := false, false; ; {
 		if err := c.awaitTurn(ctx, request); err != nil {
 			return nil, time.Time{}, err
 		}
 		response, err := c.roundTrip(ctx, request)
 		if err != nil {
-			return nil, time.Time{}, fmt.Errorf("%s: %w", request, err)
+			return nil, time.Time{}, fmt.Errorf("%s: %w", request, store.ExplainTLS(err))
 		}
 		now, _ := http.ParseTime(response.Header.Get("Date"))
 		if response.StatusCode/100 == 2 {
@@ -182,6 +183,12 @@ func (c *Client) send(ctx context.Context, request Request) (*http.Response, tim
 		case failure.Code == http.StatusUnauthorized && !refreshed:
 			// The 401 has had the token fetched anew.
 			refreshed = true
+		case failure.Code == http.StatusForbidden && !ready:
+			// A server that is starting serves before it has read its roles. It may have become ready since the 403.
+			if ready = c.isReady(ctx); !ready {
+				failure.starting = true
+				return nil, now, failure
+			}
 		default:
 			if failure.Code == http.StatusUnauthorized {
 				// A certificate that has expired stays with its connection.
@@ -190,6 +197,20 @@ func (c *Client) send(ctx context.Context, request Request) (*http.Response, tim
 			return nil, now, failure
 		}
 	}
+}
+
+// isReady asks a question that every account may, once the server has read its roles. A proxy may not know it.
+func (c *Client) isReady(ctx context.Context) bool {
+	r, err := http.NewRequestWithContext(ctx, http.MethodGet, c.server+"/readyz", nil)
+	if err != nil {
+		return false
+	}
+	response, err := c.transport.RoundTrip(r)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode != http.StatusForbidden && response.StatusCode < http.StatusInternalServerError
 }
 
 // retryAfter reads the header, which has seconds or a date.

@@ -42,7 +42,7 @@ func Find(kubeconfig, context string) (*Config, error) {
 		inPod = err == nil
 	}
 	if chosen.cluster.Server == "" && !inPod {
-		return nil, errors.New("found no Kubernetes credentials; set KUBECONFIG, or run in a pod that mounts its service account's token")
+		return nil, fmt.Errorf("found no Kubernetes credentials: %s, or run in a pod that mounts its service account's token", chosen.lack)
 	} else if chosen.cluster.Server == "" {
 		chosen.cluster = cluster{Server: "https://" + net.JoinHostPort(host, port), CAFile: accountFolder + "ca.crt"}
 		chosen.user = user{TokenFile: accountFolder + "token"}
@@ -85,12 +85,18 @@ func newConfig(chosen selection) (_ *Config, err error) {
 		CAFile: cluster.CAFile, CAData: cluster.CA, Insecure: cluster.Insecure, ServerName: cluster.ServerName,
 		CertFile: user.CertFile, CertData: user.Cert, KeyFile: user.KeyFile, KeyData: user.Key,
 	}
+	_, unreadable := os.ReadFile(user.TokenFile)
+	hasCertificate := user.CertFile != "" || len(user.Cert) > 0
 	switch {
-	case user.TokenFile != "":
+	case user.TokenFile != "" && unreadable != nil && user.Token == "":
+		return nil, fmt.Errorf("the token's file: %w", unreadable)
+	case unreadable == nil:
 		// BearerTokenFile would send a replaced token for another minute, even after a 401.
 		c.transport.Wrap(transport.ResettableTokenSourceWrapTransport(transport.NewCachedFileTokenSource(user.TokenFile)))
 	case user.Token != "" || user.Username != "":
 		c.transport.BearerToken, c.transport.Username, c.transport.Password = user.Token, user.Username, user.Password
+	case hasCertificate:
+		// As with kubectl, a plugin is only for a user who has nothing else.
 	case user.Exec != nil:
 		p := &plugin{exec: *user.Exec, cluster: cluster, turn: make(chan struct{}, 1)}
 		c.transport.Wrap(p.sign)

@@ -1,6 +1,7 @@
 package kubeclient
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -19,6 +20,8 @@ type StatusError struct {
 	Reason, Message string
 	request         string
 	noNamespace     bool
+	// starting marks a 403 from a server that does not say that it is ready.
+	starting bool
 }
 
 func newStatusError(request Request, code int, body []byte) *StatusError {
@@ -31,6 +34,8 @@ func newStatusError(request Request, code int, body []byte) *StatusError {
 	if json.Unmarshal(body, &status) == nil && status.Kind == "Status" {
 		e.Code, e.Reason, e.Message = cmp.Or(code, status.Code), status.Reason, format.Line(status.Message)
 		e.noNamespace = e.Code == http.StatusNotFound && status.Details.Kind == "namespaces"
+	} else if bytes.Contains(body, []byte("HTTP request to an HTTPS server")) {
+		e.Message = "the server needs TLS; begin its address in the kubeconfig with https://"
 	}
 	return e
 }
@@ -38,6 +43,8 @@ func newStatusError(request Request, code int, body []byte) *StatusError {
 func (e *StatusError) Error() string {
 	message := cmp.Or(e.Message, fmt.Sprint(e.Code, " ", http.StatusText(e.Code)))
 	switch {
+	case e.starting:
+		return fmt.Sprintf("%s: the API server is not ready, or the account may not ask; it has said: %s", e.request, message)
 	case e.Code == http.StatusUnauthorized:
 		return "the API server has refused the credentials; renew them, or check the service account's token"
 	case e.Code == http.StatusForbidden && strings.Contains(message, " cannot "):
@@ -55,7 +62,7 @@ func (e *StatusError) Error() string {
 func (e *StatusError) Is(target error) bool {
 	switch e.Code {
 	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
-		return target == store.ErrRefused
+		return target == store.ErrRefused && !e.starting
 	}
 	return target == store.ErrRefused && e.noNamespace
 }

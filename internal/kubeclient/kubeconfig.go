@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/goccy/go-yaml"
+	"sigs.k8s.io/yaml"
 
 	"github.com/baton-ha/baton/internal/store/storeurl"
 )
@@ -66,6 +66,8 @@ type selection struct {
 	cluster   cluster
 	user      user
 	namespace string
+	// lack says why there is no server, if so, and what to do.
+	lack string
 }
 
 func readKubeconfigs(explicit, context string) (selection, error) {
@@ -76,15 +78,18 @@ func readKubeconfigs(explicit, context string) (selection, error) {
 		paths = []string{filepath.Join(home, ".kube", "config")}
 	}
 	var all kubeconfig
+	lack := "there is no kubeconfig at " + cmp.Or(strings.Join(paths, " or "), "~/.kube/config") + ", so set KUBECONFIG"
 	for _, path := range paths {
 		file, err := readKubeconfig(path)
 		if err != nil && (explicit != "" || !errors.Is(err, fs.ErrNotExist)) {
 			return selection{}, err
+		} else if err == nil {
+			lack = path + " has no current-context, so add ?context=NAME to the URL"
 		}
 		all = kubeconfig{cmp.Or(all.Current, file.Current), append(all.Contexts, file.Contexts...), append(all.Clusters, file.Clusters...), append(all.Users, file.Users...)}
 	}
 	if context = cmp.Or(context, all.Current); context == "" {
-		return selection{}, nil
+		return selection{lack: lack}, nil
 	}
 	chosen, contextErr := find("context", all.Contexts, context)
 	place, clusterErr := find("cluster", all.Clusters, chosen.Context.Cluster)
@@ -95,7 +100,7 @@ func readKubeconfigs(explicit, context string) (selection, error) {
 		// Going on would lead to the pod's own cluster.
 		return selection{}, fmt.Errorf("the cluster %q has no server", place.Name)
 	}
-	return selection{place.Cluster, account.User, chosen.Context.Namespace}, nil
+	return selection{place.Cluster, account.User, chosen.Context.Namespace, fmt.Sprintf("the context %q has no cluster, so give it one", context)}, nil
 }
 
 func find(what string, entries []entry, name string) (entry, error) {
@@ -109,12 +114,17 @@ func find(what string, entries []entry, name string) (entry, error) {
 
 func readKubeconfig(path string) (file kubeconfig, err error) {
 	text, err := storeurl.ReadText(path)
-	if err != nil || strings.TrimSpace(text) == "" {
+	if err != nil {
 		return file, err
 	}
-	// The parser's error would quote the lines around it, which may hold a token.
-	data, err := yaml.YAMLToJSON([]byte(strings.ReplaceAll(text, "\r\n", "\n")))
+	// This is kubectl's own parser, so the two agree on encodings, repeated keys and words such as "yes".
+	data, err := yaml.YAMLToJSON([]byte(text))
 	if err != nil {
+		// The rest of the error may quote a token.
+		var line int
+		if _, err := fmt.Sscanf(err.Error(), "yaml: line %d:", &line); err == nil {
+			return file, fmt.Errorf("%s is not valid YAML, near line %d", path, line)
+		}
 		return file, fmt.Errorf("%s is not valid YAML", path)
 	} else if err := json.Unmarshal(data, &file); err != nil {
 		return kubeconfig{}, fmt.Errorf("%s is not a kubeconfig: %w", path, err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -11,9 +12,14 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/baton-ha/baton/internal/store"
 )
 
-const pluginTimeout = time.Minute
+const (
+	pluginTimeout = time.Minute
+	minRefresh    = time.Second
+)
 
 type execSettings struct {
 	APIVersion, Command, InstallHint string
@@ -34,40 +40,74 @@ type plugin struct {
 type credential struct {
 	token       string
 	certificate *tls.Certificate
-	expires     time.Time
+	// Both are zero if it never expires.
+	expires, refresh time.Time
 }
 
 func (c *credential) valid() bool {
 	return c != nil && (c.expires.IsZero() || time.Now().Before(c.expires))
 }
 
-// credential lets a run outlast its caller, or a plugin that is slower than a renewal's deadline would never finish.
+func (c *credential) fresh() bool {
+	return c != nil && (c.expires.IsZero() || time.Now().Before(c.refresh))
+}
+
+// scheduled returns c with its next refresh. A plugin with a cache gives the same answer until near its end.
+func (c credential) scheduled() *credential {
+	if !c.expires.IsZero() {
+		c.refresh = time.Now().Add(max(time.Until(c.expires)/2, minRefresh))
+	}
+	return &c
+}
+
+// credential runs the plugin ahead of the expiry, because a cloud's can take longer than a renewal may.
+// For the same reason a run outlasts its caller.
 func (p *plugin) credential(ctx context.Context) (*credential, error) {
 	if c := p.current.Load(); c.valid() {
+		if !c.fresh() {
+			select {
+			case p.turn <- struct{}{}:
+				go func() { _, _ = p.refresh() }() // A failure shows once c has expired.
+			default:
+			}
+		}
 		return c, nil
-	}
-	select {
-	case p.turn <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
 	}
 	var c *credential
 	done := make(chan error, 1)
-	go func() {
-		defer func() { <-p.turn }()
-		var err error
-		if c = p.current.Load(); !c.valid() {
-			c, err = p.run()
-			p.current.Store(c)
+	for turn := p.turn; ; turn = nil {
+		select {
+		case turn <- struct{}{}:
+			go func() {
+				var err error
+				c, err = p.refresh()
+				done <- err
+			}()
+		case err := <-done:
+			return c, err
+		case <-ctx.Done():
+			return nil, fmt.Errorf("the kubeconfig's plugin %s has not answered yet: %w", p.exec.Command, ctx.Err())
 		}
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return c, err
-	case <-ctx.Done():
-		return nil, ctx.Err()
 	}
+}
+
+// refresh needs the turn, and gives it up.
+func (p *plugin) refresh() (*credential, error) {
+	defer func() { <-p.turn }()
+	old := p.current.Load()
+	if old.valid() && old.fresh() {
+		return old, nil
+	}
+	c, err := p.run()
+	if err != nil {
+		if old.valid() {
+			p.current.CompareAndSwap(old, old.scheduled())
+		}
+		return nil, fmt.Errorf("the login is %w: the kubeconfig's plugin %s %w; check that kubectl works for this user", store.ErrRefused, p.exec.Command, err)
+	}
+	c = c.scheduled()
+	p.current.Store(c)
+	return c, nil
 }
 
 func (p *plugin) run() (*credential, error) {
@@ -98,7 +138,7 @@ func (p *plugin) run() (*credential, error) {
 	}
 	output, err := cmd.Output()
 	if err != nil {
-		return nil, fmt.Errorf("the kubeconfig's plugin %s has failed: %s", p.exec.Command, strings.TrimSpace(err.Error()+" "+p.exec.InstallHint))
+		return nil, fmt.Errorf("has failed: %s", strings.TrimSpace(err.Error()+" "+p.exec.InstallHint))
 	}
 	var reply struct {
 		Status struct {
@@ -108,13 +148,13 @@ func (p *plugin) run() (*credential, error) {
 	}
 	status := &reply.Status
 	if json.Unmarshal(output, &reply) != nil || status.Token+status.ClientCertificateData == "" {
-		return nil, fmt.Errorf("the kubeconfig's plugin %s has printed no ExecCredential with a token or a certificate", p.exec.Command)
+		return nil, errors.New("has printed no ExecCredential with a token or a certificate")
 	}
 	c := &credential{token: status.Token, expires: status.ExpirationTimestamp}
 	if status.ClientCertificateData != "" {
 		pair, err := tls.X509KeyPair([]byte(status.ClientCertificateData), []byte(status.ClientKeyData))
 		if err != nil {
-			return nil, fmt.Errorf("the kubeconfig's plugin %s has printed a bad certificate: %w", p.exec.Command, err)
+			return nil, fmt.Errorf("has printed a bad certificate: %w", err)
 		}
 		c.certificate = &pair
 	}

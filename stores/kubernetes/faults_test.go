@@ -5,11 +5,13 @@ package kubernetes
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,6 +19,7 @@ import (
 
 	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/store"
+	"github.com/baton-ha/baton/internal/support/retry"
 	"github.com/baton-ha/baton/internal/testenv"
 )
 
@@ -75,6 +78,36 @@ func TestKubernetesWatchGoesOnAfterItsEndAndStartsAnewAfter410(t *testing.T) {
 	follower.awaitChange(format.Reconnected)
 	expire.Store(false)
 	equal(t, "that a 410 has broken the connection", follow(4) > first, true)
+}
+
+// It answers 403 until it has read its roles.
+func TestKubernetesServerThatIsStartingRefusesNothing(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testenv.StartKubernetes(t))
+	a := s.client()
+	s.Kill()
+	outcome := make(chan error, 1)
+	go func() {
+		outcome <- retry.Do(t.Context(), retry.Backoff{First: time.Millisecond, Max: time.Millisecond}, store.Permanent, func() error {
+			_, err := a.Get(t.Context(), format.StateSpace, []string{"key"})
+			return err
+		})
+	}()
+	s.Start()
+	testenv.Must(t, testenv.Receive(t, "a read", outcome))
+}
+
+func TestKubernetesBelievesA403OnlyFromAServerThatIsReady(t *testing.T) {
+	s := sharedSite(t)
+	var readiness atomic.Int32
+	a := s.clientAt(s.proxied(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		w.WriteHeader(map[bool]int{true: int(readiness.Load()), false: http.StatusForbidden}[r.URL.Path == "/readyz"])
+	}), billing)
+	for code, final := range map[int32]bool{http.StatusForbidden: false, http.StatusInternalServerError: false, http.StatusOK: true, http.StatusNotFound: true} {
+		readiness.Store(code)
+		_, err := a.Get(s.ctx, format.StateSpace, []string{"key"})
+		equal(t, fmt.Sprintf("that %q is final after a %d", err, code), store.Permanent(err), final)
+	}
 }
 
 func TestKubernetesHonoursRetryAfter(t *testing.T) {
@@ -160,6 +193,80 @@ func TestKubernetesSignsInByCertificateAndByPlugin(t *testing.T) {
 	a := s.clientAt(s.asUser(fmt.Sprintf("exec: {apiVersion: %s, interactiveMode: Never, command: sh, args: [-c, %q], env: [{name: FOLDER, value: %q}]}",
 		api, `cd "$FOLDER" && cat first && cp second first`, folder)), billing)
 	equal(t, "the token", a.readOnceBack().Record.Token, int64(2))
+}
+
+// Each run but the first waits for the test, as a slow plugin would keep a renewal waiting.
+func TestKubernetesRunsAPluginBeforeItsTokenExpires(t *testing.T) {
+	s := sharedSite(t)
+	folder, expiry := t.TempDir(), time.Now().Add(30*time.Second)
+	output := fmt.Sprintf(`{"status": {"token": %q, "expirationTimestamp": %q}}`, s.MemberToken, expiry.Format(time.RFC3339))
+	script := `cd "$0"; if [ -e first ]; then touch second; while [ -e first ]; do sleep 0.1; done; else touch first; fi; echo "$1"`
+	a := s.clientAt(s.asUser(fmt.Sprintf("exec: {command: sh, args: [-c, %q, %q, %q]}", script, folder, output)), billing)
+	testenv.Wait(t, "the second run", func() bool {
+		a.read()
+		_, err := os.Stat(filepath.Join(folder, "second"))
+		return err == nil
+	})
+	a.write(held("p", 1))
+}
+
+func TestKubernetesTakeoverDoesNotWaitForASlowHistory(t *testing.T) {
+	s := sharedSite(t)
+	slow := make(chan struct{})
+	a := s.clientAt(s.proxied(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "configmaps") {
+			select {
+			case <-slow:
+			case <-t.Context().Done():
+			}
+		}
+		server.ServeHTTP(w, r)
+	}), billing)
+	first := held("p", 1)
+	first.Number = 1
+	a.write(first)
+	a.write(held("q", 2))
+	testenv.Must(t, s.ctx.Err())
+	close(slow)
+	testenv.Wait(t, "the copy", func() bool { return s.configMaps() == 1 })
+}
+
+func TestKubernetesSaysWhyItLosesTheHistory(t *testing.T) {
+	s := sharedSite(t)
+	token := s.Account(s.namespace, "member",
+		testenv.Rule{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: []string{"*"}},
+		testenv.Rule{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get", "list", "patch", "delete"}})
+	a := s.clientAt(s.asUser("token: "+token), billing)
+	var log strings.Builder
+	a.driver.log = slog.New(slog.NewTextHandler(&log, nil))
+	for token := range int64(3) {
+		record := held(fmt.Sprint("p", token), token+1)
+		record.Number = token + 1
+		a.write(record)
+	}
+	testenv.Must(t, a.driver.Close())
+	equal(t, "the warnings in "+log.String(), strings.Count(log.String(), "no permission to create configmaps"), 1)
+}
+
+func TestKubernetesTakesCredentialsInKubectlsOrder(t *testing.T) {
+	s := sharedSite(t)
+	certificate := s.Authority.Issue(t, "member")
+	s.clientAt(s.asUser(fmt.Sprintf("client-certificate: %q, client-key: %q, exec: {command: 'false'}", certificate, certificate)), billing).write(held("p", 1))
+	s.clientAt(s.asUser("tokenFile: absent, token: "+s.MemberToken), billing).write(held("p", 2))
+}
+
+func TestKubernetesSaysAtOnceWhatIsWrongWithALogin(t *testing.T) {
+	s := sharedSite(t)
+	for want, address := range map[string]string{
+		"check the CA":                  s.withKubeconfig(fmt.Sprintf("server: %q", "https://"+s.Address), ""),
+		"with https://":                 s.withKubeconfig(fmt.Sprintf("server: %q", "http://"+s.Address), ""),
+		"plugin false has failed":       s.asUser("exec: {command: 'false'}"),
+		"install it":                    s.asUser("exec: {command: absent-plugin, installHint: install it}"),
+		"has printed no ExecCredential": s.asUser("exec: {command: echo}"),
+	} {
+		_, err := s.clientAt(address, billing).Read(s.ctx, false)
+		fails(t, err, store.ErrRefused, want)
+	}
 }
 
 func TestKubernetesCleansUpAfterDeadMembersButSparesTheHolder(t *testing.T) {

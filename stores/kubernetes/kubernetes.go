@@ -11,7 +11,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
+	"maps"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,6 +40,10 @@ type driver struct {
 	// maxEntries is lowered by tests.
 	maxEntries int
 	watches    store.Watches
+	heartbeats store.Heartbeats
+	log        *slog.Logger
+	// warned has the texts that warnOnce has logged.
+	warned sync.Map
 	// open is done once the driver is closed.
 	open    context.Context
 	close   context.CancelFunc
@@ -50,6 +57,8 @@ type driver struct {
 	own map[string]*registration
 	// unswept has, by group, the versions from which swaps were sent that end Puts and are not known to have done so.
 	unswept map[string]map[string]bool
+	// copying has a channel for each entry of a history that is on its way, which is closed at its end.
+	copying map[<-chan struct{}]bool
 	// failedPuts counts, by group, those whose last write may yet land.
 	failedPuts map[string]int
 }
@@ -70,6 +79,7 @@ func open(text string, options storeurl.Options) (store.Driver, error) {
 	}
 	d := &driver{
 		namespace: cmp.Or(place.Namespace, config.Namespace), maxEntries: maxEntries, origin: time.Now().Add(-clock.Now()).UTC(),
+		log: cmp.Or(options.Logger, slog.Default()), copying: make(map[<-chan struct{}]bool),
 		own: make(map[string]*registration), unswept: make(map[string]map[string]bool), failedPuts: make(map[string]int),
 	}
 	if d.records, err = config.NewClient(); err != nil {
@@ -101,6 +111,16 @@ func (d *driver) Info() store.Info { return store.Info{Name: d.name} }
 // which it has seen before is no renewal.
 func (d *driver) now() time.Time { return d.origin.Add(clock.Now()) }
 
+// warnOnce reports the refusal of a request whose error reaches no caller.
+func (d *driver) warnOnce(effect string, err error) {
+	if !errors.Is(err, store.ErrRefused) {
+		return
+	}
+	if _, logged := d.warned.LoadOrStore(effect, true); !logged {
+		d.log.Warn(effect, "store", d.name, "error", err)
+	}
+}
+
 // spawn runs a task that ends with the driver. It needs d.mu, so that Close misses none.
 func (d *driver) spawn(task func()) {
 	if d.open.Err() == nil {
@@ -109,6 +129,14 @@ func (d *driver) spawn(task func()) {
 }
 
 func (d *driver) Close() error {
+	// The next takeover overwrites the Lease's entry, so a process that ends at once must still copy it.
+	d.mu.Lock()
+	copying, deadline := slices.Collect(maps.Keys(d.copying)), time.Now().Add(closeTimeout)
+	d.mu.Unlock()
+	for _, done := range copying {
+		awaitUntil(deadline, done)
+	}
+
 	d.mu.Lock()
 	d.close()
 	var names []string

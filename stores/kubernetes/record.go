@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/baton-ha/baton/internal/format"
@@ -16,6 +15,9 @@ import (
 
 // A registration outlasts any connection, so there is no session to lose.
 const onlySession = 1
+
+// An admission webhook can hold up a ConfigMap's write for 30 s.
+const historyWait, historyTimeout = 100 * time.Millisecond, time.Minute
 
 func (d *driver) Load(ctx context.Context, group string, query store.Query) (store.Record, error) {
 	d.mu.Lock()
@@ -139,10 +141,9 @@ func (d *driver) swap(ctx context.Context, swap store.Swap) (string, error) {
 	} else if err != nil {
 		return "", err
 	}
-	var copying sync.WaitGroup
-	defer copying.Wait()
 	if swap.History.Key != "" {
-		copying.Go(func() { d.keepHistory(ctx, swap.Group, swap.History) })
+		// The wait keeps the copies of brief terms in order. A slow one must not hold up the work.
+		defer awaitUntil(time.Now().Add(historyWait), d.keepHistory(swap.Group, swap.History))
 	}
 	if swap.EndsPuts {
 		err = d.endPuts(ctx, swap.Group, swap.From.Version)
@@ -160,10 +161,27 @@ func (d *driver) superseded(c *connection, swap store.Swap) bool {
 }
 
 // keepHistory copies an entry out of the Lease, where readers find it until the next takeover.
-func (d *driver) keepHistory(ctx context.Context, group string, entry format.Value) {
-	folder := store.Folder{Group: group, Name: store.HistoryFolder}
-	// The swap goes ahead if the store will not take it.
-	_, _ = d.upsert(ctx, withValue(entryBody(folder, entry.Key), entry))
+func (d *driver) keepHistory(group string, entry format.Value) (done <-chan struct{}) {
+	ctx, cancel := context.WithTimeout(d.open, historyTimeout)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.copying[ctx.Done()] = true
+	d.spawn(func() {
+		defer cancel()
+		_, err := d.upsert(ctx, withValue(entryBody(store.Folder{Group: group, Name: store.HistoryFolder}, entry.Key), entry))
+		d.warnOnce("past terms are being lost from the history", err)
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		delete(d.copying, ctx.Done())
+	})
+	return ctx.Done()
+}
+
+func awaitUntil(deadline time.Time, done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-time.After(time.Until(deadline)):
+	}
 }
 
 // endPuts completes the swaps that were sent from some versions.

@@ -36,9 +36,12 @@ func (d *driver) keepAlive(r *registration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	r.stop, d.own[r.name] = stop, r
+	d.heartbeats.Note(r.timeout)
 	d.spawn(func() {
 		for beats := 1; retry.Sleep(ctx, r.timeout/beatsPerSession); beats++ {
-			if err := d.beat(ctx, r, beats%beatsPerSession == 0); kubeclient.IsNotFound(err) {
+			err := d.beat(ctx, r, beats%beatsPerSession == 0)
+			d.warnOnce("the list of members cannot be kept up", err)
+			if kubeclient.IsNotFound(err) {
 				d.forget(r.name)
 				d.watches.Notify(r.group, store.Notification{Change: format.MembersChanged, Process: r.process})
 			}
@@ -77,8 +80,10 @@ func (d *driver) beat(ctx context.Context, r *registration, reap bool) error {
 	_, err := d.do(ctx, request{Verb: kubeclient.Patch, Resource: kubeclient.Leases, Name: r.name, MetadataOnly: true, Body: fields{
 		"metadata": fields{"annotations": fields{arrivalNote: r.arrival}}, "spec": fields{"renewTime": d.now().Format(microTime)},
 	}}, nil)
-	if err != nil || !reap {
+	if err != nil {
 		return err
+	} else if d.heartbeats.Note(r.timeout); !reap {
+		return nil
 	}
 	leases, now, err := d.readMembers(ctx, r.group, nil)
 	if err != nil {
@@ -103,11 +108,10 @@ func (d *driver) missedSessions(lease *object, now time.Time) int {
 	return int(age / max(time.Duration(lease.Spec.LeaseDurationSeconds)*time.Second, time.Second))
 }
 
-// reap deletes the registrations of members that have been dead for a second session. The margin
-// is for those whose heartbeats an outage has held up.
+// reap deletes the registrations of members that have been dead for a second session.
 func (d *driver) reap(ctx context.Context, group string, leases []*object, now time.Time) error {
 	dead := slices.DeleteFunc(slices.Clone(leases), func(lease *object) bool { return d.missedSessions(lease, now) < 2 })
-	if len(dead) == 0 {
+	if len(dead) == 0 || !d.heartbeats.Steady() {
 		return nil
 	}
 	record, _, err := d.get(ctx, kubeclient.Leases, leaseName(group))

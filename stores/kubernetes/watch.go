@@ -63,12 +63,15 @@ func (d *driver) watchRecord(c *connection, group string) *stream {
 		return g.record
 	}
 	var broadcast string
+	var wasForeign bool
 	handle := func(event string, lease *object) {
 		change := format.RecordChanged
-		if event != kubeclient.Modified || lease.note(broadcastNote) != broadcast {
+		// The holder watches only the policy, and must learn at once that another program has taken its place.
+		_, foreign := blobOf(lease).(store.Foreign)
+		if event != kubeclient.Modified || lease.note(broadcastNote) != broadcast || foreign && !wasForeign {
 			change |= format.PolicyChanged
 		}
-		broadcast = lease.note(broadcastNote)
+		broadcast, wasForeign = lease.note(broadcastNote), foreign
 		d.mu.Lock()
 		if event == kubeclient.Deleted {
 			g.event = nil

@@ -2,7 +2,6 @@ package podlabel
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -51,8 +50,7 @@ type pods struct {
 }
 
 func permanent(err error) bool {
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return untrusted || errors.Is(err, store.ErrRefused) || errors.Is(err, errNoPod) || errors.Is(err, errNotHeld)
+	return errors.Is(err, store.ErrRefused) || errors.Is(err, errNoPod) || errors.Is(err, errNotHeld)
 }
 
 func (p *pods) isOwn(found pod) bool { return found.Metadata.UID == p.uid }
