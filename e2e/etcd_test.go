@@ -12,6 +12,7 @@ import (
 	"github.com/baton-ha/baton/cron"
 	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/internal/testenv/cluster"
+	_ "github.com/baton-ha/baton/stores/etcd"
 )
 
 func onEtcd(t *testing.T, lease time.Duration) (*cluster.Cluster, testenv.Place) {
@@ -29,6 +30,11 @@ func etcdURL(servers ...*testenv.Etcd) string {
 }
 
 func TestEtcdFaults(t *testing.T) { throughEachFault(t, onEtcd) }
+
+func TestEtcdStoredDataOfEveryFormatOpens(t *testing.T) {
+	t.Parallel()
+	storedDataOpens(t, "etcd")
+}
 
 func TestEtcdJobEverySecondThroughFiftyFaults(t *testing.T) {
 	t.Parallel()

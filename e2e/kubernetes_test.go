@@ -14,6 +14,7 @@ import (
 	"github.com/baton-ha/baton/internal/support/clock"
 	"github.com/baton-ha/baton/internal/testenv"
 	"github.com/baton-ha/baton/internal/testenv/cluster"
+	_ "github.com/baton-ha/baton/stores/kubernetes"
 )
 
 func onKubernetes(t *testing.T, lease time.Duration) (*cluster.Cluster, testenv.Place) {
@@ -23,6 +24,11 @@ func onKubernetes(t *testing.T, lease time.Duration) (*cluster.Cluster, testenv.
 }
 
 func TestKubernetesFaults(t *testing.T) { throughEachFault(t, onKubernetes) }
+
+func TestKubernetesStoredDataOfEveryFormatOpens(t *testing.T) {
+	t.Parallel()
+	storedDataOpens(t, "kubernetes")
+}
 
 func TestKubernetesJobEverySecondThroughFiftyFaults(t *testing.T) {
 	t.Parallel()

@@ -29,21 +29,23 @@ const storedData = "testdata/stored"
 func TestStoredDataOfEveryFormatOpens(t *testing.T) {
 	t.Parallel()
 	for _, kind := range append([]string{"file", "zookeeper"}, testenv.ServerKinds...) {
-		t.Run(kind, func(t *testing.T) {
-			if *record != "" {
-				backup := testenv.NewBackup(t, kind)
-				fill(t, openGroup(t, backup.URL), kind)
-				testenv.Must(t, os.MkdirAll(filepath.Join(storedData, *record), 0o755))
-				backup.Save(filepath.Join(storedData, *record))
-			}
-			versions, err := os.ReadDir(storedData)
-			testenv.Must(t, err)
-			for _, version := range versions {
-				backup := testenv.NewBackup(t, kind)
-				backup.Restore(filepath.Join(storedData, version.Name()))
-				assertFilled(t, openGroup(t, backup.URL), kind)
-			}
-		})
+		t.Run(kind, func(t *testing.T) { storedDataOpens(t, kind) })
+	}
+}
+
+func storedDataOpens(t *testing.T, kind string) {
+	if *record != "" {
+		backup := testenv.NewBackup(t, kind)
+		fill(t, openGroup(t, backup.URL), kind)
+		testenv.Must(t, os.MkdirAll(filepath.Join(storedData, *record), 0o755))
+		backup.Save(filepath.Join(storedData, *record))
+	}
+	versions, err := os.ReadDir(storedData)
+	testenv.Must(t, err)
+	for _, version := range versions {
+		backup := testenv.NewBackup(t, kind)
+		backup.Restore(filepath.Join(storedData, version.Name()))
+		assertFilled(t, openGroup(t, backup.URL), kind)
 	}
 }
 

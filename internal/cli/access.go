@@ -23,7 +23,7 @@ const authVariable = secrets.AuthVariable
 const ensembleUsage = "the `URL` of the ensemble: zk://host1,host2/chroot (required)"
 
 func storeFlags(defaultText string) []cli.Flag {
-	store := stringFlag("store", "", "the `URL` of the store: zk://a,b,c/chroot, redis://, rediss://, redis+sentinel://, postgres://, mysql://, file:///folder or local")
+	store := stringFlag("store", "", "the `URL` of the store: zk://a,b,c/chroot, etcd://a,b,c/prefix, kubernetes://namespace, redis://, rediss://, redis+sentinel://, postgres://, mysql://, file:///folder or local")
 	if store.DefaultText = defaultText; defaultText == "" {
 		store.Usage += " (required)"
 	}

@@ -34,6 +34,10 @@ func NewBackup(t testing.TB, kind string) Backup {
 		}
 	case "redis":
 		return redisBackup(t)
+	case "etcd":
+		return etcdBackup(t)
+	case "kubernetes":
+		return kubernetesBackup(t)
 	case "postgres":
 		server, database := SharedPostgres(t), "t"+strings.ToLower(rand.Text())
 		server.Query("CREATE DATABASE " + database)
@@ -100,6 +104,60 @@ func redisBackup(t testing.TB) Backup {
 	}, func(key string, hash map[string]string) {
 		for field, value := range hash {
 			server.Do("HSET", key, field, value)
+		}
+	})
+}
+
+func etcdBackup(t testing.TB) Backup {
+	server := SharedEtcd(t)
+	place := server.Place()
+	return jsonBackup(t, "etcd", place.URL(), func() map[string]string {
+		var reply struct {
+			Kvs []struct {
+				Key, Value []byte
+				Lease      int64
+			}
+		}
+		Must(t, json.Unmarshal([]byte(server.Ctl("get", "--prefix", "--write-out=json", place.Name+"/")), &reply))
+		keys := make(map[string]string)
+		for _, kv := range reply.Kvs {
+			if kv.Lease == 0 {
+				keys[strings.TrimPrefix(string(kv.Key), place.Name)] = string(kv.Value)
+			}
+		}
+		return keys
+	}, func(key, value string) { server.Ctl("put", "--", place.Name+key, value) })
+}
+
+// kubernetesObject leaves out what the server sets.
+type kubernetesObject struct {
+	Metadata struct {
+		Name        string            `json:"name"`
+		Labels      map[string]string `json:"labels"`
+		Annotations map[string]string `json:"annotations"`
+	} `json:"metadata"`
+	Spec       Object `json:"spec,omitempty"`
+	BinaryData Object `json:"binaryData,omitempty"`
+}
+
+func kubernetesBackup(t testing.TB) Backup {
+	server := SharedKubernetes(t)
+	place := server.Place()
+	paths := map[string]string{
+		"leases":     "/apis/coordination.k8s.io/v1/namespaces/" + place.Name + "/leases",
+		"configmaps": "/api/v1/namespaces/" + place.Name + "/configmaps",
+	}
+	return jsonBackup(t, "kubernetes", place.URL(), func() map[string][]kubernetesObject {
+		all := make(map[string][]kubernetesObject)
+		for resource, path := range paths {
+			var list struct{ Items []kubernetesObject }
+			server.Must("GET", path, nil, &list)
+			all[resource] = list.Items
+		}
+		return all
+	}, func(resource string, objects []kubernetesObject) {
+		for _, object := range objects {
+			server.Must("POST", paths[resource], object, nil)
 		}
 	})
 }
