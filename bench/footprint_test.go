@@ -74,20 +74,32 @@ func processorTime(t *testing.T, pids ...int) (total time.Duration) {
 	return total
 }
 
+// TestIdle measures one pair at a time, since pairs would share the binary's pages.
 func TestIdle(t *testing.T) {
 	const period = 30 * time.Second
 	server := stockZooKeeper(t)
 	// With no warm-up, the JVM is at its smallest.
 	curator := curatorContender(t, server.Address).start(t, 0, server.Address).members["a"].PID()
-	c := cluster.New(t, binary(t), server.Address, 10*time.Second)
-	member := c.Launch("a", c.MemberCommand("a", []string{"sleep", "600"}))
-	member.AwaitLog("active")
-	pair := []int{member.PID(), c.Guard("a")}
+	for _, store := range []struct {
+		name string
+		url  func(*testing.T) string
+	}{
+		{"ZooKeeper", func(*testing.T) string { return server.Address }},
+		{"etcd", func(t *testing.T) string { return testenv.StartEtcd(t).Place().URL() }},
+		{"Kubernetes", func(t *testing.T) string { return testenv.StartKubernetes(t).Place().URL() }},
+	} {
+		t.Run(store.name, func(t *testing.T) {
+			c := cluster.New(t, binary(t), store.url(t), 10*time.Second)
+			member := c.Launch("a", c.MemberCommand("a", []string{"sleep", "600"}))
+			member.AwaitLog("active")
+			pair := []int{member.PID(), c.Guard("a")}
 
-	before := processorTime(t, pair...)
-	time.Sleep(period)
-	load := 100 * float64(processorTime(t, pair...)-before) / float64(period)
-	ours, theirs := pss(t, pair...), pss(t, curator)
-	judge("Idle member and guard: half of Curator's memory", ours <= theirs/2, "%.1f MiB against %.1f MiB", ours, theirs)
-	judge("Idle member and guard: 0.5% of a core", load <= 0.5, "%.3f%%", load)
+			before := processorTime(t, pair...)
+			time.Sleep(period)
+			load := 100 * float64(processorTime(t, pair...)-before) / float64(period)
+			ours, theirs := pss(t, pair...), pss(t, curator)
+			judge("Idle member and guard on "+store.name+": half of Curator's memory", ours <= theirs/2, "%.1f MiB against %.1f MiB", ours, theirs)
+			judge("Idle member and guard on "+store.name+": 0.5% of a core", load <= 0.5, "%.3f%%", load)
+		})
+	}
 }

@@ -88,7 +88,7 @@ var (
 	credentials = regexp.MustCompile(identityForm + `|[^\s"/:=]*:[^\s"/][^\s"]*@|\?\w+=[^\s"]*`)
 	identity    = regexp.MustCompile(`^` + identityForm)
 	// nameOptions are those in a store's name.
-	nameOptions = regexp.MustCompile(`^([?&](prefix|replicas|schema|tls)=[^&@]*)+$`)
+	nameOptions = regexp.MustCompile(`^([?&](context|kubeconfig|prefix|replicas|schema|tls)=[^&@]*)+$`)
 )
 
 func maskCredentials(text string) string {
@@ -114,6 +114,15 @@ func complain(err error) {
 }
 
 func warn(format string, args ...any) { complain(fmt.Errorf("warning: "+format, args...)) }
+
+// runCommandLine leaves out the commands that are not called. Setting them all up would cost a member a megabyte.
+func runCommandLine(args []string) error {
+	command := root()
+	if called := command.Command(strings.Join(args[1:min(len(args), 2)], "")); called != nil {
+		command.Commands = []*cli.Command{called}
+	}
+	return command.Run(context.Background(), args)
+}
 
 func root() *cli.Command {
 	command := &cli.Command{

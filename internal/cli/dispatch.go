@@ -3,8 +3,6 @@
 package cli
 
 import (
-	"context"
-
 	"github.com/baton-ha/baton/internal/cli/demo"
 	"github.com/baton-ha/baton/internal/role/floatingip"
 	"github.com/baton-ha/baton/internal/role/postgres"
@@ -30,5 +28,5 @@ func dispatch(args []string) error {
 	case len(args) == 2 && args[1] == demo.WorkerArgument:
 		return failure(demo.Work())
 	}
-	return root().Run(context.Background(), args)
+	return runCommandLine(args)
 }

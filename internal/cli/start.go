@@ -46,7 +46,7 @@ func start(_ context.Context, c *cli.Command) error {
 	switch {
 	case !c.Bool("check"):
 		// The parser would take the command in this action's context for the new one's parent.
-		return root().Run(context.Background(), slices.Concat([]string{"baton"}, modes[mode], args))
+		return runCommandLine(slices.Concat([]string{"baton"}, modes[mode], args))
 	case mode != "cron":
 		return nil
 	}

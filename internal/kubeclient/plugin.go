@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/baton-ha/baton/internal/store"
@@ -137,7 +138,8 @@ func (p *plugin) run() (*credential, error) {
 		cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)
 	}
 	output, err := cmd.Output()
-	if err != nil {
+	// A supervisor reaps all its children, and may get to this one first. The output then has to tell.
+	if err != nil && !errors.Is(err, syscall.ECHILD) {
 		return nil, fmt.Errorf("has failed: %s", strings.TrimSpace(err.Error()+" "+p.exec.InstallHint))
 	}
 	var reply struct {

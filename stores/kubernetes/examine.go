@@ -31,10 +31,10 @@ func (d *driver) Examine(ctx context.Context, _ time.Duration) (diagnosis store.
 	}
 	diagnosis.Miss("the API server's etcd, and how many of its members may fail")
 
-	name := derivedName("doctor", rand.Text())
+	name := derivedName(doctorKind, rand.Text())
 	write := request{Verb: kubeclient.Create, Resource: kubeclient.Leases}
 	diagnosis.TimeWrites(ctx, func() error {
-		write.Body = fields{"metadata": fields{"name": name}, "spec": fields{"renewTime": d.now().Format(microTime)}}
+		write.Body = fields{"metadata": fields{"name": name, "labels": fields{kindLabel: doctorKind}}, "spec": fields{"renewTime": d.now().Format(microTime)}}
 		_, err := d.do(ctx, write, nil)
 		write.Verb, write.Name = kubeclient.Patch, name
 		return err

@@ -25,6 +25,7 @@ const (
 	recordKind = "record"
 	memberKind = "member"
 	entryKind  = "entry"
+	doctorKind = "doctor"
 )
 
 // Annotations.

@@ -23,7 +23,7 @@ const (
 // watchLimit ends a watch that a proxy has left silent.
 const watchLimit = 5 * time.Minute
 
-const nameAdvice = "set POD_NAME to the pod's metadata.name"
+const nameAdvice = "set POD_NAME to the pod's metadata.name, and check the namespace, which is that of kubectl's context if there is a kubeconfig"
 
 var errNoPod = errors.New("there is no pod")
 
