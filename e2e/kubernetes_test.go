@@ -221,3 +221,20 @@ func TestKubernetesIsMovedToAndFromAndRemoved(t *testing.T) {
 	assertEqual(t, "the exit code of doctor", doctor.ExitCode(), 0)
 	assertContains(t, doctor.Stdout(), place.Address, "API server")
 }
+
+func TestKubernetesAccountThatMayOnlyReadCanFollowAGroup(t *testing.T) {
+	t.Parallel()
+	c, place := onKubernetes(t, sturdy)
+	first, server := c.JoinThree(), testenv.SharedKubernetes(t)
+	token := server.Account(place.Name, "reader",
+		testenv.Rule{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: []string{"get", "list", "watch"}},
+		testenv.Rule{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get", "list"}})
+	reader := cluster.New(t, program(t), "kubernetes://?kubeconfig="+server.Kubeconfig(place.Address, place.Name, token), sturdy)
+	watch := reader.Operate("watch")
+	testenv.Wait(t, "the first line", func() bool { return watch.Stdout() != "" })
+	c.MustOperate("handover", "--to=b")
+	second := c.AwaitNext(first)
+	testenv.Wait(t, "the new token", func() bool { return strings.Contains(watch.Stdout(), fmt.Sprint(second.Token)) })
+	assertEqual(t, "the active member", reader.Status().Active.ID, "b")
+	assertEqual(t, "the length of the history", len(reader.History()), 2)
+}
