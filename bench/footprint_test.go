@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -100,6 +101,12 @@ func TestIdle(t *testing.T) {
 			ours, theirs := pss(t, pair...), pss(t, curator)
 			judge("Idle member and guard on "+store.name+": half of Curator's memory", ours <= theirs/2, "%.1f MiB against %.1f MiB", ours, theirs)
 			judge("Idle member and guard on "+store.name+": 0.5% of a core", load <= 0.5, "%.3f%%", load)
+
+			// Neither process has collected garbage yet, and the guard makes some for each new process of the host.
+			testenv.Start(t, exec.Command("sh", "-c", "for i in $(seq 1200); do for j in 1 2 3 4; do sleep 0.3 & done; sleep 0.1; done"))
+			time.Sleep(4 * period)
+			ours, theirs = pss(t, pair...), pss(t, curator)
+			judge("The same, two minutes later, on a host that starts processes", ours <= theirs/2, "%.1f MiB against %.1f MiB", ours, theirs)
 		})
 	}
 }

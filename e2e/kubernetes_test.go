@@ -230,7 +230,7 @@ func TestKubernetesAccountThatMayOnlyReadCanFollowAGroup(t *testing.T) {
 		testenv.Rule{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: []string{"get", "list", "watch"}},
 		testenv.Rule{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get", "list"}})
 	reader := cluster.New(t, program(t), "kubernetes://?kubeconfig="+server.Kubeconfig(place.Address, place.Name, token), sturdy)
-	watch := reader.Operate("watch")
+	watch := testenv.Start(t, cluster.Command(reader.Binary, "watch", "--group", cluster.Group, "--store", reader.Store))
 	testenv.Wait(t, "the first line", func() bool { return watch.Stdout() != "" })
 	c.MustOperate("handover", "--to=b")
 	second := c.AwaitNext(first)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"syscall"
 
@@ -32,6 +33,8 @@ func Main(descriptor string) error {
 	Survive(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE, syscall.SIGTSTP)
 	proc.SetName("baton-guard")
 	proc.Prepare()
+	// Looking at a host's new processes makes garbage, of which Go would let 4 MB gather.
+	debug.SetGCPercent(50)
 	socket, err := newSocket(number)
 	if err != nil {
 		return errNotByHand
