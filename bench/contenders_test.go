@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -72,6 +73,8 @@ func stockZooKeeper(t *testing.T) *testenv.ZooKeeper {
 	return server
 }
 
+func (c contender) isBaton() bool { return strings.HasPrefix(c.name, "baton") }
+
 // contest is one contender's members on a path of their own, in order of arrival.
 type contest struct {
 	*testenv.Acts
@@ -84,7 +87,7 @@ type contest struct {
 // start starts a, b and so on, one at each address.
 func (c contender) start(t *testing.T, warmUp int, addresses ...string) *contest {
 	l := &contest{t: t, members: make(map[string]*testenv.Process), stdin: make(map[string]io.Writer)}
-	if c.name == "baton" {
+	if c.isBaton() {
 		l.Acts = testenv.NewActs(t)
 	} else {
 		l.Acts = testenv.NewUnjudgedActs(t)

@@ -7,12 +7,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baton-ha/baton/internal/format"
 	"github.com/baton-ha/baton/internal/testenv"
 )
 
 // TestEtcdElection runs baton beside the election of etcd's Go client, on one stock server.
 func TestEtcdElection(t *testing.T) {
 	server, program := testenv.StartEtcd(t), testenv.Build(t, "bench/peers/etcdelection", "-tags=bench")
+	shortest := batonContender(t, "etcd://"+server.Address, format.MinLease)
+	shortest.name = "baton at its shortest lease"
 	contenders := []contender{
 		batonContender(t, "etcd://"+server.Address, shortLease),
 		{"etcd", server.Address, func(address, path, id, acts string, _ int) *exec.Cmd {
@@ -31,16 +34,19 @@ func TestEtcdElection(t *testing.T) {
 			}
 		}
 	})
-	for _, c := range contenders {
-		measureFaults(t, c, times)
+	for _, c := range append(contenders, shortest) {
+		measureFaults(t, c, 20, times)
 	}
 	faults := []string{killed, frozen, successorFrozen, resigned}
 	if t.Failed() || len(times) < len(faults) {
 		return
 	}
 	for _, fault := range faults {
-		ours, theirs := times[fault]["baton"], times[fault]["etcd"]
-		speedUp := float64(theirs.median()) / float64(ours.median())
-		judge(fault+", on etcd: 4 times as fast as its own election", speedUp >= 4, "%.1f times; baton %v; etcd %v", speedUp, ours, theirs)
+		for _, name := range []string{"baton", shortest.name} {
+			if ours, theirs := times[fault][name], times[fault]["etcd"]; len(ours) > 0 {
+				speedUp := float64(theirs.median()) / float64(ours.median())
+				judge(fault+", on etcd: 4 times as fast as its own election", speedUp >= 4, "%.1f times; %s %v; etcd %v", speedUp, name, ours, theirs)
+			}
+		}
 	}
 }

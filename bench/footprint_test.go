@@ -45,11 +45,14 @@ func TestCheck(t *testing.T) {
 }
 
 // pss returns the processes' proportional share of memory, in MiB.
-func pss(t *testing.T, pids ...int) (total float64) {
+func pss(t *testing.T, pids ...int) float64 { return memory(t, "Pss", pids...) }
+
+// memory adds up a field of the processes' smaps_rollup, in MiB.
+func memory(t *testing.T, field string, pids ...int) (total float64) {
 	for _, pid := range pids {
 		rollup, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
 		testenv.Must(t, err)
-		_, rest, _ := strings.Cut(string(rollup), "\nPss:")
+		_, rest, _ := strings.Cut(string(rollup), "\n"+field+":")
 		var kib float64
 		_, err = fmt.Sscan(rest, &kib)
 		testenv.Must(t, err)
@@ -79,8 +82,6 @@ func processorTime(t *testing.T, pids ...int) (total time.Duration) {
 func TestIdle(t *testing.T) {
 	const period = 30 * time.Second
 	server := stockZooKeeper(t)
-	// With no warm-up, the JVM is at its smallest.
-	curator := curatorContender(t, server.Address).start(t, 0, server.Address).members["a"].PID()
 	for _, store := range []struct {
 		name string
 		url  func(*testing.T) string
@@ -91,6 +92,8 @@ func TestIdle(t *testing.T) {
 	} {
 		t.Run(store.name, func(t *testing.T) {
 			c := cluster.New(t, binary(t), store.url(t), 10*time.Second)
+			// With no warm-up, the JVM is at its smallest.
+			curator := curatorContender(t, server.Address).start(t, 0, server.Address).members["a"].PID()
 			member := c.Launch("a", c.MemberCommand("a", []string{"sleep", "600"}))
 			member.AwaitLog("active")
 			pair := []int{member.PID(), c.Guard("a")}
@@ -98,15 +101,18 @@ func TestIdle(t *testing.T) {
 			before := processorTime(t, pair...)
 			time.Sleep(period)
 			load := 100 * float64(processorTime(t, pair...)-before) / float64(period)
-			ours, theirs := pss(t, pair...), pss(t, curator)
-			judge("Idle member and guard on "+store.name+": half of Curator's memory", ours <= theirs/2, "%.1f MiB against %.1f MiB", ours, theirs)
+			judgeMemory := func(when string) {
+				ours, theirs := pss(t, pair...), pss(t, curator)
+				judge("Idle member and guard on "+store.name+", "+when+": half of Curator's memory", ours <= theirs/2,
+					"%.1f MiB against %.1f MiB; anonymous %.1f against %.1f", ours, theirs, memory(t, "Pss_Anon", pair...), memory(t, "Pss_Anon", curator))
+			}
+			judgeMemory("at first")
 			judge("Idle member and guard on "+store.name+": 0.5% of a core", load <= 0.5, "%.3f%%", load)
 
 			// Neither process has collected garbage yet, and the guard makes some for each new process of the host.
 			testenv.Start(t, exec.Command("sh", "-c", "for i in $(seq 1200); do for j in 1 2 3 4; do sleep 0.3 & done; sleep 0.1; done"))
 			time.Sleep(4 * period)
-			ours, theirs = pss(t, pair...), pss(t, curator)
-			judge("The same, two minutes later, on a host that starts processes", ours <= theirs/2, "%.1f MiB against %.1f MiB", ours, theirs)
+			judgeMemory("later")
 		})
 	}
 }

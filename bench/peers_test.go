@@ -68,7 +68,7 @@ func TestPeers(t *testing.T) {
 			"%v against %v + %v", ours.Round(time.Microsecond), theirs.Round(time.Microsecond), commits.median().Round(time.Microsecond))
 	})
 	for _, c := range contenders {
-		measureFaults(t, c, times)
+		measureFaults(t, c, slowRuns, times)
 	}
 	faults := []string{killed, frozen, successorFrozen, resigned}
 	if t.Failed() || len(times) < len(faults) {
@@ -142,9 +142,9 @@ func measureResignations(t *testing.T, server *testenv.ZooKeeper, contenders []c
 	return commits
 }
 
-func measureFaults(t *testing.T, c contender, times results) {
-	runs, cycle := slowRuns, 2*time.Second
-	if c.name == "baton" {
+func measureFaults(t *testing.T, c contender, peersRuns int, times results) {
+	runs, cycle := peersRuns, 2*time.Second
+	if c.isBaton() {
 		runs, cycle = 20, shortLease/4
 	}
 	var overlaps samples
