@@ -181,8 +181,11 @@ func TestAnUnreachableServerIsExplainedAndLeavesNothingRunning(t *testing.T) {
 			return strings.Contains(err.Error(), want)
 		})
 		client.Close()
-		silent.Reset()
-		testenv.Wait(t, "the client's goroutines to end", func() bool { return goleak.Find(before) == nil })
+		testenv.Wait(t, "the client's goroutines to end", func() bool {
+			// The relay has one for each connection, and may accept the client's last after it has closed.
+			silent.Reset()
+			return goleak.Find(before) == nil
+		})
 	}
 }
 
