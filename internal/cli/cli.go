@@ -118,8 +118,10 @@ func warn(format string, args ...any) { complain(fmt.Errorf("warning: "+format, 
 // runCommandLine leaves out the commands that are not called. Setting them all up would cost a member a megabyte.
 func runCommandLine(args []string) error {
 	command := root()
-	if called := command.Command(strings.Join(args[1:min(len(args), 2)], "")); called != nil {
-		command.Commands = []*cli.Command{called}
+	if len(args) > 1 {
+		if called := command.Command(args[1]); called != nil {
+			command.Commands = []*cli.Command{called}
+		}
 	}
 	return command.Run(context.Background(), args)
 }

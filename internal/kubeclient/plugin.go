@@ -74,22 +74,28 @@ func (p *plugin) credential(ctx context.Context) (*credential, error) {
 		}
 		return c, nil
 	}
+	select {
+	case p.turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, p.unanswered(ctx)
+	}
 	var c *credential
 	done := make(chan error, 1)
-	for turn := p.turn; ; turn = nil {
-		select {
-		case turn <- struct{}{}:
-			go func() {
-				var err error
-				c, err = p.refresh()
-				done <- err
-			}()
-		case err := <-done:
-			return c, err
-		case <-ctx.Done():
-			return nil, fmt.Errorf("the kubeconfig's plugin %s has not answered yet: %w", p.exec.Command, ctx.Err())
-		}
+	go func() {
+		var err error
+		c, err = p.refresh()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return c, err
+	case <-ctx.Done():
+		return nil, p.unanswered(ctx)
 	}
+}
+
+func (p *plugin) unanswered(ctx context.Context) error {
+	return fmt.Errorf("the kubeconfig's plugin %s has not answered yet: %w", p.exec.Command, ctx.Err())
 }
 
 // refresh needs the turn, and gives it up.

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Heartbeats follows a client's own, of which it sends three in a session. The zero value has sent none.
+// Heartbeats tracks whether a client's own heartbeats, three in each session, are getting through. The zero value is ready.
 type Heartbeats struct {
 	mu            sync.Mutex
 	session       time.Duration
